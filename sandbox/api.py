@@ -28,6 +28,9 @@ class Api:
     def create(self, path: str, resource: object) -> None:
         self._request("POST", path, json.dumps(resource))
 
+    def delete(self, path: str) -> None:
+        self._request("DELETE", path)
+
     def _try(self, path: str) -> bytes | None:
         try:
             return self._request("GET", path, timeout=2)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,13 +16,15 @@ from sandbox import addresses, cache, images, netns, pki, rota_image, startup
 from sandbox.commands import run
 from sandbox.control_plane import Ports
 from sandbox.errors import SandboxError
+from sandbox.extra_node import ExtraNode, joined
 from sandbox.forward import forwarded
 from sandbox.node import import_image, node_obstacle
 from sandbox.postgres import Postgres
 from sandbox.runtime import Runtime
 from sandbox.tools import Tools
 
-_COMPONENTS = ("etcd", "apiserver", "controller-manager", "scheduler", "postgres")
+_CONTROL_PLANE = ("etcd", "apiserver", "controller-manager", "scheduler")
+_COMPONENTS = (*_CONTROL_PLANE, "postgres")
 
 
 class Sandbox:
@@ -144,6 +147,30 @@ class Sandbox:
         self._check_component(name)
         with netns.inside(self._inside):
             startup.start(self._runtime, name, extra_args)
+
+    @contextmanager
+    def extra_node(self, kubelet_args: Sequence[str] = ()) -> Iterator[ExtraNode]:
+        """Add a node that can fail while the rest of the cluster keeps working. It runs busybox only."""
+        self._check_node()
+        with netns.inside(self._inside), joined(self._runtime, self._tools, kubelet_args) as node:
+            yield node
+
+    def snapshot_etcd(self) -> Path:
+        """Copy etcd's data, for `restore_etcd`. etcd is stopped for the moment that this takes."""
+        self.stop_component("etcd")
+        snapshot = self._runtime.private / f"etcd-{secrets.token_hex(4)}"
+        shutil.copytree(self._runtime.private / "etcd", snapshot)
+        self.start_component("etcd")
+        return snapshot
+
+    def restore_etcd(self, snapshot: Path) -> None:
+        """Put the cluster back to a snapshot, and restart the control plane as Kubernetes advises."""
+        for name in reversed(_CONTROL_PLANE):
+            self.stop_component(name)
+        shutil.rmtree(self._runtime.private / "etcd")
+        shutil.copytree(snapshot, self._runtime.private / "etcd")
+        for name in _CONTROL_PLANE:
+            self.start_component(name)
 
     def _ensure_image(self, name: str, make_archive: Callable[[Path], Path]) -> str:
         def load(marker: Path) -> None:

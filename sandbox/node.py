@@ -43,14 +43,33 @@ def import_image(runtime: Runtime, tools: Tools, archive: Path) -> None:
     run(tools.path("ctr"), *options, "images", "import", archive, env=tools.node_environment())
 
 
-def configure(runtime: Runtime, tools: Tools, *, api_port: int) -> None:
-    network = runtime.write("cni/10-sandbox.conflist", _network())
+def configure_kubelet(runtime: Runtime, tools: Tools, node: addresses.NodeAddresses, *, api_port: int) -> None:
+    """Define the programs that every node runs: containerd and the kubelet."""
+    network = runtime.write("cni/10-sandbox.conflist", _network(node))
     containerd = flags(config=runtime.write("containerd.toml", _containerd(runtime, tools, network.parent)))
+    kubeconfig = pki.kubeconfig(runtime.private, "kubelet", api_port, addresses.BRIDGE)
     kubelet = flags(
         config=runtime.write("kubelet.json", _kubelet(runtime)),
-        kubeconfig=runtime.write("kubelet.kubeconfig", pki.kubeconfig(runtime.private, "kubelet", api_port)),
-        node_ip=addresses.BRIDGE,
+        kubeconfig=runtime.write("kubelet.kubeconfig", kubeconfig),
+        node_ip=node.address,
     )
+    for name, arguments in (("containerd", containerd), ("kubelet", kubelet)):
+        runtime.define(name, Program([str(tools.path(name)), *arguments]))
+
+
+def start_containerd(runtime: Runtime) -> None:
+    containerd_socket(runtime).unlink(missing_ok=True)  # a containerd that was killed leaves it behind
+    runtime.start("containerd")
+    runtime.wait("containerd", containerd_socket(runtime).exists)
+
+
+def import_base_images(runtime: Runtime, tools: Tools) -> None:
+    for archive in (images.pause(tools), images.busybox(tools)):
+        import_image(runtime, tools, archive)
+
+
+def configure_services(runtime: Runtime, tools: Tools, *, api_port: int) -> None:
+    """Define kube-proxy and the cluster's DNS, which run on the first node and serve all nodes."""
     proxy = flags(
         kubeconfig=runtime.private / "kubeconfig",
         proxy_mode="nftables",
@@ -62,16 +81,24 @@ def configure(runtime: Runtime, tools: Tools, *, api_port: int) -> None:
         conntrack_tcp_timeout_established=0,
         conntrack_tcp_timeout_close_wait=0,
     )
-    for name, arguments in (("containerd", containerd), ("kubelet", kubelet), ("kube-proxy", proxy)):
-        runtime.define(name, Program([str(tools.path(name)), *arguments]))
+    runtime.define("kube-proxy", Program([str(tools.path("kube-proxy")), *proxy]))
     runtime.define(
         "dns", Program([sys.executable, "-m", "sandbox.daemon.dns", str(runtime.private), str(api_port)])
     )
 
 
-def _network() -> dict[str, object]:
-    ipam = {"type": "host-local", "subnet": addresses.POD_RANGE, "routes": [{"dst": "0.0.0.0/0"}]}
-    bridge = {"type": "bridge", "bridge": addresses.BRIDGE_NAME, "isGateway": True, "hairpinMode": True}
+def _network(node: addresses.NodeAddresses) -> dict[str, object]:
+    """All nodes share one subnet, whose gateway is the first node."""
+    ipam = {
+        "type": "host-local",
+        "subnet": addresses.POD_RANGE,
+        "rangeStart": node.first_pod,
+        "rangeEnd": node.last_pod,
+        "gateway": addresses.BRIDGE,
+        "routes": [{"dst": "0.0.0.0/0", "gw": addresses.BRIDGE}],
+    }
+    is_gateway = node.address == addresses.BRIDGE
+    bridge = {"type": "bridge", "bridge": addresses.BRIDGE_NAME, "isGateway": is_gateway, "hairpinMode": True}
     return {"cniVersion": "0.4.0", "name": "sandbox", "plugins": [{**bridge, "ipam": ipam}]}
 
 

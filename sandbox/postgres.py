@@ -81,6 +81,23 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return f"postgresql://{_USER}:{self._password}@{host}:{self.port}/{name}"
 
+    def start_standby(self) -> "Postgres":
+        """Start a read-only streaming replica of this server. It ends with `close()`."""
+        with ExitStack() as on_failure:
+            runtime = Runtime.launch()
+            on_failure.callback(runtime.close)
+            source = f"host={LOOPBACK} port={self.port} user={_USER} password={self._password}"
+            _configure_standby(runtime, Tools.from_environment(), source, self._password)
+            standby = Postgres(runtime)
+            standby.start()
+            on_failure.pop_all()
+        return standby
+
+    def promote(self) -> None:
+        """Make a standby writable."""
+        with self._connect() as connection:
+            connection.execute("SELECT pg_promote()")
+
     def _connect(self) -> psycopg.Connection:
         # The unix socket is in reach from every network namespace.
         return psycopg.connect(
@@ -102,23 +119,44 @@ class Postgres:
 
 def configure(runtime: Runtime, tools: Tools, *, port: int, listen: Sequence[str]) -> None:
     """Create the data directory and define the program."""
-    home, password = runtime.directory / "postgres", secrets.token_hex(16)
+    program, home, password = _define(runtime, tools), runtime.directory / "postgres", secrets.token_hex(16)
     data, password_file = home / "data", home / "password"
+    password_file.write_text(password)
+    if program.uid is not None:
+        shutil.chown(password_file, program.uid)
+    options = flags(
+        pgdata=data, username=_USER, pwfile=password_file, auth="scram-sha-256", encoding="UTF8", locale="C"
+    )
+    run(tools.path("initdb"), "--no-sync", *options, cwd=home, env={"TZ": "UTC"}, **program.credentials())
+    _write_settings(runtime, password, port=port, listen=listen)
+
+
+def _configure_standby(runtime: Runtime, tools: Tools, source: str, password: str) -> None:
+    program, home = _define(runtime, tools), runtime.directory / "postgres"
+    options = ["--write-recovery-conf", "--no-sync", *flags(pgdata=home / "data", dbname=source, checkpoint="fast")]
+    run(tools.path("pg_basebackup"), *options, cwd=home, env={}, **program.credentials())
+    _write_settings(runtime, password, port=free_ports(1)[0], listen=[LOOPBACK])
+
+
+def _define(runtime: Runtime, tools: Tools) -> Program:
+    """Define the program, and create the directory that its user owns."""
+    home = runtime.directory / "postgres"
     program = Program(
-        [str(tools.path("postgres")), "-D", str(data)],
+        [str(tools.path("postgres")), "-D", str(home / "data")],
         uid=pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None,  # PostgreSQL refuses root
         stop_signal=signal.SIGINT,
         kill_signal=signal.SIGQUIT,  # SIGKILL would leave its shared memory behind
     )
     home.mkdir(mode=0o700)
-    password_file.write_text(password)
     if program.uid is not None:
-        for path in (home, password_file):
-            shutil.chown(path, program.uid)
-    options = flags(
-        pgdata=data, username=_USER, pwfile=password_file, auth="scram-sha-256", encoding="UTF8", locale="C"
-    )
-    run(tools.path("initdb"), "--no-sync", *options, cwd=home, env={"TZ": "UTC"}, **program.credentials())
+        shutil.chown(home, program.uid)
+    runtime.define("postgres", program)
+    return program
+
+
+def _write_settings(runtime: Runtime, password: str, *, port: int, listen: Sequence[str]) -> None:
+    home = runtime.directory / "postgres"
+    data = home / "data"
     with (data / "postgresql.conf").open("a") as settings:
         print(
             f"port = {port}",
@@ -129,6 +167,6 @@ def configure(runtime: Runtime, tools: Tools, *, port: int, listen: Sequence[str
             sep="\n",
             file=settings,
         )
-    (data / "pg_hba.conf").write_text("local all all scram-sha-256\nhost all all all scram-sha-256\n")
+    access = ("local all all", "host all all all", "host replication all all")
+    (data / "pg_hba.conf").write_text("".join(f"{rule} scram-sha-256\n" for rule in access))
     runtime.write("postgres.json", {"port": port, "password": password})
-    runtime.define("postgres", program)

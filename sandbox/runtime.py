@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from sandbox.addresses import FIRST_NODE, NodeAddresses
 from sandbox.errors import SandboxError
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -40,12 +41,15 @@ class Runtime:
         self._keeper: subprocess.Popen[bytes] | None = None
 
     @classmethod
-    def launch(cls, *, node_environment: Mapping[str, str] | None = None) -> "Runtime":
+    def launch(
+        cls, *, node_environment: Mapping[str, str] | None = None, node: NodeAddresses = FIRST_NODE
+    ) -> "Runtime":
         """Start an empty sandbox that lasts no longer than this process."""
         runtime = cls(Path(tempfile.mkdtemp(prefix="rota-sandbox-")))
         runtime.directory.chmod(0o711)  # PostgreSQL's user passes through
         runtime.private.mkdir(mode=0o700)
         (runtime.directory / "logs").mkdir(mode=0o700)
+        runtime.write("node.json", {"name": node.name, "address": node.address})
         try:
             runtime._start_keeper(node_environment)
         except BaseException:
@@ -81,6 +85,9 @@ class Runtime:
 
     def stop(self, name: str) -> None:
         self._ask("stop", name=name)
+
+    def power_off(self) -> None:
+        self._ask("power_off")
 
     def wait(self, name: str, ready: Callable[[], object]) -> None:
         """Wait for the named program to be ready, and give up as soon as any program crashes."""

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sandbox import addresses, control_plane, images, netns, node, postgres, storage
+from sandbox import addresses, control_plane, netns, node, postgres, storage
 from sandbox.api import Api
 from sandbox.runtime import Runtime
 from sandbox.tools import Tools
@@ -69,11 +69,10 @@ def start(runtime: Runtime, name: str, extra_args: Sequence[str] = ()) -> None:
 
 
 def _start_containerd(runtime: Runtime, tools: Tools, api_port: int) -> None:
-    node.configure(runtime, tools, api_port=api_port)
-    runtime.start("containerd")
-    runtime.wait("containerd", node.containerd_socket(runtime).exists)
-    for archive in (images.pause(tools), images.busybox(tools)):
-        node.import_image(runtime, tools, archive)
+    node.configure_kubelet(runtime, tools, addresses.FIRST_NODE, api_port=api_port)
+    node.configure_services(runtime, tools, api_port=api_port)
+    node.start_containerd(runtime)
+    node.import_base_images(runtime, tools)
 
 
 def _start_node(runtime: Runtime, api: Api) -> None:

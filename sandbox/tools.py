@@ -18,7 +18,7 @@ _NODE_PACKAGES = {
     "ip": "iproute2",
 }
 _EXTRA_PACKAGES = {"buildah": "buildah", "promtool": "prometheus"}
-_POSTGRES_PROGRAMS = {"postgres", "initdb", "psql", "pg_dump", "pg_restore", "pg_isready"}
+_POSTGRES_PROGRAMS = {"postgres", "initdb", "psql", "pg_dump", "pg_restore", "pg_isready", "pg_basebackup"}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,10 @@
 """Furnish the node's fresh namespaces, so that nothing it does reaches the host."""
 
+import os
+import signal
 import socket
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from sandbox import addresses
@@ -18,13 +22,31 @@ MACHINE_WIDE_SETTINGS = (
 )
 
 
-def prepare() -> None:
-    socket.sethostname(addresses.NODE_NAME)
+def prepare(name: str, address: str) -> None:
+    socket.sethostname(name)
     _mount_private_directories()
     _mask_settings()
     # The kubelet needs shared mounts. unshare has already cut their link to the host's.
     run("mount", "--make-rshared", "/")
-    _make_network()
+    _make_network(address)
+
+
+def power_off() -> None:
+    """Kill every process of the node and empty its /run, as a power cut would. /var/lib keeps its content."""
+    if Path("/proc/1/comm").read_text().strip() != "catatonit" or os.getppid() != 1:
+        raise ValueError("only a node with a process namespace of its own can be powered off")
+    while process_ids := _other_live_processes():
+        for process_id in process_ids:
+            with suppress(ProcessLookupError):
+                os.kill(process_id, signal.SIGKILL)
+        time.sleep(0.02)
+    run("umount", "--lazy", "/run")
+    run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
+
+
+def _other_live_processes() -> list[int]:
+    process_ids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdecimal())
+    return [process_id for process_id in process_ids if process_id not in (1, os.getpid())]
 
 
 def _mount_private_directories() -> None:
@@ -44,13 +66,13 @@ def _mask_settings() -> None:
         run("mount", "--bind", copy, real)
 
 
-def _make_network() -> None:
+def _make_network(address: str) -> None:
     bridge = addresses.BRIDGE_NAME
     # A fixed MAC address: a bridge otherwise borrows a pod's, and changes it when that pod ends.
     script = f"""
         link set lo up
-        link add {bridge} address 02:00:0a:f4:00:01 type bridge
-        address add {addresses.BRIDGE}/16 dev {bridge}
+        link add {bridge} address 02:00:{socket.inet_aton(address).hex(":")} type bridge
+        address add {address}/16 dev {bridge}
         link set {bridge} up
         route add {addresses.SERVICE_RANGE} dev {bridge}
     """

@@ -57,6 +57,11 @@ class Supervisor:
         for process in self._processes.values():
             process.wait()
 
+    def power_off(self) -> None:
+        self.stop_all()
+        self._processes.clear()
+        isolation.power_off()
+
     def answer(self, connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as stream:
             try:
@@ -69,7 +74,7 @@ class Supervisor:
 
 def main(runtime: Runtime, mode: str) -> None:
     if mode == "node":
-        isolation.prepare()
+        isolation.prepare(**runtime.read("node.json"))
     supervisor = Supervisor(runtime)
     with socket.create_server(str(runtime.socket), family=socket.AF_UNIX) as server:
         try:
