@@ -17,6 +17,7 @@ from benchmarks.rig import Rig, sql, until
 from rota.kube.api import Api
 from rota.kube.connection import Access, Connection
 from rota.kube.mirror import Mirror
+from rota.model.leadership import Acquisition
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result
@@ -147,7 +148,11 @@ async def _probe(rig: Rig, url: str) -> AsyncIterator[_Probe]:
     ((job_id,),) = sql(url, "SELECT id FROM jobs WHERE name = 'queue'")
     hints, connection = Hints(), await Connection.open(Access(str(rig.box.kubeconfig)))
     term = Leader.begin_term(
-        url, holder="benchmark", lease=timedelta(seconds=15), holds_lease=lambda: True, wake=hints.wake
+        url,
+        acquisition=Acquisition("benchmark", ""),
+        lease=timedelta(seconds=15),
+        holds_lease=lambda: True,
+        wake=hints.wake,
     )
     async with connection.session, term as db, Pool(url) as pool:
         context = Context(db=db, api=Api(connection), mirror=Mirror(), hints=hints, options=_OPTIONS)

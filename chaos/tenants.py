@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from chaos.namespace import Namespace, resource, wait_until
 from chaos.workload import played_job
-from sandbox.client import RefusedError
+from sandbox.client import Client, RefusedError
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _PATIENCE_SECONDS = 90
@@ -32,18 +32,22 @@ def full_quota(tenant: Namespace, runs: int) -> None:
 
 
 def failing_policy(tenant: Namespace, runs: int) -> None:
-    """Its expression cannot be evaluated, and so every pod is refused."""
+    deny_pods_by_policy(tenant.client, tenant.name)
+    _await_refusal(tenant, "ValidatingAdmissionPolicy")
+    flood(tenant, runs)
+
+
+def deny_pods_by_policy(client: Client, namespace: str) -> None:
+    """Install an admission policy whose expression cannot be evaluated, so that it refuses every pod."""
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-    selector = {"matchLabels": {"kubernetes.io/metadata.name": tenant.name}}
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
     policy = {
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": selector},
         "validations": [{"expression": "object.metadata.labels['owner'] != ''"}],
     }
-    binding = {"policyName": tenant.name, "validationActions": ["Deny"]}
-    tenant.client.apply(resource("ValidatingAdmissionPolicy", tenant.name, _ADMISSION, spec=policy))
-    tenant.client.apply(resource("ValidatingAdmissionPolicyBinding", tenant.name, _ADMISSION, spec=binding))
-    _await_refusal(tenant, "ValidatingAdmissionPolicy")
-    flood(tenant, runs)
+    binding = {"policyName": namespace, "validationActions": ["Deny"]}
+    client.apply(resource("ValidatingAdmissionPolicy", namespace, _ADMISSION, spec=policy))
+    client.apply(resource("ValidatingAdmissionPolicyBinding", namespace, _ADMISSION, spec=binding))
 
 
 TROUBLES: tuple[Callable[[Namespace, int], None], ...] = (huge_template, flood, full_quota, failing_policy)

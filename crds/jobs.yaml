@@ -347,7 +347,7 @@ spec:
                     minimum: 0
                     type: integer
                   disruptionLimit:
-                    description: 'Further attempts after Evicted or PodLost, spent before `limit`. Default: 0.'
+                    description: 'Further attempts after Evicted, PodLost or NodeLost, spent before `limit`. Default: 0.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -396,6 +396,14 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+              lostNodeTimeout:
+                description: 'How long a deleted pod keeps its slot past its grace period while its node does not answer,
+                  or Never. Default: 5m.'
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d), or Never'
+                  rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$|^ *(?i:never) *$')
               stopPolicy:
                 properties:
                   mode:

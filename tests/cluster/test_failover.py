@@ -174,3 +174,21 @@ def test_a_namespace_that_is_no_longer_served_is_left_alone_and_resumes_when_it_
     assert space.finished("first")["phase"] == "Succeeded"
     space.pod_of("second")
     eventually(lambda: len(space.list("pods", "rota.dev/job=tick")) > ticks)
+
+
+def test_a_standby_does_not_wait_out_the_lease_of_a_leader_that_was_killed(bare):
+    leader = bare.start_operator(lease_duration="1h")
+    standby = bare.start_operator(lease_duration="1h", until="Standing by")
+    leader.kill()
+    assert standby.wait_for("Leading")["term"] == 2
+
+
+def test_a_stop_is_carried_out_on_a_pod_that_the_next_leader_has_to_adopt(space):
+    space.apply(unplaced_job("work"), run("r", "work"))
+    space.pod_of("r")
+    space.operator.stop()
+    # As in a backup that was taken after the stop was asked for, and that lacks the attempt.
+    space.sql("DELETE FROM attempts")
+    space.sql("UPDATE runs SET phase = 'Stopping', stop = 2, stop_cause = 'Replaced'")
+    space.start_operator()
+    assert space.finished("r")["message"] == "Stopped for a later tick, before it started"

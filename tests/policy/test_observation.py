@@ -33,12 +33,12 @@ def exited(code, name="main", **fields):
         (pod(exited(0), eviction="drain", evict_time=NOON), "Evicted", 0),
         (pod(exited(137), terminal=True, eviction="low on memory"), "Evicted", 137),
         (pod(exited(137, reason="ContainerStatusUnknown"), terminal=True), "PodLost", None),
-        (pod(exited(137, reason="OOMKilled")), "OOMKilled", 137),
-        (pod(exited(128, reason="StartError", start_time=None)), "Error", 128),
+        (pod(exited(137, reason="OOMKilled"), terminal=True), "OOMKilled", 137),
+        (pod(exited(128, reason="StartError", start_time=None), terminal=True), "Error", 128),
         (pod(exited(0), terminal=True, reason="DeadlineExceeded"), "TimedOut", 0),
-        (pod(terminal=True, reason="OutOfcpu"), "PodLost", None),
+        (pod(terminal=True, reason="OutOfcpu", refused_by_node=True), "NodeRefused", None),
         (pod(RUNNING, terminal=True, eviction="node removed", gone=True), "Evicted", None),
-        (pod(exited(143, "mesh", role="sidecar"), exited(0)), "Completed", 0),
+        (pod(exited(143, "mesh", role="sidecar"), exited(0), terminal=True), "Completed", 0),
         (pod(node=None, gone=True), "PodLost", None),
     ],
 )
@@ -58,10 +58,11 @@ def test_a_final_phase_waits_a_moment_for_the_exit_code():
     assert review(attempt, models.run(), early, SPEC, attempt.check_at).ended
 
 
-def test_a_pod_on_an_unreachable_node_keeps_its_slot():
-    stuck = pod(RUNNING, delete_time=NOON, eviction="taint")
-    attempt = observe(models.attempt(), stuck, SPEC, NOON + 600 * MINUTE)
-    assert not review(attempt, models.run(), stuck, SPEC, NOON + 900 * MINUTE).ended
+def test_a_pod_on_an_unreachable_node_keeps_its_slot_if_the_timeout_is_never():
+    spec = models.job_spec(lostNodeTimeout=" never ")
+    stuck = pod(RUNNING, delete_time=NOON, delete_deadline=NOON + MINUTE, eviction="taint")
+    attempt = observe(models.attempt(), stuck, spec, NOON + 600 * MINUTE)
+    assert not review(attempt, models.run(), stuck, spec, NOON + 900 * MINUTE).ended
 
 
 def test_time_in_init_containers_is_not_time_spent_waiting_to_start():
@@ -90,7 +91,26 @@ def test_a_pending_pod_that_starts_before_its_deletion_lands_gets_a_proper_stop(
     [
         (403, 'pods "p" is forbidden: exceeded quota: q', Verdict.QUOTA),
         (403, 'pods "p" is forbidden: failed quota: q: must specify cpu', Verdict.FORBIDDEN),
-        (403, 'pods "p" is forbidden: violates PodSecurity "restricted:latest"', Verdict.FORBIDDEN),
+        (403, 'pods "p" is forbidden: violates PodSecurity "restricted:latest"', Verdict.POD_SECURITY),
+        (403, 'pods "p" is forbidden: no PriorityClass with name high was found', Verdict.FORBIDDEN),
+        (
+            403,
+            'pods "p" is forbidden: maximum cpu usage per Container is 1, but limit is 2',
+            Verdict.FORBIDDEN,
+        ),
+        (400, 'admission webhook "w" denied the request: a change freeze', Verdict.DENIED),
+        (500, 'admission webhook "w" denied the request: exceeded quota', Verdict.DENIED),
+        (
+            422,
+            "pods \"p\" is forbidden: ValidatingAdmissionPolicy 'a' with binding 'b' denied request",
+            Verdict.DENIED,
+        ),
+        (422, 'Pod "p" is invalid: spec.containers[0].image: Required value', Verdict.INVALID),
+        (
+            500,
+            'Internal error occurred: admission plugin "P" failed to complete mutation in 13s',
+            Verdict.PASSING,
+        ),
         (403, 'pods "p" is forbidden: error looking up service account n/default', Verdict.PASSING),
         (409, 'Operation cannot be fulfilled on resourcequotas "q"', Verdict.PASSING),
         (409, 'pods "p" already exists', Verdict.UNKNOWN),

@@ -6,9 +6,13 @@ from datetime import timedelta
 import psycopg
 import pytest
 
+from rota.model.leadership import Acquisition
+from rota.store import leader_lock
+from rota.store.jobs import JOBS
 from rota.store.leader import Leader, TermEndedError
 from rota.store.migrate import UnusableDatabaseError, migrate, migrations
-from rota.store.session import DatabaseError
+from rota.store.session import DatabaseError, Session, connect
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -21,7 +25,7 @@ async def url(box):
 def term(url, holds_lease=True, lease=60):
     return Leader.begin_term(
         url,
-        holder="test",
+        acquisition=Acquisition("test", "noon"),
         lease=timedelta(seconds=lease),
         holds_lease=lambda: holds_lease,
         wake=lambda _: None,
@@ -39,9 +43,10 @@ async def write(leader, name="x"):
         await tx.execute("INSERT INTO namespace_turns VALUES (%(name)s, 1)", name=name)
 
 
-async def test_replicas_that_start_together_migrate_once_and_refuse_a_newer_schema(url):
+async def test_replicas_that_start_together_migrate_once_and_refuse_a_schema_that_is_not_additive(url):
     assert sql(url, "SELECT count(*) FROM schema_versions") == [(len(migrations()),)]
     sql(url, "INSERT INTO schema_versions SELECT max(version) + 1 FROM schema_versions")
+    sql(url, "UPDATE schema_compatibility SET oldest_version = (SELECT max(version) FROM schema_versions)")
     with pytest.raises(UnusableDatabaseError, match="run a newer one"):
         await migrate(url)
 
@@ -88,3 +93,50 @@ async def test_a_failed_statement_does_not_end_the_term(url):
         with pytest.raises(DatabaseError, match="duplicate key"):
             await write(leader)
         await write(leader, "other")
+
+
+async def test_a_newer_schema_that_only_adds_is_accepted_and_ends_no_term(url):
+    async def read_jobs(leader):
+        async with leader.transaction() as tx:
+            return await JOBS.get(tx, [1])
+
+    async with term(url) as leader:
+        for _ in range(10):  # often enough for the statement to be prepared
+            await read_jobs(leader)
+        sql(url, "ALTER TABLE jobs ADD COLUMN later integer")
+        sql(url, "INSERT INTO schema_versions SELECT max(version) + 1 FROM schema_versions")
+
+        await migrate(url)
+        with pytest.raises(DatabaseError, match="cached plan") as failure:
+            await read_jobs(leader)
+        assert failure.value.passing
+        assert await read_jobs(leader) == {}
+
+
+async def ended_term(url):
+    async with await connect(url) as connection:
+        return await leader_lock.ended_term(Session(connection))
+
+
+async def test_a_term_counts_as_ended_once_its_session_has_closed(url):
+    async with term(url):
+        assert await ended_term(url) is None
+    ended = asyncio.Queue()
+    watching = asyncio.create_task(leader_lock.watch(url, ended.put_nowait))
+    assert await ended.get() == Acquisition("test", "noon")
+    watching.cancel()
+
+
+async def test_a_term_of_the_first_release_never_counts_as_ended(url):
+    async with term(url):
+        pass
+    await asyncio.to_thread(eventually, lambda: asyncio.run(ended_term(url)))
+    sql(url, "UPDATE leadership SET term = term + 1, holder = 'first-release'")
+    assert await ended_term(url) is None
+
+
+async def test_a_leader_may_not_write_to_the_api_server_once_it_has_noticed_a_successor(url):
+    async with term(url) as old, term(url):
+        with pytest.raises(TermEndedError):
+            await old.keep_confirmed()
+        assert not old.recently_confirmed

@@ -160,6 +160,13 @@ class Space:
         eventually(lambda: word in self.log(name))
         return self.get("pods", name)
 
+    def attempt_reasons(self, run):
+        """How each of the run's attempts ended, oldest first."""
+        statement = (
+            "SELECT attempts.reason FROM attempts JOIN runs ON key = run_key WHERE name = %s ORDER BY number"
+        )
+        return [row["reason"] for row in self.sql(statement, run)]
+
     def stored_log(self, pod_name):
         eventually(lambda: self.sql("SELECT 1 FROM attempts WHERE pod_name = %s AND log = 'Done'", pod_name))
         return b"".join(

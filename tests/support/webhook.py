@@ -14,14 +14,14 @@ from tests.support.waiting import eventually
 _API = "admissionregistration.k8s.io/v1"
 
 
-def _serve(space, patch, on_create):
+def _serve(space, answer_for):
+    """`answer_for` turns an admission request into the fields of the response."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if not review["request"]["dryRun"]:
-                on_create(review["request"]["object"])
-            change = {"patchType": "JSONPatch", "patch": b64encode(json.dumps(patch).encode()).decode()}
-            review["response"] = {"uid": review.pop("request")["uid"], "allowed": True, **change}
+            request = review.pop("request")
+            review["response"] = {"uid": request["uid"], **answer_for(request)}
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(answer := json.dumps(review).encode())))
@@ -39,7 +39,33 @@ def _serve(space, patch, on_create):
 @contextmanager
 def injecting(space, sidecar, on_create=lambda pod: None):
     """Each real create waits for `on_create` to return."""
-    server = _serve(space, [{"op": "add", "path": "/spec/containers/-", "value": sidecar}], on_create)
+    patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}])
+
+    def inject(request):
+        if not request["dryRun"]:
+            on_create(request["object"])
+        return {"allowed": True, "patchType": "JSONPatch", "patch": b64encode(patch.encode()).decode()}
+
+    with _installed(space, inject):
+        yield
+
+
+@contextmanager
+def denying(space, status_for):
+    """Denies each real create for which `status_for(pod)` gives an HTTP status."""
+
+    def judge(request):
+        status = None if request["dryRun"] else status_for(request["object"])
+        return {"allowed": not status, "status": {"code": status or 200, "message": "a change freeze"}}
+
+    with _installed(space, judge):
+        yield
+
+
+@contextmanager
+def _installed(space, answer_for):
+    called = threading.Event()
+    server = _serve(space, lambda request: called.set() or answer_for(request))
     authority = b64encode((space.box.kubeconfig.parent / "ca.crt").read_bytes()).decode()
     hook = {
         "name": "inject.example.com",
@@ -55,9 +81,7 @@ def injecting(space, sidecar, on_create=lambda pod: None):
     trial = core("Pod", "trial", spec={"containers": [container("true")]})
     try:
         eventually(
-            lambda: space.client.request("POST", f"{space.path('pods')}?dryRun=All", trial)["spec"][
-                "containers"
-            ][1:]
+            lambda: space.client.send("POST", f"{space.path('pods')}?dryRun=All", trial) and called.is_set()
         )
         yield
     finally:

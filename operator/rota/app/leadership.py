@@ -10,9 +10,10 @@ from rota.kube.census import Census
 from rota.kube.connection import Connection
 from rota.kube.lease import Elector
 from rota.kube.mirror import Mirror
+from rota.model.leadership import Acquisition
 from rota.scheduler.context import Context, Hints, Options
 from rota.scheduler.term import lead
-from rota.store import triggers
+from rota.store import leader_lock, triggers
 from rota.store.leader import Leader, TermEndedError
 from rota.store.migrate import migrate
 from rota.store.session import DatabaseError
@@ -21,7 +22,6 @@ from rota.telemetry import metrics
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 0.5
-_WATCH_SECONDS = 0.25
 
 
 async def wait_for_database(url: str) -> None:
@@ -46,59 +46,71 @@ class Leadership:
         mirror: Mirror,
         census: Census,
         elector: Elector,
+        *,
+        after_rollback: bool,
     ) -> None:
+        """`after_rollback` says that this replica has seen the cluster go back to an etcd snapshot."""
         self._settings, self._options, self._connection = settings, options, connection
         self._mirror, self._census, self._elector = mirror, census, elector
+        self._after_rollback, self._has_led = after_rollback, False
         self.leading = False
 
     async def run(self, lease_changed: asyncio.Event) -> None:
         while True:
             self._elector.compete(True)
-            while (hold := self._elector.hold) is None:
-                lease_changed.clear()
-                await lease_changed.wait()
             try:
-                await self._term(hold)
+                await self._term(await self._stand_by(lease_changed), lease_changed)
             except* (TermEndedError, DatabaseError, ApiError) as ended:
-                log.warning("No longer the leader", cause=str(ended.exceptions[0]))
+                log.warning("No longer the leader", cause=_first_cause(ended))
             finally:
-                self.leading = False
+                self.leading, self._has_led = False, True
                 metrics.LEADER.set(0)
-            # A replica that cannot reach the database must let another try.
-            self._elector.compete(False)
+                # A replica that cannot reach the database must let another try.
+                self._elector.compete(False)
             await asyncio.sleep(_RETRY_SECONDS)
             await wait_for_database(self._settings.database_url)
 
-    async def _term(self, hold: int) -> None:
-        def holds_lease() -> bool:
-            return self._elector.hold == hold
+    async def _stand_by(self, lease_changed: asyncio.Event) -> Acquisition:
+        """Wait until this replica holds the Lease. Meanwhile, tell the elector when the leader's session ends."""
+        elector = self._elector
+        watching = asyncio.create_task(leader_lock.watch(self._settings.database_url, elector.term_has_ended))
+        try:
+            while not ((hold := elector.hold) and elector.recently_confirmed):
+                lease_changed.clear()
+                await lease_changed.wait()
+            return hold
+        finally:
+            watching.cancel()
 
-        hints, settings = Hints(), self._settings
+    async def _term(self, hold: Acquisition, lease_changed: asyncio.Event) -> None:
+        hints, settings, elector = Hints(), self._settings, self._elector
         await migrate(settings.database_url)
         async with Leader.begin_term(
             settings.database_url,
-            holder=self._elector.identity,
+            acquisition=hold,
             lease=settings.lease_duration,
-            holds_lease=holds_lease,
+            holds_lease=lambda: elector.hold == hold and elector.recently_confirmed,
             wake=hints.wake,
         ) as db:
-            api = Api(self._connection, may_write=holds_lease)
+            api = Api(self._connection, may_write=lambda: elector.hold == hold and db.recently_confirmed)
             context = Context(db=db, api=api, mirror=self._mirror, hints=hints, options=self._options)
-            leading = asyncio.create_task(self._lead(context))
+            # Outside the group, so that it also ends a wait for PostgreSQL while the group is being cancelled.
+            watchdog = asyncio.create_task(db.hang_up_when_silent())
             try:
-                while holds_lease() and not leading.done():
-                    await asyncio.wait([leading], timeout=_WATCH_SECONDS)
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(self._lead(context))
+                    group.create_task(db.keep_confirmed())
+                    while elector.hold == hold:
+                        lease_changed.clear()
+                        await lease_changed.wait()
+                    raise TermEndedError("the Lease was lost")
             finally:
-                leading.cancel()
-                await asyncio.wait([leading])
-            if not leading.cancelled():
-                leading.result()
-        raise TermEndedError("the Lease was lost")
+                watchdog.cancel()
 
     async def _lead(self, context: Context) -> None:
-        led_since_census = self._elector.hold != 1 or self._elector.saw_a_change
+        led_since_census = self._has_led or self._elector.saw_another_holder
         await self._census.make_sure(of_all=led_since_census and await self._may_have_lost_progress(context))
-        await lead(context, lambda: self._announce(context.db.term))
+        await lead(context, lambda: self._announce(context.db.term), after_rollback=self._after_rollback)
 
     async def _may_have_lost_progress(self, context: Context) -> bool:
         """Emptied, or further behind than a takeover explains. It would fire again whatever the mirror lacks."""
@@ -107,7 +119,11 @@ class Leadership:
             return due < tx.now - 2 * self._settings.lease_duration if due else not await triggers.exist(tx)
 
     def _announce(self, term: int) -> None:
-        self.leading = True
+        self.leading, self._after_rollback = True, False
         metrics.LEADER.set(1)
         metrics.TERMS.inc()
         log.info("Leading", term=term)
+
+
+def _first_cause(error: BaseException) -> str:
+    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)

@@ -19,7 +19,7 @@ from rota.kube.api import Api
 from rota.kube.census import Census
 from rota.kube.connection import Access, Connection, NoClusterError
 from rota.kube.lease import Elector
-from rota.kube.mirror import Mirror
+from rota.kube.mirror import Mirror, RolledBackError
 from rota.kube.pod_watch import PodWatch
 from rota.kube.reviews import Reviews
 from rota.kube.watches import Watches
@@ -68,14 +68,16 @@ class _Operator:
         self._awaited: str | None = "the database"
         self._mirror = Mirror()
         self._leadership: Leadership | None = None
-        self._lease_changed = asyncio.Event()
+        self._lease_changed, self._rolled_back = asyncio.Event(), asyncio.Event()
         self._elector = Elector(
             access,
             Name(settings.namespace, _LEASE_NAME),
             identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
             duration=settings.lease_duration,
             changed=partial(asyncio.get_running_loop().call_soon_threadsafe, self._lease_changed.set),
+            rolled_back=partial(asyncio.get_running_loop().call_soon_threadsafe, self._rolled_back.set),
         )
+        metrics.LEASE_AGE.set_function(lambda: self._elector.renewal_age)
 
     async def run(self) -> None:
         settings, mirror = self._settings, self._mirror
@@ -96,13 +98,32 @@ class _Operator:
             )
             await wait_for_database(settings.database_url)
             self._awaited = "the API server"
-            census = Census(Api(connection), mirror, settings.watch_namespaces)
-            await census.wait_until_served()
-            watches = Watches(self._access, mirror, settings.watch_namespaces, census.request)
-            watches.start()
-            stack.callback(watches.stop)
+            await Census(Api(connection), mirror, settings.watch_namespaces).wait_until_served()
             self._elector.start()
             stack.push_async_callback(asyncio.to_thread, self._elector.close)
+            after_rollback = False
+            while True:
+                try:
+                    await self._follow_cluster(connection, options, after_rollback=after_rollback)
+                except* RolledBackError:
+                    log.warning(
+                        "etcd was restored from a snapshot, so the cluster is read again from the start"
+                    )
+                mirror.clear()
+                self._rolled_back.clear()
+                after_rollback = True
+
+    async def _follow_cluster(
+        self, connection: Connection, options: Options, *, after_rollback: bool
+    ) -> None:
+        """Fill the mirror, keep it current, and compete for leadership. Raises RolledBackError."""
+        settings, mirror = self._settings, self._mirror
+        census = Census(Api(connection), mirror, settings.watch_namespaces)
+        if after_rollback:
+            await census.wait_until_served()
+        watches = Watches(self._access, mirror, settings.watch_namespaces, census.request)
+        watches.start()
+        try:
             async with asyncio.TaskGroup() as group:
                 for scope in settings.watch_namespaces or [None]:
                     group.create_task(PodWatch(Api(connection), mirror.pods, scope, census.request).run())
@@ -110,8 +131,20 @@ class _Operator:
                 await census.complete.wait()
                 self._awaited = None
                 log.info("Standing by", identity=self._elector.identity)
-                self._leadership = Leadership(settings, options, connection, mirror, census, self._elector)
+                self._leadership = Leadership(
+                    settings,
+                    options,
+                    connection,
+                    mirror,
+                    census,
+                    self._elector,
+                    after_rollback=after_rollback,
+                )
                 group.create_task(self._leadership.run(self._lease_changed))
+                await self._rolled_back.wait()
+                raise RolledBackError
+        finally:
+            watches.stop()
 
     async def _serve(self, stack: AsyncExitStack, api: Api) -> str:
         """Returns the URL that pods report to."""

@@ -12,7 +12,7 @@ from rota.client.errors import InvalidError, NotFoundError, UnavailableError, tr
 from rota.client.waiting import until
 from rota.kube.api import PODS, Api
 from rota.kube.log_lines import LogBrokeOffError, stamped_lines
-from rota.kube.objects import read_pod
+from rota.kube.pod_reading import read_pod
 from rota.model.declared import Name
 from rota.model.pod import Container
 from rota.model.records import LogRecord

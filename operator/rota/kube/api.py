@@ -95,7 +95,7 @@ class Api:
         timeout: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if method != "GET" and not self._may_write():
-            raise ApiError(0, "this replica is no longer the leader", unsent=True)
+            raise ApiError(0, "this replica could not confirm that it is still the leader", unsent=True)
         with _translated_errors(method):
             async with self._connection.session.request(
                 method,

@@ -11,7 +11,7 @@ from typing import Any
 import structlog
 
 from rota.kube.api import Api, ApiError
-from rota.kube.mirror import Mirror, Shelf
+from rota.kube.mirror import Mirror, RolledBackError, Shelf
 from rota.model.declared import Name
 
 log = structlog.get_logger()
@@ -109,17 +109,31 @@ class Census:
     async def make_sure(self, *, of_all: bool) -> None:
         """Raises ApiError. A new leader may have only its mirror to tell it which slots are taken.
 
-        Live pods are few, and quickly listed. If the watch owes one, the other watches may be as silent.
+        Live pods are few, and quickly listed. If the watch has missed the start or the end of one, the other
+        watches may be as silent.
         """
-        if of_all or await _owed(self._pods, await self._versions(self._pods, _LIVE)):
+        if of_all or await self._has_missed_pods():
             await self._count_all()
+
+    async def _has_missed_pods(self) -> bool:
+        believed_live = {name: pod.version for name, pod in self._pods.objects.items() if not pod.terminal}
+        live = await self._versions(self._pods, _LIVE)
+        ended = {name: version + 1 for name, version in believed_live.items() if name not in live}
+        return bool(await _owed(self._pods, live | ended))
 
     async def _count_all(self) -> None:
         for shelf in self._shelves:
             await self._count(shelf)
 
     async def _count(self, shelf: Shelf[Any]) -> None:
-        before, listed = list(shelf.objects), await self._versions(shelf)
+        before, departed = dict(shelf.objects), dict(shelf.departed)
+        listed = await self._versions(shelf)
+        # A list is never older than what was known before it was asked for, unless etcd has been restored.
+        for name, version in listed.items():
+            if (known := before.get(name)) and version < known.version:
+                raise RolledBackError
+            if (known := departed.get(name)) and version <= known.version:
+                raise RolledBackError
         behind = await _owed(shelf, listed)
         missing = [name for name in before if name not in listed and name in shelf.objects]
         await refresh_all(self._api, shelf, [*behind, *missing])

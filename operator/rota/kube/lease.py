@@ -1,7 +1,10 @@
 """Leader election on a Lease.
 
-It has a thread and a connection of its own, so that no burst of launches can starve a renewal. Only this
-process's monotonic clock is trusted: a Lease has run out once it was seen unchanged for its whole duration.
+The elector has a thread and a connection of its own, so that no burst of launches can starve a renewal. It trusts
+only this process's monotonic clock.
+
+The Lease decides who may begin a term, but it does not protect the term: the database does that. So a holder that
+cannot renew keeps its hold until it sees that someone else has taken the Lease.
 """
 
 import asyncio
@@ -9,7 +12,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -17,44 +19,67 @@ import structlog
 from rota.kube.api import Api, ApiError, Json, Resource
 from rota.kube.connection import Access, Connection
 from rota.model.declared import Name
+from rota.model.leadership import Acquisition
+from rota.policy.takeover import Silence
+from rota.resources.base import GROUP
 
 log = structlog.get_logger()
 
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 
 _POLL_SECONDS = 0.2
-# The holder gives up this early, so that it has stopped before anyone else starts.
-_SAFE_SHARE = 0.8
+_WRITE_TEST = f"{GROUP}/write-test"
 
 
 class Elector:
     def __init__(
-        self, access: Access, name: Name, *, identity: str, duration: timedelta, changed: Callable[[], object]
+        self,
+        access: Access,
+        name: Name,
+        *,
+        identity: str,
+        duration: timedelta,
+        changed: Callable[[], object],
+        rolled_back: Callable[[], object],
     ) -> None:
-        """`changed` is called from the elector's thread."""
-        self._access, self._name, self._changed = access, name, changed
+        """Both callbacks are called from the elector's thread. `rolled_back` means that etcd was restored."""
+        self._access, self._name, self._changed, self._rolled_back = access, name, changed, rolled_back
         self.identity = identity
         self._duration = duration.total_seconds()
         self._competing = self._closing = False
         self._nudge = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), name="lease", daemon=True)
         self._lease: Json | None = None
-        self._taken_until = 0.0
-        self._hold: tuple[int, float] = (0, 0.0)
+        self._hold: Acquisition | None = None
+        self._ended_term: Acquisition | None = None
+        self._silence: Silence | None = None
+        """How long another holder has gone without renewing. None while nobody else holds the Lease."""
+        self._confirmed_at = self._renewed_at = 0.0
+        self._write_timeout = self._duration / 2
+        self._must_read = True
         self._reported: str | None = None
         self._has_looked = False
-        self.saw_a_change = False
+        self.saw_another_holder = False
         """Whether anyone else has renewed, taken or released the Lease in this process's life."""
 
     @property
-    def hold(self) -> int | None:
-        """A number that stays the same for as long as the Lease is held without a break."""
-        number, until = self._hold
-        return number if self._competing and time.monotonic() < until else None
+    def hold(self) -> Acquisition | None:
+        """Stays the same from when this replica takes the Lease until it gives it up or sees it taken."""
+        return self._hold if self._competing else None
+
+    @property
+    def recently_confirmed(self) -> bool:
+        """Whether the API server named this replica as the holder so recently that the Lease cannot have run out."""
+        return time.monotonic() < self._confirmed_at + 0.8 * self._duration
+
+    @property
+    def renewal_age(self) -> float:
+        return time.monotonic() - self._renewed_at if self.hold else 0
 
     @property
     def holder(self) -> str | None:
-        return (self._lease or {}).get("spec", {}).get("holderIdentity") or None
+        acquisition = _acquisition(self._lease)
+        return acquisition.holder if acquisition else None
 
     @property
     def alive(self) -> bool:
@@ -66,10 +91,18 @@ class Elector:
     def compete(self, competing: bool) -> None:
         """A replica that stops competing releases the Lease."""
         self._competing = competing
+        if not competing:
+            self._hold = None
         self._nudge.set()
 
+    def term_has_ended(self, acquisition: Acquisition) -> None:
+        """Report that the leader which took the Lease so has lost its database session. Nobody need wait for it."""
+        if acquisition != self._ended_term:
+            self._ended_term = acquisition
+            self._nudge.set()
+
     def close(self) -> None:
-        """Blocks until the Lease is released, or the API server has had its chance."""
+        """Block until the Lease is released, or the API server has had its chance."""
         self._closing = True
         self.compete(False)
         self._thread.join(self._duration / 2)
@@ -81,74 +114,115 @@ class Elector:
             while True:
                 closing = self._closing
                 self._nudge.clear()
-                pause = await self._try_turn(api)
+                pause = await self._try_step(api)
                 if closing:
                     return
-                self._nudge.wait(pause)  # blocks a loop that has nothing else to do
+                self._nudge.wait(pause)  # blocks an event loop that has nothing else to do
 
-    async def _try_turn(self, api: Api) -> float:
+    async def _try_step(self, api: Api) -> float:
+        """Return how long to pause before the next step."""
         began = time.monotonic()
         try:
-            await self._turn(api)
+            await self._step(api)
         except ApiError as error:
-            if error.status not in (404, 409) or self._lease is None:
-                if str(error) != self._reported and error.status != 409:
-                    log.warning("Could not read or write the Lease", cause=str(error))
-                self._reported = str(error)
+            self._must_read = True
+            if self._silence:
+                self._silence.request_failed()
+            lost_a_race = error.status == 409 or (error.status == 404 and self._lease is not None)
+            if not lost_a_race and str(error) != self._reported:
+                log.warning("Could not read or write the Lease", cause=str(error))
+            self._reported = str(error)
             return _POLL_SECONDS
         self._reported = None
-        # The hold counts from when a renewal was sent, so a slow answer leaves less time to pause.
         return max(0, began + self._duration / 5 - time.monotonic()) if self.hold else _POLL_SECONDS
 
-    async def _turn(self, api: Api) -> None:
-        if self.hold:
-            with suppress(ApiError):  # the Lease is not as it was left, or no answer came: look at it
-                return await self._write(api, self.identity)
-        self._observe(await api.get(LEASES, self._name, timeout=self._duration / 2))
-        if self.holder not in (None, self.identity) or not self._competing:
-            self._hold = (self._hold[0], 0.0)
+    async def _step(self, api: Api) -> None:
+        if not self.hold or self._must_read or not self.recently_confirmed:
+            await self._read(api)
         if not self._competing:
             if self.holder == self.identity:
-                await self._write(api, None)
-        elif time.monotonic() >= self._taken_until:
-            await self._write(api, self.identity)
-        return None
+                await self._write(api, spec={"holderIdentity": None})
+        elif self._silence is None or self._silence.is_long_enough or self._holder_is_gone():
+            await self._take_or_renew(api)
+        elif self._silence.wants_write_test:
+            # If only writes are stalled, the holder cannot renew either, and its silence means nothing.
+            await self._write(api, annotations={_WRITE_TEST: f"{self.identity} {_timestamp()}"})
+            self._silence.write_succeeded(time.monotonic())
 
-    def _observe(self, lease: Json | None) -> None:
-        unchanged = (lease or {}).get("spec") == (self._lease or {}).get("spec")
-        was_taken = self.holder not in (None, self.identity)
-        self.saw_a_change |= self._has_looked and not unchanged
-        self._lease, self._has_looked = lease, True
-        if unchanged:
-            return
-        if lease is None:
+    def _holder_is_gone(self) -> bool:
+        return self._ended_term is not None and self._ended_term == _acquisition(self._lease)
+
+    async def _read(self, api: Api) -> None:
+        sent = time.monotonic()
+        lease = await api.get(LEASES, self._name, timeout=self._duration / 2)
+        previous, self._lease, self._must_read = self._lease, lease, False
+        if lease and previous and _version(lease) < _version(previous):
+            self._rolled_back()
+        unchanged = (lease or {}).get("spec") == (previous or {}).get("spec")
+        self.saw_another_holder |= self._has_looked and not unchanged and self.holder != self.identity
+        self._has_looked = True
+        if self.holder == self.identity:
+            self._silence, self._confirmed_at = None, sent
+            self._changed()
+        elif unchanged and self._silence:
+            self._silence.nothing_changed(time.monotonic())
+        elif self.holder or (lease is None and self._silence):
             # Deleting a Lease does not stop its holder, which may have just renewed it.
-            self._taken_until = time.monotonic() + self._duration if was_taken else 0.0
-        elif self.holder in (None, self.identity):
-            self._taken_until = 0.0
-        else:
-            self._taken_until = time.monotonic() + (
-                lease["spec"].get("leaseDurationSeconds") or self._duration
+            seconds = (lease or {}).get("spec", {}).get("leaseDurationSeconds") or self._duration
+            self._hold, self._silence = (
+                None,
+                Silence(seconds, time.monotonic(), test_writes=lease is not None),
             )
+            self._changed()
+        else:
+            self._silence = None
 
-    async def _write(self, api: Api, holder: str | None) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    async def _take_or_renew(self, api: Api) -> None:
+        hold = self.hold or Acquisition(self.identity, _timestamp())
+        spec: Json = {"holderIdentity": hold.holder, "acquireTime": hold.time}
+        if self.holder != self.identity:
+            spec["leaseTransitions"] = (self._lease or {}).get("spec", {}).get("leaseTransitions", -1) + 1
+        sent, was_held = time.monotonic(), self.hold is not None
+        await self._write(api, spec=spec | {"leaseDurationSeconds": math.ceil(self._duration)})
+        self._silence, self._confirmed_at, self._renewed_at = None, sent, sent
+        if self._competing and not was_held:  # a hold that was given up meanwhile stays given up
+            self._hold = hold
+        self._changed()
+
+    async def _write(self, api: Api, *, spec: Json | None = None, annotations: Json | None = None) -> None:
+        """Replace the Lease, provided that it is still as it was last seen."""
         lease = self._lease or {"metadata": self._name._asdict()}
-        spec = lease.get("spec", {}) | {
-            "holderIdentity": holder,
-            "leaseDurationSeconds": math.ceil(self._duration),
-            "renewTime": now,
-        }
-        if holder and holder != self.holder:
-            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        if spec:
+            lease = lease | {"spec": lease.get("spec", {}) | spec | {"renewTime": _timestamp()}}
+        if annotations:
+            merged = lease["metadata"].get("annotations", {}) | annotations
+            lease = lease | {"metadata": lease["metadata"] | {"annotations": merged}}
         method, path = (
             ("PUT", LEASES.path(self._name))
             if self._lease
             else ("POST", LEASES.collection(self._name.namespace))
         )
         sent = time.monotonic()
-        self._lease = await api.request(method, path, lease | {"spec": spec}, timeout=self._duration / 2)
-        self._taken_until = 0.0
-        if holder:
-            self._hold = (self.hold or self._hold[0] + 1, sent + self._duration * _SAFE_SHARE)
-            self._changed()
+        try:
+            self._lease = await api.request(method, path, lease, timeout=self._write_timeout)
+        finally:
+            # A short timeout gets past a lost request in time. A slow API server needs a longer one.
+            took = time.monotonic() - sent
+            self._write_timeout = min(max(self._duration / 2, 2.5 * took), 3 * self._duration)
+
+
+def _acquisition(lease: Json | None) -> Acquisition | None:
+    spec = (lease or {}).get("spec", {})
+    return (
+        Acquisition(spec["holderIdentity"], spec.get("acquireTime", ""))
+        if spec.get("holderIdentity")
+        else None
+    )
+
+
+def _version(lease: Json) -> int:
+    return int(lease["metadata"]["resourceVersion"])
+
+
+def _timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

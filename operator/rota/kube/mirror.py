@@ -1,25 +1,32 @@
 """The latest known state of Rota's objects and pods. Every replica keeps one, so a standby is always warm.
 
 It is fed by the watches and by direct reads, in any order: an older version never replaces a newer one,
-and an object that was seen to go never comes back.
+and an object that was seen to go never comes back. Only a restore of etcd breaks those two rules, and then the
+whole mirror is emptied and filled again.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cachetools import TTLCache
 
 from rota.kube.api import PODS, Api, Json, Resource
-from rota.kube.objects import read_declared, read_pod
+from rota.kube.objects import read_declared
+from rota.kube.pod_reading import read_pod
 from rota.model.declared import Declared, Name
 from rota.model.pod import Pod
 from rota.policy.identity import RUN_LABEL
+from rota.policy.pod_history import with_history
 from rota.resources.kinds import KINDS, Kind
 
 T = TypeVar("T", Declared, Pod)
+
+
+class RolledBackError(Exception):
+    """The cluster has gone back to an earlier state, as it does when etcd is restored from a snapshot."""
 
 
 class Changes:
@@ -123,13 +130,8 @@ class PodShelf(Shelf[Pod]):
         return False
 
     def _latest(self, old: Pod | None, new: Pod, *, gone: bool) -> Pod:
-        # Exit codes may follow the final phase.
-        complete = (
-            old and old.at_rest and not any(one.running for one in old.containers if one.role == "main")
-        )
-        if old and complete and old.uid == new.uid and not old.delete_time:
-            # Its work had ended. A deletion that follows within the same second must not look like the cause.
-            new = replace(old, version=new.version)
+        if old and old.uid == new.uid:
+            new = with_history(old, new)
         return replace(new, gone=True) if gone else new
 
 
@@ -137,6 +139,12 @@ class Mirror:
     def __init__(self) -> None:
         self.declared = {kind: DeclaredShelf(kind) for kind in KINDS}
         self.pods = PodShelf()
+
+    def clear(self) -> None:
+        shelves: list[Shelf[Any]] = [*self.declared.values(), self.pods]
+        for shelf in shelves:
+            shelf.objects.clear()
+            shelf.departed.clear()
 
     def listen(self, declared: Mapping[Kind, Changes], pods: Changes | None) -> None:
         self.pods.changes = pods

@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, cast
 
 import kopf
@@ -45,19 +46,23 @@ class Watches:
         self._news = deque[Callable[[], None]]()
         self._announced = False
         self._stop = threading.Event()
+        self._cancel_kopf: Callable[[], object] = lambda: None
         self._thread = threading.Thread(target=self._supervise, name="kopf", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
+        """End the watches. Nothing that they have read reaches the mirror after this."""
         self._stop.set()
+        with suppress(RuntimeError):  # kopf's event loop has just ended by itself
+            self._cancel_kopf()
 
     def _supervise(self) -> None:
         while not self._stop.is_set():
             try:
                 asyncio.run(self._watch())
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 if not self._stop.is_set():
                     log.warning(
                         "The watches failed, and start again", cause=str(error) or type(error).__name__
@@ -66,6 +71,10 @@ class Watches:
             self._stop.wait(_RESTART_SECONDS)
 
     async def _watch(self) -> None:
+        if task := asyncio.current_task():
+            self._cancel_kopf = partial(asyncio.get_running_loop().call_soon_threadsafe, task.cancel)
+        if self._stop.is_set():
+            return
         connection = await Connection.open(self._access)
         registry, settings = kopf.OperatorRegistry(), _settings()
         # With one login only, a 401 ends this operator, and the next reads its credentials afresh.
@@ -115,7 +124,7 @@ class Watches:
 
     def _hear(self) -> None:
         self._announced = False
-        while self._news:
+        while self._news and not self._stop.is_set():
             self._news.popleft()()
 
 

@@ -8,6 +8,8 @@ from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.report import Report
 
+MAX_ATTEMPTS = 9999
+
 
 class State(StrEnum):
     UNSENT = "Unsent"
@@ -23,7 +25,7 @@ class Stage(StrEnum):
     SAFE_POINT = "SafePoint"
     SIGNAL = "Signal"
     DELETE = "Delete"
-    """The signal, sent by deleting the pod, where a quota forbids the gentler way."""
+    """The signal, sent by deleting the pod, where a quota forbids the gentler way or it has had no effect."""
     FORCE = "Force"
 
 
@@ -65,12 +67,17 @@ class Attempt:
     exit_code: int | None = None
     report: Report = field(default_factory=Report)
 
+    waiting_since: datetime | None = None
+    """From when `startTimeout` counts, after a scheduling gate or a node's refusal. Otherwise `create_time`."""
+    refusal_may_pass: bool | None = None
+    """For an attempt that ended as PodRejected: whether a later try could be accepted."""
+
     check_at: datetime | None = None
     stop_cause: Reason | None = None
     stage: Stage | None = None
     stage_time: datetime | None = None
     lost_at: datetime | None = None
-    """Its pod vanished, or ended without an exit code. It keeps its slot until then, unless more is heard."""
+    """Its pod vanished, or its final status is incomplete. It keeps its slot until then, unless more is heard."""
 
     log: LogState = LogState.LATER
     in_cluster: bool = False

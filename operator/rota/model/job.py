@@ -38,6 +38,8 @@ class Job:
     ready: int = 0
     """The queued runs that stand in the ring, rather than sleep until a time."""
     waiting_ticks: int = 0
+    retrying_ticks: int = 0
+    """The ticks that wait for their next attempt. They hold no slot, but later ticks treat them as in progress."""
 
     turn: int = 0
     dispatch_at: datetime | None = None

@@ -26,6 +26,16 @@ class Container:
     def running(self) -> bool:
         return self.start_time is not None and not self.ended
 
+    @property
+    def lost_in_reboot(self) -> bool:
+        """Whether the container runtime found its process gone when the node started again."""
+        return (self.exit_code, self.reason) == (255, "Unknown")
+
+    @property
+    def has_real_exit_code(self) -> bool:
+        """Whether it has ended with a code of its own. The node makes one up for a container that it has lost."""
+        return self.ended and self.reason != "ContainerStatusUnknown" and not self.lost_in_reboot
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pod:
@@ -41,11 +51,20 @@ class Pod:
     reason: str = ""
     message: str = ""
     containers: tuple[Container, ...] = ()
+    scheduling_gates: tuple[str, ...] = ()
     unschedulable: str | None = None
+    refused_by_node: bool = False
+    """Whether the kubelet declined to admit the pod."""
     delete_time: datetime | None = None
     """When its deletion was asked for."""
+    delete_deadline: datetime | None = None
+    """When the grace period of its deletion ends."""
+    delete_time_moved: bool = False
+    """Whether `delete_time` is that of the kubelet's final delete, so that the real request came earlier."""
     eviction: str | None = None
     evict_time: datetime | None = None
+    evicted_by_kubelet: bool = False
+    """The kubelet reports an eviction only after the containers have exited, so `evict_time` may be too late."""
     stop_marked: bool = False
     signalled: bool = False
     gone: bool = False

@@ -31,11 +31,14 @@ class Reason(StrEnum):
     NOT_BEFORE = "NotBefore"
     DEFERRED = "Deferred"
     BACKOFF = "Backoff"
+    WAITING_FOR_RETRY = "WaitingForRetry"
     QUOTA_EXCEEDED = "QuotaExceeded"
     API_ERROR = "ApiError"
 
     # In progress
     POD_PENDING = "PodPending"
+    SCHEDULING_GATED = "SchedulingGated"
+    NODE_UNREACHABLE = "NodeUnreachable"
 
     # Results
     COMPLETED = "Completed"
@@ -45,6 +48,8 @@ class Reason(StrEnum):
     OOM_KILLED = "OOMKilled"
     EVICTED = "Evicted"
     POD_LOST = "PodLost"
+    NODE_LOST = "NodeLost"
+    NODE_REFUSED = "NodeRefused"
     POD_REJECTED = "PodRejected"
     TIMED_OUT = "TimedOut"
     INVALID_PARAMETERS = "InvalidParameters"
@@ -90,4 +95,4 @@ class Reason(StrEnum):
     NOT_YET = "NotYet"
 
 
-DISRUPTIONS = frozenset({Reason.EVICTED, Reason.POD_LOST})
+DISRUPTIONS = frozenset({Reason.EVICTED, Reason.POD_LOST, Reason.NODE_LOST})

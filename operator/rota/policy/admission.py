@@ -34,11 +34,11 @@ def admit(work: Work, arrivals: Iterable[Run], now: datetime) -> Admission:
     passing = max(0, limit - job.running) if hold == WAITING_FOR_SLOT else 0
     for run in arrivals:
         competes = run.origin is Origin.SCHEDULE and not run.always_queues
-        crowded = competes and job.running + ticks >= limit
+        crowded = competes and job.running + job.retrying_ticks + ticks >= limit
         displaces = crowded and concurrency.policy in ("QueueLatest", "Replace")
         refusal = _refusal(work, run, now)
         if not refusal and crowded and limit and concurrency.policy == "Skip":
-            refusal = Result(Phase.SKIPPED, Reason.OVERLAP, f"Earlier runs fill the limit of {limit}")
+            refusal = Result(Phase.SKIPPED, Reason.OVERLAP, _why_overlap(limit, job.retrying_ticks))
         if (
             not refusal
             and not displaces
@@ -55,6 +55,11 @@ def admit(work: Work, arrivals: Iterable[Run], now: datetime) -> Admission:
         why = {} if run.wake_at else {"reason": hold.reason, "message": hold.message}
         admission.admitted.append(replace(run, late_at=run.due_time + within if within else None, **why))  # type: ignore[arg-type]
     return admission
+
+
+def _why_overlap(limit: int, retrying_ticks: int) -> str:
+    retrying = f", counting {retrying_ticks} tick(s) waiting to retry" if retrying_ticks else ""
+    return f"Earlier runs fill the limit of {limit}{retrying}"
 
 
 def _refusal(work: Work, run: Run, now: datetime) -> Result | None:

@@ -16,7 +16,7 @@ from rota.resources.work import WorkSpec
 from rota.timing import compile_hours
 
 # What refused a template may have been an admission policy, and may change.
-_TRY_REJECTED_AGAIN = timedelta(minutes=5)
+_TRY_REJECTED_AGAIN = timedelta(minutes=1)
 
 
 def check_spec(spec: WorkSpec) -> None:
@@ -50,7 +50,10 @@ def declared_as(job: Job, declared: Declared, verdict: str | Why, now: datetime)
     """`verdict` is the spec's digest, or what is wrong with it."""
     if job.uid != declared.uid:
         job = replace(job, uid=declared.uid, generation=0, declared_spec=None, spec=None, proven_spec=None)
-    spec, edited = declared.spec, job.generation != declared.generation
+    spec = declared.spec
+    # The same generation can get another verdict, after an upgrade of Rota or a restore of etcd.
+    was_invalid = job.problem is not None and job.problem.reason is Reason.INVALID_SPEC
+    edited = job.generation != declared.generation or was_invalid or verdict != job.declared_spec
     job = replace(
         job,
         version=declared.version,
@@ -85,6 +88,8 @@ def template_accepted(job: Job) -> Job:
 
 def template_rejected(job: Job, message: str, now: datetime) -> Job:
     """With no earlier valid version, it stays in force, so that its runs fail and say why."""
+    if job.proven_spec == job.declared_spec:
+        job = replace(job, proven_spec=None)  # it was accepted once, but the namespace's rules have changed
     newer_problem = job.problem if job.problem and job.problem.reason is Reason.INVALID_SPEC else None
     return replace(
         job,

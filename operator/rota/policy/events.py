@@ -16,7 +16,14 @@ from rota.resources.values import format_instant
 
 Status = Mapping[str, Any]
 
-_TROUBLE = {Reason.QUOTA_EXCEEDED, Reason.API_ERROR, Reason.BACKOFF, Reason.JOB_NOT_FOUND, *START_FAILURES}
+_TROUBLE = {
+    Reason.QUOTA_EXCEEDED,
+    Reason.API_ERROR,
+    Reason.BACKOFF,
+    Reason.JOB_NOT_FOUND,
+    Reason.NODE_UNREACHABLE,
+    *START_FAILURES,
+}
 _ACTIONS_TOLD = 10
 _INTENDED_SKIPS = (Reason.EXCLUDED, Reason.PAUSED, Reason.JOB_SUSPENDED)
 

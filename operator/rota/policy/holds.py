@@ -24,6 +24,8 @@ def after_dispatch(work: Work, taken: int, started: int, *, starved: bool, now: 
         job = replace(job, refused_until=now + _LONGEST_BACKOFF)  # or until their pods are accepted
     if not job.ready:
         return replace(job, hold=WAITING_FOR_SLOT, dispatch_at=None, explain_after=None)
+    if taken and job.retrying_ticks:
+        return replace(job, dispatch_at=now)  # the next pass reads which kinds of run are left
     gate = replace(work, job=job).gate(now)
     if gate.room and not starved:
         return _held(job, gate.hold, job.dispatch_at or now)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field, ValidationError
 
+from rota.model.attempt import MAX_ATTEMPTS
 from rota.model.run import Origin, Request, Run
 from rota.model.task import TaskContext
 from rota.policy.names import label_value, pod_name, run_key
@@ -32,7 +33,7 @@ class Identity(Model):
     task: TaskContext | None = None
     shards: int = Field(1, ge=1, le=1000)
     shard: int = Field(0, ge=0, lt=1000)
-    attempt: int = Field(1, ge=1, le=9999)
+    attempt: int = Field(1, ge=1, le=MAX_ATTEMPTS)
 
     @property
     def schedule_uid(self) -> str | None:

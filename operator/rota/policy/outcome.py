@@ -1,13 +1,16 @@
 """How an attempt ended. Containers decide, since a pod's phase hides evictions and waits for sidecars."""
 
+from datetime import timedelta
+
 from rota.model.attempt import Attempt, Stage
 from rota.model.phases import Phase, worst
 from rota.model.pod import Container, Pod
 from rota.model.reasons import Reason
 from rota.model.report import Report
 from rota.model.run import Result
+from rota.policy import disruptions
 from rota.resources.durations import format_duration
-from rota.resources.job import JobSpec, Outcome
+from rota.resources.job import DEFAULT_GRACE_PERIOD, JobSpec, Outcome
 
 START_FAILURES = frozenset(
     {
@@ -26,10 +29,9 @@ ENDINGS = {
     Reason.STOPPED_AT_SAFE_POINT: "at a safe point",
     Reason.STOPPED_BY_SIGNAL: "by SIGTERM",
     Reason.KILLED: "by SIGKILL",
+    Reason.NODE_LOST: "but its node was lost before it confirmed the end",
 }
 _SIGKILL_EXIT_CODE = 137
-# The kubelet's word for a container that it lost sight of. The exit code beside it is made up.
-_UNKNOWN = "ContainerStatusUnknown"
 
 
 def deciding(pod: Pod, spec: JobSpec | None) -> list[Container]:
@@ -46,16 +48,31 @@ def lacks_an_exit_code(pod: Pod, spec: JobSpec | None) -> bool:
     return pod.terminal and any(one.running for one in deciding(pod, spec))
 
 
+def awaits_final_phase(pod: Pod, spec: JobSpec | None) -> bool:
+    """Whether the containers have exited, and the kubelet has yet to say whether it was the one that ended them.
+
+    The kubelet ends all of a pod's containers in one step. So while any still runs, the others ended by themselves.
+    """
+    cause_is_known = pod.terminal or pod.delete_time or pod.eviction is not None
+    return is_over(pod, spec) and not cause_is_known and not any(each.running for each in pod.containers)
+
+
+def grace_period(spec: JobSpec | None) -> timedelta:
+    return spec.grace_period if spec else DEFAULT_GRACE_PERIOD
+
+
 def decisive(pod: Pod, spec: JobSpec | None) -> Container | None:
     """The container whose exit code stands for the pod."""
     failed_init = [one for one in pod.containers if one.role == "init" and one.exit_code]
-    ended = [one for one in failed_init or deciding(pod, spec) if one.ended and one.reason != _UNKNOWN]
+    ended = [one for one in failed_init or deciding(pod, spec) if one.has_real_exit_code]
     warnings = spec.outcome.warning_exit_codes if spec else ()
     return max(ended, key=lambda one: (one.exit_code not in (0, *warnings), one.exit_code != 0), default=None)
 
 
 def ending(attempt: Attempt) -> Reason:
     """How an attempt that was cut short came to its end."""
+    if attempt.reason is Reason.NODE_LOST:
+        return Reason.NODE_LOST
     if attempt.start_time is None:
         return Reason.CANCELLED
     if attempt.stage is Stage.SAFE_POINT:
@@ -70,9 +87,11 @@ def judge(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
         return _cut_short(attempt, cause, spec)
     if pod is None or not is_over(pod, spec):
         if pod and pod.eviction is not None:
-            return Result(Phase.FAILED, Reason.EVICTED, f"The pod was evicted: {pod.eviction}")
+            return disruptions.evicted_result(pod)
         return Result(Phase.FAILED, Reason.POD_LOST, "The pod was deleted before its result was known")
-    if disruption := _disruption(pod, spec):
+    if refusal := disruptions.refusal_by_node(attempt, pod):
+        return refusal
+    if disruption := disruptions.disruption(pod, deciding(pod, spec), grace_period(spec)):
         return disruption
     if pod.reason == "DeadlineExceeded":
         return Result(Phase.FAILED, Reason.TIMED_OUT, "The template's activeDeadlineSeconds passed")
@@ -83,33 +102,22 @@ def judge(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
     return _by_exit(container, attempt.report, spec.outcome if spec else Outcome())
 
 
+def did_not_start(cause: Reason, detail: str, spec: JobSpec | None) -> Result:
+    within = f" within {format_duration(spec.start_timeout)}" if spec else ""
+    return Result(Phase.FAILED, cause, f"The pod did not start{within}{f': {detail}' if detail else ''}")
+
+
 def _all_exited(pod: Pod, spec: JobSpec | None) -> bool:
-    return all(one.ended and one.reason != _UNKNOWN for one in deciding(pod, spec))
+    return all(one.has_real_exit_code for one in deciding(pod, spec))
 
 
 def _cut_short(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
     how = ending(attempt)
     if cause in START_FAILURES:
-        within = f" within {format_duration(spec.start_timeout)}" if spec else ""
-        detail = f": {attempt.message}" if attempt.message else ""
-        return Result(Phase.FAILED, cause, f"The pod did not start{within}{detail}")
+        return did_not_start(cause, attempt.message, spec)
     if cause is Reason.TIMED_OUT:
         return Result(Phase.FAILED, cause, f"Ran out of time, and was stopped {ENDINGS[how]}")
     return Result(Phase.STOPPED, how, f"Stopped {ENDINGS[how]}")
-
-
-def _disruption(pod: Pod, spec: JobSpec | None) -> Result | None:
-    """Work that had ended before the pod was touched keeps its result."""
-    touched = min(filter(None, (pod.evict_time, pod.delete_time)), default=None)
-    if touched and _all_exited(pod, spec):
-        ends = [one.finish_time for one in deciding(pod, spec)]
-        if all(end and end < touched for end in ends):
-            return None
-    if pod.eviction is not None:
-        return Result(Phase.FAILED, Reason.EVICTED, f"The pod was evicted: {pod.eviction}")
-    if pod.delete_time:
-        return Result(Phase.FAILED, Reason.POD_LOST, "The pod was deleted by someone else")
-    return None
 
 
 def _by_exit(container: Container, report: Report, outcome: Outcome) -> Result:

@@ -1,35 +1,77 @@
-"""What the API server's answer to a pod create means."""
+"""Sorts the API server's answers to a pod create by what Rota should do next.
 
+The status code alone says little: a webhook or a policy chooses its own, and most admission plugins answer 403.
+So the sorting goes by the fixed phrases in the API server's messages.
+"""
+
+import re
 from enum import Enum, auto
-
-_BAD_TEMPLATE = (400, 413, 422)
-# A 403 is final, as from Pod Security or an admission policy, unless it says one of these.
-_PASSING = (
-    "error looking up service account",
-    "is being terminated",
-    "cannot create resource",
-    "not yet ready to handle request",
-    "status unknown for quota",
-)
 
 
 class Verdict(Enum):
     QUOTA = auto()
+    """A ResourceQuota is full. The run waits, and spends no attempt."""
     PASSING = auto()
+    """Something that the pod needs is missing or away. The run waits, and spends no attempt."""
     INVALID = auto()
+    """The template is not a valid pod, so another try would get the same answer."""
+    POD_SECURITY = auto()
+    """The namespace's Pod Security level does not allow the template."""
+    DENIED = auto()
+    """An admission webhook or an admission policy denied the pod."""
     FORBIDDEN = auto()
+    """Another admission plugin refused it, such as LimitRanger, Priority, RuntimeClass or PodNodeSelector."""
     UNKNOWN = auto()
-    """The pod may exist, or may still come to."""
+    """The pod may exist, or may still be created."""
+
+    @property
+    def blames_template(self) -> bool:
+        """Whether an edit that gets this answer should give way to the last version that worked."""
+        return self in (Verdict.INVALID, Verdict.POD_SECURITY, Verdict.DENIED)
+
+    @property
+    def spends_attempt(self) -> bool:
+        return self.blames_template or self is Verdict.FORBIDDEN
+
+
+_DENIAL = re.compile(
+    r'^admission webhook "[^"]*" denied the request'
+    r"|is forbidden: (ValidatingAdmissionPolicy|MutatingAdmissionPolicy|policy) '[^']*'( with binding '[^']*')?"
+    r" denied request"
+)
+_INVALID_STATUSES = (400, 413, 422)
+_PASSING_STATUSES = (401, 404, 429)
+_PASSING_WHEN_FORBIDDEN = (
+    "error looking up service account",
+    "is being terminated",
+    "cannot create resource",
+    "not yet ready to handle request",
+    "caches not synchronized",
+    "status unknown for quota",
+)
+# Admission comes before the write to etcd, so these failures leave no pod, whatever their status.
+_ADMISSION_FAILURES = (
+    "failed calling webhook",
+    "failed to complete mutation",
+    "failed to complete validation",
+    "resource quota evaluation timed out",
+    "on resourcequotas",
+)
 
 
 def judge_refusal(status: int, message: str) -> Verdict:
-    """A status of 0 is no answer at all."""
-    if status in _BAD_TEMPLATE:
+    """Sort one answer. A status of 0 means that no answer came."""
+    if status and _DENIAL.search(message):
+        return Verdict.DENIED
+    if status in _INVALID_STATUSES:
         return Verdict.INVALID
     if status == 403:
+        if "violates PodSecurity" in message:
+            return Verdict.POD_SECURITY
         if "exceeded quota" in message:
             return Verdict.QUOTA
-        return Verdict.PASSING if any(words in message for words in _PASSING) else Verdict.FORBIDDEN
-    if status in (401, 404, 429) or "failed calling webhook" in message or "on resourcequotas" in message:
+        is_passing = any(phrase in message for phrase in _PASSING_WHEN_FORBIDDEN)
+        return Verdict.PASSING if is_passing else Verdict.FORBIDDEN
+    if status in _PASSING_STATUSES or any(phrase in message for phrase in _ADMISSION_FAILURES):
         return Verdict.PASSING
     return Verdict.UNKNOWN

@@ -2,26 +2,57 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 
-from rota.model.attempt import Attempt
+from rota.model.attempt import MAX_ATTEMPTS, Attempt
 from rota.model.phases import Phase
 from rota.model.reasons import DISRUPTIONS, Reason
+from rota.resources.durations import LONGEST
 from rota.resources.job import Retry
 
 _OWN_EXITS = (Reason.ERROR, Reason.OOM_KILLED, Reason.ERRORS_REPORTED)
+# A node refuses a pod at once, so with a backoff of zero Rota would create pods as fast as it can.
+_SHORTEST_WAIT_AFTER_REFUSAL = timedelta(seconds=1)
 
 
-def retry_time(attempts: Sequence[Attempt], retry: Retry) -> datetime | None:
-    """From one shard's attempts, oldest first."""
+def retry_time(
+    attempts: Sequence[Attempt], retry: Retry, start_timeout: timedelta = LONGEST
+) -> datetime | None:
+    """When a shard may try again, given its attempts, oldest first. None if it may not."""
     last = attempts[-1]
-    if last.finish_time is None or last.phase is not Phase.FAILED or last.reason is Reason.POD_REJECTED:
+    if last.finish_time is None or last.phase is not Phase.FAILED or last.number >= MAX_ATTEMPTS:
+        return None
+    if since := refused_since(attempts):
+        first, longest = (
+            max(wait, _SHORTEST_WAIT_AFTER_REFUSAL) for wait in (retry.backoff, retry.max_backoff)
+        )
+        wait = doubled(first, len(_latest_refusals(attempts)) - 1, longest)
+        return min(last.finish_time + wait, since + start_timeout)
+    if last.reason is Reason.POD_REJECTED and not last.refusal_may_pass:
         return None
     if last.reason in _OWN_EXITS and last.exit_code in retry.except_exit_codes:
         return None
-    excused = min(retry.disruption_limit, sum(one.reason in DISRUPTIONS for one in attempts))
-    if last.number - excused > retry.limit:
+    counted = last.number - sum(attempt.reason is Reason.NODE_REFUSED for attempt in attempts)
+    excused = min(retry.disruption_limit, sum(attempt.reason in DISRUPTIONS for attempt in attempts))
+    if counted - excused > retry.limit:
         return None
-    return last.finish_time + doubled(retry.backoff, last.number - 1, retry.max_backoff)
+    return last.finish_time + doubled(retry.backoff, counted - 1, retry.max_backoff)
+
+
+def refused_since(attempts: Sequence[Attempt]) -> datetime | None:
+    """If a node refused the shard's last pod: the time from which `startTimeout` counts for the next one."""
+    if not (refusals := _latest_refusals(attempts)):
+        return None
+    return (
+        refusals[0].waiting_since
+        if len(refusals) > 1 and refusals[0].waiting_since
+        else refusals[-1].finish_time
+    )
+
+
+def _latest_refusals(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """The attempts that nodes have refused in a row, newest first."""
+    return list(takewhile(lambda attempt: attempt.reason is Reason.NODE_REFUSED, reversed(attempts)))
 
 
 def doubled(first: timedelta, times: int, longest: timedelta) -> timedelta:

@@ -12,9 +12,9 @@ from rota.model.report import Outputs, Report
 from rota.model.run import Origin, Result, Run
 from rota.model.text import storable
 from rota.policy import admission, names, outcome, reports
-from rota.policy.retry import retry_time
+from rota.policy.retry import refused_since, retry_time
 from rota.policy.work import Work
-from rota.resources.job import Retry
+from rota.resources.job import JobSpec, Retry
 from rota.resources.values import format_instant
 
 STOP_CAUSES = {
@@ -45,7 +45,8 @@ class Step:
 
 @dataclass
 class _Shards:
-    latest: dict[int, Attempt] = field(default_factory=dict)
+    histories: dict[int, list[Attempt]]
+    latest: dict[int, Attempt]
     live: list[Attempt] = field(default_factory=list)
     due: list[int] = field(default_factory=list)
     later: list[datetime] = field(default_factory=list)
@@ -57,7 +58,7 @@ def next_step(run: Run, attempts: Sequence[Attempt], work: Work, now: datetime, 
     spec = work.job_spec
     if not attempts and spec:
         run = replace(run, shards=spec.shards.count)
-    shards = _sort_out(run, attempts, spec.retry.overridden(run.request.retry) if spec else Retry(), now)
+    shards = _sort_out(run, attempts, spec, now)
     run = _summarised(run, shards.latest)
     if run.stop_cause:
         return _while_stopping(run, run.stop_cause, shards)
@@ -73,7 +74,9 @@ def next_step(run: Run, attempts: Sequence[Attempt], work: Work, now: datetime, 
     more_shards = len(shards.latest) < run.shards and run.phase.holds_slot and leave is Leave.NOT_ASKED
     if shards.live or more_shards:
         wake_at = (now + _ASK_AGAIN if leave is Leave.DENIED else now) if starting else next_retry
-        return Step(replace(_in_progress(run, shards.live), wake_at=wake_at))
+        return Step(
+            replace(_showing_unreachable(_in_progress(run, shards.live), shards.live), wake_at=wake_at)
+        )
     return Step(_queued(run, shards, None if shards.due else next_retry, work))
 
 
@@ -112,17 +115,19 @@ def _stopped(cause: Reason, how: Reason, words: str) -> Result:
     )
 
 
-def _sort_out(run: Run, attempts: Sequence[Attempt], retry: Retry, now: datetime) -> _Shards:
+def _sort_out(run: Run, attempts: Sequence[Attempt], spec: JobSpec | None, now: datetime) -> _Shards:
+    retry = spec.retry.overridden(run.request.retry) if spec else Retry()
+    start_timeout = spec.start_timeout if spec else timedelta()
     histories: dict[int, list[Attempt]] = {}
     for attempt in sorted(attempts, key=lambda one: (one.shard, one.number)):
         histories.setdefault(attempt.shard, []).append(attempt)
-    shards = _Shards({shard: history[-1] for shard, history in histories.items()})
+    shards = _Shards(histories, {shard: history[-1] for shard, history in histories.items()})
     shards.live = [attempt for attempt in attempts if not attempt.ended]
     busy = {attempt.shard for attempt in shards.live}
     for shard in range(run.shards):
         if shard not in histories:
             shards.due.append(shard)
-        elif shard not in busy and (time := retry_time(histories[shard], retry)):
+        elif shard not in busy and (time := retry_time(histories[shard], retry, start_timeout)):
             if time <= now:
                 shards.due.append(shard)
             else:
@@ -170,7 +175,7 @@ def _result(run: Run, latest: dict[int, Attempt]) -> Result:
 
 def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Step:
     if shards.live:
-        return Step(replace(stopping(run, cause), wake_at=None))
+        return Step(_showing_unreachable(replace(stopping(run, cause), wake_at=None), shards.live))
     cut = [one for one in shards.latest.values() if one.stop_cause or one.reason in DISRUPTIONS]
     if not cut:
         # Work that ended before the stop reached it keeps its result.
@@ -201,6 +206,7 @@ def _start(run: Run, shards: _Shards, starting: list[int], work: Work, now: date
                 owner_uid=work.job.uid,
                 create_time=now,
                 ready_time=_ready_time(run, work, now),
+                waiting_since=refused_since(shards.histories.get(shard, ())),
                 check_at=now + spec.start_timeout if spec else None,
                 report=Report(checkpoint=checkpoint) if checkpoint else Report(),
             )
@@ -240,6 +246,12 @@ def _in_progress(run: Run, live: Sequence[Attempt]) -> Run:
     if started:
         return replace(run, phase=phase, reason=None, message=live[0].report.message or "")
     return replace(run, phase=phase, reason=Reason.POD_PENDING, message="Waiting for the pod to start")
+
+
+def _showing_unreachable(run: Run, live: Sequence[Attempt]) -> Run:
+    """A node that does not answer is what holds the run up, so that reason goes before any other."""
+    stuck = next((attempt for attempt in live if attempt.reason is Reason.NODE_UNREACHABLE), None)
+    return replace(run, reason=stuck.reason, message=stuck.message) if stuck else run
 
 
 def _queued(run: Run, shards: _Shards, wake_at: datetime | None, work: Work) -> Run:

@@ -11,7 +11,7 @@ from rota.model.phases import StopLevel
 from rota.model.pod import Pod
 from rota.model.reasons import Reason
 from rota.model.run import Run
-from rota.policy import observation, outcome
+from rota.policy import lost_nodes, observation, outcome
 from rota.resources.job import JobSpec, StopPolicy
 
 _LOOK_AGAIN = timedelta(seconds=1)
@@ -25,22 +25,47 @@ def review(attempt: Attempt, run: Run, pod: Pod | None, spec: JobSpec | None, no
     if attempt.lost_at:
         if now < attempt.lost_at:
             return replace(attempt, check_at=attempt.lost_at)
+        if pod and outcome.is_over(pod, spec):
+            return observation.concluded(attempt, pod, spec, now)
         return observation.end(attempt, outcome.judge(attempt, pod, spec), now)
     if pod is None or pod.gone or outcome.is_over(pod, spec):
         # What became of it is about to be recorded.
         return replace(attempt, check_at=now + _LOOK_AGAIN)
+    return _with_node_checked(_with_stop_advanced(attempt, run, pod, spec, now), run, pod, spec, now)
+
+
+def _with_stop_advanced(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
     deadline = observation.deadline(attempt, pod, spec)
     cause = attempt.stop_cause or run.stop_cause or (deadline[1] if deadline and deadline[0] <= now else None)
     if cause is None:
         return replace(attempt, check_at=deadline[0] if deadline else None)
-    policy = spec.stop_policy if spec else StopPolicy()
-    attempt = at_stage(replace(attempt, stop_cause=cause), _stage(attempt, cause, run, pod, policy, now), now)
+    attempt = at_stage(replace(attempt, stop_cause=cause), _stage(attempt, cause, run, pod, spec, now), now)
     if _outstanding(attempt, pod):
         return replace(attempt, check_at=now + _LOOK_AGAIN)
-    waits = attempt.stage is Stage.SAFE_POINT
-    return replace(
-        attempt, check_at=(attempt.stage_time or now) + policy.safe_point_timeout if waits else None
-    )
+    return replace(attempt, check_at=None if pod.delete_time else _stage_deadline(attempt, spec))
+
+
+def _with_node_checked(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
+    """For a pod that is being deleted: show that its node does not answer, and in the end give up on it."""
+    if (unreachable := lost_nodes.unreachable_time(pod)) is None:
+        return attempt
+    if (why := lost_nodes.why_unreachable(pod, spec, now)) is None:
+        return replace(attempt, check_at=min(unreachable, attempt.check_at or unreachable))
+    give_up = lost_nodes.give_up_time(pod, spec, forced=run.stop is StopLevel.FORCE)
+    if give_up and now >= give_up:
+        # The log is on the node, so asking for it would only hold up others.
+        return observation.end(replace(attempt, log=LogState.DONE), lost_nodes.never_answered(pod), now)
+    check_at = min(filter(None, (attempt.check_at, give_up)), default=None)
+    return replace(attempt, reason=why.reason, message=why.message, check_at=check_at)
+
+
+def _stage_deadline(attempt: Attempt, spec: JobSpec | None) -> datetime | None:
+    """When the attempt's stage has had its time, so that the next one begins."""
+    if attempt.stage_time and attempt.stage is Stage.SAFE_POINT:
+        return attempt.stage_time + (spec.stop_policy if spec else StopPolicy()).safe_point_timeout
+    if attempt.stage_time and attempt.stage is Stage.SIGNAL:
+        return attempt.stage_time + outcome.grace_period(spec) + lost_nodes.KUBELET_LAG
+    return None
 
 
 def at_stage(attempt: Attempt, stage: Stage, now: datetime) -> Attempt:
@@ -72,7 +97,12 @@ def _outstanding(attempt: Attempt, pod: Pod) -> Stage | None:
     return None if shown else stage
 
 
-def _stage(attempt: Attempt, cause: Reason, run: Run, pod: Pod, policy: StopPolicy, now: datetime) -> Stage:
+def _stage(attempt: Attempt, cause: Reason, run: Run, pod: Pod, spec: JobSpec | None, now: datetime) -> Stage:
+    deadline = _stage_deadline(attempt, spec)
+    overdue = deadline is not None and now >= deadline
+    if attempt.stage is Stage.SIGNAL and pod.signalled and overdue and not pod.delete_time:
+        # The kubelet has not reacted. Deleting the pod gives it a deadline after which the node counts as lost.
+        return Stage.FORCE if run.stop is StopLevel.FORCE else Stage.DELETE
     if attempt.stage in _SIGNALLED:
         return attempt.stage
     if pod.start_time is None or pod.delete_time:
@@ -80,8 +110,5 @@ def _stage(attempt: Attempt, cause: Reason, run: Run, pod: Pod, policy: StopPoli
         return Stage.CANCEL
     if run.stop is StopLevel.FORCE:
         return Stage.FORCE
-    if policy.mode == "SafePoint" and cause not in outcome.START_FAILURES:
-        since = attempt.stage_time if attempt.stage is Stage.SAFE_POINT else None
-        if now < (since or now) + policy.safe_point_timeout:
-            return Stage.SAFE_POINT
-    return Stage.SIGNAL
+    wants_safe_point = spec and spec.stop_policy.mode == "SafePoint" and cause not in outcome.START_FAILURES
+    return Stage.SAFE_POINT if wants_safe_point and not overdue else Stage.SIGNAL

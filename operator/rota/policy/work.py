@@ -1,6 +1,6 @@
 """A Job with all that is needed to decide about its runs, and the question: may one start now?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from rota.model.declared import Why
@@ -20,6 +20,8 @@ from rota.timing import JobHours
 
 UNLIMITED = 10**9
 
+_BEHIND_RETRY = Why(Reason.WAITING_FOR_RETRY, "An earlier tick waits to retry, and must finish first")
+
 
 @dataclass(frozen=True, slots=True)
 class Gate:
@@ -28,6 +30,8 @@ class Gate:
     room: int
     hold: Why = WAITING_FOR_SLOT
     recheck_at: datetime | None = None
+    holds_ticks: bool = False
+    """Whether ticks that have not started must stay in the queue, while other runs may pass them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +91,9 @@ class Work:
         return None
 
     def gate(self, now: datetime) -> Gate:
+        return self._behind_retries(self._gate_by_limit(now), now)
+
+    def _gate_by_limit(self, now: datetime) -> Gate:
         closed = self.closed(now)
         # Outside its window a run may have to fail or be skipped, and leaves the queue for that.
         if closed and not (closed.hold.reason is Reason.OUTSIDE_WINDOW and self.outside_window(now)):
@@ -97,6 +104,17 @@ class Work:
             # A few runs try whether the refusal still stands.
             return Gate(min(room, self.job.probes), self.job.refusal, change)
         return Gate(room, WAITING_FOR_SLOT, change)
+
+    def _behind_retries(self, gate: Gate, now: datetime) -> Gate:
+        """Keep a slot from later ticks for each tick that waits to retry, so that ticks finish in order."""
+        job = self.job
+        if not (gate.room and job.retrying_ticks and job.waiting_ticks):
+            return gate
+        if (room_for_ticks := self.limit(now) - job.running - job.retrying_ticks) > 0:
+            return replace(gate, room=min(gate.room, room_for_ticks))
+        other_runs = job.ready - job.waiting_ticks
+        hold = gate.hold if other_runs else _BEHIND_RETRY
+        return replace(gate, room=min(gate.room, other_runs), hold=hold, holds_ticks=True)
 
     def outside_window(self, now: datetime) -> Result | None:
         """The end of a run that would start now, if now is outside the windows and it may not wait."""

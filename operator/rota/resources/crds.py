@@ -45,7 +45,7 @@ def _flattened(schema: Schema, definitions: dict[str, Schema]) -> Schema:
 
 
 def _as_typed(default: object, schema: Schema) -> str:
-    if any(rule["message"] == DURATION_HINT for rule in schema.get("x-kubernetes-validations", ())):
+    if any(DURATION_HINT in rule["message"] for rule in schema.get("x-kubernetes-validations", ())):
         return format_duration(TypeAdapter(timedelta).validate_python(default))
     return json.dumps(default).replace('"', "")
 

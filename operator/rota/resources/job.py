@@ -12,6 +12,7 @@ from rota.resources.template import PodTemplate, bytes_of
 from rota.resources.values import (
     CalendarNames,
     Duration,
+    DurationOrNever,
     ExitCodes,
     ObjectName,
     RetryOverride,
@@ -21,14 +22,15 @@ from rota.resources.values import (
 )
 from rota.resources.work import WorkSpec
 
-_DEFAULT_GRACE_SECONDS = 30
+DEFAULT_GRACE_PERIOD = timedelta(seconds=30)
+DEFAULT_LOST_NODE_TIMEOUT = timedelta(minutes=5)
 
 
 class Retry(Model):
     limit: int = Field(0, ge=0, le=1000)
     """Further attempts after a failure."""
     disruption_limit: int = Field(0, ge=0, le=1000)
-    """Further attempts after Evicted or PodLost, spent before `limit`."""
+    """Further attempts after Evicted, PodLost or NodeLost, spent before `limit`."""
     backoff: Duration = timedelta(seconds=10)
     """The wait before the first retry. It doubles each time."""
     max_backoff: Duration = timedelta(minutes=10)
@@ -91,6 +93,8 @@ class JobSpec(WorkSpec):
     """Over all attempts of a run."""
     start_timeout: Timeout = timedelta(minutes=15)
     """A pod that cannot be placed or pulled within this fails the attempt."""
+    lost_node_timeout: DurationOrNever = DEFAULT_LOST_NODE_TIMEOUT
+    """How long a deleted pod keeps its slot past its grace period while its node does not answer, or Never."""
     stop_policy: StopPolicy = StopPolicy()
     """How a running pod is stopped: by a user, a timeout, Replace or a flow."""
     shards: Shards = Shards()
@@ -134,4 +138,4 @@ class JobSpec(WorkSpec):
     @property
     def grace_period(self) -> timedelta:
         seconds = self.template["spec"].get("terminationGracePeriodSeconds")
-        return timedelta(seconds=_DEFAULT_GRACE_SECONDS if seconds is None else seconds)
+        return DEFAULT_GRACE_PERIOD if seconds is None else timedelta(seconds=seconds)

@@ -65,6 +65,17 @@ def _positive(duration: timedelta) -> timedelta:
     return duration
 
 
+def _duration_or_never(text: object) -> timedelta | Literal["Never"]:
+    return "Never" if isinstance(text, str) and text.strip().lower() == "never" else parse_duration(text)
+
+
+DurationOrNever = Annotated[
+    timedelta | Literal["Never"],
+    PlainValidator(_duration_or_never),
+    PlainSerializer(lambda value: value if value == "Never" else format_duration(value), when_used="json"),
+    WithJsonSchema({"type": "string", "maxLength": MAX_DURATION_LENGTH}),
+    Rule(f"self.matches('{DURATION_PATTERN}|^ *(?i:never) *$')", f"{DURATION_HINT}, or Never"),
+]
 Duration = Annotated[
     timedelta,
     PlainValidator(parse_duration),
@@ -126,7 +137,7 @@ class RetryOverride(Model):
     limit: int | None = Field(None, ge=0, le=1000)
     """Further attempts after a failure."""
     disruption_limit: int | None = Field(None, ge=0, le=1000)
-    """Further attempts after Evicted or PodLost, spent before `limit`."""
+    """Further attempts after Evicted, PodLost or NodeLost, spent before `limit`."""
     backoff: Duration | None = None
     """The wait before the first retry. It doubles each time."""
     max_backoff: Duration | None = None

@@ -10,14 +10,15 @@ from rota.model.job import Job
 from rota.model.phases import StopLevel
 from rota.model.pod import Pod
 from rota.model.reasons import Reason
-from rota.model.run import Request, Run
-from rota.policy import arrivals
+from rota.model.run import Origin, Request, Run
+from rota.policy import arrivals, lost_nodes
 from rota.policy.identity import Identity, identify_pod
 from rota.policy.names import run_key
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.kinds import JOB, RUN, SCHEDULE
 from rota.resources.schedule import JobScheduleSpec
+from rota.scheduler.loading import works_of
 from rota.scheduler.stop_requests import request_stop
 from rota.store import attempts, jobs, runs
 from rota.store.leader import Tx
@@ -32,10 +33,14 @@ async def adopt(tx: Tx, mirror: Mirror, pods: Sequence[Pod]) -> None:
         return
     owners = await jobs.ensure(tx, JOB.name, (Name(pod.namespace, identity.job) for pod, identity in found))
     known = await runs.RUNS.get(tx, (run_key(pod.namespace, identity.seed) for pod, identity in found))
+    works = await works_of(tx, owners.values())
     taken: dict[str, Run] = {}
     new = []
     for pod, identity in found:
         key, job = run_key(pod.namespace, identity.seed), owners[Name(pod.namespace, identity.job)]
+        give_up = lost_nodes.give_up_time(pod, works[job.id].job_spec)
+        if key not in known and give_up and give_up <= tx.now and identity.origin is not Origin.REQUEST:
+            continue  # a pod on a lost node can outlast its run's history, and must not bring the run back
         run = taken.get(key) or known.get(key) or _rebuilt(tx, mirror, pod, identity, job)
         taken[key], attempt = arrivals.adopted(run, pod, identity, job)
         new.append(attempt)

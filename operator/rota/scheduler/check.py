@@ -10,7 +10,7 @@ from rota.model.duties import Duty
 from rota.model.job import Job
 from rota.policy import declarations
 from rota.policy.pods import sample_pod
-from rota.policy.refusals import Verdict, judge_refusal
+from rota.policy.refusals import judge_refusal
 from rota.resources.job import JobSpec
 from rota.scheduler.context import Context
 from rota.scheduler.errands import Errands
@@ -58,9 +58,9 @@ class Check(Loop):
                 PODS, sample_pod(job, spec, now), dryRun="All", fieldValidation="Strict"
             )
         except ApiError as error:
-            if judge_refusal(error.status, str(error)) is Verdict.INVALID:
+            if judge_refusal(error.status, str(error)).blames_template:
                 return _Checked(job, _ABOUT_THE_SAMPLE.sub("", str(error)))
-            # A 403, as for a quota or a missing service account, says nothing about the template.
+            # Any other 403, as for a quota or a missing service account, says nothing about the template.
             if error.status != 403:
                 raise
         return _Checked(job, None)

@@ -56,9 +56,13 @@ def _leave(tx: Tx, run: Run, work: Work) -> Leave:
 
 async def _serve(tx: Tx, due: Sequence[Job], free: int) -> None:
     works = await works_of(tx, due)
-    wishes = [(job.namespace, job.id, min(job.ready, works[job.id].gate(tx.now).room)) for job in due]
+    gates = {job.id: works[job.id].gate(tx.now) for job in due}
+    wishes = [(job.namespace, job.id, min(job.ready, gates[job.id].room)) for job in due]
+    holding_ticks = {job_id for job_id, gate in gates.items() if gate.holds_ticks}
     served = share(min(free, BATCH), wishes)
-    started = await _start(tx, await _take_heads(tx, Counter(served)), works) if served else Counter[int]()
+    started = Counter[int]()
+    if served:
+        started = await _start(tx, await _take_heads(tx, Counter(served), holding_ticks), works)
     order = by_last_turn(served)
     turns = dict(zip(order, await tx.take_turns(len(order)), strict=True))
     taken, free = Counter(served), free - started.total()
@@ -75,9 +79,11 @@ async def _serve(tx: Tx, due: Sequence[Job], free: int) -> None:
         tx.wake(Duty.QUEUE)
 
 
-async def _take_heads(tx: Tx, counts: Counter[int]) -> list[Run]:
+async def _take_heads(tx: Tx, counts: Counter[int], holding_ticks: set[int]) -> list[Run]:
     """That many runs of each Job, by its ring, which turns accordingly."""
     rings = await queue.front_groups(tx, counts)
+    for job_id in holding_ticks & counts.keys():
+        rings[job_id] = await queue.front_groups_without_ticks(tx, job_id, counts[job_id])
     givers = [
         (job_id, name)
         for job_id, ring in rings.items()
@@ -86,7 +92,7 @@ async def _take_heads(tx: Tx, counts: Counter[int]) -> list[Run]:
     given = Counter(givers)
     if staying := [group for group in by_last_turn(givers) if given[group] < rings[group[0]][group[1]]]:
         await queue.move(tx, staying)
-    return await queue.heads(tx, given)
+    return await queue.heads(tx, given, without_ticks=holding_ticks)
 
 
 async def _start(tx: Tx, heads: Sequence[Run], works: dict[int, Work]) -> Counter[int]:

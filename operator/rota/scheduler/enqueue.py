@@ -47,7 +47,10 @@ async def enqueue(tx: Tx, arrivals: Sequence[Run], works: dict[int, Work] | None
 async def _displace(tx: Tx, work: Work, count: int) -> None:
     """Each such tick takes the place of the oldest run under Replace, or else of the oldest waiting tick."""
     if work.spec and work.spec.concurrency.policy == "Replace" and work.limit(tx.now):
-        oldest = [run for run in await runs.in_progress(tx, [work.job.id]) if not run.stop_cause][:count]
+        begun = [run for run in await runs.in_progress(tx, [work.job.id]) if not run.stop_cause]
+        if work.job.retrying_ticks:
+            begun += await queue.retrying_ticks(tx, work.job.id, work.job.retrying_ticks)
+        oldest = sorted(begun, key=lambda run: run.start_time or run.create_time)[:count]
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in oldest), Reason.REPLACED)
         count -= len(oldest)
     if count:

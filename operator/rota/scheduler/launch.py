@@ -26,10 +26,11 @@ from rota.scheduler.loading import specs_of
 from rota.scheduler.loop import Loop, soonest
 from rota.scheduler.refused import Refusal, record_refusals
 from rota.store import attempts, jobs, runs
-from rota.store.leader import Tx
+from rota.store.leader import UNCONFIRMED_SECONDS, Tx
 from rota.telemetry import metrics
 
-DOUBT = timedelta(seconds=TIMEOUT_SECONDS + 5)
+# A former leader may send a create for a moment after its term has ended, and the API server may take its time.
+DOUBT = timedelta(seconds=UNCONFIRMED_SECONDS + TIMEOUT_SECONDS + 1)
 
 # One namespace cannot take every connection, so another's create never waits behind its burst.
 _CONNECTIONS, _CONNECTIONS_PER_NAMESPACE = 64, 48

@@ -21,11 +21,12 @@ from rota.scheduler.launch import DOUBT
 from rota.scheduler.loop import BATCH, handle_apart
 from rota.scheduler.sync import Sync
 from rota.scheduler.track import Track
-from rota.store import attempts, inventory, unserved
+from rota.store import attempts, inventory, triggers, unpublished, unserved
+from rota.store import runs as run_rows
 from rota.store.inventory import Known
 
 
-async def recover(context: Context, sync: Sync, track: Track) -> None:
+async def recover(context: Context, sync: Sync, track: Track, *, after_rollback: bool) -> None:
     async def catch_up(
         kind: Kind, names: Sequence[Name], latest_runs: Mapping[str, datetime] | None = None
     ) -> None:
@@ -39,19 +40,25 @@ async def recover(context: Context, sync: Sync, track: Track) -> None:
         ended = await attempts.ended_pods(tx)
         # Only this process may know that these existed, and it may not lead for long.
         departed = [name for name in await attempts.open_pods(tx) if name in context.mirror.pods.departed]
+    comparison = _Comparison(context, rolled_back=after_rollback)
     for kind in (JOB, FLOW):
-        await catch_up(kind, await _differences(context, kind))
-    pods = [name for name in context.mirror.pods.objects if name not in ended]
+        await catch_up(kind, await comparison.differences(kind))
+    pods = [name for name, pod in context.mirror.pods.objects.items() if not (name in ended and pod.at_rest)]
     await _in_batches(pods, partial(_adopt, context), track.changes)
     # A result that an object shows goes before what its pod suggests: it may have been stopped.
-    await catch_up(RUN, runs := await _differences(context, RUN))
+    await catch_up(RUN, runs := await comparison.differences(RUN))
     await _in_batches([*dict.fromkeys([*pods, *departed])], track.track, track.changes)
     # After the runs of their tasks, whose results they take.
-    await catch_up(CYCLE, cycles := await _differences(context, CYCLE))
+    await catch_up(CYCLE, cycles := await comparison.differences(CYCLE))
     # These two may fire, so they wait until every run in the cluster is known.
-    await catch_up(CALENDAR, await _differences(context, CALENDAR))
+    await catch_up(CALENDAR, await comparison.differences(CALENDAR))
     latest = _latest_runs(context, pods, {RUN: runs, CYCLE: cycles})
-    await catch_up(SCHEDULE, await _differences(context, SCHEDULE, latest), latest)
+    await catch_up(SCHEDULE, await comparison.differences(SCHEDULE, latest), latest)
+    await catch_up(SCHEDULE, await _revive_schedules(context), latest)
+    async with context.db.transaction() as tx:
+        await attempts.review_stopping_now(tx)
+        if comparison.rolled_back:
+            await unpublished.mark_all(tx)
 
 
 async def _in_batches(
@@ -68,30 +75,76 @@ async def _adopt(context: Context, names: list[Name]) -> None:
         await adopt(tx, context.mirror, list(filter(None, pods)))
 
 
-async def _differences(
-    context: Context, kind: Kind, latest_runs: Mapping[str, datetime] | None = None
-) -> list[Name]:
-    """The deleted first, then the others by age."""
-    shelf = context.mirror.declared[kind]
+class _Comparison:
+    """Compares the database with the cluster, one kind at a time."""
+
+    def __init__(self, context: Context, *, rolled_back: bool) -> None:
+        self._context = context
+        self.rolled_back = rolled_back
+        """Whether the cluster is known to be older than the database, as it is after a restore of etcd."""
+
+    async def differences(self, kind: Kind, latest_runs: Mapping[str, datetime] | None = None) -> list[Name]:
+        """The objects to sync: the deleted first, then the others by age."""
+        context, shelf = self._context, self._context.mirror.declared[kind]
+        async with context.db.transaction() as tx:
+            known = await inventory.known(tx, kind.name)
+        # Where the database knows more than the mirror, the mirror may be the one that is behind.
+        doubtful = [
+            name
+            for name, row in known.items()
+            if (shown := shelf.objects.get(name)) is None or shown.uid != row.uid or _is_older(shown, row)
+        ]
+        served = context.options.namespaces
+        await refresh_all(
+            context.api, shelf, (name for name in doubtful if not served or name.namespace in served)
+        )
+        self.rolled_back |= any(
+            _is_older(shelf.objects[name], known[name]) for name in doubtful if name in shelf.objects
+        )
+        missing = [name for name in doubtful if name not in shelf.objects]
+        if self.rolled_back and kind in (RUN, CYCLE):
+            # Nobody deleted these objects, so Rota's own runs go on and get new ones.
+            async with context.db.transaction() as tx:
+                await run_rows.forget_own_objects(tx, [known[name].uid for name in missing])
+        changed = [
+            shown
+            for name, shown in shelf.objects.items()
+            if _differs(shown, known.get(name), latest_runs or {})
+        ]
+        changed.sort(key=lambda shown: (shown.create_time, shown.version))
+        return [*missing, *(shown.key for shown in changed)]
+
+
+def _is_older(declared: Declared, row: Known) -> bool:
+    """Whether the object is an earlier version than Rota has read, or lacks a result that Rota has written."""
+    if declared.uid != row.uid:
+        return False
+    return declared.version < row.version or (row.result_published and not arrivals.shows_result(declared))
+
+
+async def _revive_schedules(context: Context) -> list[Name]:
+    """Take up the schedules that the database knows as deleted, and that a restore of etcd has brought back."""
+    shelf = context.mirror.declared[SCHEDULE]
     async with context.db.transaction() as tx:
-        known = await inventory.known(tx, kind.name)
-    # Where the database knows more than the mirror, the mirror may be the one that is behind.
-    doubtful = [
-        name
-        for name, row in known.items()
-        if (one := shelf.objects.get(name)) is None or one.uid != row.uid or one.version < row.version
-    ]
-    served = context.options.namespaces
-    await refresh_all(context.api, shelf, (one for one in doubtful if not served or one.namespace in served))
-    changed = [
-        one for name, one in shelf.objects.items() if _differs(one, known.get(name), latest_runs or {})
-    ]
-    changed.sort(key=lambda one: (one.create_time, one.version))
-    return [*(name for name in doubtful if name not in shelf.objects), *(one.key for one in changed)]
+        deleted = await triggers.deleted_names(tx)
+
+    def present() -> dict[str, Name]:
+        return {
+            uid: name
+            for uid, name in deleted.items()
+            if name in shelf.objects and shelf.objects[name].uid == uid
+        }
+
+    await refresh_all(context.api, shelf, present().values())
+    if revived := present():
+        async with context.db.transaction() as tx:
+            await triggers.revive(tx, revived)
+    return list(revived.values())
 
 
 def _differs(declared: Declared, row: Known | None, latest_runs: Mapping[str, datetime]) -> bool:
-    if row is None or row.uid != declared.uid:
+    # A spec that was invalid gets another look, because the last leader may have been of an older release.
+    if row is None or row.uid != declared.uid or row.invalid or declared.version < row.version:
         return True
     if declared.kind == RUN.name:
         stop = StopLevel.of(declared.spec.get("stop")) if row.through is None else StopLevel.NONE

@@ -10,6 +10,7 @@ from rota.model.job import Job
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
+from rota.model.text import storable
 from rota.policy import declarations, holds, observation
 from rota.policy.refusals import Verdict
 from rota.policy.steps import Leave
@@ -45,10 +46,10 @@ async def record_refusals(tx: Tx, refusals: Sequence[Refusal], doubt: timedelta)
         job = known[run.job_id]
         if not refusal.certain:
             kept.append(_in_doubt(tx, attempt, refusal, doubt))
-        elif _is_final(refusal, attempt, run, job):
-            kept.append(
-                observation.end(attempt, Result(Phase.FAILED, Reason.POD_REJECTED, refusal.message), tx.now)
-            )
+        elif _spends_attempt(refusal, attempt, run, job):
+            kept.append(_rejected(tx, attempt, refusal))
+            if refusal.verdict is Verdict.POD_SECURITY:
+                changed[job.id] = declarations.template_rejected(job, refusal.message, tx.now)
         else:
             withdrawn.append(attempt)
             if not (run.stop_cause or run.phase.finished):
@@ -65,33 +66,36 @@ async def record_refusals(tx: Tx, refusals: Sequence[Refusal], doubt: timedelta)
 
 def _in_doubt(tx: Tx, attempt: Attempt, refusal: Refusal, doubt: timedelta) -> Attempt:
     until = tx.now + doubt if refusal.verdict is Verdict.UNKNOWN else attempt.doubt_until
-    why = _why(refusal)
     # The first look is at once: most often the pod is there, and only the answer was lost.
     again = tx.now + _TRY_AGAIN if attempt.reason else tx.now
-    return replace(attempt, doubt_until=until, send_at=again, reason=why.reason, message=why.message)
+    message = storable(f"The pod may exist, so the run keeps its slot until Rota knows: {refusal.message}")
+    return replace(attempt, doubt_until=until, send_at=again, reason=_reason(refusal), message=message)
 
 
-def _is_final(refusal: Refusal, attempt: Attempt, run: Run, job: Job) -> bool:
-    if (
-        refusal.verdict not in (Verdict.INVALID, Verdict.FORBIDDEN)
-        or run.stop_cause
-        or attempt.spec != job.spec
-    ):
+def _spends_attempt(refusal: Refusal, attempt: Attempt, run: Run, job: Job) -> bool:
+    """No attempt is spent if the Job has another version of its template to try."""
+    if not refusal.verdict.spends_attempt or run.stop_cause or attempt.spec != job.spec:
         return False
     can_fall_back = job.proven_spec not in (None, job.spec)
-    return not (refusal.verdict is Verdict.INVALID and can_fall_back)
+    return not (refusal.verdict.blames_template and can_fall_back)
+
+
+def _rejected(tx: Tx, attempt: Attempt, refusal: Refusal) -> Attempt:
+    attempt = replace(attempt, refusal_may_pass=refusal.verdict is not Verdict.INVALID)
+    return observation.end(attempt, Result(Phase.FAILED, Reason.POD_REJECTED, refusal.message), tx.now)
 
 
 def _after(tx: Tx, refusal: Refusal, attempt: Attempt, job: Job) -> Job:
-    if refusal.verdict in (Verdict.QUOTA, Verdict.PASSING):
-        return holds.refused(job, _why(refusal), tx.now)
+    if not refusal.verdict.spends_attempt:
+        message = storable(
+            f"No pod was created and no attempt was spent; Rota tries again: {refusal.message}"
+        )
+        return holds.refused(job, Why(_reason(refusal), message), tx.now)
     return declarations.template_rejected(job, refusal.message, tx.now) if attempt.spec == job.spec else job
 
 
-def _why(refusal: Refusal) -> Why:
-    return Why(
-        Reason.QUOTA_EXCEEDED if refusal.verdict is Verdict.QUOTA else Reason.API_ERROR, refusal.message
-    )
+def _reason(refusal: Refusal) -> Reason:
+    return Reason.QUOTA_EXCEEDED if refusal.verdict is Verdict.QUOTA else Reason.API_ERROR
 
 
 async def _requeue(tx: Tx, owners: Sequence[Run]) -> None:

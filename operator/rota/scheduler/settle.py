@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rota.model.attempt import Attempt
-from rota.model.reasons import Reason
+from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.policy.steps import Leave, Step, next_step
 from rota.policy.work import Work
@@ -12,6 +12,7 @@ from rota.scheduler.finish import finish
 from rota.scheduler.loading import works_by_id
 from rota.store import attempts, runs
 from rota.store.leader import Tx
+from rota.telemetry import metrics
 
 
 async def take_steps(tx: Tx, moving: Sequence[tuple[Run, Leave]], works: Mapping[int, Work]) -> list[Step]:
@@ -38,10 +39,19 @@ async def record(tx: Tx, changed: Sequence[Attempt]) -> None:
     await settle(tx, affected.values())
 
 
+def count_disruptions(tx: Tx, before: Iterable[Attempt], after: Iterable[Attempt]) -> None:
+    """Count the attempts that this transaction ends with a disruption, once it is committed."""
+    were_open = {attempt.pod_name for attempt in before if not attempt.ended}
+    for attempt in after:
+        if attempt.ended and attempt.reason in DISRUPTIONS and attempt.pod_name in were_open:
+            tx.after_commit(metrics.DISRUPTED_ATTEMPTS.labels(attempt.reason).inc)
+
+
 def _outliving(tx: Tx, attempt: Attempt, run: Run) -> Attempt:
-    """A pod that turns up after its run has ended is stopped on sight, and swept."""
+    """A pod that turns up after its run was told to stop, or has ended, is stopped on sight."""
     if not run.phase.finished:
-        return attempt
+        not_told = run.stop_cause and not (attempt.ended or attempt.stop_cause or attempt.lost_at)
+        return replace(attempt, check_at=tx.now) if not_told else attempt
     if not attempt.ended and not attempt.stop_cause:
         return replace(attempt, stop_cause=Reason.STOP_REQUESTED, check_at=tx.now)
     return (

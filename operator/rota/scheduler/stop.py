@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from rota.kube.api import PODS, ApiError
-from rota.kube.objects import SIGNAL_DEADLINE_SECONDS
+from rota.kube.pod_reading import SIGNAL_DEADLINE_SECONDS
 from rota.model.attempt import Stage
 from rota.model.declared import Name
 from rota.model.duties import Duty
@@ -15,7 +15,7 @@ from rota.scheduler.context import Context
 from rota.scheduler.errands import Errands
 from rota.scheduler.loading import specs_of
 from rota.scheduler.loop import BATCH, Loop, soonest
-from rota.scheduler.settle import record
+from rota.scheduler.settle import count_disruptions, record
 from rota.store import attempts, runs
 from rota.store.leader import Tx
 
@@ -59,6 +59,7 @@ class Stop(Loop):
                 send = partial(self._send, order, pod, str(attempt.stop_cause))
                 tx.after_commit(partial(self._errands.start, pod.name, pod.namespace, send))
         await record(tx, reviewed)
+        count_disruptions(tx, due, reviewed)
 
     async def _send(self, order: Stage, pod: Pod, cause: str) -> str | None:
         """Returns the pod's name if it cannot be signalled but by deleting it."""

@@ -38,12 +38,12 @@ _LOOPS = (
 )
 
 
-async def lead(context: Context, recovered: Callable[[], None]) -> None:
+async def lead(context: Context, recovered: Callable[[], None], *, after_rollback: bool) -> None:
     """Ends only by being cancelled, or with an exception group."""
     mirror, sync, track = context.mirror, Sync(context), Track(context)
     mirror.listen(sync.changes, track.changes)
     try:
-        await recover(context, sync, track)
+        await recover(context, sync, track, after_rollback=after_rollback)
         recovered()
         async with asyncio.TaskGroup() as group:
             for loop in (*(kind(context) for kind in _LOOPS), sync, track):

@@ -1,7 +1,7 @@
 """Records what pods show and report. A pod that the watch does not show is looked for by a direct read."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,14 +12,15 @@ from rota.model.declared import Name
 from rota.model.duties import Duty
 from rota.model.pod import Pod
 from rota.model.report import Report
-from rota.policy import observation, outcome
+from rota.policy import observation
 from rota.policy.reports import merged_as_fits
+from rota.resources.job import JobSpec
 from rota.scheduler.adopt import adopt
 from rota.scheduler.context import Context
 from rota.scheduler.errands import Errands
 from rota.scheduler.loading import specs_of
 from rota.scheduler.loop import AT_ONCE, BATCH, Loop, handle_changes
-from rota.scheduler.settle import record
+from rota.scheduler.settle import count_disruptions, record
 from rota.store import attempts, reports
 from rota.store.leader import Tx
 
@@ -58,15 +59,21 @@ class Track(Loop):
     async def track(self, names: Sequence[Name], absent: Collection[Name] = ()) -> None:
         async with self.context.db.transaction() as tx:
             known = await _attempts_for(tx, self.context.mirror, names)
-            seen = []
+            specs, seen = await specs_of(tx, known), []
             for attempt in known:
                 name = Name(attempt.namespace, attempt.pod_name)
                 pod, current = self._pods.last_known(name, attempt.pod_uid), self._pods.objects.get(name)
                 if current and (current is not pod or (attempt.ended and not attempt.pod_uid)):
                     self._errands.start(current.uid, name.namespace, partial(self._delete_duplicate, current))
+                elif (
+                    current
+                    and attempt.ended
+                    and observation.would_work_again(current, specs.get(attempt.spec))
+                ):
+                    self._errands.start(current.uid, name.namespace, partial(self._delete_revived, current))
                 if pod or current or name in absent:
                     seen.append((attempt, pod))
-            await _observe(tx, seen)
+            await _observe(tx, seen, specs)
 
     async def _fold_reports(self, tx: Tx) -> None:
         fresh = await reports.take_fresh(tx, BATCH)
@@ -94,6 +101,11 @@ class Track(Loop):
         if not pod.delete_time:
             await self.context.api.delete(PODS, pod.key, pod.uid)
 
+    async def _delete_revived(self, pod: Pod) -> None:
+        """Delete a pod that a restore of etcd shows as unfinished, before its node runs it again."""
+        # The version keeps a finished pod safe from a mirror that is merely behind.
+        await self.context.api.delete(PODS, pod.key, pod.uid, version=pod.version)
+
 
 async def _attempts_for(tx: Tx, mirror: Mirror, names: Sequence[Name]) -> list[Attempt]:
     known = await attempts.ATTEMPTS.get(tx, (name.name for name in names))
@@ -105,12 +117,13 @@ async def _attempts_for(tx: Tx, mirror: Mirror, names: Sequence[Name]) -> list[A
     return [one for name in names if (one := known.get(name.name)) and one.namespace == name.namespace]
 
 
-async def _observe(tx: Tx, seen: Sequence[tuple[Attempt, Pod | None]]) -> None:
-    specs = await specs_of(tx, (attempt for attempt, _ in seen))
+async def _observe(
+    tx: Tx, seen: Sequence[tuple[Attempt, Pod | None]], specs: Mapping[str | None, JobSpec]
+) -> None:
     ending = {
         one.pod_name: pod
         for one, pod in seen
-        if pod and not one.ended and outcome.is_over(pod, specs.get(one.spec))
+        if pod and not one.ended and observation.ends_attempt(one, pod, specs.get(one.spec))
     }
     posted = await reports.take_final(tx, ending)
     changed = []
@@ -123,6 +136,7 @@ async def _observe(tx: Tx, seen: Sequence[tuple[Attempt, Pod | None]]) -> None:
         if messages := [message for report in words for message in report.messages]:
             await reports.add_messages(tx, before.pod_name, messages)
     await record(tx, changed)
+    count_disruptions(tx, (attempt for attempt, _ in seen), changed)
 
 
 def _with(attempt: Attempt, posted: Report | None) -> Attempt:

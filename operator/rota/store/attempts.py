@@ -127,6 +127,15 @@ async def review_now(tx: Tx, run_keys: Collection[str]) -> None:
     tx.wake(Duty.STOP, Duty.LAUNCH)
 
 
+async def review_stopping_now(tx: Tx) -> None:
+    """Have the stop loop look at every attempt that is to be stopped, however far the last leader had got."""
+    await tx.execute(
+        """UPDATE attempts SET check_at = %(now)s WHERE state <> 'Ended'
+            AND (stop_cause IS NOT NULL OR (SELECT stop_cause IS NOT NULL FROM runs WHERE key = run_key))""",
+        now=tx.now,
+    )
+
+
 async def with_log_due(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Attempt]:
     """Those whose pods are about to go come first."""
     return await ATTEMPTS.select(

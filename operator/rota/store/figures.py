@@ -51,6 +51,14 @@ async def overdue_runs(session: Session, busy_job_ids: list[int]) -> dict[int, i
     return {row["id"]: row["count"] for row in rows}
 
 
+async def runs_on_unreachable_nodes(session: Session) -> dict[int, int]:
+    """By the Job's id: how many runs wait for a node that does not answer."""
+    rows = await session.rows(
+        "SELECT job_id, count(*) FROM runs WHERE holds_slot AND reason = 'NodeUnreachable' GROUP BY job_id"
+    )
+    return {row["job_id"]: row["count"] for row in rows}
+
+
 async def backlog(session: Session) -> Backlog:
     (row,) = await session.rows(
         """SELECT (SELECT count(*) FROM outbox) AS notifications,

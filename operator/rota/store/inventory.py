@@ -8,16 +8,21 @@ from pydantic import TypeAdapter
 from rota.model.declared import Name, Pause
 from rota.store.leader import Tx
 
+_INVALID = "problem ->> 'reason' IS NOT DISTINCT FROM 'InvalidSpec' AS invalid"
+_RESULT_PUBLISHED = """finish_time IS NOT NULL
+    AND NOT EXISTS (SELECT FROM unpublished WHERE unpublished.key = runs.key AND subject = 'run') AS result_published"""
 _STATEMENTS = {
-    "JobCalendar": "SELECT namespace, name, uid, version, generation FROM calendars",
-    "Job": """SELECT namespace, name, uid, version, generation, pause FROM jobs
+    "JobCalendar": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM calendars",
+    "Job": f"""SELECT namespace, name, uid, version, generation, pause, {_INVALID} FROM jobs
         WHERE uid IS NOT NULL AND kind = 'Job'""",
-    "JobSchedule": """SELECT namespace, name, uid, version, generation, pause, cursor AS through
+    "JobSchedule": f"""SELECT namespace, name, uid, version, generation, pause, cursor AS through, {_INVALID}
         FROM triggers WHERE delete_time IS NULL""",
-    "JobRun": "SELECT namespace, name, uid, stop, finish_time AS through FROM runs WHERE listed AND NOT is_cycle",
-    "JobFlow": """SELECT namespace, name, uid, version, generation, pause, last_cycle
+    "JobRun": f"""SELECT namespace, name, uid, stop, finish_time AS through, {_RESULT_PUBLISHED}
+        FROM runs WHERE listed AND NOT is_cycle""",
+    "JobFlow": f"""SELECT namespace, name, uid, version, generation, pause, last_cycle, {_INVALID}
         FROM jobs LEFT JOIN flows ON job_id = id WHERE uid IS NOT NULL AND kind = 'JobFlow'""",
-    "JobFlowRun": """SELECT namespace, name, uid, generation, CASE WHEN step_at IS NULL THEN finish_time END AS through
+    "JobFlowRun": f"""SELECT namespace, name, uid, generation, {_RESULT_PUBLISHED},
+            CASE WHEN step_at IS NULL THEN finish_time END AS through
         FROM cycles JOIN runs USING (key) WHERE listed""",
 }
 
@@ -31,6 +36,8 @@ class Known:
     generation: int = 0
     pause: Pause | None = None
     stop: int = 0
+    invalid: bool = False
+    result_published: bool = False
     last_cycle: int | None = None
     through: datetime | None = None
     """A schedule's cursor, or a run's end."""

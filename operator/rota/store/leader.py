@@ -8,15 +8,18 @@ import asyncio
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Self
 
-from psycopg.errors import Error, UndefinedTable
+from psycopg import AsyncCursor
+from psycopg.errors import Error, ReadOnlySqlTransaction, UndefinedTable
 from psycopg.pq import TransactionStatus
 
 from rota.model.duties import Duty
+from rota.model.leadership import Acquisition
+from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
 
 # Every statement is written to walk an index. Tables grow a thousandfold in a second, long before their
@@ -31,19 +34,38 @@ _SETTINGS = {
     "enable_material": "off",
 }
 _LONGEST_TRANSACTION_SECONDS = 15
+_WATCH_SECONDS, _IDLE_SECONDS = 0.25, 1
+
+UNCONFIRMED_SECONDS = 4
+"""For how long after the last confirmation of its term a leader may still send an API write."""
 
 
 class TermEndedError(Exception):
     pass
 
 
+class _Activity:
+    """When the leader's connection was last used, on the monotonic clock."""
+
+    def __init__(self) -> None:
+        self.statement_sent = self.term_confirmed = time.monotonic()
+        self.transaction_began: float | None = None
+
+
 class Tx(Session):
-    def __init__(self, connection: Connection, now: datetime) -> None:
+    def __init__(self, connection: Connection, now: datetime, activity: _Activity) -> None:
         super().__init__(connection)
         self.now = now
-        self._began = time.monotonic()
+        self._began, self._activity = time.monotonic(), activity
         self.hints: set[Duty] = set()
         self.callbacks: list[Callable[[], object]] = []
+
+    async def _send(self, statement: str, parameters: Mapping[str, object]) -> AsyncCursor[Row]:
+        sent = self._activity.statement_sent = time.monotonic()
+        cursor = await super()._send(statement, parameters)
+        # No successor can begin while this transaction is open, so each answer confirms the term.
+        self._activity.term_confirmed = sent
+        return cursor
 
     def wake(self, *duties: Duty) -> None:
         """Once this is committed."""
@@ -63,9 +85,12 @@ class Tx(Session):
 
 
 class Leader:
-    def __init__(self, connection: Connection, token: Row, wake: Callable[[Duty], None]) -> None:
+    def __init__(
+        self, connection: Connection, token: Row, lease: timedelta, wake: Callable[[Duty], None]
+    ) -> None:
         self._connection, self._token, self._wake = connection, token, wake
-        self._lock = asyncio.Lock()
+        self._lock, self._activity, self._ended = asyncio.Lock(), _Activity(), False
+        self._statement_seconds = _statement_seconds(lease)
         self.term: int = token["term"]
 
     @classmethod
@@ -74,34 +99,70 @@ class Leader:
         cls,
         url: str,
         *,
-        holder: str,
+        acquisition: Acquisition,
         lease: timedelta,
         holds_lease: Callable[[], bool],
         wake: Callable[[Duty], None],
     ) -> AsyncIterator[Self]:
         connection = await connect(url)
+        timer = asyncio.get_running_loop().call_later(_LONGEST_TRANSACTION_SECONDS, _hang_up, connection)
         try:
             with translated_errors():
-                async with _watched(connection):
-                    token = await _take_term(connection, holder, lease, holds_lease)
-            yield cls(connection, token, wake)
+                token = await _take_term(connection, acquisition, lease, holds_lease)
+            timer.cancel()
+            yield cls(connection, token, lease, wake)
         finally:
+            timer.cancel()
             await connection.close()
+
+    @property
+    def recently_confirmed(self) -> bool:
+        """Whether the database has confirmed the term within the last moments. API writes depend on it."""
+        return not self._ended and time.monotonic() < self._activity.term_confirmed + UNCONFIRMED_SECONDS
+
+    async def keep_confirmed(self) -> None:
+        """Check the term whenever no loop has done so for a while. Raises TermEndedError once it is over."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            if time.monotonic() - self._activity.term_confirmed > _IDLE_SECONDS:
+                with suppress(DatabaseError):
+                    async with self.transaction():
+                        pass
+
+    async def hang_up_when_silent(self) -> None:
+        """Close the connection if PostgreSQL stops answering. Its own timeouts do not help with that."""
+        overdue_before = False
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            now, began = time.monotonic(), self._activity.transaction_began
+            silent = now - self._activity.statement_sent > self._statement_seconds
+            overdue = began is not None and (silent or now - began > _LONGEST_TRANSACTION_SECONDS)
+            # It takes two looks, because after a pause of this process the answer may be waiting to be read.
+            if overdue and overdue_before:
+                _hang_up(self._connection)
+            overdue_before = overdue
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Tx]:
         """Raises TermEndedError, or DatabaseError for a failure that the next transaction may not have."""
-        async with self._lock, _watched(self._connection):
+        async with self._lock:
+            activity = self._activity
+            began = activity.transaction_began = activity.statement_sent = time.monotonic()
             try:
                 with translated_errors():
                     async with self._connection.transaction():
-                        tx = Tx(self._connection, await self._fence())
+                        tx = Tx(self._connection, await self._fence(), activity)
+                        activity.term_confirmed = began
                         yield tx
+                        activity.statement_sent = time.monotonic()
             except DatabaseError as error:
                 idle = self._connection.info.transaction_status == TransactionStatus.IDLE
-                if not idle or isinstance(error.__cause__, UndefinedTable):
+                if not idle or isinstance(error.__cause__, UndefinedTable | ReadOnlySqlTransaction):
+                    self._ended = True
                     raise TermEndedError(f"the database was lost: {error}") from error
                 raise
+            finally:
+                activity.transaction_began = None
         for callback in tx.callbacks:
             callback()
         for duty in filter(tx.hints.__contains__, Duty):
@@ -115,27 +176,39 @@ class Leader:
             **self._token,
         )
         if now is None:
+            self._ended = True
             raise TermEndedError("another term has begun, or the database was replaced")
         return now
 
 
+def _statement_seconds(lease: timedelta) -> float:
+    """Shorter than the Lease, so that a frozen leader's transaction has ended before its successor needs the row."""
+    return 0.8 * lease.total_seconds()
+
+
 async def _take_term(
-    connection: Connection, holder: str, lease: timedelta, holds_lease: Callable[[], bool]
+    connection: Connection, acquisition: Acquisition, lease: timedelta, holds_lease: Callable[[], bool]
 ) -> Row:
     session = Session(connection)
-    limit = f"{round(lease.total_seconds() * 800)}ms"
+    limit = f"{round(_statement_seconds(lease) * 1000)}ms"
     settings = _SETTINGS | {"statement_timeout": limit, "idle_in_transaction_session_timeout": limit}
     await session.execute(
         "SELECT set_config(name, value, false) FROM unnest(%(names)s::text[], %(values)s::text[]) AS s (name, value)",
         names=list(settings),
         values=list(settings.values()),
     )
+    lock_key = await leader_lock.take(session)
     async with connection.transaction():
         (token,) = await session.rows(
-            """INSERT INTO leadership (term, holder, since) VALUES (1, %(holder)s, now())
-            ON CONFLICT (singleton) DO UPDATE SET term = leadership.term + 1, holder = %(holder)s, since = now()
+            """INSERT INTO leadership AS latest (term, locked_term, holder, since, lease_acquired, lock_key)
+            VALUES (1, 1, %(holder)s, now(), %(acquired)s, %(lock_key)s)
+            ON CONFLICT (singleton) DO UPDATE SET
+                term = latest.term + 1, locked_term = latest.term + 1, holder = excluded.holder, since = now(),
+                lease_acquired = excluded.lease_acquired, lock_key = excluded.lock_key
             RETURNING term, xmin::text AS written""",
-            holder=holder,
+            holder=acquisition.holder,
+            acquired=acquisition.time,
+            lock_key=lock_key,
         )
         # Checked with the row locked, or a replica that froze on its way here would unseat its successor.
         if not holds_lease():
@@ -143,16 +216,6 @@ async def _take_term(
     return token
 
 
-@asynccontextmanager
-async def _watched(connection: Connection) -> AsyncIterator[None]:
-    """The server's timeouts do not help when its answer never arrives."""
-
-    def hang_up() -> None:
-        with suppress(OSError, Error), socket.socket(fileno=os.dup(connection.fileno())) as peer:
-            peer.shutdown(socket.SHUT_RDWR)
-
-    timer = asyncio.get_running_loop().call_later(_LONGEST_TRANSACTION_SECONDS, hang_up)
-    try:
-        yield
-    finally:
-        timer.cancel()
+def _hang_up(connection: Connection) -> None:
+    with suppress(OSError, Error), socket.socket(fileno=os.dup(connection.fileno())) as peer:
+        peer.shutdown(socket.SHUT_RDWR)

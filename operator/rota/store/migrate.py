@@ -1,4 +1,7 @@
-"""Brings the schema up to date: the numbered files in migrations/, each once, in one transaction."""
+"""Brings the schema up to date: the numbered files in migrations/, each once, in one transaction.
+
+A schema that is newer than this release is accepted, unless one of its migrations has declared itself not additive.
+"""
 
 from importlib.resources import files
 
@@ -37,9 +40,12 @@ async def _migrate(session: Session) -> None:
         migrations(),
     )
     if applied > len(known):
-        raise UnusableDatabaseError(
-            f"the database has schema version {applied}, and this release knows only {len(known)}; run a newer one"
-        )
+        needed = await session.value("SELECT oldest_version FROM schema_compatibility")
+        if needed > len(known):
+            raise UnusableDatabaseError(
+                f"the database needs a release that knows schema version {needed}, and this one knows only"
+                f" {len(known)}; run a newer one"
+            )
     for version, script in enumerate(known[applied:], start=applied + 1):
         await session.execute(script)
         await session.execute("INSERT INTO schema_versions VALUES (%(version)s)", version=version)

@@ -11,6 +11,8 @@ from rota.store.runs import RUNS
 Group = tuple[int, str]
 """A Job's id and a group's name."""
 
+_NEW_TICK = "(origin = 'Schedule' AND attempt = 0)"
+
 
 async def front_groups(tx: Tx, counts: Mapping[int, int]) -> dict[int, dict[str, int]]:
     """For each Job, that many groups from the front of its ring, with their sizes."""
@@ -27,18 +29,33 @@ async def front_groups(tx: Tx, counts: Mapping[int, int]) -> dict[int, dict[str,
     return rings
 
 
-async def heads(tx: Tx, counts: Mapping[Group, int]) -> list[Run]:
-    """That many of each group's oldest runs, oldest first."""
+async def front_groups_without_ticks(tx: Tx, job_id: int, count: int) -> dict[str, int]:
+    """Like `front_groups` for one Job, as if its queue had no ticks that are yet to start."""
+    rows = await tx.rows(
+        f"""SELECT name, others.size FROM queue_groups, LATERAL (
+            SELECT count(*) AS size FROM runs
+            WHERE job_id = %(job_id)s AND group_name = queue_groups.name AND in_ring AND NOT {_NEW_TICK}
+        ) AS others WHERE job_id = %(job_id)s AND others.size > 0 ORDER BY turn LIMIT %(count)s""",
+        job_id=job_id,
+        count=count,
+    )
+    return {row["name"]: row["size"] for row in rows}
+
+
+async def heads(tx: Tx, counts: Mapping[Group, int], *, without_ticks: Collection[int] = ()) -> list[Run]:
+    """That many of each group's oldest runs, oldest first. `without_ticks` names Jobs whose new ticks stay."""
     return await RUNS.select(
         tx,
-        """SELECT head.* FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(counts)s::integer[])
+        f"""SELECT head.* FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(counts)s::integer[])
             AS wanted (id, name, count),
         LATERAL (
             SELECT * FROM runs WHERE job_id = wanted.id AND group_name = wanted.name AND in_ring
+                AND NOT (wanted.id = ANY(%(without_ticks)s::bigint[]) AND {_NEW_TICK})
             ORDER BY position LIMIT wanted.count
         ) AS head ORDER BY position""",
         ids=[job_id for job_id, _ in counts],
         names=[name for _, name in counts],
+        without_ticks=list(without_ticks),
         counts=list(counts.values()),
     )
 
@@ -80,6 +97,16 @@ async def oldest_ticks(tx: Tx, job_id: int, limit: int) -> list[Run]:
         tx,
         """SELECT * FROM runs
         WHERE job_id = %(job_id)s AND in_ring AND origin = 'Schedule' AND attempt = 0 AND NOT always_queues
+        ORDER BY position LIMIT %(limit)s""",
+        job_id=job_id,
+        limit=limit,
+    )
+
+
+async def retrying_ticks(tx: Tx, job_id: int, limit: int) -> list[Run]:
+    return await RUNS.select(
+        tx,
+        """SELECT * FROM runs WHERE job_id = %(job_id)s AND is_retrying_tick(phase, origin, attempt, is_cycle)
         ORDER BY position LIMIT %(limit)s""",
         job_id=job_id,
         limit=limit,

@@ -63,6 +63,14 @@ async def listed_as(tx: Tx, names: Collection[Name], *, of_flows: bool = False) 
     return await RUNS.select(tx, statement, of_flows=of_flows, **named(names))
 
 
+async def forget_own_objects(tx: Tx, uids: Collection[str]) -> None:
+    """Untie Rota's own runs from objects that have vanished, so that they are published as new ones."""
+    statement = """UPDATE runs SET uid = NULL, listed = false, delete_at = NULL
+        WHERE listed AND origin <> 'Request' AND uid = ANY(%(uids)s) RETURNING key, namespace"""
+    rows = await tx.rows(statement, uids=list(uids))
+    await unpublished.mark(tx, unpublished.Subject.RUN, ((row["key"], row["namespace"]) for row in rows))
+
+
 async def due_times_past_cursors(tx: Tx, triggers: Sequence[Trigger]) -> dict[str, list[datetime]]:
     """By schedule UID. Only runs that were taken from the cluster can be there."""
     rows = await tx.rows(

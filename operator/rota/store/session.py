@@ -15,6 +15,8 @@ Connection = psycopg.AsyncConnection[Row]
 _CONNECTION_DEFAULTS: Mapping[str, Any] = {
     "fallback_application_name": "rota",
     "connect_timeout": 5,
+    # Of several hosts in the URL, only the primary will do.
+    "target_session_attrs": "read-write",
     "keepalives_idle": 4,
     "keepalives_interval": 2,
     "keepalives_count": 3,
@@ -28,7 +30,13 @@ class DatabaseError(Exception):
     @property
     def passing(self) -> bool:
         """Whether it is about the server's state, not about the statement or its data."""
-        return isinstance(self.__cause__, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction)
+        # A prepared statement fails once after a newer release has added a column to its table.
+        stale_plan = isinstance(self.__cause__, psycopg.errors.FeatureNotSupported) and "cached plan" in str(
+            self
+        )
+        return stale_plan or isinstance(
+            self.__cause__, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
+        )
 
 
 class Session:
@@ -39,10 +47,10 @@ class Session:
 
     async def execute(self, statement: str, /, **parameters: object) -> int:
         """Returns how many rows it touched."""
-        return (await self._connection.execute(statement, parameters or None)).rowcount
+        return (await self._send(statement, parameters)).rowcount
 
     async def rows(self, statement: str, /, **parameters: object) -> list[Row]:
-        return await (await self._connection.execute(statement, parameters or None)).fetchall()
+        return await (await self._send(statement, parameters)).fetchall()
 
     async def column(self, statement: str, /, **parameters: object) -> list[Any]:
         return [next(iter(row.values())) for row in await self.rows(statement, **parameters)]
@@ -50,6 +58,9 @@ class Session:
     async def value(self, statement: str, /, **parameters: object) -> Any:
         """None if there is no row."""
         return next(iter(await self.column(statement, **parameters)), None)
+
+    async def _send(self, statement: str, parameters: Mapping[str, object]) -> psycopg.AsyncCursor[Row]:
+        return await self._connection.execute(statement, parameters or None)
 
 
 def connection_options(url: str) -> dict[str, Any]:

@@ -50,6 +50,22 @@ async def using_calendar(tx: Tx, calendar: Name) -> list[Trigger]:
     )
 
 
+async def deleted_names(tx: Tx) -> dict[str, Name]:
+    """By UID: the deleted schedules whose rows are still kept."""
+    rows = await tx.rows("SELECT uid, namespace, name FROM triggers WHERE delete_time IS NOT NULL")
+    return {row["uid"]: Name(row["namespace"], row["name"]) for row in rows}
+
+
+async def revive(tx: Tx, uids: Collection[str]) -> None:
+    """Undo the deletion of these schedules. The time for which they were gone has no due times."""
+    await tx.execute(
+        """UPDATE triggers SET delete_time = NULL, cursor = greatest(cursor, %(now)s), ticks = ticks + 1
+        WHERE uid = ANY(%(uids)s)""",
+        uids=list(uids),
+        now=tx.now,
+    )
+
+
 async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
     # The deleted go first, to make way for namesakes.
     in_order = sorted(triggers, key=lambda trigger: trigger.delete_time is None)

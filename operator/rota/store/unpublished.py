@@ -54,6 +54,21 @@ async def mark(tx: Tx, subject: Subject, keys: Iterable[tuple[object, str]], del
         tx.wake(Duty.PUBLISH)
 
 
+async def mark_all(tx: Tx) -> None:
+    """Have every status compared with its object again."""
+    await tx.execute(
+        """INSERT INTO unpublished (subject, key, namespace, due)
+        SELECT *, %(now)s FROM (
+            SELECT 'job', id::text, namespace FROM jobs WHERE uid IS NOT NULL
+            UNION ALL SELECT 'trigger', uid, namespace FROM triggers WHERE delete_time IS NULL
+            UNION ALL SELECT 'calendar', uid, namespace FROM calendars
+            UNION ALL SELECT 'run', key, namespace FROM runs WHERE listed
+        ) AS subjects ON CONFLICT DO NOTHING""",
+        now=tx.now,
+    )
+    tx.wake(Duty.PUBLISH)
+
+
 async def due(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Mark]:
     return await _MARKS.select(
         tx,

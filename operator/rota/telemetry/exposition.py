@@ -20,6 +20,7 @@ _HELP = {
     "rota_running_runs": "Slots in use: runs or cycles in progress.",
     "rota_queued_runs": "Runs or cycles that wait, for a slot or for a time.",
     "rota_overdue_runs": "Unfinished runs or cycles past their finishWithin.",
+    "rota_node_unreachable_runs": "Runs that keep their slot while their pod's node does not answer.",
     "rota_failing_jobs": "Jobs or flows that have not succeeded since they last failed.",
     "rota_queue_stalled_seconds": "The longest that a Job's runs have waited without any ending.",
     "rota_fire_lag_seconds": "For how long the earliest due time has waited to be fired.",
@@ -28,6 +29,7 @@ _HELP = {
     "rota_job_running_runs": "The Job's slots in use.",
     "rota_job_queued_runs": "The Job's runs that wait, for a slot or for a time.",
     "rota_job_overdue_runs": "The Job's unfinished runs past its finishWithin, if there are any.",
+    "rota_job_node_unreachable_runs": "The Job's runs whose pod's node does not answer, if there are any.",
     "rota_job_failing": "1 if the Job has not succeeded since it last failed.",
     "rota_job_queue_wait_seconds": "Since the due time of the run that has been in the Job's queue longest.",
     "rota_job_queue_stalled_seconds": "For how long the Job's runs have waited without any ending.",
@@ -55,15 +57,20 @@ class Exposition:
         self._pages: defaultdict[str, list[bytes]] = defaultdict(list)
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
         self._totals = Counter({(name, kind.name): 0 for name in _TOTALS for kind in (JOB, FLOW)})
+        self._totals["rota_node_unreachable_runs", JOB.name] = 0
         self._stalls: dict[str, float] = {Reason.WAITING_FOR_SLOT: 0}
 
-    def add_jobs(self, jobs: Iterable[JobFigures], overdue: Mapping[int, int]) -> None:
+    def add_jobs(
+        self, jobs: Iterable[JobFigures], overdue: Mapping[int, int], unreachable: Mapping[int, int]
+    ) -> None:
         for job in jobs:
             late = overdue.get(job.id, 0)
             self._add_to_totals(job, late)
+            self._totals["rota_node_unreachable_runs", JOB.name] += unreachable.get(job.id, 0)
             if self._per_job and job.declared:
                 labels = f'namespace="{job.namespace}",kind="{job.kind}",name="{job.name}"'
                 self._add_gauges(job, labels, late)
+                self._add("rota_job_node_unreachable_runs", labels, unreachable.get(job.id))
                 self._add_counters(job, labels)
         self._end_page()
 

@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from rota.model.duties import Duty
 from rota.model.phases import Phase
-from rota.model.reasons import Reason
+from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.model.trigger import Skip
 from rota.telemetry.tallies import TALLIES
@@ -41,6 +41,9 @@ _SKIP_REASONS = (
 BUILD = Gauge("rota_build_info", "1, with the version.", ["version"])
 LEADER = Gauge("rota_leader", "1 on the replica that fires and launches.")
 TERMS = Counter("rota_terms_total", "Times that this replica became the leader.")
+LEASE_AGE = Gauge(
+    "rota_lease_renewal_age_seconds", "Time since the leader last renewed its Lease. It is 0 on a standby."
+)
 LAUNCH_DELAY = Histogram(
     "rota_launch_delay_seconds",
     "From when a run could start until its pod was created. Time spent waiting for a slot is not in it.",
@@ -52,6 +55,9 @@ QUEUE_WAIT = Histogram(
 RUN_DURATION = Histogram("rota_run_duration_seconds", "From a run's start to its end.", buckets=_HOURS)
 RUNS = Counter("rota_runs_total", "Finished runs.", ["phase"])
 CYCLES = Counter("rota_cycles_total", "Ends of flows' cycles. A repaired one ends again.", ["phase"])
+DISRUPTED_ATTEMPTS = Counter(
+    "rota_disrupted_attempts_total", "Attempts that ended as Evicted, PodLost or NodeLost.", ["reason"]
+)
 SKIPS = Counter("rota_skips_total", "Due times that did not become a run.", ["reason"])
 LAST_MISSED = Gauge("rota_last_missed_timestamp_seconds", "When this replica last found a due time missed.")
 MAX_RUNNING = Gauge("rota_max_running_runs", "The slots of the installation: ROTA_MAX_RUNNING, or +Inf.")
@@ -75,6 +81,8 @@ def begin(*, max_running: int | None, receivers: Iterable[str]) -> None:
         CYCLES.labels(phase)
     for reason in _SKIP_REASONS:
         SKIPS.labels(reason)
+    for reason in DISRUPTIONS:
+        DISRUPTED_ATTEMPTS.labels(reason)
     for duty in Duty:
         LOOP_ERRORS.labels(duty)
     for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):

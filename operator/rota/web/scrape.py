@@ -60,9 +60,10 @@ async def _try_jobs(services: Services) -> Iterable[bytes]:
 
 async def _add_jobs(exposition: Exposition, session: Session) -> None:
     gone, after = TALLIES.job_ids(), 0
+    unreachable = await figures.runs_on_unreachable_nodes(session)
     while page := await figures.of_jobs(session, after=after, limit=_JOBS_PER_PAGE):
         busy = [job.id for job in page if job.running or job.queued]
-        exposition.add_jobs(page, await figures.overdue_runs(session, busy) if busy else {})
+        exposition.add_jobs(page, await figures.overdue_runs(session, busy) if busy else {}, unreachable)
         gone.difference_update(job.id for job in page if job.declared)
         after = page[-1].id
         await asyncio.sleep(0)  # a quick answer from the database suspends nothing

@@ -98,3 +98,18 @@ tests:
             exp_annotations:
               summary: "JobSchedule billing/typo is not ready: InvalidSpec."
               description: Its Ready condition names the field and the cause.
+
+  - name: a node does not answer from the 5th minute to the 10th
+    interval: 1m
+    input_series:
+      - {series: 'rota_job_node_unreachable_runs{namespace="billing",kind="Job",name="export"}', values: _x5 1x5 stale}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RotaNodeUnreachable}
+      - eval_time: 8m
+        alertname: RotaNodeUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: billing, kind: Job, name: export}
+            exp_annotations:
+              summary: A run of Job billing/export is on a node that does not answer.
+              description: The run's status.message names the node. The run keeps its slot until lostNodeTimeout has passed.
+      - {eval_time: 15m, alertname: RotaNodeUnreachable}

@@ -79,3 +79,27 @@ tests:
             exp_annotations:
               summary: Rota cannot deliver to oncall.
               description: The leader's log has the cause. Deliveries are tried for 24 hours.
+
+  - name: a node is lost and the API server goes away in the 5th minute
+    interval: 1m
+    input_series:
+      - {series: 'rota_disrupted_attempts_total{reason="Evicted"}', values: 0+1x10}
+      - {series: 'rota_disrupted_attempts_total{reason="NodeLost"}', values: 0x4 1x5}
+      - {series: rota_lease_renewal_age_seconds, values: 1x4 30+60x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RotaNodeLost}
+      - {eval_time: 5m, alertname: RotaLeaseNotRenewed}
+      - eval_time: 8m
+        alertname: RotaNodeLost
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: An attempt was lost with its node.
+              description: If the node is only cut off, the pod may still be working beside the run that took its slot.
+      - eval_time: 8m
+        alertname: RotaLeaseNotRenewed
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Rota's leader cannot renew its Lease, and no standby has taken over.
+              description: The API server is probably away for every replica, so no pod can be created.

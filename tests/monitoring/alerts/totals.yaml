@@ -64,3 +64,17 @@ tests:
             exp_annotations:
               summary: 2 of Rota's Jobs are not ready.
               description: kubectl get rota --all-namespaces -o wide shows the causes.
+
+  - name: a node does not answer from the 5th minute
+    interval: 1m
+    input_series:
+      - {series: 'rota_node_unreachable_runs{kind="Job"}', values: 0x4 2x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RotaNodeUnreachable}
+      - eval_time: 8m
+        alertname: RotaNodeUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 2 of Rota's runs are on nodes that do not answer.
+              description: kubectl get rrun --all-namespaces shows them with the reason NodeUnreachable.

@@ -49,3 +49,11 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is not ready: {{ $labels.reason }}."
           description: Its Ready condition names the field and the cause.
+
+      - alert: RotaNodeUnreachable
+        expr: max by (namespace, kind, name) (last_over_time(rota_job_node_unreachable_runs[3m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A run of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is on a node that does not answer.
+          description: The run's status.message names the node. The run keeps its slot until lostNodeTimeout has passed.

@@ -35,3 +35,18 @@ groups:
         annotations:
           summary: Rota cannot deliver to {{ or $labels.receiver "a receiver that is not defined" }}.
           description: The leader's log has the cause. Deliveries are tried for 24 hours.
+
+      - alert: RotaNodeLost
+        expr: sum by (namespace) (increase(rota_disrupted_attempts_total{reason="NodeLost"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An attempt was lost with its node.
+          description: If the node is only cut off, the pod may still be working beside the run that took its slot.
+
+      - alert: RotaLeaseNotRenewed
+        expr: max by (namespace) (rota_lease_renewal_age_seconds) > 60
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Rota's leader cannot renew its Lease, and no standby has taken over.
+          description: The API server is probably away for every replica, so no pod can be created.

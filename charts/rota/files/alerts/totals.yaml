@@ -43,3 +43,11 @@ groups:
         annotations:
           summary: "{{ $value }} of Rota's {{ $labels.kind }}s are not ready."
           description: kubectl get rota --all-namespaces -o wide shows the causes.
+
+      - alert: RotaNodeUnreachable
+        expr: max by (namespace) (last_over_time(rota_node_unreachable_runs[3m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of Rota's runs are on nodes that do not answer."
+          description: kubectl get rrun --all-namespaces shows them with the reason NodeUnreachable.

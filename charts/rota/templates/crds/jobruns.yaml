@@ -131,7 +131,7 @@ spec:
                     maximum: 1000
                     minimum: 0
                     type: integer
-                    description: Further attempts after Evicted or PodLost, spent before `limit`.
+                    description: Further attempts after Evicted, PodLost or NodeLost, spent before `limit`.
                   backoff:
                     maxLength: 32
                     type: string

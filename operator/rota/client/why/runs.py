@@ -54,7 +54,7 @@ async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = No
 
 def _state(phase: Phase, reason: str | None) -> str:
     """The reason of what is under way tells what holds it up, and not why it is under way."""
-    under_way = phase in (Phase.STARTING, Phase.RUNNING)
+    under_way = phase in (Phase.STARTING, Phase.RUNNING) or reason == Reason.NODE_UNREACHABLE
     return _VERBS[phase] + (because(reason, link=", but") if under_way else because(reason))
 
 
@@ -90,6 +90,8 @@ async def explain_hold(inquiry: Inquiry, kind: WorkKind, job: str, reason: str |
         inquiry.suggest(f"rota resume {'flow' if kind == 'JobFlow' else 'job'}/{job}")
     if reason == Reason.QUOTA_EXCEEDED:
         inquiry.suggest("kubectl describe resourcequota")
+    if reason == Reason.WAITING_FOR_RETRY:
+        await _name_retrying_ticks(inquiry, kind, job)
     if reason != Reason.WAITING_FOR_SLOT:
         return
     phases = [phase for phase in Phase if phase.holds_slot]
@@ -101,6 +103,16 @@ async def explain_hold(inquiry: Inquiry, kind: WorkKind, job: str, reason: str |
         inquiry.suggest(f"rota why {page.items[-1].name}")
     elif page:
         inquiry.say("No run is in progress, so the limit may be 0: see concurrency.limit and limitSchedule")
+
+
+async def _name_retrying_ticks(inquiry: Inquiry, kind: WorkKind, job: str) -> None:
+    page = await inquiry.ask(
+        inquiry.client.history(job, kind=kind, phases=[Phase.QUEUED], namespace=inquiry.namespace)
+    )
+    retrying = [run for run in page.items if run.schedule and run.attempt] if page else []
+    if retrying:
+        inquiry.quote("Waiting to retry:", (f"{run.name}: {run.message}" for run in retrying[:_MOST_LISTED]))
+        inquiry.suggest(f"rota why {retrying[0].name}")
 
 
 def _holders(inquiry: Inquiry, runs: Iterable[RunRecord], *, more: bool) -> Iterable[str]:
@@ -120,7 +132,10 @@ async def _explain_attempts(inquiry: Inquiry, run: RunRecord) -> None:
             for one in troubled
         )
         inquiry.quote("Its attempts:", lines)
-    if run.phase is Phase.STARTING and run.pod_name:
+    if run.reason == Reason.NODE_UNREACHABLE:
+        inquiry.suggest("kubectl get nodes")
+        inquiry.suggest(f"rota stop --force {run.name}")
+    elif run.phase is Phase.STARTING and run.pod_name:
         inquiry.suggest(f"kubectl describe pod {run.pod_name}")
     elif run.phase is not Phase.SUCCEEDED:
         await _quote_log(inquiry, run)

@@ -41,7 +41,8 @@ async def link(tx: Tx, pairs: Sequence[tuple[Run, Declared]]) -> list[Run]:
     """Returns all the runs, each with its object's UID."""
     linked, every = [], []
     for run, declared in pairs:
-        if run.uid != declared.uid:
+        # An object that Rota knew as deleted comes back with the same UID when etcd is restored.
+        if run.uid != declared.uid or not run.listed:
             swept_already = run.is_own and run.phase.finished and not run.kept
             run = replace(
                 run, uid=declared.uid, listed=True, delete_at=tx.now if swept_already else run.delete_at

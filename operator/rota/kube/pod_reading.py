@@ -1,0 +1,149 @@
+"""Reads a pod's JSON into the model, which keeps only what Rota decides by."""
+
+import sys
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from rota.model.pod import Container, Pod
+from rota.model.text import storable
+from rota.policy.identity import IDENTITY, STOP_MARK
+from rota.policy.lost_nodes import KUBELET_LAG
+from rota.resources.values import EPOCH, FAR_FUTURE
+
+Json = dict[str, Any]
+Role = Literal["init", "sidecar", "main"]
+
+SIGNAL_DEADLINE_SECONDS = 1
+
+_FINAL_PHASES = ("Succeeded", "Failed")
+_REFUSAL_REASONS = ("OutOf", "NodeAffinity", "UnexpectedAdmissionError")
+_LONGEST_GRACE_SECONDS = 10**9
+
+
+def read_pod(body: Json) -> Pod:
+    metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    conditions = {(each["type"], each["status"]): each for each in status.get("conditions") or ()}
+    unplaced = conditions.get(("PodScheduled", "False"))
+    if unplaced and unplaced.get("reason") == "SchedulingGated":
+        unplaced = None  # the condition stays after the gates are removed, until the scheduler has tried
+    disruption = conditions.get(("DisruptionTarget", "True"))
+    eviction = disruption or (status if status.get("reason") == "Evicted" else None)
+    terminal = status.get("phase") in _FINAL_PHASES
+    containers = _containers(spec, status, restarting_all=("AllContainersRestarting", "True") in conditions)
+    deadline = _time(metadata.get("deletionTimestamp"))
+    grace_seconds = min(max(metadata.get("deletionGracePeriodSeconds") or 0, 0), _LONGEST_GRACE_SECONDS)
+    return Pod(
+        namespace=sys.intern(metadata["namespace"]),
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=int(metadata["resourceVersion"]),
+        create_time=datetime.fromisoformat(metadata["creationTimestamp"]),
+        identity=annotations.get(IDENTITY),
+        node=spec.get("nodeName"),
+        admit_time=_time(status.get("startTime")),
+        terminal=terminal,
+        reason=storable(status.get("reason", "")),
+        message=storable(status.get("message", "")),
+        containers=containers,
+        scheduling_gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
+        unschedulable=storable(unplaced.get("message", "")) if unplaced else None,
+        refused_by_node=terminal and _is_refusal(status),
+        delete_time=deadline and deadline - timedelta(seconds=grace_seconds),
+        delete_deadline=deadline,
+        delete_time_moved=bool(
+            deadline and not grace_seconds and _is_final_delete(body, containers, deadline)
+        ),
+        eviction=storable(eviction.get("message", "")) if eviction else None,
+        evict_time=_time(disruption.get("lastTransitionTime")) if disruption else None,
+        evicted_by_kubelet=bool(eviction)
+        and (not disruption or disruption.get("reason") == "TerminationByKubelet"),
+        stop_marked=bool(annotations.get(STOP_MARK)),
+        signalled=spec.get("activeDeadlineSeconds") == SIGNAL_DEADLINE_SECONDS,
+    )
+
+
+def _is_refusal(status: Json) -> bool:
+    reason, message = str(status.get("reason", "")), str(status.get("message", ""))
+    return message.startswith("Pod was rejected") or reason.startswith(_REFUSAL_REASONS)
+
+
+def _is_final_delete(body: Json, containers: tuple[Container, ...], deleted: datetime) -> bool:
+    """Whether a deletion without a grace period is the kubelet's, which follows an earlier, graceful one.
+
+    From Kubernetes 1.33, where pods have a generation, that deletion overwrites the time of the first. The pod then
+    looks like one that was deleted after it had finished, except that its kubelet has observed the deletion.
+    """
+    generation, observed = (
+        body["metadata"].get("generation"),
+        body.get("status", {}).get("observedGeneration"),
+    )
+    if not generation or not body["spec"].get("nodeName"):
+        return False
+    if observed:
+        return bool(observed >= generation)
+    # A kubelet of 1.33 does not say what it has observed. It deletes a pod just after the containers have ended.
+    return any(each.finish_time and deleted - each.finish_time <= KUBELET_LAG for each in containers)
+
+
+def _containers(spec: Json, status: Json, *, restarting_all: bool) -> tuple[Container, ...]:
+    reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    statuses = {container["name"]: container for container in reported}
+    declared = [(container, role, statuses.get(container["name"], {})) for container, role in _declared(spec)]
+    terminal = status.get("phase") in _FINAL_PHASES
+    actions = [
+        None if terminal else _restart_action(container, role, seen) for container, role, seen in declared
+    ]
+    restarting_all = not terminal and (restarting_all or "RestartAllContainers" in actions)
+    return tuple(
+        _container(container["name"], role, seen, restarts=restarting_all or bool(action), terminal=terminal)
+        for (container, role, seen), action in zip(declared, actions, strict=True)
+    )
+
+
+def _declared(spec: Json) -> Iterator[tuple[Json, Role]]:
+    for container in spec.get("initContainers") or ():
+        yield container, "sidecar" if container.get("restartPolicy") == "Always" else "init"
+    for container in spec["containers"]:
+        yield container, "main"
+
+
+def _restart_action(container: Json, role: Role, status: Json) -> str | None:
+    """What the kubelet will do about a container that has exited, by the container's own rules and policy."""
+    exit_code = ((status.get("state") or {}).get("terminated") or {}).get("exitCode")
+    if exit_code is None:
+        return None
+    for rule in container.get("restartPolicyRules") or ():
+        codes = rule.get("exitCodes") or {}
+        if (exit_code in (codes.get("values") or ())) == (codes.get("operator") == "In"):
+            return str(rule["action"])
+    policy = container.get("restartPolicy")
+    restarts = (policy == "Always" and role == "main") or (policy == "OnFailure" and exit_code != 0)
+    return "Restart" if restarts else None
+
+
+def _container(name: str, role: Role, status: Json, *, restarts: bool, terminal: bool) -> Container:
+    """A container that the kubelet is going to restart has started, and has not ended."""
+    state = status.get("state") or {}
+    last_exit = (status.get("lastState") or {}).get("terminated") or {}
+    ending = (
+        {} if restarts else state.get("terminated") or (last_exit if terminal and "waiting" in state else {})
+    )
+    detail = ending or state.get("terminated") or state.get("running") or state.get("waiting") or {}
+    return Container(
+        name=sys.intern(name),
+        role=role,
+        start_time=_time(detail.get("startedAt") or last_exit.get("startedAt")),
+        finish_time=_time(ending.get("finishedAt")),
+        exit_code=ending.get("exitCode"),
+        reason=storable(detail.get("reason", "")),
+        message=storable(detail.get("message", ""), 4096 if ending else 1024),
+    )
+
+
+def _time(text: str | None) -> datetime | None:
+    # A container that could not be executed "started" at the epoch.
+    if not text or text.startswith("1970-01-01"):
+        return None
+    return min(max(datetime.fromisoformat(text), EPOCH), FAR_FUTURE)
