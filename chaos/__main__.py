@@ -11,6 +11,7 @@ from chaos import delays
 from chaos import faults as kinds
 from chaos import soak as soaking
 from chaos.campaign import Outcome, Plan, run_campaign
+from chaos.leader import measure
 from chaos.mutations import MUTATIONS
 from chaos.operators import load
 from sandbox.operator_process import own_sandbox
@@ -60,6 +61,14 @@ def takeover(schedules: int = typer.Option(10_000, min=1), rounds: int = 3) -> N
     """Time the launches across clean shutdowns and crashes, with a warm standby."""
     with own_sandbox(node=False) as box:
         raise typer.Exit(not delays.takeovers(box, _directory(), schedules=schedules, rounds=rounds))
+
+
+@app.command()
+def leader(stalls: int = 10, slow_minutes: float = 10, rounds: int = 3) -> None:
+    """Count the changes of leader while the API server is slow, and time them when the leader is cut off."""
+    with own_sandbox(node=False) as box:
+        held = measure(box, _directory(), stalls=stalls, slow_minutes=slow_minutes, rounds=rounds)
+    raise typer.Exit(not held)
 
 
 @app.command()

@@ -19,6 +19,9 @@ class ApiProxy:
     def __init__(self, server: str, tls: ssl.SSLContext, traps: Traps) -> None:
         self._server, self._tls, self._traps = server, tls, traps
         self.cut = self.lease_cut = self.watches_silent = False
+        self.writes_stalled = self.loses_creates = False
+        self.write_delay: float = 0
+        """The seconds for which every write is held before it is passed on."""
         self.refusal: int | None = None
         """The status given to every request but the Lease's."""
         self.refused = 0
@@ -55,6 +58,9 @@ class ApiProxy:
         with suppress(aiohttp.ClientError, OSError):
             body = await request.read()
             await held_while(lambda: self.cut or (for_lease and self.lease_cut))
+            if request.method != "GET":
+                await held_while(lambda: self.writes_stalled)
+                await asyncio.sleep(self.write_delay)
             if self.refusal and not for_lease:
                 return self._refuse(self.refusal)
             if response := await self._forward(request, body):
@@ -65,7 +71,7 @@ class ApiProxy:
 
     async def _forward(self, request: web.BaseRequest, body: bytes) -> web.StreamResponse | None:
         step = _step(request)
-        if self._traps.drops_at(f"before {step}"):
+        if self._traps.drops_at(f"before {step}") or (self.loses_creates and step == "create"):
             return None
         async with self._session.request(
             request.method,

@@ -56,9 +56,12 @@ class Outcome:
 def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
     """Leaves the replicas' logs, the journal of faults and the evidence in the directory."""
     with ExitStack() as stack:
+        extra_node = stack.enter_context(box.extra_node()) if plan.real_pods else None
         stage = Stage(stack, box, directory, plan.source, plan.seed)
         stage.leader()
-        stage.workload.start(schedules=plan.schedules, real_pods=plan.real_pods)
+        stage.extra_node = extra_node
+        placement = extra_node.placement if extra_node else None
+        stage.workload.start(schedules=plan.schedules, real_pods=plan.real_pods, failing_node=placement)
         wait_until(lambda: stage.witness.pods, 60)
         take_dump(stage)
         storm, evidence = _Storm(stage, plan), stage.evidence
@@ -71,7 +74,7 @@ def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
         evidence.unrest += _lasting_unrest(stage, plan.rest_seconds)
         evidence.unrest += _crashes(stage)
         evidence.pods, evidence.history = stage.witness.pods, read_history(stage.database)
-        terms = {one.name: sum(len(life.entries("Leading")) for life in one.lives) for one in stage.replicas}
+        terms = {replica.name: replica.terms_led for replica in stage.replicas}
     (directory / "evidence.json").write_text(json.dumps(asdict(evidence), default=_as_json))
     return Outcome(storm.hits, evidence, check(evidence), terms)
 

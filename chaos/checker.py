@@ -35,7 +35,7 @@ class Finding:
     rule: Rule
     detail: str
     excused: bool = False
-    """By the stated exception: after the loss of a database, what left no trace in the cluster."""
+    """Whether a stated exception covers it: the loss of a database, or a node that outlasted `lostNodeTimeout`."""
 
 
 def check(evidence: Evidence) -> list[Finding]:
@@ -115,7 +115,8 @@ def _attempts(evidence: Evidence) -> Iterator[Finding]:
     for work, pods in _grouped(
         sorted(evidence.pods, key=lambda pod: pod.opened), lambda pod: pod.work
     ).items():
-        if pods[0].attempt != 1 or pods[-1].attempt > evidence.most_attempts[pods[0].job]:
+        refusals = sum(pod.refused_by_node for pod in pods)
+        if pods[0].attempt != 1 or pods[-1].attempt - refusals > evidence.most_attempts[pods[0].job]:
             yield Finding(Rule.RETRY, f"{work} had the attempts {[pod.attempt for pod in pods]}")
         for earlier, later in pairwise(pods):
             detail, excused = (
@@ -124,8 +125,10 @@ def _attempts(evidence: Evidence) -> Iterator[Finding]:
             )
             if later.attempt <= earlier.attempt:
                 yield Finding(Rule.SECOND_POD, detail, excused)
-            elif later.attempt != earlier.attempt + 1 or not _ended_before(earlier, later):
+            elif later.attempt != earlier.attempt + 1:
                 yield Finding(Rule.RETRY, detail)
+            elif not _ended_before(earlier, later):
+                yield Finding(Rule.RETRY, detail, _given_up_before(evidence, earlier, later))
             elif _succeeded(earlier) and earlier.uid not in evidence.deleted_pods:
                 yield Finding(Rule.RETRY, f"{detail}, after a success", excused)
 
@@ -134,8 +137,14 @@ def _ended_before(earlier: Pod, later: Pod) -> bool:
     return earlier.closed is not None and earlier.closed < later.opened
 
 
+def _given_up_before(evidence: Evidence, earlier: Pod, later: Pod) -> bool:
+    """Whether the earlier pod's node had been silent for the Job's `lostNodeTimeout` when the later pod appeared."""
+    timeout = evidence.lost_node_seconds.get(earlier.job)
+    return bool(timeout and earlier.delete_deadline and later.seen_at >= earlier.delete_deadline + timeout)
+
+
 def _succeeded(pod: Pod) -> bool:
-    return pod.exit_code == 0 and not pod.disturbed
+    return pod.exit_code == 0 and not pod.disturbed and not pod.evicted_by_kubelet
 
 
 def _limits(evidence: Evidence) -> Iterator[Finding]:
@@ -144,7 +153,9 @@ def _limits(evidence: Evidence) -> Iterator[Finding]:
         for pod in sorted(pods, key=lambda pod: pod.opened):
             working = [*(one for one in working if not _ended_before(one, pod)), pod]
             if len(working) > evidence.limits[job]:
-                yield Finding(Rule.LIMIT, f"{job} at version {pod.opened}: {[one.name for one in working]}")
+                holding = [other for other in working if not _given_up_before(evidence, other, pod)]
+                detail = f"{job} at version {pod.opened}: {[other.name for other in working]}"
+                yield Finding(Rule.LIMIT, detail, excused=len(holding) <= evidence.limits[job])
 
 
 def ring_order(groups: dict[str, str]) -> list[str]:
@@ -212,7 +223,9 @@ def _is_open_in(history: History, name: str) -> bool:
 
 def _result_fits(evidence: Evidence, run: Run, pods: list[Pod]) -> bool:
     if run.phase == "Succeeded":
-        return any(pod.exit_code == 0 for pod in pods)
+        return any(pod.exit_code == 0 and not pod.evicted_by_kubelet for pod in pods)
     if run.phase == "Failed":
+        if run.reason == "NodeRefused":
+            return False  # a refusal is never a run's result: it leads to another attempt
         return any(not _succeeded(pod) or pod.uid in evidence.deleted_pods for pod in pods)
     return run.phase not in ("Stopped", "Skipped") or run.job in evidence.deleted_jobs

@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from chaos.links import Traps, held_while
 from sandbox.addresses import LOOPBACK
@@ -27,21 +28,30 @@ class Terms:
 
 
 class DatabaseProxy:
-    def __init__(self, port: int, traps: Traps, terms: Terms) -> None:
-        self._port, self.traps, self.terms = port, traps, terms
+    """It listens on one port for each host in the replica's database URL."""
+
+    def __init__(self, server_ports: list[int], traps: Traps, terms: Terms) -> None:
+        """`server_ports` says where each of those hosts leads. A failover changes the list in place."""
+        self._server_ports, self.traps, self.terms = server_ports, traps, terms
         self.cut = False
 
-    async def open(self) -> int:
-        self._server = await asyncio.start_server(self._serve, LOOPBACK, 0)
-        return int(self._server.sockets[0].getsockname()[1])
+    async def open(self) -> list[int]:
+        self._servers = [
+            await asyncio.start_server(partial(self._serve, index), LOOPBACK, 0)
+            for index in range(len(self._server_ports))
+        ]
+        return [server.sockets[0].getsockname()[1] for server in self._servers]
 
     async def close(self) -> None:
-        self._server.close()
+        for server in self._servers:
+            server.close()
 
-    async def _serve(self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+    async def _serve(
+        self, index: int, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter
+    ) -> None:
         writers, pumps = [to_client], []
         with suppress(OSError, asyncio.CancelledError):
-            from_server, to_server = await asyncio.open_connection(LOOPBACK, self._port)
+            from_server, to_server = await asyncio.open_connection(LOOPBACK, self._server_ports[index])
             writers.append(to_server)
             session = _Session(self)
             pumps = [

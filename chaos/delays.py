@@ -19,7 +19,7 @@ from sandbox.operator_process import OperatorProcess
 _PATIENCE_SECONDS = 600
 _ENDINGS: dict[str, tuple[Callable[[OperatorProcess], object], float]] = {
     "clean shutdown": (OperatorProcess.stop, 1),
-    "crash": (OperatorProcess.kill, 7),
+    "crash": (OperatorProcess.kill, 1),
 }
 
 

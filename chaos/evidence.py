@@ -22,6 +22,10 @@ class Pod:
     exit_code: int | None = None
     disturbed: bool = False
     """Deleted before its work had ended."""
+    evicted_by_kubelet: bool = False
+    refused_by_node: bool = False
+    delete_deadline: float | None = None
+    """When the grace period of its deletion ended."""
     gone: bool = False
 
     @property
@@ -87,6 +91,7 @@ class Evidence:
     """By then Rota had read the edits that end the schedules. Until it has, the old spec is in force."""
     limits: dict[str, int] = field(default_factory=dict)
     most_attempts: dict[str, int] = field(default_factory=dict)
+    lost_node_seconds: dict[str, int] = field(default_factory=dict)
     tasks_before: dict[str, list[str]] = field(default_factory=dict)
     requests: list[str] = field(default_factory=list)
     rings: list[Ring] = field(default_factory=list)

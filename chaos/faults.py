@@ -9,11 +9,12 @@ from functools import partial
 from random import Random
 
 from chaos import losses
+from chaos.evidence import Pod
 from chaos.links import Trap
 from chaos.namespace import resource, wait_until
 from chaos.replica import Replica
 from chaos.stage import LEASE_SECONDS, Stage
-from chaos.workload import REAL_JOB
+from chaos.workload import FAILING_NODE_JOB, LOST_NODE_SECONDS, REAL_JOB
 
 _TRAP_SECONDS = 3
 _COMMITS = ("fire", "dispatch", "record")
@@ -43,7 +44,7 @@ class Fault:
 
 
 @contextmanager
-def _switched(link: object, name: str, value: object = True) -> Iterator[None]:
+def switched(link: object, name: str, value: object = True) -> Iterator[None]:
     setattr(link, name, value)
     try:
         yield
@@ -78,9 +79,64 @@ def _freeze(step: str | None, scene: Scene) -> bool:
 
 
 def _cut(link: str, scene: Scene) -> bool:
-    with _switched(getattr(scene.leader, link), "cut"):
+    with switched(getattr(scene.leader, link), "cut"):
         scene.linger(1, LEASE_SECONDS + 3)
     return True
+
+
+@contextmanager
+def on_every_api_link(stage: Stage, name: str, value: object = True) -> Iterator[None]:
+    with ExitStack() as stack:
+        for replica in stage.replicas:
+            stack.enter_context(switched(replica.api, name, value))
+        yield
+
+
+def _slow_api_server(name: str, value: object, scene: Scene) -> bool:
+    with on_every_api_link(scene.stage, name, value):
+        scene.linger(LEASE_SECONDS + 1, 15)
+    return True
+
+
+def _fail_over(scene: Scene) -> bool:
+    scene.stage.postgres.fail_over(scene.stage.postgres.add_standby())
+    return True
+
+
+def _restart_postgres(scene: Scene) -> bool:
+    scene.stage.postgres.primary.stop()
+    scene.linger(0, 2)
+    scene.stage.postgres.primary.start()
+    return True
+
+
+def _pod_on_failing_node(stage: Stage) -> Pod | None:
+    return wait_until(
+        lambda: next((pod for pod in stage.witness.open_pods() if pod.job == FAILING_NODE_JOB), None), 10
+    )
+
+
+def _reboot_node(scene: Scene) -> bool:
+    if (node := scene.stage.extra_node) is None or _pod_on_failing_node(scene.stage) is None:
+        return False
+    scene.linger(1, 3)
+    node.power_off()
+    scene.linger(0, 2)
+    node.power_on()
+    return True
+
+
+def _lose_node(scene: Scene) -> bool:
+    """The node falls silent, and its pod is deleted as Kubernetes would do after five minutes."""
+    if (node := scene.stage.extra_node) is None:
+        return False
+    node.stop_kubelet()
+    if pod := _pod_on_failing_node(scene.stage):
+        scene.stage.evidence.deleted_pods.add(pod.uid)
+        scene.stage.namespace.request("DELETE", "pods", pod.name)
+        scene.linger(LOST_NODE_SECONDS + 4, LOST_NODE_SECONDS + 8)
+    node.start_kubelet()
+    return pod is not None
 
 
 def _delete_lease(scene: Scene) -> bool:
@@ -89,7 +145,7 @@ def _delete_lease(scene: Scene) -> bool:
 
 def _take_lease_unnoticed(scene: Scene) -> bool:
     """For a while, two replicas both believe that they lead."""
-    with _switched(scene.leader.api, "lease_cut"):
+    with switched(scene.leader.api, "lease_cut"):
         scene.stage.namespace.request("PATCH", "leases", "rota", {"spec": {"holderIdentity": None}})
         time.sleep(LEASE_SECONDS)
     return True
@@ -108,19 +164,19 @@ def _drop(step: str, scene: Scene) -> bool:
 
 def _refuse(statuses: tuple[int, ...], scene: Scene) -> bool:
     api, before = scene.leader.api, scene.leader.api.refused
-    with _switched(api, "refusal", scene.chance.choice(statuses)):
+    with switched(api, "refusal", scene.chance.choice(statuses)):
         scene.linger(0.5, 2)
     return api.refused > before
 
 
 def _silence_watches(scene: Scene) -> bool:
-    with _switched(scene.chance.choice([scene.leader, *scene.stage.replicas]).api, "watches_silent"):
+    with switched(scene.chance.choice([scene.leader, *scene.stage.replicas]).api, "watches_silent"):
         scene.linger(1, 10)
     return True
 
 
 def _expire_watches(scene: Scene) -> bool:
-    with _switched(scene.leader.api, "watches_silent"):
+    with switched(scene.leader.api, "watches_silent"):
         scene.linger(0, 2)
         return scene.stage.relay.run(scene.leader.api.expire_watches()) > 0
 
@@ -160,7 +216,7 @@ def _empty_behind_silent_watches(scene: Scene) -> bool:
     """The next leader then has neither a database nor a mirror that knows of the latest pods."""
     with ExitStack() as stack:
         for standby in set(scene.stage.replicas) - {scene.leader}:
-            stack.enter_context(_switched(standby.api, "watches_silent"))
+            stack.enter_context(switched(standby.api, "watches_silent"))
         scene.linger(2, 4)
         losses.empty(scene.stage)
         scene.linger(1, 2)
@@ -183,6 +239,9 @@ MAJOR = (
     ),
     Fault("cut off from PostgreSQL", partial(_cut, "database"), 2),
     Fault("cut off from the API server", partial(_cut, "api"), 2),
+    Fault("stall the API server", partial(_slow_api_server, "cut", True)),
+    Fault("stall every API write", partial(_slow_api_server, "writes_stalled", True)),
+    Fault("delay every API write", partial(_slow_api_server, "write_delay", 2)),
     *(Fault(f"lose the reply to {step}", partial(_drop, f"after {step}"), 2) for step in _COMMITS),
     Fault("lose a commit", partial(_drop, "before dispatch"), 2),
     Fault("delete the Lease", _delete_lease, 3),
@@ -193,7 +252,10 @@ MAJOR = (
 )
 # These need a sandbox that nothing else uses.
 RESTARTS = (
-    Fault("restart PostgreSQL", partial(_restart, "postgres", 2)),
+    Fault("restart PostgreSQL", _restart_postgres),
+    Fault("fail PostgreSQL over", _fail_over),
+    Fault("reboot a node", _reboot_node, 2),
+    Fault("lose a node", _lose_node),
     Fault("restart the API server", partial(_restart, "apiserver", 2)),
     Fault("stop the kubelet", partial(_restart, "kubelet", 10)),
 )
@@ -211,5 +273,7 @@ MINOR = (
     Fault("rotate the token", _rotate_token),
     Fault("delete a pod", _delete_pod, 3),
     Fault("evict a pod", _evict_pod, 2),
+    Fault("the kubelet evicts a pod", lambda scene: scene.stage.witness.play_kubelet_eviction(), 2),
+    Fault("the kubelet refuses a pod", lambda scene: scene.stage.witness.play_refusal(), 2),
     Fault("delete and re-create a Job", _recreate_job),
 )

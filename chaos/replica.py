@@ -8,16 +8,18 @@ from typing import Any
 from psycopg.conninfo import make_conninfo
 
 from chaos.api_proxy import ApiProxy
+from chaos.database import Database
 from chaos.database_proxy import DatabaseProxy, Terms
 from chaos.links import Relay, Traps
 from chaos.operators import start_operator
 from sandbox import Sandbox
+from sandbox.addresses import LOOPBACK
 from sandbox.operator_process import OperatorProcess
 
 
 class Replica:
     def __init__(
-        self, box: Sandbox, relay: Relay, terms: Terms, home: Path, database: str, **settings: Any
+        self, box: Sandbox, relay: Relay, terms: Terms, home: Path, database: Database, **settings: Any
     ) -> None:
         """`home` is a new directory beside the file `token`."""
         home.mkdir()
@@ -26,11 +28,12 @@ class Replica:
         server = json.loads(box.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
         tls = ssl.create_default_context(cafile=box.kubeconfig.parent / "ca.crt")
         self.api = ApiProxy(server, tls, self.traps)
-        self.database = DatabaseProxy(box.postgres.port, self.traps, terms)
-        port = relay.run(self.database.open())
+        self.database = DatabaseProxy(database.server_ports, self.traps, terms)
+        ports = relay.run(self.database.open())
+        hosts = {"host": ",".join([LOOPBACK] * len(ports)), "port": ",".join(map(str, ports))}
         self._settings: dict[str, Any] = settings | {
             "kubeconfig": _write_kubeconfig(home, relay.run(self.api.open())),
-            "database_url": make_conninfo(database, port=port, sslmode="disable", gssencmode="disable"),
+            "database_url": make_conninfo(database.url, sslmode="disable", gssencmode="disable", **hosts),
         }
         self.lives: list[OperatorProcess] = []
 
@@ -49,6 +52,10 @@ class Replica:
             return None
         news = [one for one in self.operator.entries() if one["event"] in ("Leading", "No longer the leader")]
         return news[-1].get("term") if news else None
+
+    @property
+    def terms_led(self) -> int:
+        return sum(len(life.entries("Leading")) for life in self.lives)
 
     def revive(self) -> None:
         if not self.running:

@@ -4,6 +4,7 @@ import itertools
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from chaos.database import Database
 from chaos.database_proxy import Terms
 from chaos.evidence import Evidence
 from chaos.links import Relay
@@ -12,7 +13,8 @@ from chaos.records import read_unrest
 from chaos.replica import Replica
 from chaos.witness import Witness
 from chaos.workload import Workload
-from sandbox import Sandbox
+from sandbox import Postgres, Sandbox
+from sandbox.extra_node import ExtraNode
 
 LEASE_SECONDS = 5
 
@@ -26,9 +28,20 @@ class NoLeaderError(Exception):
 
 
 class Stage:
-    def __init__(self, stack: ExitStack, box: Sandbox, directory: Path, source: Path, seed: int) -> None:
+    def __init__(
+        self,
+        stack: ExitStack,
+        box: Sandbox,
+        directory: Path,
+        source: Path,
+        seed: int,
+        *,
+        postgres: Postgres | None = None,
+    ) -> None:
+        """`postgres` replaces the sandbox's own server, for faults that must not disturb its other users."""
         self.box, self.directory = box, directory
-        self.namespace, self.database = Namespace(box), box.postgres.create_database()
+        self.namespace, self.postgres = Namespace(box), Database(stack, postgres or box.postgres)
+        self.extra_node: ExtraNode | None = None
         stack.callback(self.namespace.clear)
         self.relay, terms = stack.enter_context(closing(Relay())), Terms()
         self.evidence = Evidence(stale_commits=terms.stale_commits)
@@ -42,7 +55,7 @@ class Stage:
                 self.relay,
                 terms,
                 directory / f"clock{skew:+}",
-                self.database,
+                self.postgres,
                 source=source,
                 skew=skew,
                 namespace=self.namespace.name,
@@ -55,6 +68,21 @@ class Stage:
         for replica in self.replicas:
             stack.callback(replica.close)
         stack.callback(self.workload.stop_feeding)
+
+    @property
+    def database(self) -> str:
+        return self.postgres.url
+
+    @property
+    def terms_led(self) -> int:
+        return sum(replica.terms_led for replica in self.replicas)
+
+    def wait_for_standbys(self) -> Replica:
+        """Wait until one replica leads and the others are ready to. Returns the leader."""
+        self.leader()
+        for replica in self.replicas:
+            replica.operator.wait_for("Standing by")
+        return self.leader()
 
     def leader(self) -> Replica:
         """Waits for one, and starts the replicas that were ended. Only the main thread may start them."""

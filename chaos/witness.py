@@ -19,6 +19,7 @@ class Witness:
         self._namespace, self._seed = namespace, seed
         self._pods: dict[str, Pod] = {}
         self._closing = threading.Event()
+        self._unfinished_plays: dict[str, Pod] = {}
         self.version = 0
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -28,6 +29,37 @@ class Witness:
 
     def open_pods(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.closed is None]
+
+    def play_kubelet_eviction(self) -> bool:
+        """End a played pod as the kubelet does: first exit code 0, and only then the cause."""
+        if (pod := self._take_over_a_play()) is None:
+            return False
+        self._write_status(pod, {"phase": "Running", "containerStatuses": [_exited(pod, 0)]})
+        time.sleep(1)
+        condition = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
+        final = {
+            "phase": "Succeeded",
+            "conditions": [condition | {"lastTransitionTime": instant(time.time())}],
+        }
+        return self._write_status(pod, final)
+
+    def play_refusal(self) -> bool:
+        """End a played pod as a kubelet does that has no room for it."""
+        pod = self._take_over_a_play()
+        message = "Pod was rejected: Node didn't have enough resource: cpu"
+        return bool(
+            pod and self._write_status(pod, {"phase": "Failed", "reason": "OutOfcpu", "message": message})
+        )
+
+    def _take_over_a_play(self) -> Pod | None:
+        with suppress(KeyError):
+            return self._unfinished_plays.popitem()[1]
+        return None
+
+    def _write_status(self, pod: Pod, status: Json) -> bool:
+        return not pod.gone and bool(
+            self._namespace.request("PATCH", "pods", f"{pod.name}/status", {"status": status})
+        )
 
     def close(self) -> None:
         self._closing.set()
@@ -61,6 +93,11 @@ class Witness:
             if body["spec"]["schedulerName"] == PLAYED:
                 self._play(pod, _variables(body))
         pod.gone = gone
+        conditions = body["status"].get("conditions", ())
+        pod.evicted_by_kubelet |= any(each.get("reason") == "TerminationByKubelet" for each in conditions)
+        pod.refused_by_node |= body["status"].get("message", "").startswith("Pod was rejected")
+        if pod.delete_deadline is None and (deadline := body["metadata"].get("deletionTimestamp")):
+            pod.delete_deadline = datetime.fromisoformat(deadline).timestamp()
         if pod.closed is not None:
             return
         pod.disturbed = gone or "deletionTimestamp" in body["metadata"]
@@ -77,18 +114,19 @@ class Witness:
             chance.uniform(0, float(variables[LONGEST_SECONDS])), self._end, [pod, exit_code]
         )
         timer.daemon = True
+        self._unfinished_plays[pod.uid] = pod
         timer.start()
 
     def _end(self, pod: Pod, exit_code: int) -> None:
-        if pod.gone or self._closing.is_set():
-            return
-        state = {"exitCode": exit_code, "startedAt": instant(pod.seen_at), "finishedAt": instant(time.time())}
-        container = {"name": "main", "image": "", "imageID": "", "ready": False, "restartCount": 0}
-        status = {
-            "phase": "Failed" if exit_code else "Succeeded",
-            "containerStatuses": [container | {"state": {"terminated": state}}],
-        }
-        self._namespace.request("PATCH", "pods", f"{pod.name}/status", {"status": status})
+        if self._unfinished_plays.pop(pod.uid, None) and not self._closing.is_set():
+            phase = "Failed" if exit_code else "Succeeded"
+            self._write_status(pod, {"phase": phase, "containerStatuses": [_exited(pod, exit_code)]})
+
+
+def _exited(pod: Pod, exit_code: int) -> Json:
+    state = {"exitCode": exit_code, "startedAt": instant(pod.seen_at), "finishedAt": instant(time.time())}
+    container = {"name": "main", "image": "", "imageID": "", "ready": False, "restartCount": 0}
+    return container | {"state": {"terminated": state}}
 
 
 def _variables(body: Json) -> dict[str, str]:

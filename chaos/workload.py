@@ -13,7 +13,8 @@ from chaos.namespace import FINISHED, Namespace, instant, resource, wait_until
 from chaos.witness import FAILURE_RATE, LONGEST_SECONDS, PLAYED
 from sandbox.client import Json
 
-REAL_JOB, RECREATED_JOB = "real", "recreated"
+REAL_JOB, FAILING_NODE_JOB, RECREATED_JOB = "real", "failing-node", "recreated"
+LOST_NODE_SECONDS = 12
 
 _RETRY = {"limit": 2, "disruptionLimit": 1, "backoff": "1s", "maxBackoff": "1s"}
 _NEXT_TASKS = {"extract": ["left", "right"], "left": ["load"], "right": ["load"], "load": []}
@@ -31,12 +32,11 @@ def played_job(name: str, *, longest: float = 0, failure_rate: float = 0, **spec
     return resource("Job", name, spec={"template": {"spec": pod}, **spec})
 
 
-def _real_job() -> Json:
+def _real_job(name: str, placement: Json) -> Json:
     container = {"name": "main", "image": "busybox:1.37", "command": ["sleep", "6"]}
-    pod = {"terminationGracePeriodSeconds": 2, "containers": [container]}
-    return resource(
-        "Job", REAL_JOB, spec={"template": {"spec": pod}, "concurrency": {"limit": 1}, "retry": _RETRY}
-    )
+    pod = {"terminationGracePeriodSeconds": 2, "containers": [container], **placement}
+    spec = {"template": {"spec": pod}, "concurrency": {"limit": 1}, "retry": _RETRY}
+    return resource("Job", name, spec=spec | {"lostNodeTimeout": f"{LOST_NODE_SECONDS}s"})
 
 
 class Workload:
@@ -49,8 +49,10 @@ class Workload:
         self._ending = threading.Event()
         self._feeders = ThreadPoolExecutor()
 
-    def start(self, *, schedules: int, real_pods: bool, ttl: str | None = None) -> None:
-        """`schedules` is how many fire every second."""
+    def start(
+        self, *, schedules: int, real_pods: bool, failing_node: Json | None = None, ttl: str | None = None
+    ) -> None:
+        """`schedules` is how many fire every second. `failing_node` places pods on the node that faults strike."""
         self._declare_jobs(real_pods)
         self._declare_flow()
         first = int(time.time()) + _LEAD_SECONDS + schedules // 4
@@ -60,6 +62,9 @@ class Workload:
         self._schedule("flow", first, 5, flowName="flow")
         if real_pods:
             self._schedule(REAL_JOB, first, 2, jobName=REAL_JOB)
+        if failing_node:
+            self._declare(_real_job(FAILING_NODE_JOB, failing_node))
+            self._schedule(FAILING_NODE_JOB, first, 2, jobName=FAILING_NODE_JOB)
         self._feeding = [self._feeders.submit(self._ask, ttl), self._feeders.submit(self._turn_rings)]
 
     def finish(self) -> None:
@@ -98,7 +103,7 @@ class Workload:
             played_job("mixed", longest=4, failure_rate=0.3, concurrency={"limit": 3}, retry=_RETRY),
             played_job(RECREATED_JOB, longest=4, concurrency={"limit": 1}),
             played_job("task", longest=1, failure_rate=0.1, concurrency={"limit": 2}, retry=_RETRY),
-            *([_real_job()] if real_pods else []),
+            *([_real_job(REAL_JOB, {})] if real_pods else []),
         ):
             self._declare(job)
 
@@ -106,6 +111,8 @@ class Workload:
         name, spec = job["metadata"]["name"], job["spec"]
         spec["history"] = {"retention": self._retention}
         self._evidence.limits[name] = spec["concurrency"]["limit"]
+        if "lostNodeTimeout" in spec:
+            self._evidence.lost_node_seconds[name] = LOST_NODE_SECONDS
         self._evidence.most_attempts[name] = 4 if "retry" in spec else 1
         self._jobs[name] = job
         self._namespace.apply(job)

@@ -150,3 +150,23 @@ def test_a_restore_may_change_a_result_only_if_it_left_no_trace(
     evidence.losses.append(Loss(History([ended]), 40, present, shown, shown))
     evidence.history.runs[0] = replace(ended, phase=phase, reason=reason, pod_uids=())
     assert breaches(evidence) == expected
+
+
+def test_a_success_of_a_pod_that_the_kubelet_evicted(evidence):
+    evidence.pods[0].evicted_by_kubelet = True
+    assert breaches(evidence) == {Rule.HISTORY}
+
+
+def test_a_refused_pod_does_not_count_as_a_retry(evidence):
+    evidence.most_attempts["job"] = 1
+    assert breaches(evidence) == {Rule.RETRY}
+    evidence.pods[1].refused_by_node = True
+    assert breaches(evidence) == set()
+
+
+@pytest.mark.parametrize(("seconds_later", "expected"), [(59, {Rule.LIMIT, Rule.RETRY}), (60, set())])
+def test_a_pod_on_a_lost_node_holds_its_slot_until_the_timeout(evidence, seconds_later, expected):
+    lost, retry = evidence.pods[1:]
+    evidence.lost_node_seconds["job"] = 60
+    lost.closed, lost.delete_deadline, retry.seen_at = None, 1000, 1000 + seconds_later
+    assert breaches(evidence) == expected

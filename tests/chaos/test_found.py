@@ -1,24 +1,13 @@
 """What campaigns have found, each brought about on purpose."""
 
-from contextlib import ExitStack
-
-import pytest
-
 from chaos import losses
 from chaos.namespace import resource
-from chaos.operators import SOURCE
 from chaos.records import read_history
-from chaos.stage import LEASE_SECONDS, Stage
+from chaos.stage import LEASE_SECONDS
 from chaos.workload import played_job
 from tests.support.waiting import eventually
 
 FOREVER = 10**9
-
-
-@pytest.fixture
-def stage(box, tmp_path):
-    with ExitStack() as stack:
-        yield Stage(stack, box, tmp_path, SOURCE, seed=1)
 
 
 def test_a_leader_whose_watches_are_silent_adopts_live_pods_into_an_empty_database(stage):
