@@ -70,7 +70,7 @@ def joined(cluster: Runtime, tools: Tools, kubelet_args: Sequence[str]) -> Itera
         extra_node = ExtraNode(runtime, own.name, kubelet_api, kubelet_args)
         extra_node.start_kubelet()
         runtime.wait("kubelet", lambda: _accepts_pods(api.get(path)))
-        stack.callback(lambda: api.answers(path) and api.delete(path))
+        stack.callback(_remove, api, path)
         yield extra_node
 
 
@@ -92,6 +92,11 @@ def _connect(runtime: Runtime, tools: Tools, *, link: str) -> None:
     ip(f"link add {link} type veth peer name {link} netns {process_id}", attach)
     with netns.inside(netns.of_process(process_id)):
         ip(attach)
+
+
+def _remove(api: Api, path: str) -> None:
+    if api.answers(path):  # a test may have deleted the Node itself
+        api.delete(path)
 
 
 def _accepts_pods(found: Any) -> bool:

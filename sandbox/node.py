@@ -43,7 +43,9 @@ def import_image(runtime: Runtime, tools: Tools, archive: Path) -> None:
     run(tools.path("ctr"), *options, "images", "import", archive, env=tools.node_environment())
 
 
-def configure_kubelet(runtime: Runtime, tools: Tools, node: addresses.NodeAddresses, *, api_port: int) -> None:
+def configure_kubelet(
+    runtime: Runtime, tools: Tools, node: addresses.NodeAddresses, *, api_port: int
+) -> None:
     """Define the programs that every node runs: containerd and the kubelet."""
     network = runtime.write("cni/10-sandbox.conflist", _network(node))
     containerd = flags(config=runtime.write("containerd.toml", _containerd(runtime, tools, network.parent)))

@@ -54,7 +54,9 @@ def _write_certificate(
     run(openssl, *arguments, *(f"-addext={extension}" for extension in extensions), cwd=directory)
 
 
-def kubeconfig(directory: Path, identity: str, port: int, host: str = addresses.LOOPBACK) -> dict[str, object]:
+def kubeconfig(
+    directory: Path, identity: str, port: int, host: str = addresses.LOOPBACK
+) -> dict[str, object]:
     def embedded(name: str) -> str:
         return base64.b64encode((directory / name).read_bytes()).decode()
 

@@ -133,7 +133,11 @@ def configure(runtime: Runtime, tools: Tools, *, port: int, listen: Sequence[str
 
 def _configure_standby(runtime: Runtime, tools: Tools, source: str, password: str) -> None:
     program, home = _define(runtime, tools), runtime.directory / "postgres"
-    options = ["--write-recovery-conf", "--no-sync", *flags(pgdata=home / "data", dbname=source, checkpoint="fast")]
+    options = [
+        "--write-recovery-conf",
+        "--no-sync",
+        *flags(pgdata=home / "data", dbname=source, checkpoint="fast"),
+    ]
     run(tools.path("pg_basebackup"), *options, cwd=home, env={}, **program.credentials())
     _write_settings(runtime, password, port=free_ports(1)[0], listen=[LOOPBACK])
 

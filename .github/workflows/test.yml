@@ -26,6 +26,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the upgrade test starts the first release from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

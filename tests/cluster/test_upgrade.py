@@ -1,0 +1,102 @@
+"""From the first release to this one, a replica at a time, with work in every state."""
+
+import signal
+from datetime import datetime, timedelta
+
+import pytest
+
+from rota.store.migrate import migrations
+from tests.flows.driving import Cycle, flow
+from tests.flows.simulation import task
+from tests.read_api.callers import EVERYTHING, account, ask
+from tests.support import releases
+from tests.support.objects import UNTIL_TOLD, job, run, schedule, unplaced_job, variables
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.node
+
+ANY_NUMBER = {"policy": "Allow"}
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    return releases.operator_settings(releases.unpack(releases.FIRST_RELEASE, tmp_path / "release"))
+
+
+def read_api(space, operator, token, path):
+    status, answer = ask(f"{operator.url}/api/v1/namespaces/{space.name}/{path}", token)
+    assert status == 200, answer
+    return answer
+
+
+def tick_times(pods):
+    ticks = (variables(pod) for pod in list(pods.created))
+    return sorted(
+        datetime.fromisoformat(tick["ROTA_SCHEDULED_TIME"]) for tick in ticks if tick["ROTA_JOB"] == "tick"
+    )
+
+
+def wait_for_more_ticks(pods):
+    target = len(tick_times(pods)) + 3
+    eventually(lambda: len(tick_times(pods)) >= target)
+
+
+def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_release):
+    space = bare
+    space.expected_errors += ["cached plan must not change result type", "run a newer one"]
+    old_leader = space.start_operator(**first_release)
+    old_standby = space.start_operator(until="Standing by", **first_release)
+    assert space.sql("SELECT max(version) FROM schema_versions") == [{"max": 1}]
+    pods, token = space.watch_pods(), account(space, "reader", EVERYTHING)
+
+    space.apply(job("done", "echo history; exit 3"), run("done", "done"))
+    space.apply(job("long", UNTIL_TOLD), run("running", "long"), run("queued", "long"))
+    space.apply(unplaced_job("tick", concurrency=ANY_NUMBER), schedule("often", "tick", every="1s"))
+    space.apply(unplaced_job("work", concurrency=ANY_NUMBER), flow("f", task("a", "b"), task("b")))
+    space.apply(unplaced_job("retrying", retry={"limit": 1, "backoff": "1h"}))
+    space.apply(schedule("retrying", "retrying", every="1s"))
+    space.end_pod(eventually(lambda: space.list("pods", "rota.dev/job=retrying"))[0], 1)
+    cycle = Cycle.start(space, "c", "f")
+    cycle.play("a")
+    running_pod = space.running("running")
+    space.stored_log(space.finished("done")["podName"])
+    history_paths = ("runs/done", "runs/done/log", "runs/done/messages")
+    history = [read_api(space, old_leader, token, path) for path in history_paths]
+
+    # The first new replica migrates the database, and the old leader goes on working on the new schema.
+    first_new = space.start_operator(until="Standing by")
+    assert space.sql("SELECT max(version) FROM schema_versions") == [{"max": len(migrations())}]
+    wait_for_more_ticks(pods)
+    space.apply(job("during", "true"), run("during", "during"))
+    assert space.finished("during")["phase"] == "Succeeded"
+    space.apply(unplaced_job("newer", lostNodeTimeout="1m"))
+    space.ready("jobs", "newer", "InvalidSpec")
+    assert (len(old_leader.entries("Leading")), first_new.entries("Leading")) == (1, [])
+
+    # The old standby wins the Lease and exits on the newer schema, and then the new replica takes over.
+    first_new.process.send_signal(signal.SIGSTOP)
+    assert old_leader.stop() == 0
+    assert old_standby.process.wait(60) != 0
+    first_new.process.send_signal(signal.SIGCONT)
+    first_new.wait_for("Leading")
+    second_new = space.start_operator(until="Standing by")
+    wait_for_more_ticks(pods)
+
+    space.ready("jobs", "newer")
+    assert space.get("pods", running_pod["metadata"]["name"])["status"]["phase"] == "Running"
+    space.patch("jobruns", "running", spec={"stop": "Graceful"})
+    assert space.finished("running")["reason"] == "StoppedBySignal"
+    space.running("queued")
+    cycle.play("b")
+    cycle.wait(phase="Succeeded")
+    assert space.sql("SELECT retrying_ticks FROM jobs WHERE name = 'retrying'") == [{"retrying_ticks": 1}]
+    for path, before in zip(history_paths, history, strict=True):
+        assert read_api(space, second_new, token, path).items() >= before.items()
+
+    times = tick_times(pods)
+    assert times == [times[0] + timedelta(seconds=index) for index in range(len(times))]
+    names = [pod["metadata"]["name"] for pod in pods.created]
+    assert len(names) == len(set(names))
+    # Each replica that led did so in a term of its own, and the second began only after the first had exited.
+    terms = [[entry["term"] for entry in operator.entries("Leading")] for operator in space.operators]
+    assert terms == [[1], [], [2], []]

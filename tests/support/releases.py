@@ -1,0 +1,28 @@
+"""Earlier releases of Rota, taken from the repository's history."""
+
+import io
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+FIRST_RELEASE = "980ecf2"
+
+_ROOT = Path(__file__).parents[2]
+
+
+def unpack(commit, directory):
+    """Write the operator and the CRDs of that commit into the directory."""
+    archive = subprocess.run(["git", "archive", commit, "operator", "crds"], cwd=_ROOT, capture_output=True)
+    assert archive.returncode == 0, f"the test needs the full git history: {archive.stderr.decode()}"
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(directory, filter="data")
+    return directory
+
+
+def operator_settings(directory):
+    """Arguments for `Space.start_operator` that run the release in this directory."""
+    return {
+        "command": (sys.executable, "-m", "rota"),
+        "environment": {"PYTHONPATH": str(directory / "operator")},
+    }
