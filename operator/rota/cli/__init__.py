@@ -1,4 +1,7 @@
-"""`rota`, also installed as `kubectl-rota`. A command imports what it needs only when it runs, so help is quick."""
+"""The `rota` command, which is also installed as `kubectl-rota`.
+
+Each command imports what it needs only when it runs, so that `--help` and completion are quick.
+"""
 
 import re
 import sys
@@ -6,7 +9,7 @@ import sys
 import typer
 
 from rota.cli import completion, console, files, flow, operator, reading, running
-from rota.cli.common import MISUSE, fail, with_target_options
+from rota.cli.common import EXIT_USAGE, fail, with_target_options
 
 app = typer.Typer(
     help="Scheduled and on-demand jobs on Kubernetes.",
@@ -18,9 +21,9 @@ app = typer.Typer(
 
 
 def _before_the_command(invocation: typer.Context, **options: object) -> None:
-    """The commands read these options from here."""
+    """Accepts the cluster options before the command's name. Commands read them with `target_from_options`."""
     if invocation.invoked_subcommand == "operator" and any(options.values()):
-        fail("the operator's options go after the word operator", MISUSE)
+        fail("put the operator's options after the word operator", EXIT_USAGE)
 
 
 def version() -> None:
@@ -44,7 +47,7 @@ app.add_typer(files.imports, name="import")
 
 
 def main() -> None:
-    # kubectl takes -n=billing and -o=json.
+    # kubectl accepts -n=billing and -o=json, so remove the "=" that Typer would treat as part of the value.
     app([re.sub(r"^(-[nolfcpg])=(?=.)", r"\1", word) for word in sys.argv[1:]])
 
 

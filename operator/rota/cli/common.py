@@ -1,4 +1,7 @@
-"""What the commands share: kubectl's options, and how a command ends. It imports nothing slow."""
+"""What all commands share: kubectl's options, exit codes and error output.
+
+This module is loaded for `--help`, so it must not import anything slow.
+"""
 
 import inspect
 import os
@@ -16,13 +19,13 @@ from rota.model.target import ALL_NAMESPACES, Target
 
 __all__ = ["Target"]
 
-FAILURE, MISUSE, TIMED_OUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 124, 130, 141
+EXIT_FAILURE, EXIT_USAGE, EXIT_TIMEOUT, EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 1, 2, 124, 130, 141
 
-Text = str | None
+OptionalText = str | None
 
 
-def option(*names: str, metavar: str, help: str, show_default: bool = False, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=show_default, **more)
+def option(*names: str, metavar: str, help: str, show_default: bool = False, **settings: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=show_default, **settings)
 
 
 def flag(*names: str, help: str) -> Any:
@@ -38,19 +41,23 @@ class Format(StrEnum):
 
 
 Output = Annotated[Format, option("--output", "-o", metavar="FORMAT", help="wide, name, json or yaml.")]
-Everywhere = Annotated[bool, flag("--all-namespaces", "-A", help="In all namespaces.")]
+AllNamespaces = Annotated[bool, flag("--all-namespaces", "-A", help="In all namespaces.")]
 Selector = Annotated[str, option("--selector", "-l", metavar="LABELS", help="By label, as in team=billing.")]
-Assignments = Annotated[
+ParameterAssignments = Annotated[
     list[str] | None,
     option("--parameter", "-p", metavar="NAME=VALUE", help="A parameter. Repeat it for more."),
 ]
-Wait = Annotated[bool, flag("--wait", "-w", help="Wait for the end, and exit as it did.")]
-Timeout = Annotated[Text, option(metavar="DURATION", help="Stop waiting after this, with exit code 124.")]
-Limit = Annotated[int, option(metavar="N", min=0, help="The most rows. 0: all.", show_default=True)]
+Wait = Annotated[bool, flag("--wait", "-w", help="Wait until it ends, and exit with its result.")]
+Timeout = Annotated[
+    OptionalText, option(metavar="DURATION", help="Stop waiting after this, with exit code 124.")
+]
+Limit = Annotated[
+    int, option(metavar="N", min=0, help="Show at most this many rows, or all with 0.", show_default=True)
+]
 
 TARGET_OPTIONS: dict[str, Any] = {
-    "namespace": option("--namespace", "-n", metavar="NAME", help="Default: the context's."),
-    "context": option(metavar="NAME", help="The kubeconfig's context."),
+    "namespace": option("--namespace", "-n", metavar="NAME", help="Default: the namespace of the context."),
+    "context": option(metavar="NAME", help="The kubeconfig context to use."),
     "kubeconfig": option(metavar="FILE", help="Default: KUBECONFIG, else ~/.kube/config."),
     "server": option(metavar="URL", help="Rota's own address, instead of the service proxy. [ROTA_SERVER]"),
     "rota_namespace": option(metavar="NAME", help="Where Rota is installed. [ROTA_NAMESPACE]"),
@@ -58,80 +65,85 @@ TARGET_OPTIONS: dict[str, Any] = {
 }
 
 
-def target_of(invocation: typer.Context) -> Target:
-    """As with kubectl, these options may stand before the command or after it."""
+def target_from_options(invocation: typer.Context) -> Target:
+    """Collects the cluster options. As with kubectl, they may come before or after the command's name."""
     before, after = invocation.find_root().params, invocation.params
-    return Target(**{one.name: after.get(one.name) or before.get(one.name) for one in fields(Target)})
+    return Target(**{field.name: after.get(field.name) or before.get(field.name) for field in fields(Target)})
 
 
-def connected(command: Callable[..., Any]) -> Callable[..., None]:
-    """Gives a command the cluster's options, as a Target in its first argument. It may be `async`."""
+def cluster_command(command: Callable[..., Any]) -> Callable[..., None]:
+    """Adds the cluster options to a command, and passes them as a Target in its first argument.
+
+    The command may be `async`.
+    """
 
     @wraps(command)
     def invoked(invocation: typer.Context, **arguments: Any) -> None:
-        own = {name: value for name, value in arguments.items() if name not in TARGET_OPTIONS}
-        with reported():
-            if inspect.iscoroutine(work := command(target_of(invocation), **own)):
+        command_arguments = {name: value for name, value in arguments.items() if name not in TARGET_OPTIONS}
+        with exit_on_error():
+            if inspect.iscoroutine(result := command(target_from_options(invocation), **command_arguments)):
                 import asyncio
 
-                asyncio.run(work)
+                asyncio.run(result)
 
     return with_target_options(invoked, list(inspect.signature(command).parameters.values())[1:])
 
 
-def with_target_options(function: Any, own: list[inspect.Parameter]) -> Callable[..., None]:
+def with_target_options(function: Any, command_parameters: list[inspect.Parameter]) -> Callable[..., None]:
+    """Rewrites the signature that Typer reads, to be `command_parameters` plus the cluster options."""
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
         inspect.Parameter("invocation", keyword, annotation=typer.Context),
-        *(one.replace(kind=keyword) for one in own),
+        *(parameter.replace(kind=keyword) for parameter in command_parameters),
         *(
-            inspect.Parameter(name, keyword, default=None, annotation=Annotated[Text, declared])
-            for name, declared in TARGET_OPTIONS.items()
+            inspect.Parameter(name, keyword, default=None, annotation=Annotated[OptionalText, definition])
+            for name, definition in TARGET_OPTIONS.items()
         ),
     ]
     function.__signature__ = inspect.Signature(parameters)
-    function.__annotations__ = {one.name: one.annotation for one in parameters}
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return function  # type: ignore[no-any-return]
 
 
 @contextmanager
-def reported() -> Iterator[None]:
-    """What the user can put right ends in one line, and never in a traceback."""
+def exit_on_error() -> Iterator[None]:
+    """Turns errors that the user can fix into a one-line message and an exit code, with no traceback."""
     from rota.client.errors import RotaError, WaitTimeoutError
     from rota.resources.errors import SpecError
 
     try:
         yield
     except (RotaError, SpecError) as error:
-        fail(str(error), TIMED_OUT if isinstance(error, WaitTimeoutError) else FAILURE)
+        fail(str(error), EXIT_TIMEOUT if isinstance(error, WaitTimeoutError) else EXIT_FAILURE)
     except KeyboardInterrupt:
-        raise typer.Exit(INTERRUPTED) from None
+        raise typer.Exit(EXIT_INTERRUPTED) from None
     except BrokenPipeError:
-        # Or Python would complain as it flushes at exit.
+        # Redirect standard output, or Python would report the broken pipe again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(BROKEN_PIPE) from None
+        raise typer.Exit(EXIT_BROKEN_PIPE) from None
 
 
 def printable(text: str) -> str:
-    """What a job reports must not steer the terminal."""
-    return text if text.isprintable() else "".join(_shown(char) for char in text)
+    """Escapes control characters, so that text reported by a job cannot control the terminal."""
+    return text if text.isprintable() else "".join(_escape_char(char) for char in text)
 
 
-def _shown(char: str) -> str:
+def _escape_char(char: str) -> str:
     return char if char.isprintable() else " " if char.isspace() else repr(char)[1:-1]
 
 
-def note(text: str) -> None:
+def print_stderr(text: str) -> None:
     typer.echo(printable(text), err=True)
 
 
-def fail(message: str, code: int = FAILURE) -> NoReturn:
-    note(f"rota: {message}")
+def fail(message: str, code: int = EXIT_FAILURE) -> NoReturn:
+    print_stderr(f"rota: {message}")
     raise typer.Exit(code)
 
 
-def where(everywhere: bool) -> str | None:
-    return ALL_NAMESPACES if everywhere else None
+def namespace_filter(all_namespaces: bool) -> str | None:
+    """Returns the `namespace` argument for a client call, where None means the client's own namespace."""
+    return ALL_NAMESPACES if all_namespaces else None
 
 
 def read_assignments(assignments: list[str] | None) -> dict[str, str]:
@@ -139,7 +151,7 @@ def read_assignments(assignments: list[str] | None) -> dict[str, str]:
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
         if not (equals and (name := name.strip())):
-            fail(f'"{assignment}" is not NAME=VALUE', MISUSE)
+            fail(f'"{assignment}" is not NAME=VALUE; write it like REGION=eu', EXIT_USAGE)
         if values.setdefault(name, value) != value:
-            fail(f"{name} is given twice", MISUSE)
+            fail(f"{name} is given twice with different values; remove one", EXIT_USAGE)
     return values

@@ -1,4 +1,4 @@
-"""Completion in the shell: of commands, options, and the names in the cluster."""
+"""Shell completion for commands, options and the names of objects in the cluster."""
 
 import os
 import shlex
@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
-from rota.cli.common import Target, target_of
+from rota.cli.common import Target, target_from_options
 
-_VARIABLE = "_ROTA_COMPLETE"
-_SECONDS = 3
+_COMPLETION_VARIABLE = "_ROTA_COMPLETE"
+_LOOKUP_TIMEOUT_SECONDS = 3
 
 
 class Shell(StrEnum):
@@ -23,43 +23,48 @@ class Shell(StrEnum):
 
 
 def completion(invocation: typer.Context, shell: Annotated[Shell, typer.Argument()]) -> None:
-    """Print a shell's completion script, as for: source <(rota completion bash)"""
-    os.environ[_VARIABLE] = f"source_{shell}"
+    """Print a shell's completion script. Load it with: source <(rota completion bash)"""
+    os.environ[_COMPLETION_VARIABLE] = f"source_{shell}"
     invocation.find_root().command.main([], prog_name="rota")
 
 
 def complete_for_kubectl(app: typer.Typer) -> None:
-    """kubectl passes the words so far, and reads a candidate from each line."""
+    """Completes for kubectl, which passes the words typed so far and reads one candidate per line."""
     words = ["rota", *(sys.argv[1:] or [""])]
     os.environ.update(
-        {_VARIABLE: "complete_bash", "COMP_WORDS": shlex.join(words), "COMP_CWORD": str(len(words) - 1)}
+        {
+            _COMPLETION_VARIABLE: "complete_bash",
+            "COMP_WORDS": shlex.join(words),
+            "COMP_CWORD": str(len(words) - 1),
+        }
     )
     with suppress(SystemExit):
         app([], prog_name="rota")
     typer.echo(":0")
 
 
-def name_of(metavar: str, *kinds: str, help: str) -> Any:
-    """An argument that completes to the names of these kinds of object."""
+def name_argument(metavar: str, *kinds: str, help: str) -> Any:
+    """Declares an argument that completes to the names of objects of these kinds."""
 
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
         import asyncio
 
-        with suppress(Exception):  # a prompt is no place for an error
-            names = asyncio.run(_names(target_of(ctx), kinds))
+        # An error message in the middle of a shell prompt would only get in the way.
+        with suppress(Exception):
+            names = asyncio.run(_list_names(target_from_options(ctx), kinds))
             return sorted(name for name in names if name.startswith(incomplete))
         return []
 
     return typer.Argument(metavar=metavar, help=help, show_default=False, autocompletion=complete)
 
 
-async def _names(target: Target, kinds: tuple[str, ...]) -> set[str]:
+async def _list_names(target: Target, kinds: tuple[str, ...]) -> set[str]:
     import asyncio
 
     from rota.client import AsyncClient, RotaError
 
     names: set[str] = set()
-    async with asyncio.timeout(_SECONDS), AsyncClient.connect(target) as rota:
+    async with asyncio.timeout(_LOOKUP_TIMEOUT_SECONDS), AsyncClient.connect(target) as rota:
         for kind in kinds:
             with suppress(RotaError):
                 names.update(await rota.names(kind))

@@ -1,16 +1,16 @@
-"""`rota console`."""
+"""The `rota console` command."""
 
 from typing import Annotated
 
 import typer
 
-from rota.cli.common import Everywhere, Target, connected
+from rota.cli.common import AllNamespaces, Target, cluster_command
 
 
-@connected
+@cluster_command
 async def console(
     target: Target,
-    everywhere: Everywhere = False,
+    all_namespaces: AllNamespaces = False,
     port: Annotated[
         int | None,
         typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. Default: 8181, else any free one."),
@@ -26,12 +26,13 @@ async def console(
     from rota.console import browser
     from rota.console.server import serving
 
-    async with AsyncClient.connect(target) as rota, serving(rota, port, everywhere=everywhere) as link:
-        told_to_end = asyncio.Event()
-        with suppress(NotImplementedError):  # Windows has only Ctrl-C, which cancels this task
-            for number in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, told_to_end.set)
+    async with AsyncClient.connect(target) as rota, serving(rota, port, everywhere=all_namespaces) as link:
+        shutdown_requested = asyncio.Event()
+        # Windows has no signal handlers. There, Ctrl-C cancels this task instead.
+        with suppress(NotImplementedError):
+            for signal_number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(signal_number, shutdown_requested.set)
         typer.echo(link)
         typer.echo("This link acts as you, so keep it to yourself. Ctrl-C ends the console.", err=True)
         with browser.opened(link) if browser.has_desktop() and not no_browser else nullcontext():
-            await told_to_end.wait()
+            await shutdown_requested.wait()

@@ -1,24 +1,24 @@
-"""`rota next`, `validate` and `import`. With files, none needs a cluster."""
+"""The `rota next`, `validate` and `import` commands. None needs a cluster when it is given files."""
 
 from typing import Annotated
 
 import typer
 
 from rota.cli.common import (
-    MISUSE,
-    Everywhere,
+    EXIT_USAGE,
+    AllNamespaces,
     Format,
+    OptionalText,
     Output,
     Selector,
     Target,
-    Text,
-    connected,
+    cluster_command,
     fail,
     flag,
+    namespace_filter,
     option,
-    where,
 )
-from rota.cli.completion import name_of
+from rota.cli.completion import name_argument
 
 Files = Annotated[
     list[str] | None,
@@ -29,12 +29,12 @@ ManifestFormat = Annotated[Format, option("--output", "-o", metavar="FORMAT", he
 imports = typer.Typer(help="Print other schedulers' definitions as Rota's objects.", no_args_is_help=True)
 
 
-@connected
+@cluster_command
 async def next_runs(
     target: Target,
     subject: Annotated[
-        Text,
-        name_of(
+        OptionalText,
+        name_argument(
             "[NAME|EXPRESSION]",
             "JobSchedule",
             "Job",
@@ -42,57 +42,60 @@ async def next_runs(
         ),
     ] = None,
     files: Files = None,
-    cron: Annotated[Text, option(metavar="EXPRESSION", help="Five fields or a macro.")] = None,
-    quartz: Annotated[Text, option(metavar="EXPRESSION", help="Six or seven fields.")] = None,
-    every: Annotated[Text, option(metavar="DURATION", help="Elapsed time, as in 90m.")] = None,
+    cron: Annotated[OptionalText, option(metavar="EXPRESSION", help="Five fields or a macro.")] = None,
+    quartz: Annotated[OptionalText, option(metavar="EXPRESSION", help="Six or seven fields.")] = None,
+    every: Annotated[OptionalText, option(metavar="DURATION", help="Elapsed time, as in 90m.")] = None,
     time_zone: Annotated[
-        Text, option("--time-zone", "--timezone", metavar="ZONE", help="Of the expression. Default: UTC.")
+        OptionalText,
+        option("--time-zone", "--timezone", metavar="ZONE", help="The expression's zone. Default: UTC."),
     ] = None,
-    after: Annotated[Text, option(metavar="TIME", help="In the schedule's zone. Default: now.")] = None,
+    after: Annotated[
+        OptionalText, option(metavar="TIME", help="Start here, in the schedule's zone. Default: now.")
+    ] = None,
     count: Annotated[int, option("--count", "-c", metavar="N", min=1, max=10_000, help="Default: 5.")] = 5,
     selector: Selector = "",
-    everywhere: Everywhere = False,
+    all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Show when a schedule will run: one in the cluster, in a file, or an expression."""
-    from rota.cli.work import previews
+    from rota.cli.handlers import previews
 
-    given = {
+    expressions = {
         form: text
         for form, text in {"cron": cron, "quartz": quartz, "every": every}.items()
         if text is not None
     }
-    if subject is not None and (form := previews.form_of(subject)) and not given:
-        given, subject = {form: subject}, None
-    if (given and (subject or files)) or (time_zone and not given):
-        fail("give one of: a name, files, or an expression with its --time-zone", MISUSE)
-    if given:
-        schedules = [previews.of_expression(given, time_zone)]
+    if subject is not None and (form := previews.expression_dialect(subject)) and not expressions:
+        expressions, subject = {form: subject}, None
+    if (expressions and (subject or files)) or (time_zone and not expressions):
+        fail("give one of: a name, files, or an expression with its --time-zone", EXIT_USAGE)
+    if expressions:
+        schedules = [previews.from_expression(expressions, time_zone)]
     elif files:
-        schedules = previews.in_files(files, subject, target.namespace)
+        schedules = previews.from_files(files, subject, target.namespace)
     else:
-        schedules = await previews.in_cluster(target, subject, selector, where(everywhere))
+        schedules = await previews.from_cluster(target, subject, selector, namespace_filter(all_namespaces))
     previews.show(schedules, after, count, output)
 
 
-@connected
+@cluster_command
 def validate(
     target: Target,
     files: Files = None,
-    more: Annotated[
-        list[str] | None, typer.Argument(metavar="[FILE]...", help="As -f.", show_default=False)
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="The same as -f.", show_default=False)
     ] = None,
 ) -> None:
     """Check Rota's objects in files, without a cluster."""
-    from rota.cli.work import validating
+    from rota.cli.handlers import validating
 
-    if not (files or more):
-        fail("give the files to check: rota validate -f jobs.yaml", MISUSE)
-    validating.validate([*(files or ()), *(more or ())], target.namespace)
+    if not (files or paths):
+        fail("give the files to check: rota validate -f jobs.yaml", EXIT_USAGE)
+    validating.validate([*(files or ()), *(paths or ())], target.namespace)
 
 
 @imports.command("cronjob")
-@connected
+@cluster_command
 async def import_cronjobs(
     target: Target,
     paths: Annotated[
@@ -103,35 +106,40 @@ async def import_cronjobs(
     ] = None,
     files: Files = None,
     suspended: Annotated[
-        bool, flag("--suspended", help="Suspend the schedules, to stand beside the CronJobs.")
+        bool, flag("--suspended", help="Suspend the schedules, so that only the CronJobs run for now.")
     ] = False,
     selector: Selector = "",
-    everywhere: Everywhere = False,
+    all_namespaces: AllNamespaces = False,
     output: ManifestFormat = Format.YAML,
 ) -> None:
     """Print a Job and a JobSchedule for each CronJob. It changes nothing."""
-    from rota.cli.work import importing
+    from rota.cli.handlers import importing
 
-    if given := [*(paths or ()), *(files or ())]:
-        if selector or everywhere:
-            fail("-l and -A choose among the cluster's CronJobs; leave them out, or the files", MISUSE)
-        documents = importing.in_files(given)
+    if all_paths := [*(paths or ()), *(files or ())]:
+        if selector or all_namespaces:
+            fail(
+                "-l and -A choose among the cluster's CronJobs; leave out either these options or the files",
+                EXIT_USAGE,
+            )
+        documents = importing.read_files(all_paths)
     else:
-        documents = await importing.in_cluster(target, selector, where(everywhere))
-    importing.cronjobs(documents, output, suspended=suspended, namespace=target.namespace)
+        documents = await importing.read_cluster(target, selector, namespace_filter(all_namespaces))
+    importing.import_cronjobs(documents, output, suspended=suspended, namespace=target.namespace)
 
 
 @imports.command("batch")
-@connected
+@cluster_command
 def import_batch(
     target: Target,
     path: Annotated[
         str, typer.Argument(metavar="FILE", help="XML, or - for standard input.", show_default=False)
     ],
-    name: Annotated[Text, option(metavar="NAME", help="The flow's. Default: the file's.")] = None,
+    name: Annotated[
+        OptionalText, option(metavar="NAME", help="The flow's name. Default: the file's name.")
+    ] = None,
     output: ManifestFormat = Format.YAML,
 ) -> None:
     """Print a JobFlow for an XML task hierarchy, with a Job to fill in for each task type."""
-    from rota.cli.work import importing
+    from rota.cli.handlers import importing
 
-    importing.batch(path, name, output, namespace=target.namespace)
+    importing.import_batch(path, name, output, namespace=target.namespace)

@@ -1,41 +1,41 @@
-"""`rota flow`."""
+"""The `rota flow` commands."""
 
 from typing import Annotated
 
 import typer
 
 from rota.cli.common import (
-    MISUSE,
-    Assignments,
+    EXIT_USAGE,
     Format,
+    OptionalText,
     Output,
+    ParameterAssignments,
     Target,
-    Text,
     Timeout,
     Wait,
-    connected,
+    cluster_command,
     fail,
     flag,
     option,
     read_assignments,
 )
-from rota.cli.completion import name_of
+from rota.cli.completion import name_argument
 from rota.cli.files import Files
 from rota.cli.running import Force, RunName, ScheduledTime, Ttl
 
 flow = typer.Typer(help="Run, inspect and repair flows.", no_args_is_help=True)
 
-Cycle = Annotated[str, name_of("CYCLE", "JobFlowRun", help="A JobFlowRun's name.")]
-Task = Annotated[str, typer.Argument(metavar="TASK", help="One of its tasks.", show_default=False)]
-Reason = Annotated[str, option(metavar="TEXT", help="Why. Kept in history.")]
+CycleArgument = Annotated[str, name_argument("CYCLE", "JobFlowRun", help="A JobFlowRun's name.")]
+TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help="One of its tasks.", show_default=False)]
+ReasonOption = Annotated[str, option(metavar="TEXT", help="Why you are doing this. It is kept in history.")]
 
 
 @flow.command()
-@connected
+@cluster_command
 async def run(
     target: Target,
-    flow: Annotated[str, name_of("FLOW", "JobFlow", help="The JobFlow to run.")],
-    parameters: Assignments = None,
+    flow: Annotated[str, name_argument("FLOW", "JobFlow", help="The JobFlow to run.")],
+    parameters: ParameterAssignments = None,
     cycle: Annotated[int | None, option(metavar="N", min=0, help="Its number. Default: the next.")] = None,
     start_at: Annotated[
         list[str] | None, option(metavar="TASK", help="Begin here. Repeat it for more.")
@@ -48,128 +48,136 @@ async def run(
     output: Output = Format.TABLE,
 ) -> None:
     """Start a cycle."""
-    from rota.cli.work import following, selection
+    from rota.cli.handlers import selection, waiting
     from rota.client import AsyncClient
 
-    values, seconds = read_assignments(parameters), selection.seconds(timeout)
+    values, timeout_seconds = read_assignments(parameters), selection.parse_timeout(timeout)
     async with AsyncClient.connect(target) as rota:
         name = await rota.start_cycle(
-            selection.bare(flow, "JobFlow"),
+            selection.plain_name(flow, "JobFlow"),
             values,
             name=name,
             cycle=cycle,
             start_at=[task.strip() for tasks in start_at or () for task in tasks.split(",")],
-            scheduled_time=selection.first_of(scheduled_time),
+            scheduled_time=selection.parse_time(scheduled_time),
             ttl=ttl,
         )
-        await following.see_through(rota, "JobFlow", name, output, wait=wait, timeout=seconds)
+        await waiting.report_submitted(rota, "JobFlow", name, output, wait=wait, timeout=timeout_seconds)
 
 
 @flow.command()
-@connected
+@cluster_command
 async def show(
     target: Target,
     cycle: Annotated[
-        str, name_of("CYCLE", "JobFlowRun", "JobFlow", help="A cycle, or a flow for its latest.")
+        str, name_argument("CYCLE", "JobFlowRun", "JobFlow", help="A cycle, or a flow for its latest cycle.")
     ],
-    revisions: Annotated[bool, flag("--revisions", help="Each task's earlier revisions too.")] = False,
+    revisions: Annotated[bool, flag("--revisions", help="Also show each task's earlier revisions.")] = False,
     output: Output = Format.TABLE,
 ) -> None:
     """Show a cycle's tasks and actions."""
-    from rota.cli.work import cycles
+    from rota.cli.handlers import cycles
     from rota.client import AsyncClient
 
     async with AsyncClient.connect(target) as rota:
-        cycles.show(await cycles.meant_by(rota, cycle), output, revisions=revisions)
+        cycles.show(await cycles.resolve_cycle(rota, cycle), output, revisions=revisions)
 
 
 @flow.command()
-@connected
+@cluster_command
 async def rerun(
     target: Target,
-    cycle: Cycle,
-    task: Task,
-    downstream: Annotated[bool, flag("--downstream", help="All tasks after it too.")] = False,
-    reason: Reason = "",
+    cycle: CycleArgument,
+    task: TaskArgument,
+    downstream: Annotated[bool, flag("--downstream", help="Also rerun all tasks after it.")] = False,
+    reason: ReasonOption = "",
     wait: Wait = False,
 ) -> None:
-    """Start a task that has ended afresh."""
-    from rota.cli.work import cycles
+    """Run a finished task again from the beginning."""
+    from rota.cli.handlers import cycles
 
-    await cycles.act(target, cycle, task, "Rerun", wait=wait, reason=reason, downstream=downstream)
+    await cycles.apply_action(target, cycle, task, "Rerun", wait=wait, reason=reason, downstream=downstream)
 
 
 @flow.command()
-@connected
-async def resume(target: Target, cycle: Cycle, task: Task, reason: Reason = "", wait: Wait = False) -> None:
+@cluster_command
+async def resume(
+    target: Target, cycle: CycleArgument, task: TaskArgument, reason: ReasonOption = "", wait: Wait = False
+) -> None:
     """Start a resumable task from its last checkpoint."""
-    from rota.cli.work import cycles
+    from rota.cli.handlers import cycles
 
-    await cycles.act(target, cycle, task, "Resume", wait=wait, reason=reason)
+    await cycles.apply_action(target, cycle, task, "Resume", wait=wait, reason=reason)
 
 
 @flow.command()
-@connected
+@cluster_command
 async def skip(
     target: Target,
-    cycle: Cycle,
-    task: Task,
+    cycle: CycleArgument,
+    task: TaskArgument,
     outputs: Annotated[
-        list[str] | None, option("--set", metavar="NAME=VALUE", help="An output to hand on in its stead.")
+        list[str] | None,
+        option("--set", metavar="NAME=VALUE", help="An output to pass on in place of the task's own."),
     ] = None,
-    reason: Reason = "",
+    reason: ReasonOption = "",
     wait: Wait = False,
 ) -> None:
-    """Mark a task Warning, and let the rest go on."""
-    from rota.cli.work import cycles
+    """Mark a task as Warning, so that the tasks after it can start."""
+    from rota.cli.handlers import cycles
 
-    await cycles.act(target, cycle, task, "Skip", wait=wait, reason=reason, outputs=read_assignments(outputs))
+    await cycles.apply_action(
+        target, cycle, task, "Skip", wait=wait, reason=reason, outputs=read_assignments(outputs)
+    )
 
 
 @flow.command()
-@connected
-async def release(target: Target, cycle: Cycle, task: Task, reason: Reason = "", wait: Wait = False) -> None:
+@cluster_command
+async def release(
+    target: Target, cycle: CycleArgument, task: TaskArgument, reason: ReasonOption = "", wait: Wait = False
+) -> None:
     """Let a manual task start."""
-    from rota.cli.work import cycles
+    from rota.cli.handlers import cycles
 
-    await cycles.act(target, cycle, task, "Release", wait=wait, reason=reason)
+    await cycles.apply_action(target, cycle, task, "Release", wait=wait, reason=reason)
 
 
 @flow.command()
-@connected
+@cluster_command
 async def stop(
     target: Target,
-    cycle: Cycle,
+    cycle: CycleArgument,
     task: Annotated[
-        Text, typer.Argument(metavar="[TASK]", help="Default: the whole cycle.", show_default=False)
+        OptionalText, typer.Argument(metavar="[TASK]", help="Default: the whole cycle.", show_default=False)
     ] = None,
     force: Force = False,
-    reason: Reason = "",
+    reason: ReasonOption = "",
     wait: Wait = False,
 ) -> None:
     """Stop a task, or a whole cycle."""
-    from rota.cli.work import cycles
+    from rota.cli.handlers import cycles
 
     if task is not None:
-        await cycles.act(target, cycle, task, "Stop", wait=wait, reason=reason, force=force)
+        await cycles.apply_action(target, cycle, task, "Stop", wait=wait, reason=reason, force=force)
     elif reason:
-        fail("--reason is kept only for a task; name one, or leave it out", MISUSE)
+        fail("--reason is kept only for a task; name one, or leave it out", EXIT_USAGE)
     else:
         await cycles.stop(target, cycle, force=force, wait=wait)
 
 
 @flow.command()
-@connected
+@cluster_command
 async def doc(
     target: Target,
     flow: Annotated[
-        Text, name_of("[FLOW]", "JobFlow", help="With -f, the default is all in the files.")
+        OptionalText,
+        name_argument("[FLOW]", "JobFlow", help="With -f, the default is every flow in the files."),
     ] = None,
     files: Files = None,
 ) -> None:
     """Print a flow as Markdown, with a Mermaid graph."""
-    from rota.cli.work import cycles
+    from rota.cli.handlers import cycles
 
     if not (flow or files):
-        fail("give a JobFlow's name, or -f FILE", MISUSE)
-    await cycles.document(target, flow, files)
+        fail("give a JobFlow's name, or -f FILE", EXIT_USAGE)
+    await cycles.print_documentation(target, flow, files)

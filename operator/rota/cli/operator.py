@@ -1,4 +1,4 @@
-"""`rota operator`."""
+"""The `rota operator` command."""
 
 import gc
 from typing import Annotated, Any
@@ -10,39 +10,56 @@ def _setting(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
-Text = str | None
+OptionalText = str | None
 
 
 def operator(
     invocation: typer.Context,
-    database_url: Annotated[Text, _setting("URL", "PostgreSQL, as a libpq URL or key=value pairs.")] = None,
+    database_url: Annotated[
+        OptionalText, _setting("URL", "PostgreSQL, as a libpq URL or key=value pairs.")
+    ] = None,
     namespace: Annotated[
-        Text, _setting("NAME", "Where the Lease lives. Default: its own, else default.")
+        OptionalText, _setting("NAME", "The namespace of the Lease. Default: the pod's own, else default.")
     ] = None,
-    watch_namespaces: Annotated[Text, _setting("A,B", "The namespaces to serve. Default: all.")] = None,
-    listen: Annotated[Text, _setting("HOST:PORT", "The HTTP port. Default: 127.0.0.1:8180.")] = None,
+    watch_namespaces: Annotated[
+        OptionalText, _setting("A,B", "The namespaces to serve. Default: all.")
+    ] = None,
+    listen: Annotated[OptionalText, _setting("HOST:PORT", "The HTTP port. Default: 127.0.0.1:8180.")] = None,
     report_url: Annotated[
-        Text, _setting("URL", "The whole URL that pods report to. Default: from --listen.")
+        OptionalText, _setting("URL", "The whole URL that pods report to. Default: from --listen.")
     ] = None,
-    max_running: Annotated[Text, _setting("N", "Runs in progress over all Jobs. Default: no limit.")] = None,
+    max_running: Annotated[
+        OptionalText, _setting("N", "The most runs in progress over all Jobs. Default: no limit.")
+    ] = None,
     lease_duration: Annotated[
-        Text, _setting("DURATION", "How long a silent leader is waited for. Default: 5s.")
+        OptionalText, _setting("DURATION", "How long to wait for an unresponsive leader. Default: 5s.")
     ] = None,
     pod_linger: Annotated[
-        Text, _setting("DURATION", "The least that a finished pod stays. Default: 1m.")
+        OptionalText, _setting("DURATION", "Keep a finished pod at least this long. Default: 1m.")
     ] = None,
-    max_finished_pods: Annotated[Text, _setting("N", "Finished pods over all Jobs. Default: 2000.")] = None,
-    receivers_file: Annotated[Text, _setting("FILE", "The receivers of notifications, as YAML.")] = None,
-    per_job_metrics: Annotated[Text, _setting("BOOL", "false leaves only totals. Default: true.")] = None,
-    log_level: Annotated[Text, _setting("LEVEL", "debug, info, warning or error. Default: info.")] = None,
-    log_format: Annotated[Text, _setting("FORMAT", "json or text. Default: json.")] = None,
+    max_finished_pods: Annotated[
+        OptionalText, _setting("N", "The most finished pods over all Jobs. Default: 2000.")
+    ] = None,
+    receivers_file: Annotated[
+        OptionalText, _setting("FILE", "The receivers of notifications, as YAML.")
+    ] = None,
+    per_job_metrics: Annotated[
+        OptionalText, _setting("BOOL", "false leaves only totals. Default: true.")
+    ] = None,
+    log_level: Annotated[
+        OptionalText, _setting("LEVEL", "debug, info, warning or error. Default: info.")
+    ] = None,
+    log_format: Annotated[OptionalText, _setting("FORMAT", "json or text. Default: json.")] = None,
     kubeconfig: Annotated[
-        Text, _setting("FILE", "Default: KUBECONFIG, else the pod that it runs in.")
+        OptionalText, _setting("FILE", "Default: KUBECONFIG, else the pod that it runs in.")
     ] = None,
-    context: Annotated[Text, _setting("NAME", "The kubeconfig's context. Default: its current one.")] = None,
+    context: Annotated[
+        OptionalText, _setting("NAME", "The kubeconfig's context. Default: its current one.")
+    ] = None,
 ) -> None:
     """Run the operator. Each setting is also a variable, as ROTA_DATABASE_URL is for --database-url."""
-    # The imports, and then the mirror, make many objects that last. A full collection would stall a launch.
+    # The imports, and then the cache of cluster objects, create many long-lived objects. Collect garbage less
+    # often, because a full collection would delay a launch.
     gc.set_threshold(50_000, 20, 100)
     from rota.app import operator as process
     from rota.app.settings import SettingError, read_settings

@@ -1,4 +1,4 @@
-"""Rota from Python: register Jobs, ask for runs, wait for them, and read their history."""
+"""The Python client: it registers Jobs, requests runs, waits for them and reads their history."""
 
 from rota.client.backfill import Backfilled
 from rota.client.blocking import Client

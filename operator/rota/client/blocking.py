@@ -1,4 +1,4 @@
-"""The client for ordinary programs: AsyncClient's methods, without `await`."""
+"""The blocking client, which offers AsyncClient's methods without `await`."""
 
 import asyncio
 import threading
@@ -16,41 +16,44 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _call(
+def _blocking_call(
     method: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(method)
     def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._wait_for(lambda: method(self._core, *args, **kwargs))
+        return self._wait_for(lambda: method(self._async_client, *args, **kwargs))
 
     return blocking
 
 
-def _each(
+def _blocking_iterator(
     method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
 ) -> Callable[Concatenate["Client", P], Iterator[T]]:
     @wraps(method)
     def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
-        # Left unfinished, it is closed by its event loop.
-        items = method(self._core, *args, **kwargs)
+        # If the caller does not read to the end, the event loop closes the generator.
+        items = method(self._async_client, *args, **kwargs)
         while (item := self._wait_for(lambda: anext(items, None))) is not None:
             yield item
 
     return blocking
 
 
-def _all(
+def _blocking_list(
     method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[T]],
 ) -> Callable[Concatenate["Client", P], list[T]]:
     @wraps(method)
     def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> list[T]:
-        return list(_each(method)(self, *args, **kwargs))
+        return list(_blocking_iterator(method)(self, *args, **kwargs))
 
     return blocking
 
 
 class Client:
-    """Threads may share one. It works on a thread of its own, so also where an event loop runs already."""
+    """A client for programs that do not use asyncio. Several threads may share one instance.
+
+    It runs an event loop on a thread of its own, so it also works where another event loop is running.
+    """
 
     def __init__(
         self,
@@ -70,19 +73,21 @@ class Client:
             rota_namespace=rota_namespace,
             rota_service=rota_service,
         )
-        self._loop, self._open = asyncio.new_event_loop(), AsyncExitStack()
+        self._loop, self._exit_stack = asyncio.new_event_loop(), AsyncExitStack()
         thread = threading.Thread(target=self._loop.run_forever, name="rota-client", daemon=True)
         thread.start()
-        self._closer = weakref.finalize(self, _shut_down, self._loop, thread, self._open)
+        self._finalizer = weakref.finalize(self, _shut_down, self._loop, thread, self._exit_stack)
         try:
-            self._core = self._wait_for(lambda: self._open.enter_async_context(AsyncClient.connect(target)))
+            self._async_client = self._wait_for(
+                lambda: self._exit_stack.enter_async_context(AsyncClient.connect(target))
+            )
         except BaseException:
             self.close()
             raise
-        self.namespace, self.context = self._core.namespace, self._core.context
+        self.namespace, self.context = self._async_client.namespace, self._async_client.context
 
     def close(self) -> None:
-        self._closer()
+        self._finalizer()
 
     def __enter__(self) -> Self:
         return self
@@ -91,51 +96,52 @@ class Client:
         self.close()
 
     def _wait_for(self, start: Callable[[], Awaitable[T]]) -> T:
-        async def work() -> T:
+        async def call() -> T:
             return await start()
 
-        if not self._closer.alive:
+        if not self._finalizer.alive:
             raise RotaError("this client is closed")
-        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        future = asyncio.run_coroutine_threadsafe(call(), self._loop)
         try:
             return future.result()
         finally:
-            future.cancel()  # as after Ctrl-C
+            # Cancel the call if the wait was interrupted, for example by Ctrl-C.
+            future.cancel()
 
-    register = _call(AsyncClient.register)
-    submit = _call(AsyncClient.submit)
-    status = _call(AsyncClient.status)
-    wait = _call(AsyncClient.wait)
-    cancel = _call(AsyncClient.cancel)
-    stop = _call(AsyncClient.stop)
-    pause = _call(AsyncClient.pause)
-    resume = _call(AsyncClient.resume)
-    backfill = _all(AsyncClient.backfill)
-    start_cycle = _call(AsyncClient.start_cycle)
-    act = _call(AsyncClient.act)
-    action_outcome = _call(AsyncClient.action_outcome)
+    register = _blocking_call(AsyncClient.register)
+    submit = _blocking_call(AsyncClient.submit)
+    status = _blocking_call(AsyncClient.status)
+    wait = _blocking_call(AsyncClient.wait)
+    cancel = _blocking_call(AsyncClient.cancel)
+    stop = _blocking_call(AsyncClient.stop)
+    pause = _blocking_call(AsyncClient.pause)
+    resume = _blocking_call(AsyncClient.resume)
+    backfill = _blocking_list(AsyncClient.backfill)
+    start_cycle = _blocking_call(AsyncClient.start_cycle)
+    act = _blocking_call(AsyncClient.act)
+    action_outcome = _blocking_call(AsyncClient.action_outcome)
 
-    jobs = _call(AsyncClient.jobs)
-    job = _call(AsyncClient.job)
-    coming = _call(AsyncClient.coming)
-    history = _call(AsyncClient.history)
-    skips = _call(AsyncClient.skips)
-    groups = _call(AsyncClient.groups)
-    queue = _call(AsyncClient.queue)
-    statistics = _call(AsyncClient.statistics)
-    run = _call(AsyncClient.run)
-    messages = _call(AsyncClient.messages)
-    logs = _each(AsyncClient.logs)
-    cycle = _call(AsyncClient.cycle)
-    why = _call(AsyncClient.why)
+    jobs = _blocking_call(AsyncClient.jobs)
+    job = _blocking_call(AsyncClient.job)
+    coming = _blocking_call(AsyncClient.coming)
+    history = _blocking_call(AsyncClient.history)
+    skips = _blocking_call(AsyncClient.skips)
+    groups = _blocking_call(AsyncClient.groups)
+    queue = _blocking_call(AsyncClient.queue)
+    statistics = _blocking_call(AsyncClient.statistics)
+    run = _blocking_call(AsyncClient.run)
+    messages = _blocking_call(AsyncClient.messages)
+    logs = _blocking_iterator(AsyncClient.logs)
+    cycle = _blocking_call(AsyncClient.cycle)
+    why = _blocking_call(AsyncClient.why)
 
-    whoami = _call(AsyncClient.whoami)
-    get = _call(AsyncClient.get)
-    find = _call(AsyncClient.find)
+    whoami = _blocking_call(AsyncClient.whoami)
+    get = _blocking_call(AsyncClient.get)
+    find = _blocking_call(AsyncClient.find)
 
 
 def _shut_down(loop: asyncio.AbstractEventLoop, thread: threading.Thread, resources: AsyncExitStack) -> None:
-    """Calls that other threads still wait for are cancelled."""
+    """Closes the connections and stops the event loop. It cancels any calls that other threads are waiting for."""
 
     async def release() -> None:
         unfinished = asyncio.all_tasks() - {asyncio.current_task()}
@@ -147,7 +153,7 @@ def _shut_down(loop: asyncio.AbstractEventLoop, thread: threading.Thread, resour
         loop.stop()
 
     asyncio.run_coroutine_threadsafe(release(), loop)
-    # The garbage collector may call this on any thread.
+    # The garbage collector may call this on any thread, and the loop's thread cannot join itself.
     if thread is not threading.current_thread():
         thread.join()
         loop.close()

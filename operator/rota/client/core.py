@@ -9,8 +9,8 @@ from typing import Self
 
 import aiohttp
 
-from rota.client.backfill import Backfilling
-from rota.client.errors import translated
+from rota.client.backfill import BackfillMethods
+from rota.client.errors import as_client_errors
 from rota.client.read_api import ReadApi
 from rota.client.why import Explanation, explain
 from rota.kube.api import Api
@@ -20,15 +20,21 @@ from rota.model.target import Target
 _REPORT_PATH = "/api/v1/report"
 
 
-class AsyncClient(Backfilling):
-    """For one event loop, where calls may overlap. Every failure is a RotaError."""
+class AsyncClient(BackfillMethods):
+    """A client for programs that use asyncio.
+
+    Use it from one event loop, where calls may overlap. Every failure raises a RotaError.
+    """
 
     @classmethod
     @asynccontextmanager
     async def connect(cls, target: Target | None = None) -> AsyncIterator[Self]:
-        """By default with KUBECONFIG, else as the pod that this runs in, else with ~/.kube/config."""
+        """Connects to the cluster.
+
+        By default it uses KUBECONFIG, then the pod's service account, then ~/.kube/config.
+        """
         target = _with_defaults(target or Target())
-        with translated():
+        with as_client_errors():
             connection = await Connection.open(Access(target.kubeconfig, target.context))
         async with connection.session, aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as direct:
             read_api = ReadApi(connection, direct, target)
@@ -42,15 +48,20 @@ class AsyncClient(Backfilling):
         at: datetime | str | None = None,
         namespace: str | None = None,
     ) -> Explanation:
-        """Why a Job, schedule, run or cycle waits, did not run, or failed; with `at`, what happened then."""
-        return await explain(self, self._named(name, namespace), kind, None if at is None else str(at))
+        """Explains why a Job, schedule, run or cycle is waiting, did not run, or failed.
+
+        With `at`, it explains what happened at that time.
+        """
+        return await explain(self, self._full_name(name, namespace), kind, None if at is None else str(at))
 
 
 def _with_defaults(target: Target) -> Target:
-    """The variables count only if the caller has not said where Rota is."""
+    """Fills in Rota's location from environment variables. What the caller has given takes precedence."""
     variables = {name: value for name, value in os.environ.items() if value}
     if not (target.server or target.rota_namespace or target.rota_service):
-        target = replace(target, server=variables.get("ROTA_SERVER") or _own_operator(target, variables))
+        target = replace(
+            target, server=variables.get("ROTA_SERVER") or _server_from_report_url(target, variables)
+        )
     return replace(
         target,
         rota_namespace=target.rota_namespace or variables.get("ROTA_NAMESPACE"),
@@ -58,10 +69,10 @@ def _with_defaults(target: Target) -> Target:
     )
 
 
-def _own_operator(target: Target, variables: dict[str, str]) -> str | None:
-    """A pod that Rota started has been told where Rota is."""
+def _server_from_report_url(target: Target, variables: dict[str, str]) -> str | None:
+    """Returns the operator's address if this is a pod that Rota started, since such a pod is told it."""
     url = variables.get("ROTA_REPORT_URL", "")
-    as_the_pod = own_namespace() and not (
+    uses_pod_identity = own_namespace() and not (
         target.kubeconfig or target.context or "ROTA_NAMESPACE" in variables
     )
-    return url.removesuffix(_REPORT_PATH) if as_the_pod and url.endswith(_REPORT_PATH) else None
+    return url.removesuffix(_REPORT_PATH) if uses_pod_identity and url.endswith(_REPORT_PATH) else None

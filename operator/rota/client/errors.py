@@ -1,4 +1,4 @@
-"""The errors of the client. Each reads as one line for people."""
+"""The errors that the client raises. Each message is a single line, written for people."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ class RotaError(Exception):
     def __init__(self, message: str, *, status: int = 0) -> None:
         super().__init__(" ".join(message.split()))
         self.status = status
-        """The HTTP status, or 0."""
+        """The HTTP status, or 0 if there was no HTTP response."""
 
 
 class NotFoundError(RotaError):
@@ -32,11 +32,11 @@ class InvalidError(RotaError):
 
 
 class UnavailableError(RotaError):
-    """The cluster or Rota cannot be reached. It may pass."""
+    """The cluster or Rota cannot be reached. Trying again later may succeed."""
 
 
 class WaitTimeoutError(RotaError, TimeoutError):
-    """The wait is over. What was waited for goes on."""
+    """The wait timed out. The run or action that was waited for is not affected."""
 
 
 _BY_STATUS: dict[int, type[RotaError]] = {
@@ -49,24 +49,25 @@ _BY_STATUS: dict[int, type[RotaError]] = {
 }
 
 
-def of_status(status: int, message: str) -> RotaError:
-    passing = status in (0, 429) or status >= 500
-    return _BY_STATUS.get(status, UnavailableError if passing else RotaError)(message, status=status)
+def error_for_status(status: int, message: str) -> RotaError:
+    temporary = status in (0, 429) or status >= 500
+    return _BY_STATUS.get(status, UnavailableError if temporary else RotaError)(message, status=status)
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def as_client_errors() -> Iterator[None]:
+    """Turns the exceptions of the lower layers into RotaErrors."""
     try:
         yield
     except ApiError as error:
-        raise of_status(error.status, _explained(error)) from error
+        raise error_for_status(error.status, _describe_api_error(error)) from error
     except NoClusterError as error:
         raise RotaError(str(error)) from error
     except SpecError as error:
         raise InvalidError(str(error), field=error.field) from error
 
 
-def _explained(error: ApiError) -> str:
+def _describe_api_error(error: ApiError) -> str:
     if error.status == 401:
         return "the API server does not accept the kubeconfig's credentials; log in again"
     if error.status == 404 and str(error).startswith(("404 page", "the server could not find the requested")):
@@ -74,6 +75,6 @@ def _explained(error: ApiError) -> str:
     return str(error)
 
 
-def perhaps(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     close = get_close_matches(name, list(known), n=1)
     return f'; did you mean "{close[0]}"?' if close else ""

@@ -1,4 +1,4 @@
-"""A run's log: from its pod while that has more to give, else as Rota stored it."""
+"""Reads a run's log, from its pod if that has more than Rota has stored, and otherwise from storage."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -7,17 +7,17 @@ from functools import partial
 
 from rota.client.errors import ForbiddenError, InvalidError, NotFoundError, RotaError, WaitTimeoutError
 from rota.client.objects import run_record
-from rota.client.pod_logs import PodLog, chosen_containers
-from rota.client.schedules import Scheduling
-from rota.client.waiting import until
+from rota.client.pod_logs import PodLog, select_containers
+from rota.client.schedules import ScheduleMethods
+from rota.client.waiting import poll_until
 from rota.model.declared import Name
 from rota.model.records import AttemptRecord, LogRecord, Page, RunDetail, RunRecord
 
-_SECONDS_TO_STORE = 15
+_STORAGE_WAIT_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _LogRequest:
     run: Name
     attempt: int | None
     shard: int | None
@@ -26,7 +26,7 @@ class _Wanted:
     tail: int | None
 
 
-class Logs(Scheduling):
+class LogMethods(ScheduleMethods):
     async def logs(
         self,
         run: str,
@@ -38,117 +38,133 @@ class Logs(Scheduling):
         tail: int | None = None,
         namespace: str | None = None,
     ) -> AsyncGenerator[LogRecord]:
-        """By default the latest attempt's, of all containers. `follow` waits for its start and its end."""
-        wanted = _Wanted(self._named(run, namespace), attempt, shard, container, follow, tail)
-        found = await until(partial(self._attempt, wanted))
+        """Yields a run's log, by default for all containers of its latest attempt.
+
+        With `follow`, it waits for the attempt to start and continues until it ends.
+        """
+        request = _LogRequest(self._full_name(run, namespace), attempt, shard, container, follow, tail)
+        found = await poll_until(partial(self._find_attempt, request))
         stored: list[LogRecord] = []
         if found.log_stored:
             with suppress(ForbiddenError):
-                stored = await self._stored(wanted, found)
-        if not stored or any(one.truncated for one in stored):
-            given = False
+                stored = await self._read_stored_log(request, found)
+        if not stored or any(record.truncated for record in stored):
+            has_yielded = False
             try:
-                async with aclosing(self._live(wanted, found)) as chunks:
+                async with aclosing(self._read_pod_log(request, found)) as chunks:
                     async for chunk in chunks:
-                        given = True
+                        has_yielded = True
                         yield chunk
                 return
             except RotaError as error:
-                if given and isinstance(error, NotFoundError):
-                    return  # the pod was deleted, and was followed to its end
-                if given or (isinstance(error, InvalidError) and error.field):
+                if has_yielded and isinstance(error, NotFoundError):
+                    # The pod was deleted after its log had been followed to the end.
+                    return
+                if has_yielded or (isinstance(error, InvalidError) and error.field):
                     raise
-                stored = stored or await self._once_stored(wanted, found, error)
+                stored = stored or await self._wait_for_stored_log(request, found, error)
         for chunk in stored:
             yield chunk
 
-    async def _live(self, wanted: _Wanted, attempt: AttemptRecord) -> AsyncGenerator[LogRecord]:
+    async def _read_pod_log(self, request: _LogRequest, attempt: AttemptRecord) -> AsyncGenerator[LogRecord]:
         if not attempt.in_cluster:
             raise NotFoundError(f"the pod {attempt.pod_name} is gone")
-        log = PodLog(self._api, Name(wanted.run.namespace, attempt.pod_name), wanted.follow, wanted.tail)
-        async with aclosing(log.read(wanted.container)) as chunks:
+        log = PodLog(self._api, Name(request.run.namespace, attempt.pod_name), request.follow, request.tail)
+        async with aclosing(log.read(request.container)) as chunks:
             async for chunk in chunks:
                 yield chunk
 
-    async def _stored(self, wanted: _Wanted, attempt: AttemptRecord) -> list[LogRecord]:
-        path = f"{self._path('runs', wanted.run.name, wanted.run.namespace)}/log"
-        query = {"attempt": attempt.number, "shard": attempt.shard, "tail": wanted.tail}
+    async def _read_stored_log(self, request: _LogRequest, attempt: AttemptRecord) -> list[LogRecord]:
+        path = f"{self._item_path('runs', request.run.name, request.run.namespace)}/log"
+        query = {"attempt": attempt.number, "shard": attempt.shard, "tail": request.tail}
         logs = (await self._read_api.get(Page[LogRecord], path, **query)).items
-        names = chosen_containers([one.container for one in logs], wanted.container) if logs else ()
-        return [one.model_copy(update={"alone": len(names) == 1}) for one in logs if one.container in names]
+        names = select_containers([log.container for log in logs], request.container) if logs else ()
+        return [log.model_copy(update={"alone": len(names) == 1}) for log in logs if log.container in names]
 
-    async def _once_stored(
-        self, wanted: _Wanted, attempt: AttemptRecord, obstacle: RotaError
+    async def _wait_for_stored_log(
+        self, request: _LogRequest, attempt: AttemptRecord, pod_error: RotaError
     ) -> list[LogRecord]:
-        """`obstacle` is why the pod itself could not be read."""
-        logs = await self._stored(wanted, attempt)  # first, as there is no sense in waiting for a refusal
+        """Waits until Rota has stored the log, and returns it. `pod_error` says why the pod could not be read."""
+        # Read before waiting, so that a caller who may not read logs is refused at once.
+        logs = await self._read_stored_log(request, attempt)
         if not attempt.log_stored:
-            if not (wanted.follow or attempt.phase.finished):
-                raise type(obstacle)(
-                    f"{obstacle}. Rota stores the log when the attempt ends", status=obstacle.status
+            if not (request.follow or attempt.phase.finished):
+                raise type(pod_error)(
+                    f"{pod_error}. Rota stores the log when the attempt ends", status=pod_error.status
                 )
             with suppress(WaitTimeoutError):
-                look = partial(self._is_stored, wanted.run, attempt.pod_name)
-                await until(look, timeout=None if wanted.follow else _SECONDS_TO_STORE)
-            logs = await self._stored(wanted, attempt)
+                check = partial(self._is_stored, request.run, attempt.pod_name)
+                await poll_until(check, timeout=None if request.follow else _STORAGE_WAIT_SECONDS)
+            logs = await self._read_stored_log(request, attempt)
         if not logs:
             ended = f" ({attempt.reason})" if attempt.reason and not attempt.start_time else ""
             raise NotFoundError(
-                f"Rota has no log of attempt {attempt.number} of {wanted.run.name}{ended}: {obstacle}"
+                f"Rota has no log of attempt {attempt.number} of {request.run.name}{ended}: {pod_error}"
             )
         return logs
 
     async def _is_stored(self, run: Name, pod_name: str) -> bool | None:
+        """Returns True once the log is stored or never will be, and None while it is worth waiting."""
         attempts = (await self.run(run.name, namespace=run.namespace)).attempts
         done = (
-            one.log_stored or (one.phase.finished and not one.in_cluster)
-            for one in attempts
-            if one.pod_name == pod_name
+            attempt.log_stored or (attempt.phase.finished and not attempt.in_cluster)
+            for attempt in attempts
+            if attempt.pod_name == pod_name
         )
         return all(done) or None
 
-    async def _attempt(self, wanted: _Wanted) -> AttemptRecord | None:
-        """None if it is worth waiting for."""
-        run = await self._with_attempts(wanted)
-        if wanted.shard is not None and run.attempts and wanted.shard >= run.shards:
+    async def _find_attempt(self, request: _LogRequest) -> AttemptRecord | None:
+        """Returns the requested attempt, or None if it has not started and the caller wants to wait for it."""
+        run = await self._read_run_detail(request)
+        if request.shard is not None and run.attempts and request.shard >= run.shards:
             raise NotFoundError(
-                f"{run.name} has no shard {wanted.shard}: it has {run.shards}, counted from 0"
+                f"{run.name} has no shard {request.shard}: it has {run.shards}, counted from 0"
             )
-        fitting = [
-            one
-            for one in run.attempts
-            if wanted.attempt in (None, one.number) and wanted.shard in (None, one.shard)
+        matching = [
+            attempt
+            for attempt in run.attempts
+            if request.attempt in (None, attempt.number) and request.shard in (None, attempt.shard)
         ]
         found = min(
-            fitting, key=lambda one: (one.pod_name != run.pod_name, -one.number, one.shard), default=None
+            matching,
+            key=lambda attempt: (attempt.pod_name != run.pod_name, -attempt.number, attempt.shard),
+            default=None,
         )
-        if found and (found.start_time or found.phase.finished or (wanted.follow and found.in_cluster)):
+        if found and (found.start_time or found.phase.finished or (request.follow and found.in_cluster)):
             return found
-        if wanted.follow and not run.phase.finished:
+        if request.follow and not run.phase.finished:
             return None
-        raise NotFoundError(_why_no_log(run, wanted.attempt, found))
+        raise NotFoundError(_why_no_log(run, request.attempt, found))
 
-    async def _with_attempts(self, wanted: _Wanted) -> RunDetail:
-        """Its object stands in, until Rota has seen it or while the read API is out of reach."""
-        shown, (namespace, name) = None, wanted.run
+    async def _read_run_detail(self, request: _LogRequest) -> RunDetail:
+        """Returns the run with its attempts.
+
+        It falls back on the JobRun object if Rota has not seen the run yet, or if the read API cannot be
+        reached.
+        """
+        from_cluster, (namespace, name) = None, request.run
         with suppress(ForbiddenError):
-            shown = (body := await self.look_up("JobRun", name, namespace=namespace)) and run_record(body)
+            from_cluster = (body := await self.look_up("JobRun", name, namespace=namespace)) and run_record(
+                body
+            )
         try:
             detail = await self.run(name, namespace=namespace)
         except RotaError as error:
-            if not shown or not (isinstance(error, NotFoundError) or _shows(shown, wanted)):
+            if not from_cluster or not (
+                isinstance(error, NotFoundError) or _object_is_enough(from_cluster, request)
+            ):
                 raise
-            return _from_object(shown)
-        an_earlier_namesake = shown and detail.uid not in (None, shown.uid)
-        return _from_object(shown) if shown and an_earlier_namesake else detail
+            return _detail_from_object(from_cluster)
+        is_older_run_of_same_name = from_cluster and detail.uid not in (None, from_cluster.uid)
+        return _detail_from_object(from_cluster) if from_cluster and is_older_run_of_same_name else detail
 
 
-def _shows(run: RunRecord, wanted: _Wanted) -> bool:
-    """A JobRun names only its latest pod."""
-    return wanted.shard is None and (wanted.attempt is None or wanted.attempt >= run.attempt)
+def _object_is_enough(run: RunRecord, request: _LogRequest) -> bool:
+    """Whether the JobRun object alone can answer the request. It names only the run's latest pod."""
+    return request.shard is None and (request.attempt is None or request.attempt >= run.attempt)
 
 
-def _from_object(run: RunRecord) -> RunDetail:
+def _detail_from_object(run: RunRecord) -> RunDetail:
     attempts = []
     if run.pod_name:
         fields = dict(run) | {"number": run.attempt, "shard": 0, "in_cluster": True, "log_stored": False}

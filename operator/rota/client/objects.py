@@ -1,9 +1,9 @@
-"""Reading Rota's objects as the cluster shows them."""
+"""Helpers that read Rota's objects from their JSON."""
 
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from rota.client.errors import InvalidError, perhaps
+from rota.client.errors import InvalidError, did_you_mean
 from rota.kube.api import Json
 from rota.model.phases import Phase
 from rota.model.records import RunRecord, WorkKind
@@ -22,19 +22,26 @@ TARGET_FIELDS: dict[WorkKind, str] = {"Job": "jobName", "JobFlow": "flowName"}
 
 
 def target_of(body: Json) -> tuple[WorkKind, str]:
-    """What a JobSchedule, JobRun or JobFlowRun runs."""
+    """Returns the kind and name of the Job or JobFlow that a JobSchedule, JobRun or JobFlowRun runs."""
     spec = body["spec"]
     return ("JobFlow", spec["flowName"]) if "flowName" in spec else ("Job", spec["jobName"])
 
 
-def not_ready(body: Json) -> Json | None:
-    """Its Ready condition, if that is false."""
+def not_ready_condition(body: Json) -> Json | None:
+    """Returns the object's Ready condition if it is False, and otherwise None."""
     conditions = body.get("status", {}).get("conditions", ())
-    return next((one for one in conditions if (one["type"], one["status"]) == ("Ready", "False")), None)
+    return next(
+        (
+            condition
+            for condition in conditions
+            if (condition["type"], condition["status"]) == ("Ready", "False")
+        ),
+        None,
+    )
 
 
 def run_record(body: Json) -> RunRecord:
-    """Of a JobRun or JobFlowRun. Until Rota has seen it, it is Queued with no reason."""
+    """Builds a record from a JobRun or JobFlowRun. A run that Rota has not seen is Queued with no reason."""
     metadata, (kind, job) = body["metadata"], target_of(body)
     labels, created = metadata.get("labels", {}), metadata["creationTimestamp"]
     return RunRecord.model_validate(
@@ -46,27 +53,30 @@ def run_record(body: Json) -> RunRecord:
     )
 
 
-def as_text(parameters: Parameters | None) -> dict[str, str]:
-    """Every type of parameter takes text."""
-    given = (parameters or {}).items()
+def parameters_as_text(parameters: Parameters | None) -> dict[str, str]:
+    """Converts parameter values to text, which every type of parameter accepts."""
+    items = (parameters or {}).items()
     return {
         name: str(value).lower() if isinstance(value, bool) else str(value)
-        for name, value in given
+        for name, value in items
         if value is not None
     }
 
 
-def check_parameters(work: Json, values: Mapping[str, str | int]) -> None:
-    """Raises SpecError where the run would fail. An invalid spec is not the one in force, and decides nothing."""
+def check_parameters(job_body: Json, values: Mapping[str, str | int]) -> None:
+    """Raises SpecError if a run with these values would fail.
+
+    It checks nothing if the Job's spec is invalid, because that spec is not the one in force.
+    """
     try:
-        if work["kind"] == "JobFlow":
-            declared = plain_declarations(parse(JobFlowSpec, work["spec"]))
+        if job_body["kind"] == "JobFlow":
+            declared = plain_declarations(parse(JobFlowSpec, job_body["spec"]))
         else:
-            declared = parse(JobSpec, work["spec"]).parameters
+            declared = parse(JobSpec, job_body["spec"]).parameters
         check_declarations(declared)
     except SpecError:
         return
-    if (not_ready(work) or {}).get("reason") not in ("InvalidSpec", "InvalidTemplate"):
+    if (not_ready_condition(job_body) or {}).get("reason") not in ("InvalidSpec", "InvalidTemplate"):
         resolve(declared, values)
 
 
@@ -74,5 +84,5 @@ def check_tasks(tasks: Iterable[Json], names: Iterable[str], owner: str) -> None
     known = [task["name"] for task in tasks]
     for name in names:
         if name not in known:
-            hint = perhaps(name, known) or f"; it has: {', '.join(known[:20])}"
+            hint = did_you_mean(name, known) or f"; it has: {', '.join(known[:20])}"
             raise InvalidError(f'{owner} has no task "{name}"{hint}', field="task")

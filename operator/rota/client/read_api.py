@@ -1,4 +1,4 @@
-"""Requests to the read API: through the API server's service proxy, or straight to a URL."""
+"""Sends requests to the read API, through the API server's service proxy or directly to a URL."""
 
 import asyncio
 from collections.abc import Mapping
@@ -8,16 +8,16 @@ from typing import TypeVar
 import aiohttp
 from pydantic import ValidationError
 
-from rota.client.discovery import USUAL, Service, find_service
+from rota.client.discovery import DEFAULT_SERVICE, Service, find_service
 from rota.client.errors import (
     ForbiddenError,
     InvalidError,
     RotaError,
     UnavailableError,
-    of_status,
-    translated,
+    as_client_errors,
+    error_for_status,
 )
-from rota.client.viewer import Viewer, account_of
+from rota.client.viewer import ViewerTokens, viewer_account
 from rota.kube.api import Api, ApiError
 from rota.kube.connection import Connection
 from rota.model.declared import Name
@@ -34,30 +34,32 @@ class ReadApi:
     def __init__(self, connection: Connection, direct: aiohttp.ClientSession, target: Target) -> None:
         self._connection, self._direct, self._target = connection, direct, target
         self._api = Api(connection)
-        self._viewer = Viewer(self._api)
+        self._viewer = ViewerTokens(self._api)
         self._service: Service | None = None
-        self._preparing = asyncio.Lock()
+        self._setup_lock = asyncio.Lock()
         if target.server and not target.server.startswith(("http://", "https://")):
             raise InvalidError(f'the server "{target.server}" is not a URL such as http://localhost:8180')
 
     async def get(self, shape: type[R], path: str, **query: object) -> R:
-        params = {name: _text(value) for name, value in query.items() if value is not None}
+        params = {name: _query_value(value) for name, value in query.items() if value is not None}
         token = await self._token()
         try:
             body = await self._send(path, params, token)
         except ForbiddenError as error:
-            if error.status != 401 or not (fresh := await self._renewed(token)):
+            if error.status != 401 or not (fresh := await self._renew_token(token)):
                 raise
             body = await self._send(path, params, fresh)
         try:
             return shape.model_validate_json(body)
         except ValidationError as error:
-            raise RotaError(f"{self._target.server or self._service} does not answer as Rota does") from error
+            raise RotaError(
+                f"{self._target.server or self._service} does not answer as Rota does; check the address"
+            ) from error
 
     async def _send(self, path: str, params: Mapping[str, str], token: str) -> bytes:
         if server := self._target.server:
             return await self._send_direct(server.rstrip("/") + path, params, token)
-        service = await self._found()
+        service = await self._find_service()
         try:
             async with self._api.stream(
                 "GET", service.proxy + path, params=params, headers={"X-Rota-Token": token}, timeout=_TIMEOUT
@@ -65,7 +67,7 @@ class ReadApi:
                 return await response.read()
         except ApiError as error:
             where = f"Rota does not answer at the Service {service}: " if error.status > 500 else ""
-            raise of_status(error.status, f"{where}{error}") from error
+            raise error_for_status(error.status, f"{where}{error}") from error
 
     async def _send_direct(self, url: str, params: Mapping[str, str], token: str) -> bytes:
         headers = {"Authorization": f"Bearer {token}"}
@@ -75,40 +77,44 @@ class ReadApi:
             ) as response:
                 if response.status == 200:
                     return await response.read()
-                told = await response.json() if response.content_type == "application/json" else {}
+                error_body = await response.json() if response.content_type == "application/json" else {}
         except (aiohttp.ClientError, OSError, ValueError) as error:
             cause = str(error) or "timed out"
             raise UnavailableError(f"no answer from Rota at {self._target.server}: {cause}") from error
-        if isinstance(told, dict) and "message" in told:
-            raise of_status(response.status, str(told["message"]))
+        if isinstance(error_body, dict) and "message" in error_body:
+            raise error_for_status(response.status, str(error_body["message"]))
         raise UnavailableError(f"{self._target.server} does not answer as Rota does: HTTP {response.status}")
 
-    async def _found(self) -> Service:
-        async with self._preparing:
+    async def _find_service(self) -> Service:
+        async with self._setup_lock:
             if self._service is None:
                 self._service = await find_service(self._api, self._target, self._connection.namespace)
             return self._service
 
     async def _token(self) -> str:
-        service = None if self._target.server else await self._found()
-        own = await self._connection.bearer_token()
-        if own and (service is None or service.trusted):
-            return own
+        """Returns the caller's own token if the Service is trusted with it, and otherwise a viewer token."""
+        service = None if self._target.server else await self._find_service()
+        own_token = await self._connection.bearer_token()
+        if own_token and (service is None or service.trusted):
+            return own_token
         candidates = [service.name] if service else self._likely_services()
-        async with self._preparing:
+        async with self._setup_lock:
             for candidate in candidates:
                 if token := await self._viewer.token(candidate):
                     return token
-        raise ForbiddenError(_why_no_token(candidates[0], has_own=bool(own)), status=403)
+        raise ForbiddenError(_why_no_token(candidates[0], has_own=bool(own_token)), status=403)
 
     def _likely_services(self) -> list[Name]:
         given = self._target.rota_namespace
-        namespaces = [given] if given else [USUAL.namespace, self._connection.namespace]
-        return [Name(namespace, self._target.rota_service or USUAL.name) for namespace in namespaces]
+        namespaces = [given] if given else [DEFAULT_SERVICE.namespace, self._connection.namespace]
+        return [
+            Name(namespace, self._target.rota_service or DEFAULT_SERVICE.name) for namespace in namespaces
+        ]
 
-    async def _renewed(self, refused: str) -> str | None:
+    async def _renew_token(self, refused: str) -> str | None:
+        """Returns a new token to replace one that was refused, or None if only the same one is available."""
         self._viewer.forget()
-        with translated():
+        with as_client_errors():
             await self._connection.renewed_token(refused)
         fresh = await self._token()
         return None if fresh == refused else fresh
@@ -122,10 +128,10 @@ def _why_no_token(service: Name, *, has_own: bool) -> str:
         )
     return (
         "Rota's read API needs a token, your kubeconfig has none, and you cannot get one of the service account"
-        f" {'/'.join(account_of(service))} (create on serviceaccounts/token); ask for that right, or use a"
+        f" {'/'.join(viewer_account(service))} (create on serviceaccounts/token); ask for that right, or use a"
         " kubeconfig with a token"
     )
 
 
-def _text(value: object) -> str:
+def _query_value(value: object) -> str:
     return format_instant(value) if isinstance(value, datetime) else str(value)

@@ -1,10 +1,10 @@
-"""What Rota has recorded: history, queues and statistics."""
+"""Client methods that read what Rota has recorded: history, queues and statistics."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import TypeVar
 
-from rota.client.cluster import Cluster, checked_name
+from rota.client.cluster import ClusterMethods, checked_name
 from rota.client.read_api import ReadApi
 from rota.kube.api import Api
 from rota.model.records import (
@@ -25,11 +25,11 @@ from rota.model.target import ALL_NAMESPACES
 
 R = TypeVar("R", bound=Record)
 
-_MOST_REQUESTS_PER_PAGE = 10
-_LARGEST_PAGE = 500
+_MAX_REQUESTS_PER_PAGE = 10
+_MAX_PAGE_SIZE = 500
 
 
-class Reading(Cluster):
+class ReadMethods(ClusterMethods):
     def __init__(self, api: Api, read_api: ReadApi, namespace: str, context: str) -> None:
         super().__init__(api, namespace, context)
         self._read_api = read_api
@@ -47,7 +47,7 @@ class Reading(Cluster):
         after: str | None = None,
         namespace: str | None = None,
     ) -> Page[JobRecord]:
-        """Jobs and JobFlows by namespace and name, each with its latest `recent` runs and skips."""
+        """Lists Jobs and JobFlows by namespace and name, each with its latest `recent` runs and skips."""
         query = {
             "search": search,
             "kind": kind,
@@ -56,12 +56,14 @@ class Reading(Cluster):
             "since": since,
             "until": until,
         }
-        return await self._page(Page[JobRecord], f"{self._root(namespace)}/jobs", limit, after, query)
+        return await self._read_page(
+            Page[JobRecord], f"{self._api_root(namespace)}/jobs", limit, after, query
+        )
 
     async def job(
         self, name: str, *, kind: WorkKind = "Job", recent: int = 10, namespace: str | None = None
     ) -> JobRecord:
-        return await self._read_api.get(JobRecord, self._work(kind, name, namespace), recent=recent)
+        return await self._read_api.get(JobRecord, self._job_path(kind, name, namespace), recent=recent)
 
     async def history(
         self,
@@ -77,8 +79,8 @@ class Reading(Cluster):
         after: str | None = None,
         namespace: str | None = None,
     ) -> Page[RunRecord]:
-        """Runs, or a JobFlow's cycles, by their scheduled time and newest first. Unfinished ones too."""
-        path = f"{self._root(namespace)}/{'cycles' if kind == 'JobFlow' else 'runs'}"
+        """Lists runs, or a JobFlow's cycles, by scheduled time and newest first. It includes unfinished ones."""
+        path = f"{self._api_root(namespace)}/{'cycles' if kind == 'JobFlow' else 'runs'}"
         phase = (phases if isinstance(phases, str) else ",".join(phases)) or None
         query = {
             "job": job,
@@ -88,7 +90,7 @@ class Reading(Cluster):
             "since": since,
             "until": until,
         }
-        return await self._page(Page[RunRecord], path, limit, after, query)
+        return await self._read_page(Page[RunRecord], path, limit, after, query)
 
     async def skips(
         self,
@@ -102,9 +104,11 @@ class Reading(Cluster):
         after: str | None = None,
         namespace: str | None = None,
     ) -> Page[SkipRecord]:
-        """The series of skipped due times that reach into the span, newest first."""
+        """Lists the series of skipped ticks that overlap the time range, newest first."""
         query = {"job": job, "kind": kind, "schedule": schedule, "since": since, "until": until}
-        return await self._page(Page[SkipRecord], f"{self._root(namespace)}/skips", limit, after, query)
+        return await self._read_page(
+            Page[SkipRecord], f"{self._api_root(namespace)}/skips", limit, after, query
+        )
 
     async def groups(
         self,
@@ -115,9 +119,9 @@ class Reading(Cluster):
         after: str | None = None,
         namespace: str | None = None,
     ) -> Page[GroupRecord]:
-        """The queue's non-empty groups, in the order of their turns."""
-        return await self._page(
-            Page[GroupRecord], f"{self._work(kind, job, namespace)}/groups", limit, after, {}
+        """Lists the queue groups that have waiting runs, in the order in which they will be served."""
+        return await self._read_page(
+            Page[GroupRecord], f"{self._job_path(kind, job, namespace)}/groups", limit, after, {}
         )
 
     async def queue(
@@ -130,48 +134,52 @@ class Reading(Cluster):
         after: str | None = None,
         namespace: str | None = None,
     ) -> Page[RunRecord]:
-        """The waiting runs, oldest first."""
-        path = f"{self._work(kind, job, namespace)}/queue"
-        return await self._page(Page[RunRecord], path, limit, after, {"group": group})
+        """Lists the waiting runs, oldest first."""
+        path = f"{self._job_path(kind, job, namespace)}/queue"
+        return await self._read_page(Page[RunRecord], path, limit, after, {"group": group})
 
     async def statistics(
         self, job: str, *, kind: WorkKind = "Job", namespace: str | None = None
     ) -> Statistics:
-        """Over the latest 1,000 runs."""
-        return await self._read_api.get(Statistics, f"{self._work(kind, job, namespace)}/statistics")
+        """Returns statistics of the latest 1,000 runs."""
+        return await self._read_api.get(Statistics, f"{self._job_path(kind, job, namespace)}/statistics")
 
     async def run(self, name: str, *, namespace: str | None = None) -> RunDetail:
-        """With its attempts."""
-        return await self._read_api.get(RunDetail, self._path("runs", name, namespace))
+        """Returns a run with its attempts."""
+        return await self._read_api.get(RunDetail, self._item_path("runs", name, namespace))
 
     async def messages(
         self, run: str, *, attempt: int | None = None, shard: int | None = None, namespace: str | None = None
     ) -> list[MessageRecord]:
-        path = f"{self._path('runs', run, namespace)}/messages"
+        path = f"{self._item_path('runs', run, namespace)}/messages"
         return (await self._read_api.get(Page[MessageRecord], path, attempt=attempt, shard=shard)).items
 
     async def cycle(self, name: str, *, namespace: str | None = None) -> CycleDetail:
-        """With its graph, every revision of each task, and its actions."""
-        return await self._read_api.get(CycleDetail, self._path("cycles", name, namespace))
+        """Returns a cycle with its graph, every revision of each task, and its actions."""
+        return await self._read_api.get(CycleDetail, self._item_path("cycles", name, namespace))
 
-    async def _page(
+    async def _read_page(
         self, shape: type[Page[R]], path: str, limit: int, after: str | None, query: Mapping[str, object]
     ) -> Page[R]:
-        """Joins the server's pages, which may be short."""
+        """Returns one page of up to `limit` items. The server's pages may be shorter, so it joins several."""
         items: list[R] = []
-        for _ in range(_MOST_REQUESTS_PER_PAGE):
-            size = min(limit - len(items), _LARGEST_PAGE)
+        for _ in range(_MAX_REQUESTS_PER_PAGE):
+            size = min(limit - len(items), _MAX_PAGE_SIZE)
             page = await self._read_api.get(shape, path, limit=size, after=after, **query)
             items, after = items + page.items, page.next
             if after is None or len(items) >= limit:
                 break
         return page.model_copy(update={"items": items})
 
-    def _root(self, namespace: str | None) -> str:
-        return "/api/v1" if namespace == ALL_NAMESPACES else f"/api/v1/namespaces/{self._within(namespace)}"
+    def _api_root(self, namespace: str | None) -> str:
+        return (
+            "/api/v1"
+            if namespace == ALL_NAMESPACES
+            else f"/api/v1/namespaces/{self._namespace_or_default(namespace)}"
+        )
 
-    def _path(self, collection: str, name: str, namespace: str | None) -> str:
-        return f"{self._root(self._within(namespace))}/{collection}/{checked_name(name)}"
+    def _item_path(self, collection: str, name: str, namespace: str | None) -> str:
+        return f"{self._api_root(self._namespace_or_default(namespace))}/{collection}/{checked_name(name)}"
 
-    def _work(self, kind: WorkKind, name: str, namespace: str | None) -> str:
-        return self._path("flows" if kind == "JobFlow" else "jobs", name, namespace)
+    def _job_path(self, kind: WorkKind, name: str, namespace: str | None) -> str:
+        return self._item_path("flows" if kind == "JobFlow" else "jobs", name, namespace)

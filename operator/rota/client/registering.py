@@ -1,12 +1,12 @@
-"""Declaring a Job and its schedule from a program."""
+"""Declares a Job and its schedule from a program."""
 
 from collections.abc import Mapping
 from datetime import time
 from typing import Any
 
 from rota.client.cluster import find_kind, manifest
-from rota.client.errors import InvalidError, translated
-from rota.client.logs import Logs
+from rota.client.errors import InvalidError, as_client_errors
+from rota.client.logs import LogMethods
 from rota.client.validation import check_object
 from rota.kube.api import Json
 
@@ -16,14 +16,14 @@ def every_minute() -> Json:
 
 
 def every_minutes(minutes: int) -> Json:
-    """Evenly spaced, even where `minutes` does not divide the hour."""
+    """Returns a schedule with evenly spaced runs, even if `minutes` does not divide an hour."""
     if not isinstance(minutes, int) or minutes < 1:
         raise InvalidError(f"minutes: {minutes!r} is not a whole number of at least 1", field="minutes")
     return {"every": f"{minutes}m"}
 
 
 def daily(at: time | str = "00:00", time_zone: str = "UTC") -> Json:
-    """`at` is by the wall clock, such as "02:30"."""
+    """Returns a schedule that runs once a day. `at` is a wall-clock time such as "02:30"."""
     try:
         clock = at if isinstance(at, time) else time(*map(int, at.split(":", 2)))  # type: ignore[arg-type]
     except (ValueError, AttributeError):
@@ -32,7 +32,7 @@ def daily(at: time | str = "00:00", time_zone: str = "UTC") -> Json:
     return {"recurrence": recurrence, "timeZone": time_zone}
 
 
-class Registering(Logs):
+class RegisterMethods(LogMethods):
     async def register(
         self,
         name: str,
@@ -45,15 +45,16 @@ class Registering(Logs):
         refresh: bool = False,
         namespace: str | None = None,
     ) -> bool:
-        """Creates a Job, and a JobSchedule of the same name. Returns whether it wrote anything.
+        """Creates a Job, and a JobSchedule of the same name. Returns whether it changed anything.
 
-        Give `image` or a whole pod `template`; `spec` has the Job's other fields. `schedule` is a cron
-        expression or a JobSchedule's fields. What exists is left alone, unless `refresh` replaces its spec.
+        Give either `image` or a whole pod `template`. `spec` holds the Job's other fields. `schedule` is a
+        cron expression, or the fields of a JobSchedule. An existing object is left alone, unless `refresh` is
+        set, which replaces its spec.
         """
         if (image is None) == (template is None) or (template and command):
             raise InvalidError("give either image, with its command, or template")
         container = {"name": "main", "image": image} | ({"command": command} if command else {})
-        key = self._named(name, namespace)
+        key = self._full_name(name, namespace)
         bodies = [
             manifest(
                 "Job", key, {**(spec or {}), "template": template or {"spec": {"containers": [container]}}}
@@ -62,18 +63,18 @@ class Registering(Logs):
         if schedule is not None:
             timing = {"cron": schedule} if isinstance(schedule, str) else schedule
             bodies.append(manifest("JobSchedule", key, {**timing, "jobName": name}))
-        with translated():
+        with as_client_errors():
             for body in bodies:
                 check_object(find_kind(body["kind"]), body["spec"])
-        return any([await self._declare(body, refresh) for body in bodies])
+        return any([await self._create_or_refresh(body, refresh) for body in bodies])
 
-    async def _declare(self, body: Json, refresh: bool) -> bool:
-        kind, name = body["kind"], self._named(body["metadata"]["name"], body["metadata"]["namespace"])
+    async def _create_or_refresh(self, body: Json, refresh: bool) -> bool:
+        kind, name = body["kind"], self._full_name(body["metadata"]["name"], body["metadata"]["namespace"])
         if await self._create(body):
             return True
         if not refresh:
             return False
         before = await self.get(kind, name.name, namespace=name.namespace)
-        # In place, so that it keeps its UID, its pause and the ticks that are already due.
+        # Patch the object in place, so that it keeps its UID, its pause and the ticks that are already due.
         after = await self._patch(kind, name, {"op": "replace", "path": "/spec", "value": body["spec"]})
         return bool(after["metadata"]["generation"] != before["metadata"]["generation"])

@@ -1,4 +1,4 @@
-"""Asking for runs and cycles, waiting for them, and stopping and pausing."""
+"""Client methods that request runs and cycles, wait for them, stop them, and pause Jobs."""
 
 import secrets
 from collections.abc import Sequence
@@ -8,19 +8,19 @@ from functools import partial
 from typing import Literal
 
 from rota.client.cluster import find_kind, manifest
-from rota.client.errors import ForbiddenError, InvalidError, NotFoundError, RotaError, translated
+from rota.client.errors import ForbiddenError, InvalidError, NotFoundError, RotaError, as_client_errors
 from rota.client.objects import (
     RUN_KINDS,
     TARGET_FIELDS,
     Parameters,
-    as_text,
     check_parameters,
     check_tasks,
+    parameters_as_text,
     run_record,
 )
-from rota.client.reading import Reading
+from rota.client.reading import ReadMethods
 from rota.client.times import write_duration, write_instant
-from rota.client.waiting import until
+from rota.client.waiting import poll_until
 from rota.kube.api import Json
 from rota.model.declared import Name
 from rota.model.phases import StopLevel
@@ -31,11 +31,11 @@ from rota.resources.base import parse
 Stop = Literal["IfQueued", "Graceful", "Force"]
 Pausable = Literal["Job", "JobSchedule", "JobFlow"]
 
-# A scheduled run's object is written behind the launches.
-_SECONDS_FOR_OBJECT = 30
+# Rota writes a scheduled run's JobRun after it has launched the pods, so the object may appear late.
+_OBJECT_WAIT_SECONDS = 30
 
 
-class Running(Reading):
+class RunMethods(ReadMethods):
     async def submit(
         self,
         job: str,
@@ -49,7 +49,7 @@ class Running(Reading):
         ttl: timedelta | str | None = None,
         namespace: str | None = None,
     ) -> str:
-        """Creates a JobRun and returns its name. With `name`, asking again for the same run starts no second."""
+        """Creates a JobRun and returns its name. Repeating a call with the same `name` starts no second run."""
         spec = {
             "group": group,
             "scheduledTime": write_instant(scheduled_time, "scheduled_time"),
@@ -57,7 +57,9 @@ class Running(Reading):
             "serviceAccountName": service_account,
             "ttlAfterFinished": write_duration(ttl),
         }
-        return await self._request("Job", self._named(job, namespace), name, as_text(parameters), spec)
+        return await self._create_run(
+            "Job", self._full_name(job, namespace), name, parameters_as_text(parameters), spec
+        )
 
     async def start_cycle(
         self,
@@ -71,45 +73,47 @@ class Running(Reading):
         ttl: timedelta | str | None = None,
         namespace: str | None = None,
     ) -> str:
-        """As `submit`, for a JobFlow."""
+        """Creates a JobFlowRun and returns its name. It is the equivalent of `submit` for a JobFlow."""
         spec = {
             "cycle": cycle,
             "startAt": [start_at] if isinstance(start_at, str) else list(start_at),
             "scheduledTime": write_instant(scheduled_time, "scheduled_time"),
             "ttlAfterFinished": write_duration(ttl),
         }
-        return await self._request("JobFlow", self._named(flow, namespace), name, as_text(parameters), spec)
+        return await self._create_run(
+            "JobFlow", self._full_name(flow, namespace), name, parameters_as_text(parameters), spec
+        )
 
-    async def _request(
-        self, kind: WorkKind, work: Name, name: str | None, values: dict[str, str], spec: Json
+    async def _create_run(
+        self, kind: WorkKind, job: Name, name: str | None, values: dict[str, str], spec: Json
     ) -> str:
-        with suppress(ForbiddenError), translated():  # one may ask for runs without the right to read the Job
-            declared = await self.get(kind, work.name, namespace=work.namespace)
-            check_parameters(declared, values)
-            check_tasks(
-                declared["spec"].get("tasks", ()), spec.get("startAt", ()), f"the JobFlow {work.name}"
-            )
-        name = name if name is not None else f"{work.name[:50].rstrip('-.')}-{secrets.token_hex(5)}"
+        # The checks are optional, because a caller may be allowed to request runs but not to read the Job.
+        with suppress(ForbiddenError), as_client_errors():
+            job_body = await self.get(kind, job.name, namespace=job.namespace)
+            check_parameters(job_body, values)
+            check_tasks(job_body["spec"].get("tasks", ()), spec.get("startAt", ()), f"the JobFlow {job.name}")
+        name = name if name is not None else f"{job.name[:50].rstrip('-.')}-{secrets.token_hex(5)}"
         spec = {
-            TARGET_FIELDS[kind]: work.name,
+            TARGET_FIELDS[kind]: job.name,
             "parameters": values,
             "requestedBy": await self.whoami(),
             **spec,
         }
-        body = manifest(RUN_KINDS[kind], Name(work.namespace, name), spec)
-        with translated():
+        body = manifest(RUN_KINDS[kind], Name(job.namespace, name), spec)
+        with as_client_errors():
             parse(find_kind(body["kind"]).spec, body["spec"])
         if not await self._create(body):
-            earlier = run_record(await self.get(body["kind"], name, namespace=work.namespace))
-            if (earlier.job, as_text(earlier.parameters)) != (work.name, values):
+            existing = run_record(await self.get(body["kind"], name, namespace=job.namespace))
+            if (existing.job, parameters_as_text(existing.parameters)) != (job.name, values):
                 message = (
-                    f'the {body["kind"]} "{name}" exists already, for another {kind} or other parameters'
+                    f'the {body["kind"]} "{name}" exists already, for another {kind} or other parameters;'
+                    " choose another name"
                 )
                 raise InvalidError(message, status=409, field="name")
         return name
 
     async def status(self, name: str, *, kind: WorkKind = "Job", namespace: str | None = None) -> RunRecord:
-        """How a run or a cycle stands: from its object, or from history once that is gone."""
+        """Returns the state of a run or cycle, from its object, or from history if the object is gone."""
         if body := await self.look_up(RUN_KINDS[kind], name, namespace=namespace):
             return run_record(body)
         with suppress(RotaError):
@@ -125,26 +129,29 @@ class Running(Reading):
             record = await self.status(name, kind=kind, namespace=namespace)
             return record if record.phase.finished else None
 
-        return await until(finished, timeout=timeout, what=f"{name} to finish")
+        return await poll_until(finished, timeout=timeout, what=f"{name} to finish")
 
     async def stop(
         self, name: str, *, kind: WorkKind = "Job", how: Stop = "Graceful", namespace: str | None = None
     ) -> bool:
-        """Asks for a run or a cycle to stop. False if it had finished already."""
+        """Asks a run or a cycle to stop. Returns False if it had already finished."""
         if how not in ("IfQueued", "Graceful", "Force"):
             raise InvalidError(f'how: "{how}" is not one of IfQueued, Graceful and Force', field="how")
-        look = partial(self._stopped, self._named(name, namespace), kind, how)
-        return await until(look, timeout=_SECONDS_FOR_OBJECT, what=f"Rota to write the object of {name}")
+        request_stop = partial(self._request_stop, self._full_name(name, namespace), kind, how)
+        return await poll_until(
+            request_stop, timeout=_OBJECT_WAIT_SECONDS, what=f"Rota to write the object of {name}"
+        )
 
-    async def _stopped(self, name: Name, kind: WorkKind, how: Stop) -> bool | None:
+    async def _request_stop(self, name: Name, kind: WorkKind, how: Stop) -> bool | None:
+        """Sets `stop` and returns whether the run was unfinished. Returns None if its object does not exist yet."""
         if (body := await self.look_up(RUN_KINDS[kind], name.name, namespace=name.namespace)) is None:
             record = await self.status(name.name, kind=kind, namespace=name.namespace)
             return False if record.phase.finished else None
-        is_open = not run_record(body).phase.finished
-        # Stopping a failed cycle gives up on it, which frees the cycles that it holds.
-        if (is_open or kind == "JobFlow") and StopLevel.of(body["spec"].get("stop")) < StopLevel.of(how):
+        unfinished = not run_record(body).phase.finished
+        # A failed cycle can be stopped too. That gives up on it, and releases the cycles that wait for it.
+        if (unfinished or kind == "JobFlow") and StopLevel.of(body["spec"].get("stop")) < StopLevel.of(how):
             await self._merge(RUN_KINDS[kind], name, {"spec": {"stop": how}})
-        return is_open
+        return unfinished
 
     async def cancel(self, name: str, *, namespace: str | None = None) -> bool:
         """Takes a run out of the queue, or stops it gracefully if it has started."""
@@ -159,25 +166,30 @@ class Running(Reading):
         kind: Pausable = "Job",
         namespace: str | None = None,
     ) -> None:
-        """Skips its ticks until then. On a Job or JobFlow it also holds the waiting runs."""
+        """Skips ticks until the given time. Pausing a Job or JobFlow also keeps its waiting runs from starting."""
         instant = write_instant(until.replace(microsecond=0), "until")
         if until <= datetime.now(UTC):
-            raise InvalidError(f"until: {instant} is in the past", field="until")
-        marks = {PAUSED_UNTIL: instant, PAUSE_REASON: reason or None, PAUSED_BY: await self.whoami()}
-        await self._annotate(kind, self._named(name, namespace), marks)
+            raise InvalidError(f"until: {instant} is in the past; give a later time", field="until")
+        pause_annotations = {
+            PAUSED_UNTIL: instant,
+            PAUSE_REASON: reason or None,
+            PAUSED_BY: await self.whoami(),
+        }
+        await self._annotate(kind, self._full_name(name, namespace), pause_annotations)
 
     async def resume(self, name: str, *, kind: Pausable = "Job", namespace: str | None = None) -> bool:
-        """Ends a pause. False if there was none."""
+        """Ends a pause. Returns False if there was none."""
         annotations = (await self.get(kind, name, namespace=namespace))["metadata"].get("annotations", {})
         if PAUSED_UNTIL not in annotations:
             return False
-        marks = dict.fromkeys((PAUSED_UNTIL, PAUSE_REASON, PAUSED_BY))
-        await self._annotate(kind, self._named(name, namespace), marks)
+        pause_annotations = dict.fromkeys((PAUSED_UNTIL, PAUSE_REASON, PAUSED_BY))
+        await self._annotate(kind, self._full_name(name, namespace), pause_annotations)
         return True
 
     async def _annotate(self, kind: str, name: Name, annotations: Json) -> None:
         try:
             await self._merge(kind, name, {"metadata": {"annotations": annotations}})
         except NotFoundError:
-            await self.get(kind, name.name, namespace=name.namespace)  # it says so in better words
+            # `get` raises the same error with a more helpful message.
+            await self.get(kind, name.name, namespace=name.namespace)
             raise

@@ -1,4 +1,4 @@
-"""A JobSchedule's times, worked out here from its object and its calendars."""
+"""Computes a JobSchedule's due times in the client, from its object and its calendars."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
 from typing import Self
 
-from rota.client.actions import Acting
-from rota.client.errors import InvalidError, NotFoundError, translated
+from rota.client.actions import ActionMethods
+from rota.client.errors import InvalidError, NotFoundError, as_client_errors
 from rota.client.objects import target_of
 from rota.kube.api import Json
 from rota.model.records import JobRecord, Record, ScheduleMark, WorkKind
@@ -18,8 +18,8 @@ from rota.resources.errors import SpecError
 from rota.resources.schedule import JobScheduleSpec
 from rota.timing import Timetable, compile_schedule
 
-_INSTANT = timedelta(microseconds=1)
-_AT_ONCE = 16
+_MICROSECOND = timedelta(microseconds=1)
+_MAX_CONCURRENT_JOBS = 16
 
 
 class ComingRun(Record):
@@ -29,13 +29,15 @@ class ComingRun(Record):
 
 @dataclass(frozen=True)
 class Schedule:
+    """A JobSchedule object with its parsed spec and its compiled timetable."""
+
     body: Json
     spec: JobScheduleSpec
     timetable: Timetable
 
     @classmethod
     def of(cls, body: Json, calendars: Mapping[str, Json]) -> Self:
-        """`calendars` are specs by name. Raises SpecError."""
+        """Compiles a JobSchedule object, or raises SpecError. `calendars` maps names to JobCalendar specs."""
         spec, metadata = parse(JobScheduleSpec, body["spec"]), body["metadata"]
         if missing := [name for name in spec.calendars if name not in calendars]:
             raise SpecError("calendars", f"there is no JobCalendar {missing[0]}")
@@ -48,46 +50,52 @@ class Schedule:
         return str(self.body["metadata"]["name"])
 
 
-class Scheduling(Acting):
+class ScheduleMethods(ActionMethods):
     async def schedules_of(
         self, job: str, *, kind: WorkKind = "Job", namespace: str | None = None
     ) -> list[Json]:
-        """The JobSchedules that run a Job or JobFlow."""
-        found = await self.find("JobSchedule", namespace=self._within(namespace))
-        return [one for one in found if target_of(one) == (kind, job)]
+        """Lists the JobSchedules that run a Job or JobFlow."""
+        found = await self.find("JobSchedule", namespace=self._namespace_or_default(namespace))
+        return [schedule for schedule in found if target_of(schedule) == (kind, job)]
 
     async def compile(self, schedule: Json) -> Schedule:
-        """A JobSchedule object with its timetable, under its calendars as they are in the cluster."""
+        """Compiles a JobSchedule object, with its calendars as they are now in the cluster."""
         namespace, calendars = schedule["metadata"]["namespace"], {}
         for name in schedule["spec"].get("calendars", ()):
             if found := await self.look_up("JobCalendar", name, namespace=namespace):
                 calendars[name] = found.get("spec", {})
-        with translated():
+        with as_client_errors():
             return Schedule.of(schedule, calendars)
 
     async def coming(
         self, jobs: Sequence[JobRecord], *, until: datetime, limit: int = 50
     ) -> list[list[ComingRun]]:
-        """For each Job, its next runs up to `until`."""
-        gate = asyncio.Semaphore(_AT_ONCE)
+        """Returns, for each Job, its next runs up to `until`."""
+        semaphore = asyncio.Semaphore(_MAX_CONCURRENT_JOBS)
 
-        async def of_job(job: JobRecord) -> list[ComingRun]:
-            async with gate:
-                runs = [run for mark in job.schedules for run in await self._coming(job, mark, until, limit)]
+        async def runs_of_job(job: JobRecord) -> list[ComingRun]:
+            async with semaphore:
+                runs = [
+                    run
+                    for summary in job.schedules
+                    for run in await self._upcoming_runs(job, summary, until, limit)
+                ]
             return sorted(runs, key=lambda run: run.time)[:limit]
 
-        return await asyncio.gather(*map(of_job, jobs))
+        return await asyncio.gather(*map(runs_of_job, jobs))
 
-    async def _coming(
-        self, job: JobRecord, mark: ScheduleMark, until: datetime, limit: int
+    async def _upcoming_runs(
+        self, job: JobRecord, summary: ScheduleMark, until: datetime, limit: int
     ) -> list[ComingRun]:
-        # Rota's own next run already allows for suspensions and pauses.
-        if (first := mark.next_run_time) is None or first > until:
+        # Start from the next run time that the operator reports, which allows for suspensions and pauses.
+        if (first := summary.next_run_time) is None or first > until:
             return []
         try:
-            schedule = await self.compile(await self.get("JobSchedule", mark.name, namespace=job.namespace))
+            schedule = await self.compile(
+                await self.get("JobSchedule", summary.name, namespace=job.namespace)
+            )
         except (InvalidError, NotFoundError):
-            return [ComingRun(time=first, schedule=mark.name)]
-        later = schedule.timetable.runs_after(max(first, datetime.now(UTC) - _INSTANT))
+            return [ComingRun(time=first, schedule=summary.name)]
+        later = schedule.timetable.runs_after(max(first, datetime.now(UTC) - _MICROSECOND))
         times = [first, *islice(takewhile(lambda time: time <= until, later), limit)]
-        return [ComingRun(time=time, schedule=mark.name) for time in times]
+        return [ComingRun(time=time, schedule=summary.name) for time in times]

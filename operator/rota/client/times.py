@@ -1,4 +1,4 @@
-"""Times as people type them, and as they like to read them."""
+"""Parses the times that people type, and formats times for people to read."""
 
 import re
 from contextlib import suppress
@@ -9,35 +9,41 @@ from rota.client.errors import InvalidError
 from rota.resources.durations import format_duration, parse_duration
 from rota.resources.values import EPOCH, FAR_FUTURE, format_instant
 
-_INSTANT = timedelta(microseconds=1)
-_DAYS = {"today": 0, "yesterday": -1, "tomorrow": 1}
-_TYPED = re.compile(
+_MICROSECOND = timedelta(microseconds=1)
+_DAY_OFFSETS = {"today": 0, "yesterday": -1, "tomorrow": 1}
+_TIME_PATTERN = re.compile(
     r"(?P<day>\d{4}-\d\d-\d\d|today|yesterday|tomorrow)?[t ]*"
     r"(?:(?P<clock>\d?\d:\d\d)(?P<seconds>:\d\d(?:\.\d+)?)?"
     r" *(?P<offset>z|utc|[+-]\d\d(?::?\d\d)?|(?P<zone>[a-z]{3,5}))?)?"
 )
-_HINT = 'write it like 2027-01-04T08:00:00Z, "2027-01-04 08:00", 2027-01-04, 08:00, "yesterday 08:00" or 2h'
+_FORMAT_HINT = (
+    'write it like 2027-01-04T08:00:00Z, "2027-01-04 08:00", 2027-01-04, 08:00, "yesterday 08:00" or 2h'
+)
 
 
 @dataclass(frozen=True)
 class Span:
-    """What a typed time covers: a date means its whole day, and 02:30 its whole minute."""
+    """The range that a typed time covers. A date means its whole day, and 02:30 its whole minute."""
 
     first: datetime
     last: datetime
 
 
 def read_time(text: str, zone: tzinfo | None, now: datetime, *, ahead: bool = False) -> Span:
-    """Without an offset it is in `zone`, or the local one. A bare clock time or a duration is past, unless `ahead`."""
+    """Parses a typed time.
+
+    A time without an offset is read in `zone`, or in the local zone if that is None. A time of day or a
+    duration means the past, unless `ahead` is set.
+    """
     typed = " ".join(text.lower().split())
     with suppress(ValueError, OverflowError):
-        span = _relative(typed, now, ahead) or _written(typed, zone, now, ahead)
+        span = _parse_relative(typed, now, ahead) or _parse_absolute(typed, zone, now, ahead)
         if EPOCH <= span.first < FAR_FUTURE:
             return span
-    raise InvalidError(f'"{text}" is not a time: {_HINT}')
+    raise InvalidError(f'"{text}" is not a time: {_FORMAT_HINT}')
 
 
-def _relative(typed: str, now: datetime, ahead: bool) -> Span | None:
+def _parse_relative(typed: str, now: datetime, ahead: bool) -> Span | None:
     if typed == "now":
         return Span(now, now)
     try:
@@ -48,27 +54,30 @@ def _relative(typed: str, now: datetime, ahead: bool) -> Span | None:
     return Span(moment, moment)
 
 
-def _written(typed: str, zone: tzinfo | None, now: datetime, ahead: bool) -> Span:
-    if not (parts := _TYPED.fullmatch(typed)) or not (parts["day"] or parts["clock"]):
+def _parse_absolute(typed: str, zone: tzinfo | None, now: datetime, ahead: bool) -> Span:
+    if not (parts := _TIME_PATTERN.fullmatch(typed)) or not (parts["day"] or parts["clock"]):
         raise ValueError(typed)
     if (offset := parts["offset"]) and not parts["zone"]:
         zone = UTC if offset in ("z", "utc") else time.fromisoformat(f"00:00{offset}").tzinfo
     word, today = parts["day"] or "today", now.astimezone(zone).date()
-    day = today + timedelta(days=_DAYS[word]) if word in _DAYS else date.fromisoformat(word)
+    day = today + timedelta(days=_DAY_OFFSETS[word]) if word in _DAY_OFFSETS else date.fromisoformat(word)
     if not parts["clock"]:
-        return Span(_at(day, time(), zone), _at(day + timedelta(days=1), time(), zone) - _INSTANT)
+        return Span(_to_utc(day, time(), zone), _to_utc(day + timedelta(days=1), time(), zone) - _MICROSECOND)
     clock = time.fromisoformat(parts["clock"].zfill(5) + (parts["seconds"] or ""))
-    if not parts["day"] and (_at(day, clock, zone) > now) != ahead:
+    if not parts["day"] and (_to_utc(day, clock, zone) > now) != ahead:
         day += timedelta(days=1 if ahead else -1)
-    first = _at(day, clock, zone)
+    first = _to_utc(day, clock, zone)
     if parts["zone"]:
-        # As this program prints it. An abbreviation names no zone by itself, so it must be this one's.
-        passes = (_at(day, clock.replace(fold=fold), zone) for fold in (0, 1))
-        first = min(one for one in passes if f"{one.astimezone(zone):%Z}".lower() == parts["zone"])
-    return Span(first, first if parts["seconds"] else first + timedelta(minutes=1) - _INSTANT)
+        # Accept a zone abbreviation, because `show_time` prints one. It does not identify a zone by itself,
+        # so it must belong to `zone`.
+        occurrences = (_to_utc(day, clock.replace(fold=fold), zone) for fold in (0, 1))
+        first = min(
+            instant for instant in occurrences if f"{instant.astimezone(zone):%Z}".lower() == parts["zone"]
+        )
+    return Span(first, first if parts["seconds"] else first + timedelta(minutes=1) - _MICROSECOND)
 
 
-def _at(day: date, clock: time, zone: tzinfo | None) -> datetime:
+def _to_utc(day: date, clock: time, zone: tzinfo | None) -> datetime:
     return datetime.combine(day, clock, zone).astimezone(UTC)
 
 
@@ -96,7 +105,7 @@ def show_time(moment: datetime, zone: tzinfo | None = None) -> str:
 
 
 def show_seconds(seconds: float) -> str:
-    """In its two largest units."""
+    """Formats a duration in its two largest units, such as 1h30m."""
     if seconds < 10:
         return f"{round(max(seconds, 0), 1):g}s"
     whole = round(seconds)

@@ -1,4 +1,4 @@
-"""The checks that Rota makes of a spec, without a cluster."""
+"""Runs the operator's checks on a spec, without a cluster."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,9 +14,9 @@ from rota.resources.schedule import JobScheduleSpec
 from rota.timing import check_calendar, compile_schedule
 
 
-def check_object(kind: Kind, written: Mapping[str, Any]) -> Model:
+def check_object(kind: Kind, raw_spec: Mapping[str, Any]) -> Model:
     """Returns the parsed spec. Raises SpecError for the first mistake."""
-    spec = parse(kind.spec, written)
+    spec = parse(kind.spec, raw_spec)
     if isinstance(spec, JobSpec):
         check_spec(spec)
     elif isinstance(spec, JobFlowSpec):

@@ -1,29 +1,30 @@
-"""Short-lived tokens of the chart's viewer service account, for callers who have no token to show."""
+"""Gets short-lived tokens of the chart's viewer service account, for callers with no token to send."""
 
 from cachetools import TTLCache
 
-from rota.client.errors import translated
+from rota.client.errors import as_client_errors
 from rota.kube.api import Api, ApiError, Resource
 from rota.model.declared import Name
 
 _ACCOUNTS = Resource("v1", "serviceaccounts")
-_SECONDS = 600  # the least that the API server grants
+# This is the shortest lifetime that the API server grants.
+_TOKEN_SECONDS = 600
 
 
-class Viewer:
+class ViewerTokens:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._tokens: TTLCache[Name, str] = TTLCache(maxsize=4, ttl=_SECONDS / 2)
+        self._tokens: TTLCache[Name, str] = TTLCache(maxsize=4, ttl=_TOKEN_SECONDS / 2)
 
     async def token(self, service: Name) -> str | None:
-        """None if there is no such account, or RBAC does not let the caller ask."""
+        """Returns a token, or None if the account does not exist or RBAC does not let the caller request one."""
         if token := self._tokens.get(service):
             return token
-        request = {"spec": {"expirationSeconds": _SECONDS}}
-        with translated():
+        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+        with as_client_errors():
             try:
                 granted = await self._api.request(
-                    "POST", f"{_ACCOUNTS.path(account_of(service))}/token", request
+                    "POST", f"{_ACCOUNTS.path(viewer_account(service))}/token", request
                 )
             except ApiError as error:
                 if error.status in (403, 404):
@@ -36,5 +37,5 @@ class Viewer:
         self._tokens.clear()
 
 
-def account_of(service: Name) -> Name:
+def viewer_account(service: Name) -> Name:
     return Name(service.namespace, "rota-viewer")

@@ -1,4 +1,4 @@
-"""Waiting for something in the cluster. It polls, as that needs only the right to get."""
+"""Waits for a change in the cluster. It polls instead of watching, because that needs only `get` rights."""
 
 import asyncio
 import time
@@ -9,24 +9,27 @@ from rota.client.errors import UnavailableError, WaitTimeoutError
 
 T = TypeVar("T")
 
-_OUTAGE_SECONDS = 120
+_MAX_OUTAGE_SECONDS = 120
 
 
-async def until(
-    look: Callable[[], Awaitable[T | None]], *, timeout: float | None = None, what: str = "it"
+async def poll_until(
+    check: Callable[[], Awaitable[T | None]], *, timeout: float | None = None, what: str = "it"
 ) -> T:
-    """Returns the first answer that is not None. It outlasts a restart of the API server or of Rota."""
+    """Calls `check` until it returns something other than None, and returns that.
+
+    Once a call has succeeded, it tolerates an outage such as a restart of the API server or of Rota.
+    """
     started = answered = time.monotonic()
-    pause = 0.05
+    interval = 0.05
     while True:
         try:
-            if (found := await look()) is not None:
+            if (found := await check()) is not None:
                 return found
             answered = time.monotonic()
         except UnavailableError:
-            if answered == started or time.monotonic() - answered > _OUTAGE_SECONDS:
+            if answered == started or time.monotonic() - answered > _MAX_OUTAGE_SECONDS:
                 raise
         if timeout is not None and time.monotonic() - started >= timeout:
             raise WaitTimeoutError(f"gave up after {timeout:g}s of waiting for {what}")
-        await asyncio.sleep(pause)
-        pause = min(1, pause * 1.3)
+        await asyncio.sleep(interval)
+        interval = min(1, interval * 1.3)

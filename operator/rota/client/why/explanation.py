@@ -1,4 +1,4 @@
-"""An answer to "why?", and what the parts that give one share."""
+"""The answer to `why`, and the state that is shared while the answer is put together."""
 
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import TypeVar
 
 from rota.client.errors import NotFoundError, RotaError
-from rota.client.logs import Logs
+from rota.client.logs import LogMethods
 from rota.client.times import show_distance, show_time
 from rota.model.declared import Name
 from rota.model.records import Record
@@ -22,14 +22,17 @@ class Explanation(Record):
     """The answer, in a sentence or two."""
     details: list[str]
     hints: list[str]
-    """Commands to try."""
+    """Commands that the user can try next."""
 
 
 @dataclass
 class Inquiry:
-    """Gathers findings, most telling first. What cannot be read is noted, and never ends the inquiry."""
+    """Collects the findings of one `why` question, the most important first.
 
-    client: Logs
+    Data that cannot be read is recorded in `obstacles`, and the inquiry continues without it.
+    """
+
+    client: LogMethods
     subject: Name
     zone: tzinfo | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -42,6 +45,7 @@ class Inquiry:
         return self.subject.namespace
 
     async def ask(self, question: Awaitable[T]) -> T | None:
+        """Awaits a client call. Returns None if it fails, and records any failure other than "not found"."""
         try:
             return await question
         except NotFoundError:
@@ -51,7 +55,8 @@ class Inquiry:
             return None
 
     def say(self, *sentences: str | None) -> None:
-        self.findings.append(" ".join(map(_closed, filter(None, sentences))))
+        """Adds a finding that consists of these sentences."""
+        self.findings.append(" ".join(map(_with_full_stop, filter(None, sentences))))
 
     def quote(self, heading: str, lines: Iterable[str]) -> None:
         self.findings.append("\n".join([heading, *(f"  {line}" for line in lines)]))
@@ -67,7 +72,9 @@ class Inquiry:
 
     def conclusion(self, kind: str) -> Explanation:
         summary, *details = dict.fromkeys(self.findings)
-        gaps = [_closed(f"This may not be the whole story: {one}") for one in self.obstacles[:1]]
+        caveats = [
+            _with_full_stop(f"This may not be the whole story: {error}") for error in self.obstacles[:1]
+        ]
         return Explanation(
             kind=kind,
             **self.subject._asdict(),
@@ -77,7 +84,7 @@ class Inquiry:
         )
 
 
-def _closed(sentence: str) -> str:
+def _with_full_stop(sentence: str) -> str:
     sentence = sentence.strip()
     return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."
 

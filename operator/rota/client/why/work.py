@@ -1,9 +1,9 @@
-"""Why a Job or JobFlow, with its schedules, stands as it does now."""
+"""Explains the current state of a Job or JobFlow and its schedules."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from rota.client.objects import not_ready
+from rota.client.objects import not_ready_condition
 from rota.client.why.explanation import Inquiry, counted
 from rota.client.why.runs import NOTICED_WITHIN, ROTA_IS_AWAY, explain_hold, explain_run, in_full
 from rota.client.why.words import REMEDIES, because
@@ -13,67 +13,73 @@ from rota.model.records import RunRecord, SkipRecord, WorkKind
 from rota.policy.pauses import in_force, read_pause, why_paused
 
 _OVERDUE = timedelta(minutes=2)
-_MOST_SCHEDULES = 10
+_MAX_SCHEDULES = 10
 
 
 @dataclass(frozen=True)
-class Work:
+class ExplainedJob:
+    """The Job or JobFlow that a question is about, with its schedules."""
+
     kind: WorkKind
     name: str
     body: Json | None
-    """None if it does not exist."""
+    """The object, or None if it does not exist."""
     schedules: list[Json] | None
-    """None if they cannot be read."""
-    only: str | None = None
-    """The one schedule that was asked about."""
+    """Its JobSchedules, or None if they cannot be read."""
+    only_schedule: str | None = None
+    """The name of the schedule, if the question was about one schedule."""
 
 
-async def explain_work(inquiry: Inquiry, work: Work) -> None:
-    if work.body is None:
-        inquiry.say(f"The {work.kind} {work.name} does not exist, so nothing runs")
-    for body in filter(None, [work.body, *(work.schedules or ())]):
+async def explain_job(inquiry: Inquiry, job: ExplainedJob) -> None:
+    if job.body is None:
+        inquiry.say(f"The {job.kind} {job.name} does not exist, so nothing runs")
+    for body in filter(None, [job.body, *(job.schedules or ())]):
         _explain_obstacles(inquiry, body)
-    status = (work.body or {}).get("status", {})
+    status = (job.body or {}).get("status", {})
     if reason := status.get("waitingReason"):
-        inquiry.say(f"{work.name} has {counted(status['queued'], 'run')} waiting{because(reason)}")
-        await explain_hold(inquiry, work.kind, work.name, reason)
-    await _explain_latest(inquiry, work)
-    for schedule in (work.schedules or [])[:_MOST_SCHEDULES]:
-        _describe(inquiry, schedule)
-    if work.schedules == [] and work.body:
+        inquiry.say(f"{job.name} has {counted(status['queued'], 'run')} waiting{because(reason)}")
+        await explain_hold(inquiry, job.kind, job.name, reason)
+    await _explain_latest(inquiry, job)
+    for schedule in (job.schedules or [])[:_MAX_SCHEDULES]:
+        _describe_schedule(inquiry, schedule)
+    if job.schedules == [] and job.body:
         inquiry.say("No JobSchedule names it, so it runs only when asked")
-        inquiry.suggest(f"rota {'flow run' if work.kind == 'JobFlow' else 'run'} {work.name}")
+        inquiry.suggest(f"rota {'flow run' if job.kind == 'JobFlow' else 'run'} {job.name}")
 
 
 def _explain_obstacles(inquiry: Inquiry, body: Json) -> None:
     metadata, status = body["metadata"], body.get("status", {})
     subject, path = f"The {body['kind']} {metadata['name']}", f"{body['kind'].lower()}/{metadata['name']}"
-    coming = status.get("nextRunTime")
+    next_run_time = status.get("nextRunTime")
     if not status and inquiry.now - datetime.fromisoformat(metadata["creationTimestamp"]) > NOTICED_WITHIN:
         inquiry.say(f"{subject} has never been seen by Rota", ROTA_IS_AWAY)
-    elif coming and body["kind"] == "JobSchedule" and inquiry.now - datetime.fromisoformat(coming) > _OVERDUE:
-        due = inquiry.when(datetime.fromisoformat(coming))
+    elif (
+        next_run_time
+        and body["kind"] == "JobSchedule"
+        and inquiry.now - datetime.fromisoformat(next_run_time) > _OVERDUE
+    ):
+        due = inquiry.when(datetime.fromisoformat(next_run_time))
         inquiry.say(f"{subject} was due at {due}, and Rota has not acted on it", ROTA_IS_AWAY)
     if body["spec"].get("suspend"):
         inquiry.say(f"{subject} is suspended: its spec has suspend: true")
     if pause := in_force(read_pause(metadata.get("annotations", {})), inquiry.now):
         inquiry.say(f"{subject} is paused{why_paused(pause).message.removeprefix('Paused')}")
         inquiry.suggest(f"rota resume {path}")
-    if condition := not_ready(body):
+    if condition := not_ready_condition(body):
         inquiry.say(f"{subject} is not ready ({condition['reason']})", condition.get("message"))
 
 
-async def _explain_latest(inquiry: Inquiry, work: Work) -> None:
-    """The latest run, and the latest skips if they are newer."""
-    client, where = inquiry.client, inquiry.namespace
+async def _explain_latest(inquiry: Inquiry, job: ExplainedJob) -> None:
+    """Explains the latest run, and the latest skips if they are newer than that run."""
+    client, namespace = inquiry.client, inquiry.namespace
     runs = await inquiry.ask(
-        client.history(work.name, kind=work.kind, schedule=work.only, limit=1, namespace=where)
+        client.history(job.name, kind=job.kind, schedule=job.only_schedule, limit=1, namespace=namespace)
     )
     skips = await inquiry.ask(
-        client.skips(work.name, kind=work.kind, schedule=work.only, limit=1, namespace=where)
+        client.skips(job.name, kind=job.kind, schedule=job.only_schedule, limit=1, namespace=namespace)
     )
     if runs is None or skips is None:
-        _explain_from_statuses(inquiry, work)
+        _explain_from_statuses(inquiry, job)
         return
     run, skip = next(iter(runs.items), None), next(iter(skips.items), None)
     if skip and not (run and run.scheduled_time > skip.last_time):
@@ -81,8 +87,8 @@ async def _explain_latest(inquiry: Inquiry, work: Work) -> None:
     if run:
         await _explain_latest_run(inquiry, run)
     elif not skip:
-        inquiry.say(f"{work.only or work.name} has not run yet, as far as its history goes back")
-    last = (work.body or {}).get("status", {}).get("lastRun", {})
+        inquiry.say(f"{job.only_schedule or job.name} has not run yet, as far as its history goes back")
+    last = (job.body or {}).get("status", {}).get("lastRun", {})
     if run and last.get("phase") == Phase.FAILED and last["name"] != run.name:
         inquiry.say(f"The run that ended last, {last['name']}, failed{because(last.get('reason'))}")
         inquiry.suggest(f"rota why {last['name']}")
@@ -101,34 +107,36 @@ def explain_skip(inquiry: Inquiry, skip: SkipRecord, due: datetime | None = None
         inquiry.say(
             f"The schedule {skip.schedule} skipped {skip.count:,} due times in a row for this, {span}"
         )
-    first, last = (f"{one:%Y-%m-%dT%H:%M:%SZ}" for one in (due or skip.first_time, due or skip.last_time))
+    first, last = (f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in (due or skip.first_time, due or skip.last_time))
     inquiry.suggest(f"rota backfill {skip.schedule} --from {first} --to {last} --dry-run")
 
 
-def _explain_from_statuses(inquiry: Inquiry, work: Work) -> None:
-    """What the cluster shows, when history is out of reach."""
-    for schedule in work.schedules or ():
+def _explain_from_statuses(inquiry: Inquiry, job: ExplainedJob) -> None:
+    """Explains what the objects' statuses show. It is the fallback when history cannot be read."""
+    for schedule in job.schedules or ():
         status = schedule.get("status", {})
         if (skip := status.get("lastSkip")) and skip["time"] > status.get("lastScheduleTime", ""):
             due = inquiry.when(datetime.fromisoformat(skip["time"]))
-            inquiry.say(f"{work.name} did not run at {due}{because(skip['reason'])}")
-    status = (work.body or {}).get("status", {})
+            inquiry.say(f"{job.name} did not run at {due}{because(skip['reason'])}")
+    status = (job.body or {}).get("status", {})
     if status.get("running"):
-        inquiry.say(f"{work.name} has {counted(status['running'], 'run')} in progress")
+        inquiry.say(f"{job.name} has {counted(status['running'], 'run')} in progress")
     if last := status.get("lastRun"):
         ended = inquiry.when(datetime.fromisoformat(last["finishTime"]))
         inquiry.say(
             f"The last run, {last['name']}, ended {last['phase']} at {ended}{because(last.get('reason'))}"
         )
     else:
-        inquiry.say(f"The cluster shows no finished run of {work.name}")
+        inquiry.say(f"The cluster shows no finished run of {job.name}")
 
 
-def _describe(inquiry: Inquiry, schedule: Json) -> None:
+def _describe_schedule(inquiry: Inquiry, schedule: Json) -> None:
     status = schedule.get("status", {})
     if summary := status.get("summary"):
-        coming = status.get("nextRunTime")
+        next_run_time = status.get("nextRunTime")
         following = (
-            f"Next run: {inquiry.when(datetime.fromisoformat(coming))}" if coming else "No run is coming"
+            f"Next run: {inquiry.when(datetime.fromisoformat(next_run_time))}"
+            if next_run_time
+            else "No run is coming"
         )
         inquiry.say(f"Schedule {schedule['metadata']['name']}: {summary}", following)

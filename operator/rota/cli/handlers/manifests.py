@@ -1,4 +1,7 @@
-"""Reading files as `kubectl -f` does: directories, standard input, several documents and Lists."""
+"""Reads manifests as `kubectl -f` does, from files, directories and standard input.
+
+A file may hold several documents, or a List.
+"""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,7 +22,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 class Manifest:
     path: str
     body: Json
-    """With `kind`, and with `metadata` and `spec` as mappings."""
+    """The object. It always has a `kind`, and its `metadata` and `spec` are mappings."""
 
     @property
     def kind(self) -> str:
@@ -32,7 +35,8 @@ class Manifest:
     @property
     def is_rota(self) -> bool:
         version = str(self.body.get("apiVersion", ""))
-        # Kubernetes has a Job too. The other kinds are Rota's, whatever their apiVersion says.
+        # Kubernetes has a Job kind too, and JobSet is another project's. Any other kind that starts with Job
+        # counts as Rota's, even if its apiVersion is wrong.
         return version.startswith(GROUP) or (
             self.kind.startswith("Job") and not version.startswith("batch/") and self.kind != "JobSet"
         )
@@ -41,51 +45,51 @@ class Manifest:
         return f"{self.path}: {self.kind} {self.name}".rstrip()
 
 
-def content(path: str) -> bytes:
+def read_bytes(path: str) -> bytes:
     try:
         return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
         raise InvalidError(f"{path}: {error.strerror}") from None
 
 
-def each_file(paths: Sequence[str]) -> Iterator[str]:
+def expand_paths(paths: Sequence[str]) -> Iterator[str]:
     for path in dict.fromkeys(paths):
         if not Path(path).is_dir():
             yield path
         elif found := sorted(
-            one for one in Path(path).rglob("*") if one.suffix.lower() in _SUFFIXES and one.is_file()
+            file for file in Path(path).rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file()
         ):
             yield from map(str, found)
         else:
             raise InvalidError(f"{path}: has no file that ends in {', '.join(_SUFFIXES)}")
 
 
-def shown(path: str) -> str:
+def display_name(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def documents(path: str) -> list[Any]:
+def read_documents(path: str) -> list[Any]:
     try:
-        return read_yaml(content(path))
+        return read_yaml(read_bytes(path))
     except SpecError as error:
-        raise InvalidError(f"{shown(path)}: {error}") from None
+        raise InvalidError(f"{display_name(path)}: {error}") from None
 
 
-def read(paths: Sequence[str]) -> list[Manifest]:
+def read_manifests(paths: Sequence[str]) -> list[Manifest]:
     return [
-        one
-        for path in each_file(paths)
-        for document in documents(path)
-        for one in _objects(shown(path), document)
+        manifest
+        for path in expand_paths(paths)
+        for document in read_documents(path)
+        for manifest in _manifests_in(display_name(path), document)
     ]
 
 
-def _objects(path: str, document: Any) -> Iterator[Manifest]:
+def _manifests_in(path: str, document: Any) -> Iterator[Manifest]:
     if not isinstance(document, dict) or not isinstance(document.get("kind"), str):
         raise InvalidError(f"{path}: a document is not a Kubernetes object: it has no kind")
     if document["kind"].endswith("List") and isinstance(document.get("items"), list):
         for item in document["items"]:
-            yield from _objects(path, item)
+            yield from _manifests_in(path, item)
         return
     body: Json = {"metadata": {}, "spec": {}} | _without_nulls(document)
     for field in ("metadata", "spec"):
@@ -95,16 +99,20 @@ def _objects(path: str, document: Any) -> Iterator[Manifest]:
 
 
 def _without_nulls(value: Any) -> Any:
-    """The API server drops them."""
+    """Removes null fields, as the API server does."""
     if isinstance(value, dict):
-        return {key: _without_nulls(one) for key, one in value.items() if one is not None}
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def of_kind(manifests: Sequence[Manifest], kind: str, name: str | None) -> list[Manifest]:
-    found = [one for one in manifests if one.is_rota and one.kind == kind and name in (None, one.name)]
+    found = [
+        manifest
+        for manifest in manifests
+        if manifest.is_rota and manifest.kind == kind and name in (None, manifest.name)
+    ]
     if not found:
         raise NotFoundError(f"the files have no {kind}" + (f' "{name}"' if name else ""))
-    if nameless := [one for one in found if not one.name]:
+    if nameless := [manifest for manifest in found if not manifest.name]:
         raise InvalidError(f"{nameless[0]}: metadata.name: is required")
     return found

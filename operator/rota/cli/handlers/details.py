@@ -1,4 +1,4 @@
-"""One Job or run in detail, and the answer to `why`."""
+"""Prints one Job or run in detail, and the answer to `rota why`."""
 
 import shlex
 import shutil
@@ -9,20 +9,20 @@ from contextlib import suppress
 import typer
 
 from rota.cli.common import Format, printable
-from rota.cli.work import cycles, selection
-from rota.cli.work.listing import state_of
-from rota.cli.work.output import (
+from rota.cli.handlers import cycles, selection
+from rota.cli.handlers.listing import state_of
+from rota.cli.handlers.output import (
     MACHINE_FORMATS,
-    Column,
+    TableColumn,
     as_json,
     duration,
     elapsed,
+    full_time,
     percent,
     print_fields,
     print_json,
     print_section,
     run_fields,
-    when,
 )
 from rota.client import (
     AsyncClient,
@@ -43,53 +43,59 @@ from rota.model.records import WorkKind
 
 _KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
 
-_SCHEDULES: list[Column[ScheduleMark]] = [
-    Column("SCHEDULE", lambda one: one.name),
-    Column("NEXT RUN", lambda one: when(one.next_run_time)),
-    Column(
-        "NOTE", lambda one: one.problem or ("Suspended" if one.suspended else _pause(one.pause, "Paused "))
+_SCHEDULE_COLUMNS: list[TableColumn[ScheduleMark]] = [
+    TableColumn("SCHEDULE", lambda schedule: schedule.name),
+    TableColumn("NEXT RUN", lambda schedule: full_time(schedule.next_run_time)),
+    TableColumn(
+        "NOTE",
+        lambda schedule: (
+            schedule.problem
+            or ("Suspended" if schedule.suspended else _describe_pause(schedule.pause, "Paused "))
+        ),
     ),
 ]
-_RECENT: list[Column[RunMark]] = [
-    Column("RUN", lambda run: run.name),
-    Column("PHASE", lambda run: run.phase),
-    Column("REASON", lambda run: run.reason),
-    Column("SCHEDULED", lambda run: run.scheduled_time),
-    Column("DURATION", lambda run: elapsed(run.start_time, run.finish_time)),
+_RECENT_RUN_COLUMNS: list[TableColumn[RunMark]] = [
+    TableColumn("RUN", lambda run: run.name),
+    TableColumn("PHASE", lambda run: run.phase),
+    TableColumn("REASON", lambda run: run.reason),
+    TableColumn("SCHEDULED", lambda run: run.scheduled_time),
+    TableColumn("DURATION", lambda run: elapsed(run.start_time, run.finish_time)),
 ]
-_ATTEMPTS: list[Column[AttemptRecord]] = [
-    Column("ATTEMPT", lambda one: one.number),
-    Column("SHARD", lambda one: one.shard),
-    Column("PHASE", lambda one: one.phase),
-    Column("REASON", lambda one: one.reason),
-    Column("EXIT", lambda one: one.exit_code),
-    Column("DURATION", lambda one: elapsed(one.start_time, one.finish_time)),
-    Column("POD", lambda one: one.pod_name),
-    Column("NODE", lambda one: one.node, wide=True),
-    Column("PROGRESS", lambda one: percent(one.progress), wide=True),
-    Column("MESSAGE", lambda one: one.message, wide=True),
+_ATTEMPT_COLUMNS: list[TableColumn[AttemptRecord]] = [
+    TableColumn("ATTEMPT", lambda attempt: attempt.number),
+    TableColumn("SHARD", lambda attempt: attempt.shard),
+    TableColumn("PHASE", lambda attempt: attempt.phase),
+    TableColumn("REASON", lambda attempt: attempt.reason),
+    TableColumn("EXIT", lambda attempt: attempt.exit_code),
+    TableColumn("DURATION", lambda attempt: elapsed(attempt.start_time, attempt.finish_time)),
+    TableColumn("POD", lambda attempt: attempt.pod_name),
+    TableColumn("NODE", lambda attempt: attempt.node, wide=True),
+    TableColumn("PROGRESS", lambda attempt: percent(attempt.progress), wide=True),
+    TableColumn("MESSAGE", lambda attempt: attempt.message, wide=True),
 ]
-_MESSAGES: list[Column[MessageRecord]] = [
-    Column("TIME", lambda one: one.time),
-    Column("MESSAGE", lambda one: one.text),
+_MESSAGE_COLUMNS: list[TableColumn[MessageRecord]] = [
+    TableColumn("TIME", lambda message: message.time),
+    TableColumn("MESSAGE", lambda message: message.text),
 ]
 
 
 async def show(rota: AsyncClient, reference: str, output: Format) -> None:
-    kind, name = selection.split(reference, _KINDS)
+    kind, name = selection.split_reference(reference, _KINDS)
     try:
-        body = await selection.in_cluster(rota, reference, _KINDS)
+        body = await selection.find_object(rota, reference, _KINDS)
     except (NotFoundError, ForbiddenError):
-        # What has left the cluster may still be in history.
-        for candidate in (one for one in _KINDS if one != "JobSchedule" and kind in (None, one)):
+        # An object that has been deleted from the cluster may still be in history.
+        for candidate in (
+            known_kind for known_kind in _KINDS if known_kind != "JobSchedule" and kind in (None, known_kind)
+        ):
             with suppress(NotFoundError, ForbiddenError):
-                return await _show(rota, candidate, name, output)
+                return await _show_by_kind(rota, candidate, name, output)
         raise
     kind, name = target_of(body) if body["kind"] == "JobSchedule" else (body["kind"], name)
-    return await _show(rota, kind, name, output)
+    return await _show_by_kind(rota, kind, name, output)
 
 
-async def _show(rota: AsyncClient, kind: str, name: str, output: Format) -> None:
+async def _show_by_kind(rota: AsyncClient, kind: str, name: str, output: Format) -> None:
     if kind == "JobFlowRun":
         cycles.show(await rota.cycle(name), output)
     elif kind == "JobRun":
@@ -107,18 +113,18 @@ async def _show_job(rota: AsyncClient, kind: WorkKind, name: str, output: Format
         kind: f"{job.name} ({job.display_name})" if job.display_name else job.name,
         "State": state_of(job),
         "Problem": job.problem,
-        "Paused": _pause(job.pause),
+        "Paused": _describe_pause(job.pause),
         "Running": job.running,
         "Queued": f"{job.queued} ({job.waiting_message})" if job.waiting_message else job.queued,
-        "Last success": when(job.last_success_time),
-        "Last skip": skip and f"{when(skip.last_time)}: {skip.reason}, {skip.count} in a row",
+        "Last success": full_time(job.last_success_time),
+        "Last skip": skip and f"{full_time(skip.last_time)}: {skip.reason}, {skip.count} in a row",
     }
-    print_fields(fields | _figures(statistics))
-    print_section(job.schedules, _SCHEDULES)
-    return print_section(job.recent, _RECENT)
+    print_fields(fields | _statistics_fields(statistics))
+    print_section(job.schedules, _SCHEDULE_COLUMNS)
+    return print_section(job.recent, _RECENT_RUN_COLUMNS)
 
 
-def _figures(statistics: Statistics) -> dict[str, object]:
+def _statistics_fields(statistics: Statistics) -> dict[str, object]:
     results = ", ".join(f"{count} {phase}" for phase, count in statistics.phases.items())
     times = {
         "median": statistics.median_seconds,
@@ -135,11 +141,11 @@ def _figures(statistics: Statistics) -> dict[str, object]:
     }
 
 
-def _pause(pause: PauseRecord | None, lead: str = "") -> str | None:
+def _describe_pause(pause: PauseRecord | None, prefix: str = "") -> str | None:
     if pause is None:
         return None
     by, reason = f" by {pause.by}" if pause.by else "", f": {pause.reason}" if pause.reason else ""
-    return f"{lead}until {show_time(pause.until)}{by}{reason}"
+    return f"{prefix}until {show_time(pause.until)}{by}{reason}"
 
 
 async def _show_run(rota: AsyncClient, run: RunDetail, output: Format) -> None:
@@ -147,21 +153,25 @@ async def _show_run(rota: AsyncClient, run: RunDetail, output: Format) -> None:
     if output in MACHINE_FORMATS:
         return print_json(as_json(run) | {"messages": list(map(as_json, messages))}, output)
     print_fields({"Run": run.name, "Job": run.job, **run_fields(run), "Runs ahead": run.ahead})
-    print_section(run.attempts, _ATTEMPTS, output)
-    return print_section(messages, _MESSAGES)
+    print_section(run.attempts, _ATTEMPT_COLUMNS, output)
+    return print_section(messages, _MESSAGE_COLUMNS)
 
 
 def show_explanation(explanation: Explanation, output: Format, *, context: str | None) -> None:
     if output in MACHINE_FORMATS:
         return print_json(as_json(explanation), output)
-    # A command that is pasted must reach the same cluster.
+    # A suggested command must reach the same cluster when the user pastes it.
     same_cluster = f" --context {shlex.quote(context)}" if context else ""
     hints = ["Try:", *(f"  {hint}{same_cluster}" for hint in explanation.hints)] if explanation.hints else []
-    blocks = [[_wrapped(explanation.summary)], list(map(_wrapped, explanation.details)), hints]
+    blocks = [
+        [_wrap_first_line(explanation.summary)],
+        list(map(_wrap_first_line, explanation.details)),
+        hints,
+    ]
     return typer.echo("\n\n".join("\n".join(block) for block in blocks if block))
 
 
-def _wrapped(text: str) -> str:
+def _wrap_first_line(text: str) -> str:
     head, *quoted = map(printable, text.split("\n"))
     if sys.stdout.isatty():
         width = min(110, shutil.get_terminal_size().columns)

@@ -1,4 +1,4 @@
-"""Tables as kubectl prints them, and JSON and YAML. Colour only reaches a terminal."""
+"""Prints tables in kubectl's style, JSON and YAML. Colour is used only on a terminal."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import typer
 
-from rota.cli.common import Format, note, printable
+from rota.cli.common import Format, print_stderr, printable
 from rota.client.times import show_distance, show_seconds, show_time
 from rota.importers import write_yaml
 from rota.model.records import Record, RunMark, RunRecord
@@ -29,7 +29,7 @@ _COLOURS = {
 
 
 @dataclass(frozen=True)
-class Column(Generic[T]):
+class TableColumn(Generic[T]):
     heading: str
     cell: Callable[[T], object]
     wide: bool = False
@@ -46,7 +46,7 @@ def as_json(record: Record) -> dict[str, Any]:
 
 def print_list(
     records: Sequence[R],
-    columns: Sequence[Column[R]],
+    columns: Sequence[TableColumn[R]],
     output: Format,
     *,
     name: Callable[[R], str],
@@ -55,21 +55,26 @@ def print_list(
     if output in MACHINE_FORMATS:
         print_json({"items": list(map(as_json, records))}, output)
     elif not records:
-        note(empty)
+        print_stderr(empty)
     elif output is Format.NAME:
         typer.echo("\n".join(map(name, records)))
     else:
         print_table(records, columns, output)
 
 
-def print_table(rows: Iterable[T], columns: Sequence[Column[T]], output: Format = Format.TABLE) -> None:
-    shown = [one for one in columns if output is Format.WIDE or not one.wide]
+def print_table(rows: Iterable[T], columns: Sequence[TableColumn[T]], output: Format = Format.TABLE) -> None:
+    shown = [column for column in columns if output is Format.WIDE or not column.wide]
     _print_aligned(
-        [[one.heading for one in shown], *([_text(one.cell(row)) for one in shown] for row in rows)]
+        [
+            [column.heading for column in shown],
+            *([_format_cell(column.cell(row)) for column in shown] for row in rows),
+        ]
     )
 
 
-def print_section(rows: Sequence[T], columns: Sequence[Column[T]], output: Format = Format.TABLE) -> None:
+def print_section(
+    rows: Sequence[T], columns: Sequence[TableColumn[T]], output: Format = Format.TABLE
+) -> None:
     if rows:
         typer.echo()
         print_table(rows, columns, output)
@@ -77,7 +82,7 @@ def print_section(rows: Sequence[T], columns: Sequence[Column[T]], output: Forma
 
 def print_fields(fields: Mapping[str, object]) -> None:
     _print_aligned(
-        [[f"{name}:", _text(value)] for name, value in fields.items() if value not in (None, "", {})]
+        [[f"{name}:", _format_cell(value)] for name, value in fields.items() if value not in (None, "", {})]
     )
 
 
@@ -96,20 +101,20 @@ def _coloured(cell: str) -> str:
     )
 
 
-def _text(value: object) -> str:
+def _format_cell(value: object) -> str:
     if isinstance(value, datetime):
         return show_time(value)
     if isinstance(value, dict):
-        value = " ".join(f"{name}={one}" for name, one in value.items())
+        value = " ".join(f"{name}={item}" for name, item in value.items())
     return "-" if value in (None, "") else printable(str(value))
 
 
-def distance(moment: datetime | None) -> str | None:
+def relative_time(moment: datetime | None) -> str | None:
     return show_distance(moment, datetime.now(UTC)) if moment else None
 
 
-def when(moment: datetime | None) -> str | None:
-    return f"{show_time(moment)} ({distance(moment)})" if moment else None
+def full_time(moment: datetime | None) -> str | None:
+    return f"{show_time(moment)} ({relative_time(moment)})" if moment else None
 
 
 def duration(seconds: float | None) -> str | None:
@@ -124,14 +129,14 @@ def percent(progress: int | None) -> str | None:
     return None if progress is None else f"{progress // 10}%"
 
 
-def marks(runs: Sequence[RunMark]) -> str:
-    """Oldest first, a character for each."""
+def result_symbols(runs: Sequence[RunMark]) -> str:
+    """Returns one character for each run's result, oldest first."""
     signs = {"Succeeded": "+", "Warning": "!", "Failed": "x", "Stopped": "s", "Skipped": "s"}
     return "".join(signs.get(run.phase, ">") for run in reversed(runs))
 
 
 def run_fields(run: RunRecord) -> dict[str, object]:
-    """What a run and a cycle both show."""
+    """Returns the fields that the details of a run and of a cycle have in common."""
     return {
         "Phase": run.phase,
         "Reason": run.reason,
@@ -141,9 +146,9 @@ def run_fields(run: RunRecord) -> dict[str, object]:
         "Task": run.task and f"{run.task} of the cycle {run.flow_run}",
         "Requested by": run.requested_by,
         "Group": None if run.group == "default" else run.group,
-        "Scheduled": when(run.scheduled_time),
-        "Started": when(run.start_time),
-        "Finished": when(run.finish_time),
+        "Scheduled": full_time(run.scheduled_time),
+        "Started": full_time(run.start_time),
+        "Finished": full_time(run.finish_time),
         "Duration": elapsed(run.start_time, run.finish_time),
         "Parameters": run.parameters,
         "Outputs": run.outputs,

@@ -1,0 +1,120 @@
+"""Shows, repairs and documents flows."""
+
+from typing import Any
+
+import typer
+
+from rota.cli.common import Format, fail
+from rota.cli.handlers import control, manifests, selection, waiting
+from rota.cli.handlers.output import (
+    MACHINE_FORMATS,
+    TableColumn,
+    as_json,
+    percent,
+    print_fields,
+    print_json,
+    print_section,
+    run_fields,
+)
+from rota.client import (
+    ActionRecord,
+    AsyncClient,
+    CycleDetail,
+    NotFoundError,
+    RevisionRecord,
+    Target,
+    TaskRecord,
+)
+from rota.policy.flows import flow_document
+from rota.resources.base import parse
+from rota.resources.flow import JobFlowSpec, Verb
+
+_TASK_COLUMNS: list[TableColumn[tuple[TaskRecord, RevisionRecord]]] = [
+    TableColumn("TASK", lambda row: row[0].name),
+    TableColumn("REVISION", lambda row: row[1].number),
+    TableColumn("PHASE", lambda row: row[1].phase),
+    TableColumn("REASON", lambda row: row[1].reason),
+    TableColumn("PROGRESS", lambda row: percent(row[1].progress)),
+    TableColumn("RUN", lambda row: row[1].run),
+    TableColumn("JOB", lambda row: row[0].job, wide=True),
+    TableColumn("NEXT", lambda row: ",".join(row[0].next), wide=True),
+    TableColumn("NODE", lambda row: row[1].node, wide=True),
+    TableColumn("OUTPUTS", lambda row: row[1].outputs, wide=True),
+    TableColumn("MESSAGE", lambda row: row[1].message),
+]
+_ACTION_COLUMNS: list[TableColumn[ActionRecord]] = [
+    TableColumn("ACTION", lambda action: action.action),
+    TableColumn("TASK", lambda action: action.task),
+    TableColumn("TIME", lambda action: action.time),
+    TableColumn("BY", lambda action: action.requested_by),
+    TableColumn("OUTCOME", lambda action: _describe_outcome(action)),
+    TableColumn("WHY", lambda action: action.why),
+]
+
+
+def _describe_outcome(action: ActionRecord) -> str:
+    if action.refusal:
+        return f"refused: {action.refusal}"
+    return f"done, as revision {action.revision}" if action.revision else "done"
+
+
+async def resolve_cycle(rota: AsyncClient, reference: str) -> CycleDetail:
+    """Returns the cycle of that name, or the latest cycle of the flow of that name."""
+    kind, name = selection.split_reference(reference, ("JobFlowRun", "JobFlow"))
+    if kind != "JobFlow":
+        try:
+            return await rota.cycle(name)
+        except NotFoundError:
+            if kind or not await rota.look_up("JobFlow", name):
+                raise
+    if not (latest := (await rota.history(name, kind="JobFlow", limit=1)).items):
+        raise NotFoundError(f"the JobFlow {name} has no cycle yet; start one with `rota flow run {name}`")
+    return await rota.cycle(latest[0].name)
+
+
+def show(cycle: CycleDetail, output: Format, *, revisions: bool = False) -> None:
+    if output in MACHINE_FORMATS:
+        print_json(as_json(cycle), output)
+    elif output is Format.NAME:
+        typer.echo(f"jobflowrun/{cycle.name}")
+    else:
+        print_fields({"Cycle": cycle.name, "Flow": cycle.job, "Number": cycle.cycle, **run_fields(cycle)})
+        rows = [
+            (task, revision)
+            for task in cycle.tasks
+            for revision in (task.revisions if revisions else task.revisions[-1:])
+        ]
+        print_section(rows, _TASK_COLUMNS, output)
+        print_section(cycle.actions, _ACTION_COLUMNS)
+
+
+async def apply_action(
+    target: Target, reference: str, task: str, action: Verb, *, wait: bool, **options: Any
+) -> None:
+    cycle = selection.plain_name(reference, "JobFlowRun")
+    async with AsyncClient.connect(target) as rota:
+        outcome = await rota.action_outcome(cycle, await rota.act(cycle, task, action, **options))
+        if outcome.refusal:
+            fail(f"{action} of {task} was refused: {outcome.refusal}")
+        typer.echo(f"jobflowrun/{cycle}: {action} of {task} {_describe_outcome(outcome)}")
+        if wait:
+            await waiting.wait_and_exit(rota, "JobFlow", cycle)
+
+
+async def stop(target: Target, reference: str, *, force: bool, wait: bool) -> None:
+    async with AsyncClient.connect(target) as rota:
+        ref = control.ObjectRef("JobFlowRun", rota.namespace, selection.plain_name(reference, "JobFlowRun"))
+        await control.stop(rota, [ref], control.stop_level(force=force), wait=wait)
+
+
+async def print_documentation(target: Target, reference: str | None, files: list[str] | None) -> None:
+    name = reference and selection.plain_name(reference, "JobFlow")
+    if files:
+        flows = [
+            manifest.body for manifest in manifests.of_kind(manifests.read_manifests(files), "JobFlow", name)
+        ]
+    else:
+        async with AsyncClient.connect(target) as rota:
+            flows = [await rota.get("JobFlow", name or "")]
+    pages = [flow_document(flow["metadata"]["name"], parse(JobFlowSpec, flow["spec"])) for flow in flows]
+    typer.echo("\n".join(pages), nl=False)

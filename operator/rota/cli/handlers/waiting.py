@@ -1,0 +1,162 @@
+"""Waits for a run to finish, and prints logs."""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+
+import typer
+
+from rota.cli.common import EXIT_FAILURE, Format, print_stderr, printable
+from rota.cli.handlers import selection
+from rota.cli.handlers.output import MACHINE_FORMATS, as_json, duration, print_json
+from rota.client import AsyncClient, LogRecord, NotFoundError, Phase, RotaError, RunRecord, WaitTimeoutError
+from rota.client.objects import RUN_KINDS
+from rota.client.waiting import poll_until
+from rota.model.records import WorkKind
+
+# How often to check why a run is waiting. A shorter wait than this is not worth reporting.
+_WAIT_REPORT_SECONDS = 2
+
+
+async def report_submitted(
+    rota: AsyncClient,
+    kind: WorkKind,
+    name: str,
+    output: Format,
+    *,
+    wait: bool,
+    follow: bool = False,
+    timeout: float | None = None,
+) -> None:
+    """Prints that a run was submitted, and waits for it if asked to.
+
+    With `follow`, standard output carries only the log.
+    """
+    if output not in MACHINE_FORMATS:
+        created = f"{RUN_KINDS[kind].lower()}/{name}"
+        typer.echo(created if output is Format.NAME else f"{created} submitted", err=follow)
+    if wait or follow or timeout:
+        await wait_and_exit(rota, kind, name, output, follow=follow, timeout=timeout)
+    elif output in MACHINE_FORMATS:
+        print_json(as_json(await rota.status(name, kind=kind)), output)
+
+
+async def wait_and_exit(
+    rota: AsyncClient,
+    kind: WorkKind,
+    name: str,
+    output: Format = Format.TABLE,
+    *,
+    follow: bool = False,
+    timeout: float | None = None,
+) -> None:
+    """Waits for the run to finish, prints its result, and exits with a matching code."""
+    how_to_stop = f"{name} goes on; `rota stop {'cycle/' if kind == 'JobFlow' else ''}{name}` stops it"
+    reporter = asyncio.create_task(_report_waiting_reasons(rota, kind, name))
+    try:
+        async with asyncio.timeout(timeout):
+            if follow:
+                await _follow_attempts(rota, name, to_stderr=output in MACHINE_FORMATS)
+            run = await rota.wait(name, kind=kind)
+    except TimeoutError:
+        raise WaitTimeoutError(f"gave up waiting after {duration(timeout)}: {how_to_stop}") from None
+    except asyncio.CancelledError:
+        print_stderr(how_to_stop)
+        raise
+    finally:
+        reporter.cancel()
+        await asyncio.gather(reporter, return_exceptions=True)
+    _print_result(run, output, quiet_stdout=follow or output is Format.NAME)
+    raise typer.Exit(exit_code(run))
+
+
+def exit_code(run: RunRecord) -> int:
+    if run.phase.successful:
+        return 0
+    return (
+        run.exit_code
+        if run.phase is Phase.FAILED and run.exit_code and 0 < run.exit_code < 256
+        else EXIT_FAILURE
+    )
+
+
+def _print_result(run: RunRecord, output: Format, *, quiet_stdout: bool) -> None:
+    if output in MACHINE_FORMATS:
+        print_json(as_json(run), output)
+        return
+    reason = f" ({run.reason})" if run.reason and run.phase is not Phase.SUCCEEDED else ""
+    took = f" after {duration(run.seconds)}" if run.seconds else ""
+    print_stderr(f"{run.name} {run.phase}{reason}{took}" + (f": {run.message}" if run.message else ""))
+    for name, value in run.outputs.items():
+        typer.echo(printable(f"{name}={value}"), err=quiet_stdout)
+
+
+async def _report_waiting_reasons(rota: AsyncClient, kind: WorkKind, name: str) -> None:
+    """Prints why the run is waiting whenever the reason changes, until the task is cancelled."""
+    last_reported = None
+    while True:
+        await asyncio.sleep(_WAIT_REPORT_SECONDS)
+        run = await rota.status(name, kind=kind)
+        is_waiting = run.phase is Phase.QUEUED or (run.reason and not run.phase.finished)
+        reason = (run.message or run.reason or "Rota has not seen it yet") if is_waiting else None
+        if reason and reason != last_reported:
+            print_stderr(f"{name} {run.phase}: {reason}")
+        last_reported = reason
+
+
+async def _follow_attempts(rota: AsyncClient, name: str, *, to_stderr: bool) -> None:
+    number = 1
+    while (run := await poll_until(partial(_run_at_attempt, rota, name, number))).attempt >= number:
+        if number > 1:
+            print_stderr(f"{run.name}: attempt {number}")
+        try:
+            await print_log(rota.logs(name, attempt=number, follow=True), to_stderr=to_stderr)
+        except RotaError as error:
+            # Carry on, because the run's result is still worth waiting for.
+            print_stderr(f"no log: {error}")
+        number += 1
+
+
+async def _run_at_attempt(rota: AsyncClient, name: str, attempt: int) -> RunRecord | None:
+    """Returns the run once it has reached this attempt or has finished, and None before that."""
+    run = await rota.status(name)
+    return run if run.attempt >= attempt or run.phase.finished else None
+
+
+async def print_log(chunks: AsyncGenerator[LogRecord], *, to_stderr: bool = False) -> None:
+    """Prints a log. When the container changes, it prints a header on standard error, as `tail` does for files."""
+    stream, current = (sys.stderr if to_stderr else sys.stdout).buffer, None
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            if chunk.truncated:
+                print_stderr(
+                    f"(the beginning of the log of {chunk.container} was not stored: see history.maxLogBytes)"
+                )
+            if chunk.text and not chunk.alone and current != chunk.container:
+                print_stderr(f"==> {chunk.container} <==")
+            current = chunk.container if chunk.text else current
+            stream.write(chunk.text.encode())
+            stream.flush()
+
+
+async def resolve_run(rota: AsyncClient, reference: str) -> str:
+    """Returns the name of the run that `reference` means. For a Job, that is its latest run that started."""
+    kind, name = selection.split_reference(reference, ("JobRun", "Job"))
+    if kind == "JobRun":
+        return name
+    if kind is None:
+        try:
+            if (await selection.find_object(rota, name, ("JobRun", "Job")))["kind"] == "JobRun":
+                return name
+        except RotaError:
+            # The run may exist only in history.
+            return name
+    runs = (
+        await rota.history(name, phases=[phase for phase in Phase if phase is not Phase.QUEUED], limit=20)
+    ).items
+    if (latest := next((run for run in runs if run.attempt), None)) is None:
+        raise NotFoundError(f"the Job {name} has no run that has started; see `rota why {name}`")
+    print_stderr(f"(the latest run of {name} is {latest.name})")
+    return latest.name
