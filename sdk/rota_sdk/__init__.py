@@ -1,7 +1,7 @@
-"""What a job's own code imports: its run, reports to the operator, and safe points.
+"""The SDK that a job's own code imports, to read its run, report to the operator and mark safe points.
 
-Importing this package takes over SIGTERM, since only the main thread may and safe points are often
-first used in another.
+Importing this package installs a SIGTERM handler. It does so at import because only the main thread may
+install one, and safe points are often first used in another thread.
 """
 
 from .messages import message, transaction

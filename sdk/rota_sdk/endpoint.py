@@ -1,4 +1,4 @@
-"""One POST to the operator, and what its answer means."""
+"""Posts one report to the operator, and interprets the response."""
 
 import http.client
 import json
@@ -11,19 +11,25 @@ from urllib.parse import urlsplit
 _TIMEOUT_SECONDS = 5
 
 
-class Verdict(Enum):
+class PostOutcome(Enum):
     ACCEPTED = auto()
     REFUSED = auto()
     CLOSED = auto()
+    """The attempt has ended, so the operator takes no more reports."""
     TRY_AGAIN = auto()
 
 
-_VERDICTS = {204: Verdict.ACCEPTED, 400: Verdict.REFUSED, 409: Verdict.CLOSED, 413: Verdict.REFUSED}
+_OUTCOME_BY_STATUS = {
+    204: PostOutcome.ACCEPTED,
+    400: PostOutcome.REFUSED,
+    409: PostOutcome.CLOSED,
+    413: PostOutcome.REFUSED,
+}
 
 
 @dataclass(frozen=True)
-class Answer:
-    verdict: Verdict
+class PostResult:
+    outcome: PostOutcome
     detail: str
     retry_after: int = 0
 
@@ -32,19 +38,19 @@ def encode(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-class Endpoint:
+class ReportEndpoint:
     def __init__(self, url: str, *, token_file: Path) -> None:
         self._url = url
         self._token_file = token_file
 
-    def post(self, report: object) -> Answer:
+    def post(self, report: object) -> PostResult:
         try:
             return self._exchange(encode(report))
         except (OSError, ValueError, http.client.HTTPException) as error:
-            return Answer(Verdict.TRY_AGAIN, f"{type(error).__name__}: {error}")
+            return PostResult(PostOutcome.TRY_AGAIN, f"{type(error).__name__}: {error}")
 
-    def _exchange(self, body: bytes) -> Answer:
-        # Not urllib, which would hand the token to a proxy or to a redirect's target.
+    def _exchange(self, body: bytes) -> PostResult:
+        # urllib is not used, because it would send the token to a proxy or to the target of a redirect.
         url = urlsplit(self._url)
         connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         headers = {
@@ -55,8 +61,8 @@ class Endpoint:
             connection.request("POST", url._replace(scheme="", netloc="").geturl(), body, headers)
             response = connection.getresponse()
             retry_after = response.getheader("Retry-After", "")
-            return Answer(
-                _VERDICTS.get(response.status, Verdict.TRY_AGAIN),
+            return PostResult(
+                _OUTCOME_BY_STATUS.get(response.status, PostOutcome.TRY_AGAIN),
                 f"HTTP {response.status} {response.read(500).decode(errors='replace')}".strip(),
                 int(retry_after) if retry_after.isdecimal() else 0,
             )

@@ -1,6 +1,6 @@
-"""The gate that sections of work pass through.
+"""Tracks which safe-point sections are in progress, and keeps new ones from starting after a stop request.
 
-Once it is closed and empty it stays empty: only a section inside another can still enter.
+Once the gate is closed and empty, it stays empty, because only a section nested in another may still enter.
 """
 
 import threading
@@ -8,29 +8,34 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
-class Gate:
+class SectionGate:
     def __init__(self, stop_file: Path) -> None:
-        # A plain flag, because a signal handler sets it and must take no lock.
+        # This is a plain flag, because a signal handler sets it and must not take a lock.
         self.closed = False
+        # This becomes true when the job enters its first safe point.
         self.in_use = False
         self._stop_file = stop_file
         self._inside: set[object] = set()
         self._lock = threading.Lock()
         self._emptied = threading.Condition(self._lock)
 
-    def stop_is_asked(self) -> bool:
+    def stop_requested(self) -> bool:
         if self.closed:
             return True
         try:
-            # By path each time: the kubelet swaps a symlink, so an open file would never change.
+            # Check by path each time. The kubelet swaps a symlink, so a file that is kept open would never
+            # change.
             return self._stop_file.stat().st_size > 0
         except OSError:
             return False
 
     def enter(self, section: object, *, within: Iterable[object]) -> bool:
-        """Check the gate and count the entry, in one step."""
+        """Checks the gate and registers the section in one atomic step.
+
+        Returns False if the section may not start.
+        """
         self.in_use = True
-        if self.stop_is_asked():
+        if self.stop_requested():
             self.closed = True
         with self._lock:
             if self.closed and self._inside.isdisjoint(within):
@@ -44,7 +49,7 @@ class Gate:
             if not self._inside:
                 self._emptied.notify_all()
 
-    def holds(self, section: object) -> bool:
+    def contains(self, section: object) -> bool:
         return section in self._inside
 
     def wait_until_empty(self) -> None:

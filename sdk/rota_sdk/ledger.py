@@ -1,4 +1,7 @@
-"""What the job has reported, and which of it the operator does not have yet. Not thread-safe."""
+"""Holds what the job has reported, and tracks which of it the operator has not acknowledged yet.
+
+It is not thread-safe.
+"""
 
 from collections import deque
 from copy import copy
@@ -11,21 +14,23 @@ Report = dict[str, Any]
 
 _MAX_WAITING_MESSAGES = 1000
 _MAX_MESSAGES_PER_REPORT = 100
-# Half of a body's limit, which leaves room for the other fields.
+# This is half of the limit on a request body, which leaves room for the other fields.
 _MAX_MESSAGE_BYTES_PER_REPORT = 128 * 1024
 
 
-class Ledger:
+class ReportBuffer:
     def __init__(self) -> None:
         self.fields: Report = {}
         self.messages: deque[dict[str, str]] = deque(maxlen=_MAX_WAITING_MESSAGES)
-        self._settled: Report = {}
+        self._acknowledged: Report = {}
 
-    def is_settled(self) -> bool:
-        return not self.messages and self.fields == self._settled
+    def is_acknowledged(self) -> bool:
+        return not self.messages and self.fields == self._acknowledged
 
     def next_report(self) -> Report:
-        report = {key: copy(value) for key, value in self.fields.items() if value != self._settled.get(key)}
+        report = {
+            key: copy(value) for key, value in self.fields.items() if value != self._acknowledged.get(key)
+        }
         room = _MAX_MESSAGE_BYTES_PER_REPORT
         for message in islice(self.messages, _MAX_MESSAGES_PER_REPORT):
             room -= len(encode(message))
@@ -34,10 +39,13 @@ class Ledger:
             report.setdefault("messages", []).append(message)
         return report
 
-    def settle(self, report: Report) -> None:
-        """Never send these values again. What changed while they were under way stays due."""
-        self._settled.update({key: value for key, value in report.items() if key != "messages"})
+    def acknowledge(self, report: Report) -> None:
+        """Marks these values as sent, so that they are not sent again.
+
+        A value that changed while the report was in flight is still sent next time.
+        """
+        self._acknowledged.update({key: value for key, value in report.items() if key != "messages"})
         for message in report.get("messages", ()):
-            # A full queue may have dropped it meanwhile.
+            # The message may have been dropped from a full queue in the meantime.
             if self.messages and self.messages[0] is message:
                 self.messages.popleft()

@@ -1,4 +1,4 @@
-"""The one gate, reporter and shutdown of this process."""
+"""Creates the gate, the reporter and the shutdown handler that the whole process shares."""
 
 import atexit
 import os
@@ -7,34 +7,35 @@ import sys
 from collections.abc import Callable
 
 from . import settings
-from .endpoint import Endpoint
-from .gate import Gate
-from .ledger import Ledger
+from .endpoint import ReportEndpoint
+from .gate import SectionGate
+from .ledger import ReportBuffer
 from .reporter import Reporter
 from .shutdown import Shutdown
 
 
 class _Process:
     def __init__(self) -> None:
-        self.gate = Gate(settings.STOP_FILE)
+        self.gate = SectionGate(settings.STOP_FILE)
         self.reporter: Reporter | None = None
         self.shutdown = Shutdown(
             self.gate, flush_reports=self._flush_reports, cleanup_seconds=settings.EXIT_TIMEOUT
         )
         self.forked = False
-        # Kept outside a pod, so that the limits warn there too.
-        self._unsent = Ledger()
+        # Outside a pod nothing is sent, but reports are still collected so that exceeding a limit logs a
+        # warning.
+        self._unsent = ReportBuffer()
 
     def start(self) -> None:
         if settings.REPORT_URL:
-            endpoint = Endpoint(settings.REPORT_URL, token_file=settings.TOKEN_FILE)
+            endpoint = ReportEndpoint(settings.REPORT_URL, token_file=settings.TOKEN_FILE)
             self.reporter = Reporter(endpoint, termination_log=settings.TERMINATION_LOG)
         self.shutdown.watch()
         atexit.register(self.shutdown.at_exit)
         if sys.platform != "win32":
-            os.register_at_fork(after_in_child=self._stand_down)
+            os.register_at_fork(after_in_child=self._disable_after_fork)
 
-    def record(self, change: Callable[[Ledger], object]) -> None:
+    def record(self, change: Callable[[ReportBuffer], object]) -> None:
         if self.reporter:
             self.reporter.record(change)
         else:
@@ -44,8 +45,12 @@ class _Process:
         if self.reporter:
             self.reporter.finish(settings.EXIT_TIMEOUT)
 
-    def _stand_down(self) -> None:
-        """A forked child has none of the threads, so it would ignore SIGTERM and wait on their locks."""
+    def _disable_after_fork(self) -> None:
+        """Turns the SDK off in a forked child.
+
+        The child has none of the SDK's threads, so it would otherwise ignore SIGTERM and wait forever on
+        their locks.
+        """
         self.forked = True
         self.reporter = None
         atexit.unregister(self.shutdown.at_exit)

@@ -1,13 +1,14 @@
-"""What a job tells the operator.
+"""The functions with which a job reports to the operator.
 
-None of it raises or waits for the network. A value that the operator would refuse is left out with a
-logged warning, on a laptop too, so the mistake shows before it reaches a cluster.
+None of them raises an exception, and only `flush` waits for the network. A value that the operator would
+refuse is left out, with a logged warning. That also happens outside a pod, so the mistake shows before it
+reaches a cluster.
 """
 
 import logging
 import re
 
-from .ledger import Ledger
+from .ledger import ReportBuffer
 from .process import process
 
 logger = logging.getLogger("rota_sdk")
@@ -21,27 +22,27 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def set_progress(done: float, total: float = 1000) -> None:
-    """Show `done` out of `total` as the run's progress."""
+    """Shows `done` out of `total` as the run's progress."""
     thousandths = 1000 if done >= total else int(1000 * done / total) if 0 < done < total else 0
-    process.record(lambda ledger: ledger.fields.update(progress=thousandths))
+    process.record(lambda buffer: buffer.fields.update(progress=thousandths))
 
 
 def set_summary(text: str) -> None:
-    """Set the message that the run's status shows."""
-    summary = readable(text)
-    process.record(lambda ledger: ledger.fields.update(message=summary))
+    """Sets the message that the run's status shows."""
+    summary = storable_text(text)
+    process.record(lambda buffer: buffer.fields.update(message=summary))
 
 
 def set_output(name: str, value: str | int) -> None:
-    """Publish a result, which later tasks of a flow receive."""
+    """Publishes a result, which later tasks of a flow receive."""
 
-    def add(ledger: Ledger) -> None:
-        outputs = ledger.fields.get("outputs", {}) | {name: value}
+    def add(buffer: ReportBuffer) -> None:
+        outputs = buffer.fields.get("outputs", {}) | {name: value}
         size = sum(len(f"{key}{item}".encode()) for key, item in outputs.items())
         if len(outputs) > _MAX_OUTPUTS or size > _MAX_OUTPUT_BYTES:
             logger.warning("The output %r is left out: a run has at most 64 outputs, of 16 KiB in all", name)
         else:
-            ledger.fields["outputs"] = outputs
+            buffer.fields["outputs"] = outputs
 
     if not (isinstance(name, str) and _OUTPUT_NAME.fullmatch(name)):
         logger.warning("The output %r is left out: name it like an environment variable", name)
@@ -52,10 +53,10 @@ def set_output(name: str, value: str | int) -> None:
 
 
 def count_error(level: int, count: int = 1) -> None:
-    """Count errors of a level from 0 to 99, for the Job's `outcome.errorLevels`."""
+    """Counts errors of a level from 0 to 99, for the Job's `outcome.errorLevels`."""
 
-    def add(ledger: Ledger) -> None:
-        totals = ledger.fields.setdefault("errors", {})
+    def add(buffer: ReportBuffer) -> None:
+        totals = buffer.fields.setdefault("errors", {})
         totals[f"{level:d}"] = totals.get(f"{level:d}", 0) + count
 
     if _is_integer(level) and _is_integer(count) and 0 <= level <= 99 and count >= 0:
@@ -67,21 +68,24 @@ def count_error(level: int, count: int = 1) -> None:
 
 
 def save_checkpoint(checkpoint: str) -> None:
-    """Save where a retry or a resumed run should go on."""
+    """Saves the point from which a retry or a resumed run should continue."""
     if not _is_storable(checkpoint) or len(checkpoint.encode()) > _MAX_CHECKPOINT_BYTES:
         logger.warning("A checkpoint is left out: it must be text without NUL, of at most 32 KiB")
     elif process.reporter:
-        process.reporter.record(lambda ledger: ledger.fields.update(checkpoint=checkpoint))
-        # At once, so that it survives a kill.
+        process.reporter.record(lambda buffer: buffer.fields.update(checkpoint=checkpoint))
+        # Write it at once, so that the checkpoint survives if the process is killed.
         process.reporter.write_termination_log()
 
 
 def flush(timeout: float = 5) -> bool:
-    """Wait for the operator to answer all reports so far; False if it did not. Exiting does this too."""
+    """Waits for the operator to answer all reports so far, and returns False if it did not.
+
+    This also happens when the process exits.
+    """
     return process.reporter.flush(timeout) if process.reporter else True
 
 
-def readable(text: object) -> str:
+def storable_text(text: object) -> str:
     return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", str(text)[:_MAX_TEXT_LENGTH])
 
 

@@ -1,4 +1,4 @@
-"""The run that this process works for, as its environment describes it."""
+"""Reads the current run from the environment variables that Rota sets."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -19,7 +19,10 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """Outside a pod: empty names, the first attempt of a single shard, scheduled for now."""
+    """The run that this process belongs to.
+
+    Outside a pod, the names are empty and it is the first attempt of a single shard, scheduled for now.
+    """
 
     job: str
     name: str

@@ -1,4 +1,4 @@
-"""Sections of work that a stop never interrupts."""
+"""Safe points, which mark sections of work that a stop never interrupts."""
 
 import asyncio
 import functools
@@ -12,19 +12,24 @@ from .shutdown import STOPPED_EXIT_CODE
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# A task inherits these, so work that a section hands out counts as nested while that section is open.
+# The sections that the current context has entered. An asyncio task inherits them, so work that a section
+# starts counts as nested for as long as that section is open.
 _entered: ContextVar[tuple["Section", ...]] = ContextVar("rota_sections", default=())
 
 
 class Section:
-    """One passage through the gate, or a decorator that makes one per call."""
+    """One section of work.
+
+    It is a single-use context manager, or a decorator that makes a section for each call.
+    """
 
     def __init__(self) -> None:
         self._used = False
 
     def __enter__(self) -> None:
         if _on_event_loop() and not _open_sections() and not process.forked:
-            # Waiting at the gate would block the loop, and with it the sections that must finish.
+            # Waiting at a closed gate would block the event loop, and with it the sections that have to
+            # finish.
             raise RuntimeError("on an event loop, the outermost safe point must be `async with safe_point()`")
         if not self._pass_gate():
             process.shutdown.released.result()
@@ -36,7 +41,7 @@ class Section:
 
     async def __aenter__(self) -> None:
         if not self._pass_gate():
-            # Shielded, since cancelling one waiter must not cancel the future that all share.
+            # Shield the future, because all waiters share it and cancelling one must not cancel the others.
             await asyncio.shield(asyncio.wrap_future(process.shutdown.released))
             raise SystemExit(STOPPED_EXIT_CODE)
 
@@ -74,22 +79,25 @@ def safe_point() -> Section: ...
 @overload
 def safe_point(function: _Function, /) -> _Function: ...
 def safe_point(function: _Function | None = None, /) -> Section | _Function:
-    """Mark a unit of work, by `with`, `async with` or as a decorator. A stop lands between units."""
+    """Marks a unit of work that a stop never interrupts.
+
+    Use it with `with`, with `async with`, or as a decorator. A stop takes effect between units.
+    """
     return Section() if function is None else Section()(function)
 
 
 def stop_requested() -> bool:
-    """Whether the run was asked to stop, for a long section that can wind up early."""
-    return process.gate.stop_is_asked()
+    """Whether the run was asked to stop. A long section can check this and finish early."""
+    return process.gate.stop_requested()
 
 
 def request_stop() -> None:
-    """Stop as on SIGTERM. A job that installs its own handler for SIGTERM calls this from it."""
+    """Stops the job as SIGTERM does. A job that installs its own SIGTERM handler should call this from it."""
     process.shutdown.request()
 
 
 def _open_sections() -> tuple[Section, ...]:
-    return tuple(filter(process.gate.holds, _entered.get()))
+    return tuple(filter(process.gate.contains, _entered.get()))
 
 
 def _on_event_loop() -> bool:

@@ -1,4 +1,4 @@
-"""Where the SDK finds the operator and the pod's files. Read once, at import."""
+"""Where the SDK finds the operator and the pod's files. The settings are read once, at import."""
 
 import os
 from pathlib import Path
@@ -9,5 +9,6 @@ STOP_FILE = _DIRECTORY / "stop"
 TOKEN_FILE = _DIRECTORY / "token"
 TERMINATION_LOG = Path(os.environ.get("ROTA_SDK_TERMINATION_LOG", "/dev/termination-log"))
 REPORT_URL = os.environ.get("ROTA_REPORT_URL", "")
-# Bounds the job's clean-up and then the last reports; twice this fits a pod's default grace period.
+# The time limit for the job's clean-up, and then again for the last reports. Twice the default fits within a
+# pod's default grace period.
 EXIT_TIMEOUT = float(os.environ.get("ROTA_SDK_EXIT_TIMEOUT", "5"))

@@ -1,7 +1,7 @@
 """Ends the process after a stop request, once no section is open.
 
-Nothing is interrupted before then, and threads that the gate turns away only wait: one that unwound
-early could close a connection that another's section still uses.
+Nothing is interrupted before then. A thread that may not start a new section only waits, because if it exited
+early it could close a connection that another thread's section still uses.
 """
 
 import asyncio
@@ -18,9 +18,10 @@ from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from .gate import Gate
+from .gate import SectionGate
 
-# What a shell shows for SIGTERM. Never 0: to Kubernetes, or to `first && second`, that means finished.
+# This is the code that a shell shows for SIGTERM. It must not be 0, which Kubernetes and `first && second`
+# would take to mean that the work is finished.
 STOPPED_EXIT_CODE = 143
 
 _POLL_SECONDS = 0.1
@@ -28,8 +29,10 @@ _BUFFERED_FILES = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 
 
 class Shutdown:
-    def __init__(self, gate: Gate, *, flush_reports: Callable[[], None], cleanup_seconds: float) -> None:
-        # Done when those waiting at the gate may unwind.
+    def __init__(
+        self, gate: SectionGate, *, flush_reports: Callable[[], None], cleanup_seconds: float
+    ) -> None:
+        # This future completes when the threads and tasks that wait at the closed gate may exit.
         self.released: Future[None] = Future()
         self._gate = gate
         self._flush_reports = flush_reports
@@ -45,7 +48,11 @@ class Shutdown:
         threading.Thread(target=self._stop_when_asked, name="rota-stop", daemon=True).start()
 
     def request(self, *signal_details: object) -> None:
-        """SIGTERM's handler, which is also how the main thread is interrupted when the gate is empty."""
+        """Handles SIGTERM by closing the gate.
+
+        Once the gate is empty, the stop thread sends a second SIGTERM, and this handler then interrupts the
+        main thread.
+        """
         self._gate.closed = True
         main_thread = threading.main_thread()
         if self._interrupt_due and threading.get_ident() == main_thread.ident:
@@ -62,13 +69,15 @@ class Shutdown:
             self._flush_reports()
 
     def _stop_when_asked(self) -> None:
-        # A job without safe points has not said where the stop file may end it.
-        while not (self._gate.closed or (self._gate.in_use and self._gate.stop_is_asked())):
+        # The stop file counts only for a job that uses safe points. Other jobs have not said where they may
+        # end.
+        while not (self._gate.closed or (self._gate.in_use and self._gate.stop_requested())):
             time.sleep(_POLL_SECONDS)
         self._gate.closed = True
         self._gate.wait_until_empty()
         deadline = time.monotonic() + self._cleanup_seconds
-        # The main thread goes first, or it would take its workers' end for the end of the work.
+        # Interrupt the main thread first. Otherwise it would see its workers end and conclude that the work
+        # is done.
         self._interrupt_main_thread()
         self.released.set_result(None)
         time.sleep(max(0, deadline - time.monotonic()))
@@ -83,7 +92,7 @@ class Shutdown:
             self._exit_as_stopped()
 
     def _exit_as_stopped(self) -> None:
-        """Exit by force, the only way to overrule a job that catches SystemExit or just returns."""
+        """Exits by force, which is the only way to overrule a job that catches SystemExit or simply returns."""
         with self._exiting:
             try:
                 self._flush_reports()
@@ -98,12 +107,16 @@ def _unwind_main_thread() -> None:
         loop = asyncio.get_running_loop()
     except RuntimeError:
         raise SystemExit(STOPPED_EXIT_CODE) from None
-    # Raised inside the loop's own code, it could lose a task's wake-up, and the loop would never close.
+    # Exit from a callback. SystemExit raised inside the event loop's own code could lose a task's wake-up,
+    # and the loop would then never close.
     loop.call_soon_threadsafe(sys.exit, STOPPED_EXIT_CODE)
 
 
 def _flush_open_files() -> None:
-    """A forced exit skips this, and a finished section's last lines may still be in a buffer."""
+    """Flushes every open file.
+
+    A forced exit does not, and the last lines that a finished section wrote may still be in a buffer.
+    """
     for candidate in gc.get_objects():
         if type(candidate) in _BUFFERED_FILES:
             with suppress(OSError, ValueError):

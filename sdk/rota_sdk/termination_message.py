@@ -1,4 +1,7 @@
-"""The part of a report that fits a termination message. The kubelet would cut a longer one to bad JSON."""
+"""Builds the container's termination message from as much of a report as fits.
+
+The kubelet would truncate a longer message, which would leave invalid JSON.
+"""
 
 from bisect import bisect_left
 
@@ -9,7 +12,11 @@ _MAX_BYTES = 4096
 
 
 def termination_message(fields: Report) -> bytes:
-    """Errors come first, as they decide the outcome. Only the summary is ever shortened."""
+    """Encodes the fields that fit.
+
+    Errors come first, because they decide the outcome. Only the summary is ever shortened; any other field is
+    kept whole or left out.
+    """
     kept: Report = {key: fields[key] for key in ("errors", "progress") if key in fields}
 
     def fits(addition: Report) -> bool:

@@ -24,9 +24,12 @@ async def console(
 
     from rota.client import AsyncClient
     from rota.console import browser
-    from rota.console.server import serving
+    from rota.console.server import serve_console
 
-    async with AsyncClient.connect(target) as rota, serving(rota, port, everywhere=all_namespaces) as link:
+    async with (
+        AsyncClient.connect(target) as rota,
+        serve_console(rota, port, all_namespaces=all_namespaces) as link,
+    ):
         shutdown_requested = asyncio.Event()
         # Windows has no signal handlers. There, Ctrl-C cancels this task instead.
         with suppress(NotImplementedError):
@@ -34,5 +37,5 @@ async def console(
                 asyncio.get_running_loop().add_signal_handler(signal_number, shutdown_requested.set)
         typer.echo(link)
         typer.echo("This link acts as you, so keep it to yourself. Ctrl-C ends the console.", err=True)
-        with browser.opened(link) if browser.has_desktop() and not no_browser else nullcontext():
+        with browser.open_link(link) if browser.has_desktop() and not no_browser else nullcontext():
             await shutdown_requested.wait()

@@ -1,1 +1,1 @@
-"""The web console: static pages, and a loopback server that makes their calls with the user's kubeconfig."""
+"""The web console: static pages, and a loopback server that makes their API calls with the user's kubeconfig."""

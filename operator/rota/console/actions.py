@@ -1,4 +1,7 @@
-"""What the buttons do. Each is a Kubernetes write as the user, so RBAC and the audit log cover it."""
+"""The routes behind the console's buttons.
+
+Each writes to Kubernetes as the user, so RBAC and the audit log apply to it.
+"""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
@@ -7,42 +10,42 @@ from aiohttp import web
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rota.client import RotaError
-from rota.console.questions import CLIENT, Named, Work
+from rota.console.params import CLIENT, JobParams, ObjectParams
 from rota.console.replies import reply
 from rota.resources.durations import parse_duration
 from rota.resources.flow import Verb
 
-_PATIENCE_SECONDS = 15
+_ACTION_WAIT_SECONDS = 15
 
 routes = web.RouteTableDef()
 
 
-def _some_time(length: timedelta) -> timedelta:
+def _at_least_a_second(length: timedelta) -> timedelta:
     if length < timedelta(seconds=1):
         raise ValueError("must be at least 1s")
     return length
 
 
-class Start(Work):
+class StartParams(JobParams):
     parameters: dict[str, str] = Field(default_factory=dict)
     group: str | None = None
     start_at: list[str] = Field(default_factory=list)
 
 
-class Stop(Work):
+class StopParams(JobParams):
     how: Literal["IfQueued", "Graceful", "Force"]
 
 
-class Pausable(Named):
+class PauseTargetParams(ObjectParams):
     kind: Literal["Job", "JobFlow", "JobSchedule"]
 
 
-class Pause(Pausable):
-    length: Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_some_time)]
+class PauseParams(PauseTargetParams):
+    length: Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_at_least_a_second)]
     reason: str = ""
 
 
-class TaskAction(Named):
+class TaskActionParams(ObjectParams):
     task: str
     action: Verb
     reason: str = ""
@@ -53,45 +56,48 @@ class TaskAction(Named):
 
 @routes.post("/start")
 async def start(request: web.Request) -> web.Response:
-    rota, asked = request.app[CLIENT], await Start.in_body(request)
-    if asked.kind == "JobFlow":
+    rota, params = request.app[CLIENT], await StartParams.from_body(request)
+    if params.kind == "JobFlow":
         started = rota.start_cycle(
-            asked.name, asked.parameters, start_at=asked.start_at, namespace=asked.namespace
+            params.name, params.parameters, start_at=params.start_at, namespace=params.namespace
         )
     else:
-        started = rota.submit(asked.name, asked.parameters, group=asked.group, namespace=asked.namespace)
+        started = rota.submit(params.name, params.parameters, group=params.group, namespace=params.namespace)
     return reply({"name": await started})
 
 
 @routes.post("/stop")
 async def stop(request: web.Request) -> web.Response:
-    return reply({"wasOpen": await request.app[CLIENT].stop(**dict(await Stop.in_body(request)))})
+    return reply({"wasOpen": await request.app[CLIENT].stop(**dict(await StopParams.from_body(request)))})
 
 
 @routes.post("/pause")
 async def pause(request: web.Request) -> web.Response:
-    asked = dict(await Pause.in_body(request))
-    until = (datetime.now(UTC) + asked.pop("length")).replace(microsecond=0)
-    await request.app[CLIENT].pause(**asked, until=until)
+    params = dict(await PauseParams.from_body(request))
+    until = (datetime.now(UTC) + params.pop("length")).replace(microsecond=0)
+    await request.app[CLIENT].pause(**params, until=until)
     return reply({"until": until})
 
 
 @routes.post("/resume")
 async def resume(request: web.Request) -> web.Response:
-    await request.app[CLIENT].resume(**dict(await Pausable.in_body(request)))
+    await request.app[CLIENT].resume(**dict(await PauseTargetParams.from_body(request)))
     return reply({})
 
 
 @routes.post("/act")
 async def act(request: web.Request) -> web.Response:
-    """Answers with what became of the action, or with null if it is written but Rota has yet to take it up."""
-    rota, asked = request.app[CLIENT], dict(await TaskAction.in_body(request))
-    cycle = asked.pop("name")
-    index = await rota.act(cycle, **asked)
+    """Requests an action and replies with its outcome, or with null if Rota has not handled it yet."""
+    rota, params = request.app[CLIENT], dict(await TaskActionParams.from_body(request))
+    cycle = params.pop("name")
+    index = await rota.act(cycle, **params)
     try:
         return reply(
-            await rota.action_outcome(cycle, index, timeout=_PATIENCE_SECONDS, namespace=asked["namespace"])
+            await rota.action_outcome(
+                cycle, index, timeout=_ACTION_WAIT_SECONDS, namespace=params["namespace"]
+            )
         )
     except RotaError:
-        # To call this a failure would invite a second click, and so a second action.
+        # The action has been written. Reporting a failure would invite a second click, and so a second
+        # action.
         return reply(None)

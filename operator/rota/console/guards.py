@@ -1,6 +1,7 @@
-"""Who may use the console: the browser that was given this launch's key, and only from the console's pages.
+"""Restricts the console to the browser that has this session's key, and to the console's own pages.
 
-The key travels in a header. A cookie would also be sent to every other port of this machine, whoever listens there.
+The key is sent in a header. A cookie would also be sent to every other port of this machine, whoever listens
+there.
 """
 
 import re
@@ -9,12 +10,12 @@ import secrets
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from rota.console.replies import refusal
+from rota.console.replies import error_reply
 
 KEY = web.AppKey("key", str)
 KEY_HEADER = "X-Rota-Key"
 
-# Any port, since an SSH tunnel may change it. It is the name that gives away DNS rebinding.
+# Any port is allowed, because an SSH tunnel may change it. DNS rebinding shows in the host name.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": (
@@ -33,9 +34,9 @@ _HEADERS = {
 async def same_origin_only(request: web.Request, handler: Handler) -> web.StreamResponse:
     host = request.headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host):
-        return refusal(403, "the console answers only as 127.0.0.1 or localhost")
+        return error_reply(403, "the console answers only as 127.0.0.1 or localhost")
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
-        return refusal(403, "the console answers only its own pages")
+        return error_reply(403, "the console answers only its own pages")
     return await handler(request)
 
 
@@ -43,7 +44,7 @@ async def same_origin_only(request: web.Request, handler: Handler) -> web.Stream
 async def key_required(request: web.Request, handler: Handler) -> web.StreamResponse:
     given = request.headers.get(KEY_HEADER, "").encode(errors="replace")
     if not secrets.compare_digest(given, request.app[KEY].encode()):
-        return refusal(401, "open the link that rota console printed: it holds the key to this launch")
+        return error_reply(401, "open the link that rota console printed: it holds the key to this launch")
     return await handler(request)
 
 

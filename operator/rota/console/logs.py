@@ -1,4 +1,4 @@
-"""An attempt's log as it is written: a line of JSON for each piece, and a last one that says how it ended."""
+"""Streams an attempt's log as lines of JSON: a line for each chunk, and a last line that says how it ended."""
 
 import json
 from collections.abc import Mapping
@@ -7,27 +7,28 @@ from contextlib import aclosing, suppress
 from aiohttp import web
 
 from rota.client import RotaError
-from rota.console.details import Attempt
-from rota.console.questions import CLIENT
+from rota.console.details import AttemptParams
+from rota.console.params import CLIENT
 
 routes = web.RouteTableDef()
 
 
-class Log(Attempt):
+class LogParams(AttemptParams):
     follow: bool = False
     tail: int | None = None
 
 
 @routes.get("/log")
 async def log(request: web.Request) -> web.StreamResponse:
-    asked = Log.in_query(request).model_dump()
+    params = LogParams.from_query(request).model_dump()
     response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
-    with suppress(ConnectionResetError):  # the reader has left the page
+    # A reset connection only means that the user has left the page.
+    with suppress(ConnectionResetError):
         await response.prepare(request)
         try:
-            async with aclosing(request.app[CLIENT].logs(asked.pop("name"), **asked)) as pieces:
-                async for piece in pieces:
-                    await _send(response, piece.model_dump())
+            async with aclosing(request.app[CLIENT].logs(params.pop("name"), **params)) as chunks:
+                async for chunk in chunks:
+                    await _send(response, chunk.model_dump())
         except RotaError as error:
             await _send(response, {"end": True, "error": str(error)})
         else:

@@ -1,4 +1,4 @@
-"""Reads over many Jobs. Each answers with one page, so its size does not grow with the cluster."""
+"""The routes that read about many Jobs. Each replies with one page, so its size does not grow with the cluster."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -8,36 +8,36 @@ from aiohttp import web
 from pydantic import AwareDatetime, Field
 
 from rota.client import ForbiddenError, JobRecord, Page
-from rota.console.questions import CLIENT, Name, Question, Scope
+from rota.console.params import CLIENT, NamespaceOrAll, RequestParams, ValidName
 from rota.console.replies import reply
 from rota.model.phases import Phase
 from rota.model.records import JobState, WorkKind
 
-_RESULTS_IN_A_ROW = 20
-_MOST_MARKS = 200
+_RESULTS_PER_JOB = 20
+_MAX_TIMELINE_MARKS = 200
 
 routes = web.RouteTableDef()
 
 
-class Search(Question):
-    namespace: Scope
+class SearchParams(RequestParams):
+    namespace: NamespaceOrAll
     search: str = ""
 
 
-class Listing(Search):
+class JobListParams(SearchParams):
     state: JobState | None = None
     after: str | None = None
     limit: Annotated[int, Field(ge=1, le=100)] = 50
 
 
-class Period(Listing):
+class TimelineParams(JobListParams):
     since: AwareDatetime
     until: AwareDatetime
 
 
-class History(Question):
-    namespace: Scope
-    job: Name | None = None
+class HistoryParams(RequestParams):
+    namespace: NamespaceOrAll
+    job: ValidName | None = None
     kind: WorkKind = "Job"
     phase: Phase | None = None
     group: str | None = None
@@ -47,39 +47,39 @@ class History(Question):
 
 @routes.get("/jobs")
 async def jobs(request: web.Request) -> web.Response:
-    asked = Listing.in_query(request)
-    return reply(await request.app[CLIENT].jobs(**dict(asked), recent=_RESULTS_IN_A_ROW))
+    params = JobListParams.from_query(request)
+    return reply(await request.app[CLIENT].jobs(**dict(params), recent=_RESULTS_PER_JOB))
 
 
 @routes.get("/counts")
 async def counts(request: web.Request) -> web.Response:
-    asked, states = Search.in_query(request), (None, *get_args(JobState))
+    params, states = SearchParams.from_query(request), (None, *get_args(JobState))
     pages = await asyncio.gather(
-        *(request.app[CLIENT].jobs(**dict(asked), state=state, recent=0, limit=1) for state in states)
+        *(request.app[CLIENT].jobs(**dict(params), state=state, recent=0, limit=1) for state in states)
     )
     return reply({state or "all": page.total for state, page in zip(states, pages, strict=True)})
 
 
 @routes.get("/timeline")
 async def timeline(request: web.Request) -> web.Response:
-    asked = Period.in_query(request)
-    page = await request.app[CLIENT].jobs(**dict(asked), recent=_MOST_MARKS)
-    coming = await _coming(request, page, asked.until)
-    return reply({**dict(page), "coming": coming, "mostMarks": _MOST_MARKS})
+    params = TimelineParams.from_query(request)
+    page = await request.app[CLIENT].jobs(**dict(params), recent=_MAX_TIMELINE_MARKS)
+    coming = await _upcoming_runs(request, page, params.until)
+    return reply({**dict(page), "coming": coming, "mostMarks": _MAX_TIMELINE_MARKS})
 
 
-async def _coming(request: web.Request, page: Page[JobRecord], until: datetime) -> object:
+async def _upcoming_runs(request: web.Request, page: Page[JobRecord], until: datetime) -> object:
     if until <= datetime.now(UTC):
         return [[] for _ in page.items]
     try:
-        return await request.app[CLIENT].coming(page.items, until=until, limit=_MOST_MARKS)
+        return await request.app[CLIENT].coming(page.items, until=until, limit=_MAX_TIMELINE_MARKS)
     except ForbiddenError:
-        # The schedules may not be read, but each Job knows its next run.
+        # The user may not read JobSchedules, so fall back on the next run time that each Job reports.
         return [[{"time": job.next_run_time}] if job.next_run_time else [] for job in page.items]
 
 
 @routes.get("/history")
 async def history(request: web.Request) -> web.Response:
-    asked = dict(History.in_query(request))
-    phase = asked.pop("phase")
-    return reply(await request.app[CLIENT].history(**asked, phases=[phase] if phase else []))
+    params = dict(HistoryParams.from_query(request))
+    phase = params.pop("phase")
+    return reply(await request.app[CLIENT].history(**params, phases=[phase] if phase else []))

@@ -1,4 +1,4 @@
-"""JSON for the pages. A failure is {"message", "field"}."""
+"""Builds the JSON responses for the pages. An error has the form {"message": ..., "field": ...}."""
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -7,42 +7,46 @@ from pydantic_core import to_jsonable_python
 
 from rota.client import ForbiddenError, InvalidError, NotFoundError, RotaError
 
-_LARGEST_EXACT = 2**53
+_JAVASCRIPT_INTEGER_LIMIT = 2**53
 
 
 def reply(content: object) -> web.Response:
-    return web.json_response(_exact(to_jsonable_python(content)))
+    return web.json_response(_large_integers_as_text(to_jsonable_python(content)))
 
 
-def refusal(status: int, message: str, field: str = "") -> web.Response:
+def error_reply(status: int, message: str, field: str = "") -> web.Response:
     return web.json_response({"message": message, "field": field}, status=status)
 
 
 @web.middleware
-async def explained_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except ValidationError as error:
         first = error.errors()[0]
         field, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-        return refusal(400, f"{field}: {cause}" if field else cause, field)
+        return error_reply(400, f"{field}: {cause}" if field else cause, field)
     except InvalidError as error:
-        return refusal(400, str(error), error.field)
+        return error_reply(400, str(error), error.field)
     except ForbiddenError as error:
-        return refusal(403, str(error))
+        return error_reply(403, str(error))
     except NotFoundError as error:
-        return refusal(404, str(error))
+        return error_reply(404, str(error))
     except RotaError as error:
-        return refusal(502, str(error))
+        return error_reply(502, str(error))
 
 
-def _exact(value: object) -> object:
-    """JavaScript would round a long ID, and a run made again from it would work on another."""
+def _large_integers_as_text(value: object) -> object:
+    """Turns very large integers into strings.
+
+    JavaScript would round a long ID, and a run that is started again with that parameter would then work on
+    the wrong ID.
+    """
     match value:
         case dict():
-            return {name: _exact(one) for name, one in value.items()}
+            return {name: _large_integers_as_text(item) for name, item in value.items()}
         case list():
-            return [_exact(one) for one in value]
-        case int() if abs(value) >= _LARGEST_EXACT:
+            return [_large_integers_as_text(item) for item in value]
+        case int() if abs(value) >= _JAVASCRIPT_INTEGER_LIMIT:
             return str(value)
     return value

@@ -1,4 +1,4 @@
-"""The console's server. It listens on loopback only."""
+"""The console's HTTP server, which listens only on the loopback interface."""
 
 import errno
 import secrets
@@ -11,56 +11,62 @@ from aiohttp import web
 
 from rota.client import AsyncClient, RotaError
 from rota.console import actions, details, guards, logs, overview
-from rota.console.questions import CLIENT, EVERYWHERE
-from rota.console.replies import explained_failures, reply
+from rota.console.params import ALL_NAMESPACES_PARAM, CLIENT
+from rota.console.replies import errors_as_json, reply
 
 LOOPBACK = "127.0.0.1"
-USUAL_PORT = 8181
+DEFAULT_PORT = 8181
 
 _STATIC = Path(__file__).parent / "static"
-# A live log never ends by itself, so there is little to wait for.
+# A live log never ends by itself, so waiting longer for open requests would not help.
 _SHUTDOWN_SECONDS = 0.2
 
 
 @asynccontextmanager
-async def serving(rota: AsyncClient, port: int | None, *, everywhere: bool = False) -> AsyncIterator[str]:
-    """Gives the link that opens the console. Without a port it takes the usual one, or else any that is free."""
+async def serve_console(
+    rota: AsyncClient, port: int | None, *, all_namespaces: bool = False
+) -> AsyncIterator[str]:
+    """Serves the console, and yields the link that opens it.
+
+    Without a port it uses the default one, or any free port if that is taken.
+    """
     key = secrets.token_urlsafe(24)
     runner = web.AppRunner(
-        _application(rota, key, everywhere),
+        _application(rota, key, all_namespaces),
         access_log=None,
         handler_cancellation=True,
         shutdown_timeout=_SHUTDOWN_SECONDS,
     )
-    with _listener(port) as listener:
+    with _listen(port) as listener:
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
-            # A fragment is never sent, so the key stays out of the logs of whatever lies between.
+            # Browsers never send the fragment, so the key stays out of the logs of any proxy or tunnel.
             yield f"http://{LOOPBACK}:{listener.getsockname()[1]}/#key={key}"
         finally:
             await runner.cleanup()
 
 
-def _listener(port: int | None) -> socket.socket:
+def _listen(port: int | None) -> socket.socket:
     try:
-        return socket.create_server((LOOPBACK, USUAL_PORT if port is None else port))
+        return socket.create_server((LOOPBACK, DEFAULT_PORT if port is None else port))
     except OSError as error:
         if port is None:
-            return _listener(0)
+            return _listen(0)
         cause = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
         raise RotaError(f"cannot listen on port {port}: {cause}; choose another with --port") from error
 
 
-def _application(rota: AsyncClient, key: str, everywhere: bool) -> web.Application:
+def _application(rota: AsyncClient, key: str, all_namespaces: bool) -> web.Application:
     async def session(_: web.Request) -> web.Response:
         user = None
-        with suppress(RotaError):  # the pages say what is wrong, and recover when it passes
+        # Start even if the cluster is unreachable. The pages show the error, and recover when it ends.
+        with suppress(RotaError):
             user = await rota.whoami()
-        scope = EVERYWHERE if everywhere else rota.namespace
+        scope = ALL_NAMESPACES_PARAM if all_namespaces else rota.namespace
         return reply({"user": user, "context": rota.context, "namespace": rota.namespace, "scope": scope})
 
-    api = web.Application(middlewares=[guards.key_required, explained_failures])
+    api = web.Application(middlewares=[guards.key_required, errors_as_json])
     api[CLIENT], api[guards.KEY] = rota, key
     api.add_routes([web.get("/session", session), *overview.routes, *details.routes, *logs.routes])
     api.add_routes(actions.routes)

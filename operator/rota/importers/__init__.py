@@ -1,6 +1,7 @@
-"""Turns other schedulers' definitions into Rota's objects.
+"""Converts other schedulers' definitions into Rota's objects.
 
-Pure: nothing here opens a file or a cluster. Input that cannot be converted raises SpecError, in one line.
+Nothing here opens a file or contacts a cluster. Input that cannot be converted raises SpecError with a
+one-line message.
 """
 
 from rota.importers.batch import convert_batch

@@ -1,13 +1,13 @@
-"""Makes a JobFlow of an XML task hierarchy, with a Job to fill in for each task type."""
+"""Converts an XML task hierarchy into a JobFlow, with a placeholder Job for each task type."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from rota.importers import names
-from rota.importers.batch_file import Task, read_tasks
+from rota.importers.batch_file import BatchTask, read_tasks
 from rota.importers.batch_parameters import convert_parameters
-from rota.importers.conversion import Conversion, Json, Warnings, given, located, manifest
+from rota.importers.conversion import Conversion, Json, Warnings, errors_at, manifest, without_defaults
 from rota.policy.flows import Graph, check_flow
 from rota.resources.base import parse
 from rota.resources.flow import JobFlowSpec
@@ -18,36 +18,37 @@ _PACKAGE = re.compile(r"^([A-Za-z_]\w*\.)+(?=[A-Z]\w*$)")
 
 
 def convert_batch(data: bytes, *, name: str) -> Conversion:
-    """The Jobs, then the flow. `name` is the flow's, and may be any text, such as a file's stem."""
+    """Returns the Jobs, followed by the flow. `name` names the flow, and may be any text, such as a file's stem."""
     warnings = Warnings()
-    flow = names.flow(name)
-    tasks = _renamed(read_tasks(data, warnings), warnings)
+    flow = names.flow_name(name)
+    tasks = _with_valid_names(read_tasks(data, warnings), warnings)
     job_names = _job_names(flow, (task.type for task in tasks.values()))
-    entries = {name: _entry(name, task, job_names[task.type]) for name, task in tasks.items()}
-    with located(f"JobFlow {flow}"):
+    entries = {name: _task_entry(name, task, job_names[task.type]) for name, task in tasks.items()}
+    with errors_at(f"JobFlow {flow}"):
         graph = Graph(parse(JobFlowSpec, {"tasks": list(entries.values())}))
     parameters = convert_parameters(tasks, graph, warnings)
-    spec = given(
+    spec = without_defaults(
         parameters=[{"name": key, "required": True} for key in parameters.of_flow],
         tasks=[
-            entry | given(parameters=parameters.values[name], propagate=parameters.propagated[name])
+            entry
+            | without_defaults(parameters=parameters.values[name], propagate=parameters.propagated[name])
             for name, entry in entries.items()
         ],
     )
-    with located(f"JobFlow {flow}"):
+    with errors_at(f"JobFlow {flow}"):
         check_flow(parse(JobFlowSpec, spec))
 
     jobs = []
     for task_type, job in job_names.items():
         keys = (key for name in tasks if tasks[name].type == task_type for key in parameters.values[name])
-        jobs.append(manifest("Job", {"name": job}, _blank_job(job, task_type, keys)))
+        jobs.append(manifest("Job", {"name": job}, _placeholder_job(job, task_type, keys)))
         warnings.about("Job", job)("fill in the image and command; until then it fails")
     return Conversion([*jobs, manifest("JobFlow", {"name": flow}, spec)], warnings.lines())
 
 
-def _renamed(tasks: Mapping[str, Task], warnings: Warnings) -> dict[str, Task]:
-    """Keyed and linked by names that a flow accepts. Each task's own `name` stays as written."""
-    new_names = names.distinct(tasks, names.task, "-")
+def _with_valid_names(tasks: Mapping[str, BatchTask], warnings: Warnings) -> dict[str, BatchTask]:
+    """Keys and links the tasks by names that a flow accepts. Each task's own `name` stays as it was written."""
+    new_names = names.unique_names(tasks, names.task_name, "-")
     for old, new in new_names.items():
         if old != new:
             warnings.about("task", f"{old} to {new}")("renamed, which also changes {TaskName}")
@@ -58,26 +59,31 @@ def _renamed(tasks: Mapping[str, Task], warnings: Warnings) -> dict[str, Task]:
 
 
 def _job_names(flow: str, types: Iterable[str]) -> dict[str, str]:
-    """Under the flow's name, so that applying them replaces no Job that is already in use."""
-    short = names.distinct(types, lambda task_type: names.label(_PACKAGE.sub("", task_type), "job"), "-")
+    """Names a Job for each task type.
+
+    The names start with the flow's, so that applying them replaces no Job that is already in use.
+    """
+    short = names.unique_names(
+        types, lambda task_type: names.dns_label(_PACKAGE.sub("", task_type), "job"), "-"
+    )
     return {task_type: f"{flow}-{name}" for task_type, name in short.items()}
 
 
-def _entry(name: str, task: Task, job: str) -> Json:
+def _task_entry(name: str, task: BatchTask, job: str) -> Json:
     description = task.description[:_MAX_DESCRIPTION] or (task.name if task.name != name else "")
-    return given(name=name, description=description, jobName=job, next=list(task.next))
+    return without_defaults(name=name, description=description, jobName=job, next=list(task.next))
 
 
-def _blank_job(name: str, task_type: str, keys: Iterable[str]) -> Json:
-    # It fails, so that a cycle cannot pass for done while a Job is still blank.
+def _placeholder_job(name: str, task_type: str, keys: Iterable[str]) -> Json:
+    # The placeholder fails, so that a cycle cannot appear to succeed before the Job is filled in.
     command = ["sh", "-c", f"echo 'Fill in the image and command of Job {name}' >&2; exit 1"]
-    spec = given(
+    spec = without_defaults(
         displayName=task_type,
         parameters=[{"name": key} for key in dict.fromkeys(keys)],
         # With the default limit of 1, tasks of one type would wait for each other.
         concurrency={"policy": "Allow"},
         template={"spec": {"containers": [{"name": "main", "image": "busybox", "command": command}]}},
     )
-    with located(f"the Job for type {task_type}"):
+    with errors_at(f"the Job for type {task_type}"):
         parse(JobSpec, spec)
     return spec

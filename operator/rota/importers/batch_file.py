@@ -1,10 +1,10 @@
-"""Reads an XML task hierarchy into tasks. Its errors name the line."""
+"""Reads an XML task hierarchy into tasks. Each error names the line of the file."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from rota.importers.conversion import Warn, Warnings, located
+from rota.importers.conversion import Warn, Warnings, errors_at
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_TASKS
 from rota.timing.names import suggestion
@@ -15,7 +15,7 @@ _TASK_PARTS = ("name", "type", "description", "params", "nextTasks")
 
 
 @dataclass(frozen=True)
-class Task:
+class BatchTask:
     name: str
     type: str
     description: str
@@ -44,11 +44,11 @@ class _Element:
         return [child for child in self.children if child.tag == tag]
 
 
-def read_tasks(data: bytes, warnings: Warnings) -> dict[str, Task]:
-    """By name, in the file's order."""
-    tasks: dict[str, Task] = {}
+def read_tasks(data: bytes, warnings: Warnings) -> dict[str, BatchTask]:
+    """Returns the tasks by name, in the order of the file."""
+    tasks: dict[str, BatchTask] = {}
     for element in _find_tasks(_parse(data), warnings):
-        with located(f"line {element.line}"):
+        with errors_at(f"line {element.line}"):
             task = _read_task(element, warnings)
             if task.name in tasks:
                 raise SpecError("", f"task {task.name} is already defined on line {tasks[task.name].line}")
@@ -61,12 +61,12 @@ def read_tasks(data: bytes, warnings: Warnings) -> dict[str, Task]:
     return tasks
 
 
-def _check_links(tasks: Mapping[str, Task]) -> None:
+def _check_links(tasks: Mapping[str, BatchTask]) -> None:
     for task in tasks.values():
         for name in task.next:
             if name not in tasks:
                 hint = suggestion(name, {known.lower(): known for known in tasks})
-                with located(task.place):
+                with errors_at(task.place):
                     raise SpecError("<nextTask>", f"there is no task {name}{hint}")
 
 
@@ -82,7 +82,7 @@ def _parse(data: bytes) -> _Element:
         open_elements.append(element)
 
     def refuse_doctype(*_: object) -> None:
-        # Its entities can expand without bound, or name other files.
+        # A DOCTYPE can declare entities that expand without limit, or that read other files.
         raise SpecError(f"line {parser.CurrentLineNumber}", "remove the DOCTYPE, and write out its entities")
 
     parser.StartElementHandler = start
@@ -112,7 +112,7 @@ def _find_tasks(parent: _Element, warnings: Warnings) -> Iterator[_Element]:
             warnings.about("element", f"<{element.tag}>")("not kept, as it is outside any <task>")
 
 
-def _read_task(element: _Element, warnings: Warnings) -> Task:
+def _read_task(element: _Element, warnings: Warnings) -> BatchTask:
     name = _only_text(element, "name")
     warn = warnings.about("task", name)
     for attribute in element.attributes:
@@ -120,7 +120,7 @@ def _read_task(element: _Element, warnings: Warnings) -> Task:
     for child in element.children:
         if child.tag not in _TASK_PARTS:
             warn(f"<{child.tag}> is not kept")
-    return Task(
+    return BatchTask(
         name=name,
         type=_only_text(element, "type"),
         description=" ".join(child.text for child in element.all("description")),
@@ -151,7 +151,7 @@ def _read_parameters(task: _Element, warn: Warn) -> dict[str, str]:
 
 
 def _read_next(task: _Element, warn: Warn) -> Iterator[str]:
-    # A link that went unnoticed would let its task start too early, so anything unexpected is refused.
+    # Refuse anything unexpected, because a link that was overlooked would let its task start too early.
     groups = task.all("nextTasks")
     if task.all("nextTask") or task.all("task") or any(group.text for group in groups):
         raise SpecError("", "name each next task as <nextTasks><nextTask>NAME</nextTask></nextTasks>")

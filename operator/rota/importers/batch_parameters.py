@@ -1,4 +1,4 @@
-"""The parameters of a task hierarchy: their names in Rota, and where each {Name} finds its value."""
+"""Converts the parameters of a task hierarchy: their names in Rota, and where each {Name} gets its value."""
 
 import re
 from collections import defaultdict
@@ -6,48 +6,57 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rota.importers import names
-from rota.importers.batch_file import Task
-from rota.importers.conversion import Warn, Warnings, located
+from rota.importers.batch_file import BatchTask
+from rota.importers.conversion import Warn, Warnings, errors_at
 from rota.policy.flows import Graph
 from rota.policy.flows.built_ins import VARIABLES as BUILT_INS
 from rota.resources.errors import SpecError
 from rota.resources.values import MAX_PARAMETERS
 
-# A reference, or else a brace that is only text, as in JSON, a regular expression or a shell's ${NAME}.
+# This matches a {Name} reference, or else a brace that is only text, as in JSON, a regular expression or a
+# shell's ${NAME}.
 _BRACES = re.compile(r"(?<!\$)\{([^\W\d][\w.-]*)\}|[{}]")
 _DIRECTORY = re.compile(r"[^;]+;([A-Za-z_]\w*)", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Parameters:
-    """All under their names in Rota."""
+class FlowParameters:
+    """The converted parameters, all under their names in Rota."""
 
-    values: dict[str, dict[str, str]]  # by task
-    propagated: dict[str, list[str]]  # by task
+    # For each task, these are its parameters and their values.
+    values: dict[str, dict[str, str]]
+    # For each task, these are the parameters that it passes on to later tasks.
+    propagated: dict[str, list[str]]
+    # These parameters get no value from any task, so the flow requires them.
     of_flow: list[str]
 
 
-def convert_parameters(tasks: Mapping[str, Task], graph: Graph, warnings: Warnings) -> Parameters:
-    """`tasks` are keyed by their names in the graph."""
+def convert_parameters(tasks: Mapping[str, BatchTask], graph: Graph, warnings: Warnings) -> FlowParameters:
+    """Converts the parameters of all tasks. `tasks` is keyed by the names that the graph uses."""
     uses = {name: _outside_references(task) for name, task in tasks.items()}
     keys = [key for name, task in tasks.items() for key in (*task.parameters, *uses[name])]
-    variables = names.distinct(keys, names.variable, "_")
+    variables = names.unique_names(keys, names.variable_name, "_")
     for key, variable in variables.items():
         if key != variable:
             warnings.about("parameter", f"{key} to {variable}")("renamed, to be an environment variable")
-    givers, missing = _find_sources(tasks, uses, graph, warnings)
+    propagators, missing = _find_sources(tasks, uses, graph, warnings)
     values, propagated = {}, {}
     for name, task in tasks.items():
         warn = warnings.about("task", task.name)
         values[name] = {
-            variables[key]: _value(text, variables, warn) for key, text in task.parameters.items()
+            variables[key]: _convert_value(text, variables, warn) for key, text in task.parameters.items()
         }
-        propagated[name] = [variables[key] for key in task.parameters if givers.get(key, 0) & graph.bit[name]]
-    return Parameters(values, propagated, [variables[key] for key in missing])
+        propagated[name] = [
+            variables[key] for key in task.parameters if propagators.get(key, 0) & graph.bit[name]
+        ]
+    return FlowParameters(values, propagated, [variables[key] for key in missing])
 
 
-def _outside_references(task: Task) -> list[str]:
-    """The names that the task uses and does not define. DAY="{DAY}" takes DAY from outside."""
+def _outside_references(task: BatchTask) -> list[str]:
+    """Returns the names that the task uses but does not define.
+
+    In DAY="{DAY}", the value of DAY comes from outside.
+    """
     outside = dict.fromkeys(
         name
         for key, value in task.parameters.items()
@@ -55,25 +64,29 @@ def _outside_references(task: Task) -> list[str]:
         if name and (name == key or name not in task.parameters)
     )
     if max(len(task.parameters), len(outside)) > MAX_PARAMETERS:
-        with located(task.place):
+        with errors_at(task.place):
             raise SpecError("", f"has or uses more than {MAX_PARAMETERS} parameters")
     return list(outside)
 
 
 def _find_sources(
-    tasks: Mapping[str, Task], uses: Mapping[str, list[str]], graph: Graph, warnings: Warnings
+    tasks: Mapping[str, BatchTask], uses: Mapping[str, list[str]], graph: Graph, warnings: Warnings
 ) -> tuple[dict[str, int], list[str]]:
-    """The tasks that must hand each name on, as a mask; and the names that no earlier task defines."""
+    """Finds where each name's value comes from.
+
+    Returns, for each name, a bit mask of the tasks that must propagate it, and also the names that no earlier
+    task defines.
+    """
     definers: dict[str, int] = defaultdict(int)
     for name, task in tasks.items():
         for key in task.parameters:
             definers[key] |= graph.bit[name]
-    givers: dict[str, int] = defaultdict(int)
+    propagators: dict[str, int] = defaultdict(int)
     missing: dict[str, None] = {}
     for name, keys in uses.items():
         for key in keys:
             if sources := definers[key] & graph.before[name]:
-                givers[key] |= sources
+                propagators[key] |= sources
                 warnings.about("parameter", key)("propagated, since later tasks use it and have no value")
             elif key not in BUILT_INS:
                 missing[key] = None
@@ -83,10 +96,10 @@ def _find_sources(
                 )
     if len(missing) > MAX_PARAMETERS:
         raise SpecError("", f"{len(missing)} names have no value; a flow can declare {MAX_PARAMETERS}")
-    return givers, list(missing)
+    return propagators, list(missing)
 
 
-def _value(text: str, variables: Mapping[str, str], warn: Warn) -> str:
+def _convert_value(text: str, variables: Mapping[str, str], warn: Warn) -> str:
     if directory := _DIRECTORY.fullmatch(text):
         warn(f"if ;{directory[1]} names a directory, give its path in the flow's `directories`")
     if "${" in text:

@@ -1,4 +1,4 @@
-"""What every importer returns, and the means to build it."""
+"""The result that every importer returns, and helpers to build it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,13 +16,13 @@ Warn = Callable[[str], None]
 @dataclass(frozen=True)
 class Conversion:
     objects: list[Json]
-    """Ready for `kubectl apply`."""
+    """The objects, ready for `kubectl apply`."""
     warnings: list[str]
-    """A line for each thing that was not kept, or is left to the user."""
+    """One line for each thing that was not kept, or that the user still has to do."""
 
 
 class Warnings:
-    """Says each thing once, so that a common warning does not bury a rare one."""
+    """Collects warnings and merges those with the same text, so that a common warning does not bury a rare one."""
 
     def __init__(self) -> None:
         self._subjects: dict[tuple[str, str], dict[str, None]] = {}
@@ -41,16 +41,16 @@ def one_line(text: str) -> str:
 
 
 @contextmanager
-def located(place: str) -> Iterator[None]:
-    """Say where in the input a mistake is."""
+def errors_at(place: str) -> Iterator[None]:
+    """Adds the place in the input to any SpecError that is raised in the block."""
     try:
         yield
     except SpecError as error:
         raise SpecError(one_line(place), one_line(str(error))) from None
 
 
-def given(**fields: Any) -> Json:
-    """The fields that say something. 0 does; false and empty ones are Rota's defaults."""
+def without_defaults(**fields: Any) -> Json:
+    """Returns the fields without the false and empty ones, which are Rota's defaults. It keeps the number 0."""
     return {name: value for name, value in fields.items() if value or type(value) is int}
 
 

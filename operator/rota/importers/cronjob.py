@@ -1,31 +1,33 @@
-"""Finds the CronJobs among manifests, and makes a Job and a JobSchedule of each."""
+"""Finds the CronJobs among manifests, and converts each into a Job and a JobSchedule."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rota.importers.conversion import Conversion, Json, Warn, Warnings, given, located, manifest
+from rota.importers.conversion import Conversion, Json, Warn, Warnings, errors_at, manifest, without_defaults
 from rota.importers.cronjob_job import job_spec
 from rota.importers.cronjob_schedule import schedule_spec
 from rota.importers.cronjob_schema import CronJob, CronJobMetadata
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 
-# On a copy, these would make a deployment tool take it for its own, and prune it.
-_BOOKKEEPING = re.compile(
+# These labels and annotations are not copied. They would make a deployment tool treat the copy as its own,
+# and prune it.
+_DEPLOYMENT_TOOL_KEYS = re.compile(
     r"kubectl\.kubernetes\.io/last-applied-configuration|meta\.helm\.sh/.*|applyset\.kubernetes\.io/.*"
     r"|argocd\.argoproj\.io/(tracking-id|instance)|(kustomize|helm)\.toolkit\.fluxcd\.io/name(space)?"
 )
 
 
 def convert_cronjobs(documents: Iterable[Any], *, suspended: bool = False) -> Conversion:
-    """`documents` are JSON values, as from `read_yaml` or the API server, and are left unchanged.
+    """Converts the CronJobs in `documents`, which are JSON values from `read_yaml` or the API server.
 
-    With `suspended`, every JobSchedule is suspended. One CronJob that cannot be converted fails them all.
+    The documents are not modified. With `suspended`, every JobSchedule is suspended. If one CronJob cannot be
+    converted, the whole conversion fails.
     """
     objects, warnings, seen = [], Warnings(), set()
     for position, document in enumerate(documents, start=1):
-        with located(f"document {position}"):
+        with errors_at(f"document {position}"):
             items = list(_items(document))
         for item in items:
             name = _name_of(item) or f"in document {position}"
@@ -36,7 +38,7 @@ def convert_cronjobs(documents: Iterable[Any], *, suspended: bool = False) -> Co
             if name in seen:
                 warn("given more than once; the last one applied wins")
             seen.add(name)
-            with located(f"CronJob {name}"):
+            with errors_at(f"CronJob {name}"):
                 objects += _convert(parse(CronJob, item), suspended, warn)
     if not objects:
         raise SpecError("", "the input holds no CronJob")
@@ -80,7 +82,9 @@ def _metadata(metadata: CronJobMetadata, warn: Warn) -> Json:
     if metadata.owner_references:
         warn("ownerReferences are not kept; the owner may bring the CronJob back once you delete it")
     labels, annotations = (
-        {key: value for key, value in entries.items() if not _BOOKKEEPING.fullmatch(key)}
+        {key: value for key, value in entries.items() if not _DEPLOYMENT_TOOL_KEYS.fullmatch(key)}
         for entries in (metadata.labels, metadata.annotations)
     )
-    return given(name=metadata.name, namespace=metadata.namespace, labels=labels, annotations=annotations)
+    return without_defaults(
+        name=metadata.name, namespace=metadata.namespace, labels=labels, annotations=annotations
+    )

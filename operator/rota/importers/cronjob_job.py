@@ -1,7 +1,7 @@
-"""What a CronJob runs, as a Job's spec."""
+"""Converts what a CronJob runs into a Job's spec."""
 
 from rota.importers import limits
-from rota.importers.conversion import Json, Warn, given, located
+from rota.importers.conversion import Json, Warn, errors_at, without_defaults
 from rota.importers.cronjob_pod import TEMPLATE_PATH, pod_template
 from rota.importers.cronjob_retry import retry_spec
 from rota.importers.cronjob_schema import BatchJobSpec, CronJobSpec
@@ -9,7 +9,7 @@ from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.job import JobSpec
 
-# Forbid does not drop a tick: Kubernetes starts the latest one as soon as the running Job has ended.
+# Forbid does not drop a tick. Kubernetes starts the latest one as soon as the running Job has ended.
 _POLICIES = {"": "Allow", "Allow": "Allow", "Forbid": "QueueLatest", "Replace": "Replace"}
 
 
@@ -18,7 +18,7 @@ def job_spec(cronjob: CronJobSpec, warn: Warn) -> Json:
     if keys := [*metadata.labels, *metadata.annotations]:
         warn(f"jobTemplate.metadata is not kept, as no batch/v1 Job is made: {', '.join(keys)}")
     template, pod_deadline = pod_template(batch, warn)
-    spec = given(
+    spec = without_defaults(
         suspend=_never_starts(batch, warn),
         concurrency={"policy": _POLICIES[cronjob.concurrency_policy]},
         retry=retry_spec(batch, len(template["spec"]["containers"]), warn),
@@ -28,7 +28,7 @@ def job_spec(cronjob: CronJobSpec, warn: Warn) -> Json:
         history=_history(cronjob, warn),
         template=template,
     )
-    with located(TEMPLATE_PATH.removesuffix(".template")):
+    with errors_at(TEMPLATE_PATH.removesuffix(".template")):
         parse(JobSpec, spec)
     return spec
 
@@ -47,11 +47,11 @@ def _shards(batch: BatchJobSpec, warn: Warn) -> Json:
     if batch.pods <= 1:
         return {}
     if batch.pods > limits.MAX_COUNT:
-        # Fewer shards would silently leave work undone.
+        # This is an error and not a warning, because fewer shards would leave work undone.
         raise SpecError("spec.jobTemplate.spec", f"needs {batch.pods} shards; the most is {limits.MAX_COUNT}")
     if batch.completions is None:
         warn("parallelism without completions becomes shards, which must all succeed; before, one sufficed")
-    return given(
+    return without_defaults(
         count=batch.pods, parallelism=batch.parallelism if 0 < batch.parallelism < batch.pods else None
     )
 

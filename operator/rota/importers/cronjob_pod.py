@@ -1,4 +1,4 @@
-"""A CronJob's pod template, changed only where it relied on the Job controller or clashes with Rota."""
+"""Converts a CronJob's pod template. It changes only what relied on the Job controller or conflicts with Rota."""
 
 import json
 import re
@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
-from rota.importers.conversion import Json, Warn, given, located
-from rota.importers.cronjob_schema import BatchJobSpec, Count, Metadata, Part
+from rota.importers.conversion import Json, Warn, errors_at, without_defaults
+from rota.importers.cronjob_schema import BatchJobSpec, Count, KubernetesModel, Metadata
 from rota.resources.base import parse
 from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME
 
@@ -17,7 +17,7 @@ TEMPLATE_PATH = "spec.jobTemplate.spec.template"
 _MAX_CONTAINERS = 32
 _INDEX = "JOB_COMPLETION_INDEX"
 _SHARD_INDEX = "$(ROTA_SHARD_INDEX)"
-# What the Job controller writes on its pods, and where Rota has the same.
+# These are the labels that the Job controller puts on its pods, each with Rota's variable for the same value.
 _EQUIVALENTS = {
     "batch.kubernetes.io/job-completion-index": _SHARD_INDEX,
     "batch.kubernetes.io/job-name": "$(ROTA_RUN)",
@@ -27,30 +27,30 @@ _FIELD_PATH = re.compile(r"metadata\.(?:labels|annotations)\['(.*)'\]")
 _CONTROLLER_KEY = re.compile(r"""["'](batch\.kubernetes\.io/[\w-]+|job-name|controller-uid)["']""")
 
 
-class _Container(Part):
+class _CronJobContainer(KubernetesModel):
     env: list[Json] = Field(default_factory=list)
     volume_mounts: list[Json] = Field(default_factory=list)
 
 
-class _PodSpec(Part):
-    containers: list[_Container] = Field(max_length=_MAX_CONTAINERS)
-    init_containers: list[_Container] = Field(default_factory=list)
+class _CronJobPodSpec(KubernetesModel):
+    containers: list[_CronJobContainer] = Field(max_length=_MAX_CONTAINERS)
+    init_containers: list[_CronJobContainer] = Field(default_factory=list)
     volumes: list[Json] = Field(default_factory=list)
     active_deadline_seconds: Count | None = None
 
 
-class _Template(Part):
-    """Only what is touched here; the Job's own model checks the result."""
+class _CronJobTemplate(KubernetesModel):
+    """Describes only the fields that the conversion touches. The Job's own model checks the result."""
 
     metadata: Metadata = Metadata()
-    spec: _PodSpec
+    spec: _CronJobPodSpec
 
 
 def pod_template(batch: BatchJobSpec, warn: Warn) -> tuple[Json, int | None]:
-    """The template, and the pod's deadline in seconds, which moves to the Job's `timeout`."""
+    """Returns the template, and the pod's deadline in seconds, which becomes the Job's `timeout`."""
     template = _without_nulls(batch.template)
-    with located(TEMPLATE_PATH):
-        parse(_Template, template)
+    with errors_at(TEMPLATE_PATH):
+        parse(_CronJobTemplate, template)
     pod = template["spec"]
     if pod.pop("restartPolicy", None) == "OnFailure" and batch.backoff_limit != 0:
         warn("restartPolicy OnFailure is not kept: a retry is a new pod, with empty emptyDir volumes")
@@ -59,18 +59,21 @@ def pod_template(batch: BatchJobSpec, warn: Warn) -> tuple[Json, int | None]:
         _replace_controller_variables(container, indexed=batch.completion_mode == "Indexed")
     if batch.completion_mode == "Indexed" and "hostname" not in pod:
         warn("a pod's hostname no longer ends in its index, and peers cannot find it by that name")
-    _free_rotas_volume(pod, containers, warn)
+    _resolve_volume_conflicts(pod, containers, warn)
     for key in sorted(set(_CONTROLLER_KEY.findall(json.dumps(pod)))):
         warn(f"the template refers to {key}, which Rota's pods lack; they have rota.dev/job and rota.dev/run")
     deadline = pod.pop("activeDeadlineSeconds", None)
     metadata = template.pop("metadata", {})
-    # The Job controller ignores the rest, such as a name.
-    kept = given(**{key: metadata.get(key) for key in ("labels", "annotations", "finalizers")})
-    return given(metadata=kept) | template, deadline
+    # The Job controller ignores the other metadata, such as a name.
+    kept = without_defaults(**{key: metadata.get(key) for key in ("labels", "annotations", "finalizers")})
+    return without_defaults(metadata=kept) | template, deadline
 
 
 def _without_nulls(value: Any) -> Any:
-    """A copy that shares nothing, even where the input repeats a part by a YAML alias."""
+    """Returns a deep copy without null fields.
+
+    It shares nothing, even where the input repeats a part through a YAML alias.
+    """
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
@@ -88,7 +91,7 @@ def _replace_controller_variables(container: Json, *, indexed: bool) -> None:
         container["env"] = [*variables, {"name": _INDEX, "value": _SHARD_INDEX}]
 
 
-def _free_rotas_volume(pod: Json, containers: list[Json], warn: Warn) -> None:
+def _resolve_volume_conflicts(pod: Json, containers: list[Json], warn: Warn) -> None:
     volumes = pod.get("volumes", [])
     mounts = [mount for container in containers for mount in container.get("volumeMounts", ())]
     if any(mount.get("mountPath") == ROTA_DIRECTORY for mount in mounts):
@@ -96,7 +99,7 @@ def _free_rotas_volume(pod: Json, containers: list[Json], warn: Warn) -> None:
     names = {str(volume.get("name")) for volume in volumes}
     if ROTA_VOLUME in names:
         free = next(name for number in count(2) if (name := f"{ROTA_VOLUME}-{number}") not in names)
-        for user in volumes + mounts:
-            if user.get("name") == ROTA_VOLUME:
-                user["name"] = free
+        for entry in volumes + mounts:
+            if entry.get("name") == ROTA_VOLUME:
+                entry["name"] = free
         warn(f"the volume {ROTA_VOLUME} is renamed to {free}, as Rota uses that name")

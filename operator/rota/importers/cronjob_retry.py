@@ -1,7 +1,7 @@
-"""A batch Job's backoff limits and pod failure policy, as `retry`."""
+"""Converts a batch Job's backoff limits and pod failure policy into `retry`."""
 
 from rota.importers import limits
-from rota.importers.conversion import Json, Warn, given
+from rota.importers.conversion import Json, Warn, without_defaults
 from rota.importers.cronjob_schema import BatchJobSpec, FailureRule, OnExitCodes
 
 _DEFAULT_BACKOFF_LIMIT = 6
@@ -25,7 +25,7 @@ def retry_spec(batch: BatchJobSpec, containers: int, warn: Warn) -> Json:
             ignores_disruptions = True
         elif rule.action != "Count":
             warn(f"{name} is not kept: such a failure is retried like any other")
-    return given(
+    return without_defaults(
         limit=_limit(batch, warn),
         disruptionLimit=limits.MAX_COUNT if ignores_disruptions else None,
         exceptExitCodes=sorted(fatal),
@@ -34,7 +34,7 @@ def retry_spec(batch: BatchJobSpec, containers: int, warn: Warn) -> Json:
 
 def _limit(batch: BatchJobSpec, warn: Warn) -> int:
     if batch.backoff_limit_per_index is not None:
-        # The API server fills in the largest 32-bit number for "none".
+        # The API server fills in the largest 32-bit integer to mean "no limit".
         if batch.backoff_limit is not None and batch.backoff_limit < 2**31 - 1:
             warn("backoffLimit is not kept beside backoffLimitPerIndex: shards share no budget of retries")
         return limits.count(batch.backoff_limit_per_index, "backoffLimitPerIndex", warn)
@@ -50,7 +50,9 @@ def _codes(match: OnExitCodes) -> frozenset[int]:
 
 
 def _is_on_disruption(rule: FailureRule) -> bool:
-    return {(each.type, each.status) for each in rule.on_pod_conditions} == {("DisruptionTarget", "True")}
+    return {(condition.type, condition.status) for condition in rule.on_pod_conditions} == {
+        ("DisruptionTarget", "True")
+    }
 
 
 def _warn_of_differences(

@@ -1,10 +1,10 @@
-"""When a CronJob runs, as a JobSchedule's spec."""
+"""Converts when a CronJob runs into a JobSchedule's spec."""
 
 import re
 from datetime import UTC, datetime
 
 from rota.importers import limits
-from rota.importers.conversion import Json, Warn, given
+from rota.importers.conversion import Json, Warn, without_defaults
 from rota.importers.cronjob_schema import CronJob, CronJobSpec
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
@@ -16,14 +16,19 @@ from rota.timing.fields import ExpressionError
 from rota.timing.pattern import ALL_HOURS, Days, Pattern
 
 _ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S*) ?")
-# Fixed, so that a file always converts alike. In these years the clock changes fall on each possible date.
+# The years are fixed, so that a file always converts the same way. Within them, the clock changes fall on
+# every possible date.
 _SAMPLE_YEARS = (datetime(2026, 1, 1, tzinfo=UTC), datetime(2037, 1, 1, tzinfo=UTC))
-# CronJob makes up only the latest tick, and Rota would fire all that are less late than `after`.
+# A CronJob makes up only the latest missed tick. Rota fires every tick that is less late than `after`, so
+# `after` is kept short.
 _ONLY_THE_LATEST = {"policy": "FireOnce", "after": "1s"}
 
 
 def schedule_spec(cronjob: CronJob, suspended: bool, warn: Warn) -> Json | None:
-    """None for a schedule that never fires, which is how people write a CronJob that is run by hand."""
+    """Returns the JobSchedule's spec, or None if the schedule never fires.
+
+    People write such a schedule for a CronJob that they only run by hand.
+    """
     spec = cronjob.spec
     expression, zone = _split_zone(spec, warn)
     try:
@@ -39,7 +44,7 @@ def schedule_spec(cronjob: CronJob, suspended: bool, warn: Warn) -> Json | None:
         return None
     if suspended and spec.suspend:
         warn("it was suspended already; leave its JobSchedule so when you switch the others on")
-    return given(
+    return without_defaults(
         jobName=cronjob.metadata.name,
         **timing,
         timeZone=zone,
@@ -60,11 +65,14 @@ def _split_zone(spec: CronJobSpec, warn: Warn) -> tuple[str, str | None]:
 
 
 def _interval(seconds: int, cronjob: CronJob, warn: Warn) -> Json:
-    # CronJob counts from its last run, or from its creation. Only an exported one tells when that was.
+    # A CronJob counts from its last run, or from its creation. Only a CronJob that was exported from a
+    # cluster says when that was.
     anchor = cronjob.status.last_schedule_time or cronjob.metadata.creation_timestamp
     if anchor is None:
         warn("@every counts from the Unix epoch, not from creation; set notBefore to choose the phase")
-    return given(every=limits.duration(seconds, "@every", warn), notBefore=anchor and format_instant(anchor))
+    return without_defaults(
+        every=limits.duration(seconds, "@every", warn), notBefore=anchor and format_instant(anchor)
+    )
 
 
 def _wall_clock(expression: str, pattern: Pattern, zone: str | None, warn: Warn) -> Json:

@@ -11,7 +11,9 @@ from rota.resources.values import Instant, ObjectName
 Count = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 
 
-class Part(Model):
+class KubernetesModel(Model):
+    """The base of these models. It keeps unknown fields, so that the importer can warn about them."""
+
     model_config = ConfigDict(extra="allow", validate_by_name=False)
 
     @model_validator(mode="before")
@@ -25,11 +27,11 @@ class Part(Model):
         yield from (f"{path}.{key}" for key in self.model_extra or ())
         for name, field in type(self).model_fields.items():
             part = getattr(self, name)
-            if isinstance(part, Part) and not isinstance(part, Metadata):
+            if isinstance(part, KubernetesModel) and not isinstance(part, Metadata):
                 yield from part.unknown_fields(f"{path}.{field.alias}")
 
 
-class Metadata(Part):
+class Metadata(KubernetesModel):
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
 
@@ -41,28 +43,28 @@ class CronJobMetadata(Metadata):
     owner_references: tuple[Any, ...] = ()
 
 
-class OnExitCodes(Part):
+class OnExitCodes(KubernetesModel):
     container_name: str = ""
     operator: Literal["In", "NotIn"]
     values: tuple[int, ...]
 
 
-class OnCondition(Part):
+class OnCondition(KubernetesModel):
     type: str
     status: str = "True"
 
 
-class FailureRule(Part):
+class FailureRule(KubernetesModel):
     action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
     on_exit_codes: OnExitCodes | None = None
     on_pod_conditions: tuple[OnCondition, ...] = ()
 
 
-class FailurePolicy(Part):
+class FailurePolicy(KubernetesModel):
     rules_: tuple[FailureRule, ...] = Field((), alias="rules", max_length=20)
 
 
-class BatchJobSpec(Part):
+class BatchJobSpec(KubernetesModel):
     template: dict[str, Any]
     parallelism: Count = 1
     completions: Count | None = None
@@ -73,23 +75,24 @@ class BatchJobSpec(Part):
     active_deadline_seconds: Count | None = None
     ttl_seconds_after_finished: Count | None = None
     suspend: StrictBool = False
-    # Nothing is lost with these: Rota finds its pods itself, and replaces one only when it has ended.
+    # Dropping these fields loses nothing. Rota finds its pods itself, and replaces a pod only when it has
+    # ended.
     selector: Any = None
     manual_selector: Any = None
     pod_replacement_policy: Any = None
 
     @property
     def pods(self) -> int:
-        """How many pods a run has when none fails."""
+        """The number of pods that a run has if none fails."""
         return self.parallelism if self.completions is None else self.completions
 
 
-class JobTemplate(Part):
+class JobTemplate(KubernetesModel):
     metadata: Metadata = Metadata()
     spec: BatchJobSpec
 
 
-class CronJobSpec(Part):
+class CronJobSpec(KubernetesModel):
     schedule: str = Field(max_length=512)
     time_zone: str | None = None
     concurrency_policy: Literal["Allow", "Forbid", "Replace", ""] = "Allow"
@@ -100,11 +103,11 @@ class CronJobSpec(Part):
     job_template: JobTemplate
 
 
-class CronJobStatus(Part):
+class CronJobStatus(KubernetesModel):
     last_schedule_time: Instant | None = None
 
 
-class CronJob(Part):
+class CronJob(KubernetesModel):
     api_version: Literal["batch/v1", "batch/v1beta1", "batch/v2alpha1"] = "batch/v1"
     metadata: CronJobMetadata
     spec: CronJobSpec

@@ -1,11 +1,11 @@
-"""Fits Kubernetes' numbers into Rota's narrower ranges, and says when it had to."""
+"""Clamps Kubernetes' numbers to Rota's narrower ranges, and warns when that changes a value."""
 
 from datetime import timedelta
 
 from rota.importers.conversion import Warn
 from rota.resources.durations import LONGEST, format_duration
 
-# Of retries, of shards and of kept runs alike.
+# The same limit applies to retries, shards and kept runs.
 MAX_COUNT = 1000
 
 

@@ -1,4 +1,4 @@
-"""Names that Kubernetes and shells accept, made from names that were written for other systems."""
+"""Converts names that were written for other systems into names that Kubernetes and shells accept."""
 
 import re
 import unicodedata
@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-# Leaves room in a 63-character label for a number that tells two names apart.
+# This leaves room in a 63-character label for a number that tells two names apart.
 _MAX_LABEL = 58
 _MAX_VARIABLE = 120
-# Leaves room for a task type after it, in the name of a Job.
+# This leaves room for a task type after the flow's name, in the name of a Job.
 _MAX_FLOW = 180
 _FLOW_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 _TASK_NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
@@ -19,30 +19,33 @@ def _ascii(text: str) -> str:
     return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
 
 
-def label(text: str, fallback: str) -> str:
-    """LoadCIFFile becomes load-cif-file."""
+def dns_label(text: str, fallback: str) -> str:
+    """Converts text into a DNS label. For example, LoadCIFFile becomes load-cif-file."""
     words = re.findall(r"[a-z0-9]+", _WORD_START.sub("-", _ascii(text)).lower())
     return "-".join(words)[:_MAX_LABEL].rstrip("-") or fallback
 
 
-def flow(text: str) -> str:
-    return text if _FLOW_NAME.fullmatch(text) and len(text) <= _MAX_FLOW else label(text, "batch")
+def flow_name(text: str) -> str:
+    return text if _FLOW_NAME.fullmatch(text) and len(text) <= _MAX_FLOW else dns_label(text, "batch")
 
 
-def task(text: str) -> str:
+def task_name(text: str) -> str:
     if _TASK_NAME.fullmatch(text):
         return text
     return re.sub(r"[^\w.-]+", "-", _ascii(text))[:_MAX_LABEL].strip("-_.") or "task"
 
 
-def variable(text: str) -> str:
-    """file.name becomes file_name."""
+def variable_name(text: str) -> str:
+    """Converts text into an environment variable's name. For example, file.name becomes file_name."""
     name = re.sub(r"\W", "_", text, flags=re.ASCII)[:_MAX_VARIABLE]
     return f"_{name}" if name[0].isdigit() or name.startswith("ROTA_") else name
 
 
-def distinct(originals: Iterable[str], convert: Callable[[str], str], separator: str) -> dict[str, str]:
-    """A different name for each original. One that needs no change is never displaced."""
+def unique_names(originals: Iterable[str], convert: Callable[[str], str], separator: str) -> dict[str, str]:
+    """Maps each original to a converted name that no other has.
+
+    An original that is already valid keeps its name.
+    """
     wanted = {original: convert(original) for original in originals}
     taken = {name for original, name in wanted.items() if name == original}
     clashes: Counter[str] = Counter()

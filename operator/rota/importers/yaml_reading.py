@@ -1,6 +1,6 @@
-"""Reads manifests into JSON values as kubectl does, in time and memory that grow only with the input.
+"""Reads manifests into JSON values as kubectl does, in time and memory proportional to the input.
 
-It builds from the parser's events: PyYAML's own composer has no bound on depth or on aliases.
+It builds the values from the parser's events, because PyYAML's own composer limits neither depth nor aliases.
 """
 
 import json
@@ -17,7 +17,7 @@ from rota.resources.errors import SpecError
 
 _MAX_DEPTH = 64
 _TOO_DEEP = f"nested more than {_MAX_DEPTH} levels deep"
-# Sizes are in characters, and each value counts for some more.
+# Sizes are counted in characters, plus this fixed overhead for each value.
 _SIZE_OF_A_VALUE = 16
 _MAX_ALIASED_SIZE = 4_000_000
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
@@ -26,7 +26,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_yaml(data: bytes | str) -> list[Any]:
-    """The documents of a YAML or JSON file, without the empty ones. Raises SpecError naming the line."""
+    """Returns the non-empty documents of a YAML or JSON file. Raises SpecError, which names the line."""
     try:
         encoded = data.encode() if isinstance(data, str) else data
         text = encoded.decode(json.detect_encoding(encoded))
@@ -40,7 +40,11 @@ def read_yaml(data: bytes | str) -> list[Any]:
 
 
 def _json_documents(text: str) -> Iterator[Any]:
-    """JSON is nearly YAML, but for escaped surrogate pairs and objects in a row, as jq prints them."""
+    """Parses the text as a series of JSON objects.
+
+    A YAML parser reads most JSON, but not escaped surrogate pairs, or several objects in a row as jq prints
+    them.
+    """
     decoder, position = json.JSONDecoder(parse_float=read_plain), 0
     text = text.strip()
     while position < len(text):
@@ -127,7 +131,7 @@ class _Builder:
 
 
 def _mapping(children: list[tuple[yaml.NodeEvent, _Node]]) -> Json:
-    """As in kubectl, whatever comes later wins, be it a repeated key or a merge."""
+    """Builds a mapping. As in kubectl, the later value wins, whether it comes from a repeated key or a merge."""
     mapping: Json = {}
     for (event, key), (_, node) in zip(children[::2], children[1::2], strict=True):
         if key.value == "<<" and isinstance(event, yaml.ScalarEvent) and not event.style:

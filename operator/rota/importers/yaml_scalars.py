@@ -1,4 +1,7 @@
-"""What kubectl makes of an unquoted word. Unlike PyYAML, it keeps 22:00 and dates, and retypes y and 1e3."""
+"""Interprets an unquoted YAML scalar as kubectl does.
+
+Unlike PyYAML, kubectl keeps 22:00 and dates as text, and reads y as a boolean and 1e3 as a number.
+"""
 
 import math
 import re

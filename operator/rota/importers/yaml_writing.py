@@ -9,7 +9,7 @@ import yaml
 
 from rota.importers.yaml_scalars import read_plain
 
-# YAML counts these as line ends, and keeps them only when they are escaped.
+# YAML treats these characters as line ends, and keeps them only when they are escaped.
 _RARE_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 
 
@@ -34,7 +34,7 @@ _Dumper.add_representer(list, _represent_list)
 
 
 def write_yaml(objects: Iterable[Mapping[str, Any]]) -> str:
-    """A document for each object, with its keys in their order."""
+    """Returns YAML with one document for each object. Keys keep their order."""
     return yaml.dump_all(
         map(dict, objects), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
     )

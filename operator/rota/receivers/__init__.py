@@ -1,4 +1,4 @@
-"""Delivers one notification to one receiver, once. Storing and retrying are the caller's."""
+"""Makes one attempt to deliver a notification to a receiver. The caller stores notifications and retries."""
 
 from .loading import load_receivers
 from .notification import Notification

@@ -1,4 +1,4 @@
-"""Publishes a CloudEvent to an AMQP 0-9-1 broker. It counts as delivered once a queue has taken it."""
+"""Publishes a CloudEvent to an AMQP 0-9-1 broker. It counts as delivered once a queue has accepted it."""
 
 import asyncio
 import importlib
@@ -24,7 +24,7 @@ class AmqpReceiver(Receiver):
         await self._publish(await self._connect(), notification)
 
     def _after_timeout(self) -> None:
-        # The connection may be dead without knowing, and heartbeats take minutes to tell.
+        # The connection may be dead without having noticed, and heartbeats take minutes to detect that.
         connection, self._connection = self._connection, None
         if connection:
             self._start(connection.close())
@@ -32,7 +32,7 @@ class AmqpReceiver(Receiver):
     async def _connect(self) -> "AbstractConnection":
         async with self._connecting:
             if self._connection is None or not self._connection.connected.is_set():
-                # On first use, to save idle memory, and in a thread, since importing blocks.
+                # Import on first use to save memory, and in a thread because importing blocks the event loop.
                 aio_pika = await asyncio.to_thread(importlib.import_module, "aio_pika")
                 self._connection = await aio_pika.connect(self._definition.url)
             return self._connection
@@ -48,7 +48,7 @@ class AmqpReceiver(Receiver):
             timestamp=notification.time,
             type=cloud_event_type(notification),
         )
-        # A channel each, because the broker answers a refusal by closing it.
+        # Each message gets its own channel, because the broker closes a channel when it refuses a message.
         channel = await connection.channel(publisher_confirms=True, on_return_raises=True)
         try:
             exchange = await channel.get_exchange(self._definition.exchange, ensure=False)
@@ -57,10 +57,14 @@ class AmqpReceiver(Receiver):
             await channel.close()
             unroutable = isinstance(error, exceptions.PublishError)
             raise DeliveryError(
-                "the broker has no queue for the message" if unroutable else "the broker rejected the message"
+                "the broker has no queue for the message; check the routingKey and the bindings"
+                if unroutable
+                else "the broker rejected the message"
             ) from None
         except exceptions.ChannelNotFoundEntity:
-            raise DeliveryError("the broker has no such exchange") from None
+            raise DeliveryError(
+                "the broker has no such exchange; create it, or correct the receiver"
+            ) from None
         await channel.close()
 
     async def _disconnect(self) -> None:

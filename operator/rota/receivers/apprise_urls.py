@@ -1,7 +1,7 @@
-"""Sends readable text to Slack, e-mail and whatever else Apprise has a URL for.
+"""Sends readable text to Slack, e-mail and any other service that Apprise has a URL for.
 
-Apprise blocks and cannot be interrupted. Each URL therefore gets a few threads of its own, which a hung
-service can use up without harm to another, and which never delay the process's exit.
+Apprise blocks and cannot be interrupted, so each URL gets a few threads of its own. A service that hangs can
+use up only its own threads, and they never delay the exit of the process.
 """
 
 import asyncio
@@ -19,11 +19,11 @@ from .receiver import DeliveryError, Receiver
 
 _THREADS_PER_URL = 4
 _REMEMBERED_DELIVERIES = 10_000
-# Room for what a service puts around the body: the title, and escapes.
+# The body may use this share of a service's limit. The rest is for the title and for escape characters.
 _BODY_SHARE = 0.8
 _SEVERITIES = {"Succeeded": "success", "Recovered": "success", "Failed": "failure", "Missed": "failure"}
 
-# Apprise masks the URLs in its log by guessing which parts are secret.
+# Keep Apprise's log out of ours, because it masks URLs only by guessing which parts are secret.
 logging.getLogger("apprise").propagate = False
 
 
@@ -31,24 +31,25 @@ class AppriseReceiver(Receiver):
     def __init__(self, definition: AppriseDefinition, namespaces: Collection[str] | None) -> None:
         super().__init__(namespaces)
         self._services = [_Service(url, position) for position, url in enumerate(definition.urls, start=1)]
-        # While one URL is down, its retries should not repeat the message on the others.
-        self._reached: LRUCache[str, set[_Service]] = LRUCache(_REMEMBERED_DELIVERIES)
+        # Remembers which URLs have received each notification, so that a retry for one URL that is down does
+        # not repeat the message on the others.
+        self._delivered_to: LRUCache[str, set[_Service]] = LRUCache(_REMEMBERED_DELIVERIES)
 
     async def _send(self, notification: Notification) -> None:
-        reached = self._reached.setdefault(notification.id, set())
+        delivered_to = self._delivered_to.setdefault(notification.id, set())
 
-        async def reach(service: _Service) -> None:
+        async def send_to(service: _Service) -> None:
             await service.send(notification)
-            reached.add(service)
+            delivered_to.add(service)
 
-        pending = [reach(service) for service in self._services if service not in reached]
-        for fault in await asyncio.gather(*pending, return_exceptions=True):
-            if fault:
-                raise fault
-        self._reached.pop(notification.id, None)
+        pending = [send_to(service) for service in self._services if service not in delivered_to]
+        for error in await asyncio.gather(*pending, return_exceptions=True):
+            if error:
+                raise error
+        self._delivered_to.pop(notification.id, None)
 
     async def _disconnect(self) -> None:
-        self._reached.clear()
+        self._delivered_to.clear()
 
 
 class _Service:
@@ -61,7 +62,7 @@ class _Service:
         await self._threads.acquire()
         outcome: Future[Exception | None] = Future()
         finished = asyncio.wrap_future(outcome)
-        # Freed when the thread ends, not when the caller gives up.
+        # Release the semaphore when the thread ends, and not when the caller gives up waiting.
         finished.add_done_callback(lambda _: self._threads.release())
 
         def run() -> None:
@@ -77,17 +78,17 @@ class _Service:
             raise error
 
     def _notify(self, notification: Notification) -> None:
-        # On first use: its plugins take memory that most installations never need.
+        # Import on first use, because its plugins take memory that most installations never need.
         import apprise
 
-        # With any timeout, Apprise would move the call to a thread pool that all receivers share.
+        # Set no timeout, or Apprise would move the call to a thread pool that all receivers share.
         asset = apprise.AppriseAsset(
             app_id="Rota", app_desc="Rota", async_mode=False, service_timeout=0, interpret_emojis=False
         )
         service = apprise.Apprise.instantiate(self._url, asset=asset)
         if service is None:
-            raise DeliveryError(f"Apprise cannot use URL {self._position}")
-        # Otherwise a service refuses a long message, on every retry.
+            raise DeliveryError(f"Apprise cannot use URL {self._position}; check it in the receivers file")
+        # Truncate a long message, or the service would refuse it on every retry.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
         if not apprise.Apprise(service, asset=asset).notify(
             title=wording.title(notification),

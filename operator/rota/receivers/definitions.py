@@ -1,4 +1,4 @@
-"""The receivers file's schema. No message here repeats a value, since any of them may be a secret."""
+"""The schema of the receivers file. No error message repeats a value, because any value may be a secret."""
 
 import base64
 import re
@@ -36,7 +36,8 @@ class _Definition(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_known_keys(cls, value: Any) -> Any:
-        # Not extra="forbid", which names the key: one slip of indentation turns a URL into a key.
+        # extra="forbid" would quote the unknown key, and an indentation mistake can turn a secret URL into a
+        # key.
         known = [field.alias or name for name, field in cls.model_fields.items()]
         if not isinstance(value, dict):
             raise ValueError(f"must be a mapping; its keys are {', '.join(known)}")
@@ -77,7 +78,7 @@ class WebhookDefinition(_Definition):
 
 
 class AppriseDefinition(_Definition):
-    # Only the shape: a full check would load Apprise and all its plugins at start.
+    # Only the form of each URL is checked. A full check would load Apprise and all its plugins at startup.
     urls: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9]+://")]] = Field(min_length=1, repr=False)
 
 

@@ -1,4 +1,4 @@
-"""Reads the installation's receivers file. It connects to nothing."""
+"""Reads the installation's receivers file, without connecting to any receiver."""
 
 import re
 from collections.abc import Hashable
@@ -18,7 +18,7 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
 
 def load_receivers(path: Path) -> dict[str, Receiver]:
-    """Raises ValueError with one line that repeats no secret or URL."""
+    """Returns the receivers by name. Raises ValueError with a one-line message that contains no secret or URL."""
     try:
         return {name: _build(_validate(name, value)) for name, value in _read(path).items()}
     except ValueError as error:
@@ -30,7 +30,10 @@ class _RepeatedKeyError(yaml.MarkedYAMLError):
 
 
 class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would silently drop a receiver."""
+    """A YAML loader that rejects repeated keys.
+
+    PyYAML keeps only the last, which would silently drop a receiver.
+    """
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -47,11 +50,11 @@ def _read(path: Path) -> dict[str, object]:
     except OSError as error:
         raise ValueError(error.strerror) from None
     except yaml.MarkedYAMLError as error:
-        # The parser's own message quotes the line.
-        fault = "a key is repeated" if isinstance(error, _RepeatedKeyError) else "not valid YAML"
+        # Do not use the parser's own message, because it quotes the line, which may hold a secret.
+        problem = "a key is repeated" if isinstance(error, _RepeatedKeyError) else "not valid YAML"
         mark = error.problem_mark
         raise ValueError(
-            f"line {mark.line + 1}, column {mark.column + 1}: {fault}" if mark else fault
+            f"line {mark.line + 1}, column {mark.column + 1}: {problem}" if mark else problem
         ) from None
     except (yaml.YAMLError, ValueError):
         raise ValueError("not valid YAML in UTF-8") from None
@@ -72,10 +75,11 @@ def _validate(name: str, value: object) -> ReceiverDefinition:
     try:
         return ReceiverDefinition.model_validate(value)
     except ValidationError as error:
-        fault = error.errors()[0]
-        # Deeper than two levels come header names, which are the user's text.
-        field = ".".join(map(str, (name, *fault["loc"][:2])))
-        raise ValueError(f"{field}: {fault['msg'].removeprefix('Value error, ')}") from None
+        problem = error.errors()[0]
+        # Name only two levels of the path. Below them come header names, which the user wrote and may be
+        # secret.
+        field = ".".join(map(str, (name, *problem["loc"][:2])))
+        raise ValueError(f"{field}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
 def _build(definition: ReceiverDefinition) -> Receiver:

@@ -1,4 +1,4 @@
-"""What happened, and its form as a CloudEvent."""
+"""A notification, and its encoding as a CloudEvent."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,11 @@ CLOUD_EVENT_MEDIA_TYPE = "application/cloudevents+json"
 
 @dataclass(frozen=True)
 class Notification:
-    """`id` stays the same on each redelivery. It has no full stop, which separates the signed fields."""
+    """An event to tell a receiver about.
+
+    `id` stays the same on each redelivery. It contains no dot, because dots separate the fields that a
+    webhook signs.
+    """
 
     id: str
     event: str
@@ -27,7 +31,7 @@ def cloud_event_type(notification: Notification) -> str:
 
 
 def cloud_event(notification: Notification) -> bytes:
-    """A CloudEvent 1.0 in structured mode."""
+    """Encodes the notification as a CloudEvent 1.0 in structured mode."""
     namespace, kind, name = notification.namespace, notification.kind, notification.name
     event = {
         "specversion": "1.0",

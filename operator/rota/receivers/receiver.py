@@ -1,4 +1,4 @@
-"""What every receiver guarantees: a delivery ends in time, and its failure names no secret."""
+"""The base class of receivers. It guarantees that a delivery ends in time, and that its errors hold no secret."""
 
 import asyncio
 import os
@@ -27,7 +27,8 @@ class Receiver(ABC):
         return self._namespaces is None or namespace in self._namespaces
 
     async def deliver(self, notification: Notification) -> None:
-        # A task of its own: a library may hang while it is cancelled, or raise CancelledError itself.
+        # Send in a separate task, because a library may hang when it is cancelled, or raise CancelledError
+        # itself.
         sending = self._start(self._send(notification))
         try:
             finished, _ = await asyncio.wait([sending], timeout=self.timeout)
@@ -42,7 +43,7 @@ class Receiver(ABC):
             raise DeliveryError(_describe(error))
 
     async def close(self) -> None:
-        """End deliveries under way and free the connections."""
+        """Cancels the deliveries in progress and closes the connections."""
         for task in self._tasks:
             task.cancel()
         self._start(self._disconnect())
@@ -55,10 +56,10 @@ class Receiver(ABC):
     async def _disconnect(self) -> None: ...
 
     def _after_timeout(self) -> None:  # noqa: B027
-        """Give up whatever the next delivery should not trust."""
+        """Discards any state that the next delivery should not rely on, such as a connection."""
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
+    def _start(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(coroutine)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
@@ -66,12 +67,12 @@ class Receiver(ABC):
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
-            # Left unread, asyncio would log the error, URL and all.
+            # Retrieve the exception, or asyncio would log it together with the secret URL.
             task.exception()
 
 
 def _describe(error: BaseException) -> str:
-    """Libraries quote the URL in their messages, so only the kind of fault is passed on."""
+    """Describes only the kind of error, because libraries quote the secret URL in their messages."""
     if isinstance(error, DeliveryError):
         return str(error)
     if isinstance(error, ssl.SSLError):

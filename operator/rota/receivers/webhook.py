@@ -1,4 +1,4 @@
-"""Posts a CloudEvent, signed as the Standard Webhooks specification says."""
+"""Posts a CloudEvent, signed according to the Standard Webhooks specification."""
 
 import base64
 import hmac
@@ -28,12 +28,13 @@ class WebhookReceiver(Receiver):
         self._session: aiohttp.ClientSession | None = None
 
     async def _send(self, notification: Notification) -> None:
-        # A session per receiver, so that a hung one holds no other's connections.
+        # Each receiver has its own session, so that a receiver that hangs cannot use up another's
+        # connections.
         self._session = self._session or aiohttp.ClientSession(
             headers=self._definition.headers, cookie_jar=aiohttp.DummyCookieJar()
         )
         body = cloud_event(notification)
-        # Signed with the time of sending: verifiers refuse an old one, and a retry may be hours late.
+        # Sign with the current time. Verifiers refuse an old timestamp, and a retry may be hours late.
         headers = signature_headers(
             key=signing_key(self._definition.secret),
             message_id=notification.id,

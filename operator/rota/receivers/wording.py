@@ -1,4 +1,7 @@
-"""A notification as plain text for people, in which nothing that a user wrote can ping or link."""
+"""Formats a notification as plain text for people.
+
+Text that a user wrote is escaped, so that it cannot mention anyone or form a link in a chat service.
+"""
 
 import re
 from collections.abc import Mapping
@@ -34,36 +37,40 @@ _MAX_VALUE_LENGTH = 500
 _MAX_LOG_LENGTH = 4000
 
 # Chat services act on @all, <!here>, <at>…</at> and [text](url) even in plain text.
-_LIVE_SYNTAX = re.compile(r"(?<=@)(?=[\w&])|(?<=<)(?=[\w!@#/])|(?<=\])(?=\()")
+_CHAT_MARKUP = re.compile(r"(?<=@)(?=[\w&])|(?<=<)(?=[\w!@#/])|(?<=\])(?=\()")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
 def title(notification: Notification) -> str:
     headline = _HEADLINES.get(notification.event, notification.event.lower())
-    return _line(f"{notification.kind} {notification.namespace}/{notification.name} {headline}")
+    return _single_line(f"{notification.kind} {notification.namespace}/{notification.name} {headline}")
 
 
 def body(notification: Notification, *, max_length: int) -> str:
-    """The log gives way first, and from its start, since the cause is usually at its end."""
+    """Returns the body, at most `max_length` characters long.
+
+    If it is too long, the start of the log is cut first, because the cause of a failure is usually at the
+    end.
+    """
     data = notification.data
     lines = [
-        f"{label}: {_line(data[key])}"
+        f"{label}: {_single_line(data[key])}"
         for key, label in _LABELS.items()
         if data.get(key) not in (None, "", {})
     ]
     facts = "\n".join(lines) or title(notification)
-    log = _inert(data.get("logTail") or "").rstrip()
+    log = _escape_markup(data.get("logTail") or "").rstrip()
     room = min(max_length - len(facts) - len(_LOG_HEADING), _MAX_LOG_LENGTH)
     return facts + _LOG_HEADING + log[-room:] if log and room > 0 else facts[:max_length]
 
 
-def _line(value: object) -> str:
-    """One line, so that a value cannot pose as another field."""
+def _single_line(value: object) -> str:
+    """Formats a value on one line, so that it cannot pose as another field."""
     if isinstance(value, Mapping):
         value = ", ".join(f"{name}={item}" for name, item in value.items())
-    text = " ".join(_inert(str(value)).split())
+    text = " ".join(_escape_markup(str(value)).split())
     return text if len(text) <= _MAX_VALUE_LENGTH else text[:_MAX_VALUE_LENGTH] + "…"
 
 
-def _inert(text: str) -> str:
-    return _LIVE_SYNTAX.sub("\N{ZERO WIDTH SPACE}", _TERMINAL_CODES.sub("", text))
+def _escape_markup(text: str) -> str:
+    return _CHAT_MARKUP.sub("\N{ZERO WIDTH SPACE}", _TERMINAL_CODES.sub("", text))

@@ -1,6 +1,6 @@
-"""When things are due: cron dialects, daylight saving, calendars and windows.
+"""Computes when schedules are due: cron dialects, daylight saving, calendars and windows.
 
-Pure: nothing here reads a clock. Times go in aware, and are searched from 1970 to the end of 2199.
+Nothing here reads a clock. Times must be timezone-aware, and searches cover 1970 to the end of 2199.
 """
 
 from rota.timing.calendars import check_calendar

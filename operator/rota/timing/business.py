@@ -1,24 +1,25 @@
-"""The nth working days of a month."""
+"""Selects working days by their position in the month, such as the first or the last."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
-from rota.timing.calendars import Calendar
+from rota.timing.calendars import CompiledCalendar
 from rota.timing.clock import SATURDAY, SUNDAY, Month, nth_bits
 
-# Later years have no known public holidays, and so would seem to have more working days.
+# No public holidays are known for later years, which would therefore seem to have too many working days.
 _LAST_YEAR_OF_HOLIDAYS = 2100
 
 
 @dataclass(frozen=True, slots=True)
 class BusinessDays:
-    positions: tuple[int, ...]  # negative counts from the end
+    # A negative position counts from the end of the month.
+    positions: tuple[int, ...]
     weekend: frozenset[int]
-    calendars: tuple[Calendar, ...]
+    calendars: tuple[CompiledCalendar, ...]
 
     @classmethod
-    def of(cls, positions: tuple[int, ...], calendars: tuple[Calendar, ...]) -> Self:
-        """A day is off if any of the calendars says so."""
+    def of(cls, positions: tuple[int, ...], calendars: tuple[CompiledCalendar, ...]) -> Self:
+        """Combines the calendars. A day is a day off if any of them says so."""
         weekends = [calendar.weekend for calendar in calendars] or [(SATURDAY, SUNDAY)]
         return cls(positions, frozenset[int]().union(*weekends), calendars)
 
@@ -26,6 +27,7 @@ class BusinessDays:
         return replace(self, calendars=())
 
     def in_month(self, month: Month) -> int:
+        """Returns the selected days of the month as a bit mask."""
         if self.calendars and month.year > _LAST_YEAR_OF_HOLIDAYS:
             return 0
         days_off = month.on_weekdays(self.weekend)

@@ -1,4 +1,4 @@
-"""A JobCalendar, checked and compiled: the days and the stretches of time that it excludes."""
+"""Checks a JobCalendar, and compiles it into the days and time ranges that it excludes."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -14,8 +14,8 @@ from rota.resources.errors import SpecError
 from rota.timing.clock import DAY, Month, ceil_instant, lowest_bit, merge_spans, month_of
 from rota.timing.names import read_weekdays
 from rota.timing.public_holidays import Region, find_region
-from rota.timing.weekly import Weekly, read_window
-from rota.timing.zones import Pass, find_zone, stretch_at, when_clock_reaches
+from rota.timing.weekly import WeeklyWindows, read_window
+from rota.timing.zones import Occurrence, find_zone, stretch_at, when_clock_reaches
 
 NO_CALENDARS: Mapping[str, JobCalendarSpec] = MappingProxyType({})
 
@@ -23,16 +23,19 @@ _LEAP_YEAR = 2000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Calendar:
+class CompiledCalendar:
     zone: ZoneInfo
     weekend: tuple[int, ...]
     region: Region | None
-    dates: Mapping[tuple[int, int], int]  # a mask for each year and month
-    annual: Mapping[int, int]  # a mask for each month
+    # This maps a year and month to a bit mask of the excluded days.
+    dates: Mapping[tuple[int, int], int]
+    # This maps a month to a bit mask of the days that are excluded every year.
+    annual: Mapping[int, int]
     days_of_month: tuple[int, ...]
     weekdays: tuple[int, ...]
-    windows: Weekly
-    period_edges: tuple[int, ...]  # where periods begin and end in turn
+    windows: WeeklyWindows
+    # These instants alternate between the start and the end of an excluded period.
+    period_edges: tuple[int, ...]
 
     def excluded_days(self, month: Month) -> int:
         mask = self.dates.get((month.year, month.number), 0) | self.annual.get(month.number, 0)
@@ -42,14 +45,18 @@ class Calendar:
         return mask & month.all_days
 
     def days_off(self, month: Month) -> int:
-        """The excluded days, and those that a period covers whole."""
+        """Returns a bit mask of the excluded days, and of the days that an excluded period covers entirely."""
         mask = self.excluded_days(month)
         before = bisect_right(self.period_edges, (month.first_day - 1) * DAY)
         if before == bisect_right(self.period_edges, (month.end_day + 1) * DAY):
             return month.all_days if before % 2 else mask
         return mask | sum(1 << n for n in range(month.length) if self._is_within_period(month.first_day + n))
 
-    def skip_days(self, instant: int) -> int:
+    def past_excluded_days(self, instant: int) -> int:
+        """Returns `instant` if its day is allowed.
+
+        Otherwise it returns a later instant, with nothing allowed in between.
+        """
         stretch = stretch_at(self.zone, instant)
         day = (instant + stretch.offset) // DAY
         month = month_of(day)
@@ -57,28 +64,29 @@ class Calendar:
         if not excluded_in_a_row:
             return instant
         end = when_clock_reaches(self.zone, (day + excluded_in_a_row) * DAY, instant)
-        # Where clocks go back across midnight, the day before comes again.
-        return min(end, stretch.end) if stretch.showing is Pass.FIRST else end
+        # If the clocks go back across midnight, the previous day comes again, and it may be allowed.
+        return min(end, stretch.end) if stretch.occurrence is Occurrence.FIRST else end
 
-    def skip_periods(self, instant: int) -> int:
+    def past_periods(self, instant: int) -> int:
+        """Returns the end of the excluded period that contains `instant`, or `instant` if there is none."""
         index = bisect_right(self.period_edges, instant)
         return self.period_edges[index] if index % 2 else instant
 
     def _is_within_period(self, day: int) -> bool:
         midnight = when_clock_reaches(self.zone, day * DAY, (day - 1) * DAY)
-        end = self.skip_periods(midnight)
+        end = self.past_periods(midnight)
         return end > midnight and end >= when_clock_reaches(self.zone, (day + 1) * DAY, midnight)
 
 
 def check_calendar(spec: JobCalendarSpec) -> None:
-    """Raise SpecError if the calendar cannot be used."""
+    """Raises SpecError if the calendar cannot be used."""
     compile_calendar(spec, find_zone("UTC"))
 
 
-def compile_named(
+def compile_calendars(
     names: Iterable[str], specs: Mapping[str, JobCalendarSpec], zone: ZoneInfo
-) -> dict[str, Calendar]:
-    """Compile those of the named calendars that exist, for a schedule or Job in `zone`."""
+) -> dict[str, CompiledCalendar]:
+    """Compiles the named calendars for a schedule or Job in `zone`. It leaves out those that do not exist."""
     compiled = {}
     for name in names:
         if name in specs:
@@ -90,7 +98,7 @@ def compile_named(
 
 
 @lru_cache(maxsize=1024)
-def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> Calendar:
+def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> CompiledCalendar:
     exclude = spec.exclude
     zone = find_zone(spec.time_zone) if spec.time_zone else default_zone
     if exclude.subdivision and not exclude.country:
@@ -102,7 +110,7 @@ def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> Calendar:
     annual: dict[int, int] = defaultdict(int)
     for day in map(_read_annual, exclude.annual):
         annual[day.month] |= 1 << (day.day - 1)
-    return Calendar(
+    return CompiledCalendar(
         zone=zone,
         weekend=read_weekdays(spec.weekend, "weekend"),
         region=find_region(exclude.country, exclude.subdivision) if exclude.country else None,
@@ -110,7 +118,7 @@ def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> Calendar:
         annual=annual,
         days_of_month=read_positions(exclude.days_of_month, "exclude.daysOfMonth"),
         weekdays=tuple({day for window in windows if window.is_whole_day for day in window.weekdays}),
-        windows=Weekly.of(zone, (window for window in windows if not window.is_whole_day)),
+        windows=WeeklyWindows.of(zone, (window for window in windows if not window.is_whole_day)),
         period_edges=merge_spans(
             (ceil_instant(span.from_), ceil_instant(span.to)) for span in exclude.periods
         ),
@@ -118,7 +126,7 @@ def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> Calendar:
 
 
 def read_positions(numbers: Iterable[int], field: str) -> tuple[int, ...]:
-    """Places in a month, those from its start first."""
+    """Checks positions in a month and sorts them, with those counted from the start before those from the end."""
     for number in numbers:
         if not 1 <= abs(number) <= 31:
             raise SpecError(field, f"{number} must be 1 to 31, or -1 to -31 to count from the month's end")

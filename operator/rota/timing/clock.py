@@ -1,7 +1,8 @@
-"""Time as whole numbers, which is how this package searches.
+"""Represents time as whole numbers, which is how this package searches.
 
-An *instant* counts seconds from the Unix epoch. A *wall time* is an instant plus a zone's offset, and a
-*day* is a wall time divided by `DAY`. A set of days within one month is a bit mask: bit 0 is the first.
+An *instant* counts seconds from the Unix epoch. A *wall time* is an instant plus a zone's offset, and a *day*
+is a wall time divided by `DAY`. A set of days within one month is a bit mask, in which bit 0 is the first of
+the month.
 """
 
 import calendar
@@ -27,7 +28,7 @@ _SAME_WEEKDAY = sum(1 << day for day in range(0, 35, 7))
 
 
 def floor_instant(time: datetime) -> int:
-    """The last whole second at or before `time`, held within the years that can be searched."""
+    """Returns the last whole second at or before `time`, clamped to the years that can be searched."""
     if time.tzinfo is None:
         raise ValueError(f"{time.isoformat()} has no time zone")
     return max(-1, min((time - _EPOCH) // SECOND, END_OF_TIME))
@@ -46,7 +47,7 @@ def day_of(when: date) -> int:
 
 
 def weekday_of(day: int) -> int:
-    """Monday is 0. The epoch fell on a Thursday."""
+    """Returns the weekday, where Monday is 0. The Unix epoch fell on a Thursday."""
     return (day + 3) % 7
 
 
@@ -65,7 +66,7 @@ class Month(NamedTuple):
         return (1 << self.length) - 1
 
     def numbered(self, days_of_month: Iterable[int]) -> int:
-        """The mask of those days that this month has. Negative numbers count from its end."""
+        """Returns a bit mask of those days that exist in this month. Negative numbers count from its end."""
         mask = 0
         for number in days_of_month:
             if abs(number) <= self.length:
@@ -91,7 +92,7 @@ def month_of(day: int) -> Month:
 
 
 def months_between(first_day: int, last_day: int) -> Iterator[Month]:
-    """Each month that holds one of these days, both included."""
+    """Yields each month from the one that contains `first_day` to the one that contains `last_day`."""
     while first_day <= last_day:
         month = month_of(first_day)
         yield month
@@ -103,13 +104,13 @@ def lowest_bit(mask: int) -> int:
 
 
 def nth_bits(mask: int, positions: Iterable[int]) -> int:
-    """Keep only the set bits at these positions: 1 is the first, -1 the last."""
+    """Keeps only the set bits at these positions, where 1 is the first set bit and -1 the last."""
     bits = [1 << index for index in range(mask.bit_length()) if mask >> index & 1]
     return sum({bits[n - 1 if n > 0 else n] for n in positions if abs(n) <= len(bits)})
 
 
 def merge_spans(spans: Iterable[tuple[int, int]]) -> tuple[int, ...]:
-    """The union of half-open spans, as the points where it begins and ends in turn."""
+    """Merges half-open ranges. The result is a sorted list of edges that alternate between start and end."""
     edges: list[int] = []
     for start, end in sorted(spans):
         if edges and start <= edges[-1]:

@@ -1,4 +1,4 @@
-"""Five-field cron as Kubernetes' CronJob reads it, and also weekday 7, full names and H."""
+"""Parses five-field cron as a Kubernetes CronJob does. It also accepts weekday 7, full names and H."""
 
 import re
 from fractions import Fraction
@@ -38,7 +38,7 @@ _DURATION_PART = rf"([0-9]{{1,18}}(?:\.[0-9]{{0,18}})?|\.[0-9]{{1,18}})({'|'.joi
 
 
 def parse_cron(expression: str, seed: str = "") -> Pattern | int:
-    """The pattern, or the seconds between ticks for `@every`. `seed` decides what H stands for."""
+    """Returns the pattern, or for `@every` the seconds between due times. `seed` decides what H stands for."""
     # Without H the seed is left out, so that all schedules with this expression share one pattern.
     return _parse(expression, seed if _HAS_HASH.search(expression) else "")
 
@@ -86,7 +86,7 @@ def _check_field_count(count: int) -> None:
 
 
 def _read_duration(text: str) -> int:
-    """Go's duration syntax. CronJob drops fractions of a second, and waits at least one."""
+    """Parses Go's duration syntax. Like CronJob, it drops fractions of a second and returns at least 1."""
     if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
         raise ExpressionError(f"@every needs a duration such as 90s or 1h30m, not {text!r}")
     total = sum(Fraction(size) * _UNIT_NANOSECONDS[unit] for size, unit in re.findall(_DURATION_PART, text))
@@ -109,13 +109,13 @@ def _read_item(field: Field, item: str, seed: str) -> range:
     step = field.step(step_text) if slash else 1
     if step == 0:
         raise field.error("the step after / must be at least 1")
-    # Weekday 7 counts only when it is written, or 1/2 would come to include Sunday.
+    # Weekday 7 counts only when it is written out. Otherwise 1/2 would include Sunday.
     top = _CRON_SATURDAY if field is fields.CRON_WEEKDAY else field.high
     if span in ("*", "?"):
         return range(field.low, top + 1, step)
     if hashed := _HASH.fullmatch(span):
         low, high = _read_range(field, hashed[1], hashed[2]) if hashed[1] else (field.low, top)
-        return _pick(field, low, high, step if slash else None, seed, bounded=bool(hashed[1]))
+        return _hashed_values(field, low, high, step if slash else None, seed, bounded=bool(hashed[1]))
     if field in (fields.DAY_OF_MONTH, fields.CRON_WEEKDAY) and _QUARTZ_ONLY.fullmatch(span):
         raise field.error(f"{span!r} is Quartz syntax: use quartz, or recurrence (daysOfMonth: [-1])")
     first, dash, last = span.partition("-")
@@ -131,8 +131,11 @@ def _read_range(field: Field, first: str, last: str) -> tuple[int, int]:
     return low, high
 
 
-def _pick(field: Field, low: int, high: int, step: int | None, seed: str, *, bounded: bool) -> range:
-    """What H stands for. Changing this would move the run times of every schedule that uses it."""
+def _hashed_values(field: Field, low: int, high: int, step: int | None, seed: str, *, bounded: bool) -> range:
+    """Returns the values that H stands for.
+
+    Changing this would move the due times of every schedule that uses H.
+    """
     number = int.from_bytes(sha256(f"{seed}\n{field.name}".encode()).digest()[:8])
     if field is fields.DAY_OF_MONTH and not bounded:
         high = _SHORTEST_MONTH

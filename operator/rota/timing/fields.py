@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"\+?[0-9]{1,18}")
 
 
 class ExpressionError(ValueError):
-    """Why an expression cannot be read. The caller knows which field of the spec held it."""
+    """Says why an expression cannot be parsed. The caller adds which field of the spec held it."""
 
 
 @dataclass(frozen=True)

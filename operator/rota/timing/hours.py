@@ -1,4 +1,4 @@
-"""The hours of a Job or JobFlow: when an attempt may start, and which limit holds."""
+"""The hours of a Job or JobFlow: when an attempt may start, and which concurrency limit applies."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,41 +8,44 @@ from zoneinfo import ZoneInfo
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.job import JobSpec
 from rota.resources.work import WorkSpec
-from rota.timing.calendars import NO_CALENDARS, compile_named
+from rota.timing.calendars import NO_CALENDARS, compile_calendars
 from rota.timing.clock import WEEK, floor_instant, to_datetime
-from rota.timing.exclusions import Closure, skips_of
-from rota.timing.weekly import Weekly, read_window
+from rota.timing.exclusions import ExcludedTime, exclusion_rules
+from rota.timing.weekly import WeeklyWindows, read_window
 from rota.timing.zones import find_zone
 
-# Rules repeat weekly, but a daylight-saving gap can swallow one week's turn of a short rule.
+# The rules repeat weekly, but a daylight-saving gap can remove a short rule's window for one week.
 _LIMITS_REPEAT_WITHIN = 2 * WEEK
 
 
 @dataclass(frozen=True, slots=True)
 class JobHours:
-    """Takes aware times and returns them in UTC."""
+    """The compiled windows, calendars and limit schedule of a Job.
+
+    Its methods take timezone-aware times and return times in UTC.
+    """
 
     zone: ZoneInfo
-    closure: Closure | None
-    limits: tuple[tuple[Weekly, int], ...]
+    closure: ExcludedTime | None
+    limits: tuple[tuple[WeeklyWindows, int], ...]
 
     def is_open(self, time: datetime) -> bool:
         """Whether the Job's windows and calendars let an attempt start."""
         return self.closure is None or not self.closure.covers(floor_instant(time))
 
     def next_open(self, time: datetime) -> datetime | None:
-        """`time` itself if it is open, else the next opening; None if there is none."""
+        """Returns `time` if an attempt may start then, or else the next time when one may, or None if never."""
         if self.closure is None or self.is_open(time):
             return time.astimezone(UTC)
-        opening = self.closure.reopens(floor_instant(time))
+        opening = self.closure.next_allowed(floor_instant(time))
         return None if opening is None else to_datetime(opening)
 
     def limit_at(self, time: datetime) -> int | None:
-        """The limit of the first limitSchedule rule that matches, if one does."""
+        """Returns the limit of the first limitSchedule rule that matches, or None if none does."""
         return self._limit(floor_instant(time)) if self.limits else None
 
     def next_limit_change(self, time: datetime) -> datetime | None:
-        """The first moment after `time` at which `limit_at` answers differently."""
+        """Returns the first moment after `time` at which the result of `limit_at` changes."""
         if not self.limits:
             return None
         instant = floor_instant(time)
@@ -57,16 +60,16 @@ class JobHours:
 
 
 def compile_hours(spec: WorkSpec, *, calendars: Mapping[str, JobCalendarSpec] = NO_CALENDARS) -> JobHours:
-    """Raise SpecError if the spec cannot work. Calendars missing from `calendars` are left out."""
+    """Compiles a Job's hours, or raises SpecError. Calendars that are missing from `calendars` are left out."""
     rules = spec.concurrency.limit_schedule
     zone = find_zone(spec.time_zone or "UTC")
     windows, names = (spec.windows, spec.calendars) if isinstance(spec, JobSpec) else ((), ())
-    skips = skips_of(compile_named(names, calendars, zone).values())
+    exclusions = exclusion_rules(compile_calendars(names, calendars, zone).values())
     if windows:
         openings = [read_window(window, f"windows[{n}]") for n, window in enumerate(windows)]
-        skips.append(Weekly.of(zone, openings).skip_outside)
+        exclusions.append(WeeklyWindows.of(zone, openings).past_closed_time)
     limits = tuple(
-        (Weekly.of(zone, [read_window(rule, f"concurrency.limitSchedule[{n}]")]), rule.limit)
+        (WeeklyWindows.of(zone, [read_window(rule, f"concurrency.limitSchedule[{n}]")]), rule.limit)
         for n, rule in enumerate(rules)
     )
-    return JobHours(zone, Closure(skips) if skips else None, limits)
+    return JobHours(zone, ExcludedTime(exclusions) if exclusions else None, limits)

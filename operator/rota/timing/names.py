@@ -13,7 +13,7 @@ MONTHS = (
 
 
 def number_names(names: Sequence[str], first: int) -> dict[str, int]:
-    """Map each name, short and full, in lower case, to its number."""
+    """Maps each name, both abbreviated and in full, in lower case, to its number."""
     return {form.lower(): number for number, name in enumerate(names, first) for form in (name[:3], name)}
 
 
@@ -22,13 +22,16 @@ MONTH_NUMBERS = number_names(MONTHS, 1)
 
 
 def suggestion(typed: str, spellings: Mapping[str, str]) -> str:
-    """A clause offering the value of the lower-case key nearest to `typed`, or nothing."""
+    """Returns a "did you mean" clause for the closest match to `typed`, or "" if nothing is close.
+
+    `spellings` maps lower-case names to the text to suggest.
+    """
     nearest = get_close_matches(typed.strip().lower()[:64], spellings, n=1)
     return f"; did you mean {spellings[nearest[0]]}?" if nearest else ""
 
 
 def read_weekdays(names: Iterable[str], field: str) -> tuple[int, ...]:
-    """Monday is 0."""
+    """Parses weekday names into numbers, where Monday is 0."""
     return _read_names(names, WEEKDAY_NUMBERS, field, "a weekday such as Mon or Monday")
 
 

@@ -1,6 +1,6 @@
-"""The one representation of cron, Quartz and recurrence: a set of days, and the times of day on each.
+"""The form that cron, Quartz and recurrence all compile to: a set of days, and the times of day on each.
 
-A pattern knows wall times only. Zones and daylight saving are added by `ticks`.
+A pattern knows only wall times. The `ticks` module adds zones and daylight saving.
 """
 
 from bisect import bisect_left
@@ -28,14 +28,14 @@ ALL_MONTHS = tuple(range(1, 13))
 ALL_HOURS = tuple(range(24))
 ALL_MINUTES = tuple(range(60))
 
-# Any 28 years within a century hold every shape that a month can have.
+# Any 28 years within a century contain every combination of a month's length and its first weekday.
 _EVERY_KIND_OF_YEAR = range(2000, 2028)
 _ALL_YEARS = range(FIRST_YEAR, LAST_YEAR + 1)
 
 
 @dataclass(frozen=True, slots=True)
 class Times:
-    """Every combination of these hours, minutes and seconds, each sorted."""
+    """The times of day that are any combination of these hours, minutes and seconds. Each tuple is sorted."""
 
     hours: tuple[int, ...]
     minutes: tuple[int, ...]
@@ -45,7 +45,7 @@ class Times:
         return len(self.hours) * len(self.minutes) * len(self.seconds)
 
     def nth(self, index: int) -> int:
-        """The second of the day of the time at `index`."""
+        """Returns the time at `index`, in seconds from midnight."""
         index, second = divmod(index, len(self.seconds))
         hour, minute = divmod(index, len(self.minutes))
         return self.hours[hour] * HOUR + self.minutes[minute] * MINUTE + self.seconds[second]
@@ -66,20 +66,26 @@ class Times:
 
 @dataclass(frozen=True, slots=True)
 class Days:
-    """The days that meet every rule given. An empty rule allows every day."""
+    """The days that match all of these rules. An empty rule matches every day."""
 
     years: tuple[int, ...] = ()
     months: tuple[int, ...] = ALL_MONTHS
-    days_of_month: tuple[int, ...] = ()  # negative counts from the end
-    nearest_weekday: bool = False  # Quartz's W
-    weekdays: tuple[int, ...] = ()  # Monday is 0
-    nth_weekday: int = 0  # Quartz's # and, as -1, its L
-    either_day: bool = False  # cron: a day of the month or a weekday suffices
+    # A negative day counts from the end of the month.
+    days_of_month: tuple[int, ...] = ()
+    # This is Quartz's W.
+    nearest_weekday: bool = False
+    # Monday is 0.
+    weekdays: tuple[int, ...] = ()
+    # This is Quartz's #, or its L if the value is -1.
+    nth_weekday: int = 0
+    # If true, a day needs to match only the day of the month or the weekday, as in cron.
+    either_day: bool = False
     business: BusinessDays | None = None
     every_days: int = 1
     anchor_day: int = 0
 
     def in_month(self, month: Month) -> int:
+        """Returns the matching days of the month as a bit mask."""
         if month.number not in self.months or (self.years and month.year not in self.years):
             return 0
         by_number, by_weekday = self._by_number(month), self._by_weekday(month)
@@ -92,7 +98,10 @@ class Days:
         return mask
 
     def can_match(self) -> bool:
-        """Whether any day matches, holidays aside: editing those must not make a schedule invalid."""
+        """Whether any day matches.
+
+        It ignores holidays, because editing a calendar must not make a schedule invalid.
+        """
         days = replace(self, business=self.business.by_weekends_alone()) if self.business else self
         years = self.years or (_ALL_YEARS if self.every_days > 1 else _EVERY_KIND_OF_YEAR)
         return any(days.in_month(month_at(year, number)) for year in years for number in self.months)
@@ -111,7 +120,7 @@ class Days:
 
 
 def _nearest_weekday(month: Month, index: int) -> int:
-    """The nearest of Monday to Friday that stays inside the month."""
+    """Returns the index of the nearest day from Monday to Friday that is within the month."""
     weekday = weekday_of(month.first_day + index)
     if weekday == SATURDAY:
         return index - 1 if index > 0 else index + 2
@@ -126,7 +135,7 @@ class Pattern:
     times: Times
 
     def first(self, start: int, end: int) -> int | None:
-        """The first matching wall time from `start` up to `end`."""
+        """Returns the first matching wall time from `start` up to, but not including, `end`."""
         day, second_of_day = divmod(start, DAY)
         index = self.times.count_before(second_of_day)
         if index == len(self.times):
@@ -139,7 +148,7 @@ class Pattern:
         return None
 
     def count(self, start: int, end: int) -> int:
-        """How many wall times match from `start` up to `end`."""
+        """Counts the matching wall times from `start` up to, but not including, `end`."""
         start_day, start_second = divmod(start, DAY)
         end_day, end_second = divmod(end, DAY)
         count = 0
@@ -152,7 +161,7 @@ class Pattern:
         return count
 
     def _masks(self, first_day: int, last_day: int) -> Iterator[tuple[int, int]]:
-        """Month by month, the matching days between these two, each mask with the day of its bit 0."""
+        """Yields the matching days in this range month by month, as the day of bit 0 and a bit mask."""
         for month in months_between(first_day, last_day):
             mask = self.days.in_month(month)
             if last_day < month.end_day:

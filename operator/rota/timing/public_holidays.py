@@ -1,4 +1,7 @@
-"""Public holidays, from the `holidays` package. It is imported on first use, since that is slow."""
+"""Looks up public holidays in the `holidays` package.
+
+The package is imported on first use, because that is slow.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ class Region:
 
 
 def find_region(country: str, subdivision: str | None) -> Region:
-    """Take codes or names, in any letter case."""
+    """Finds a country and its subdivision by code or by name, in any letter case."""
     code = _look_up(country, _country_codes())
     if code is None:
         hint = suggestion(country, _country_codes()) or "; use an ISO 3166 code such as PL"
@@ -36,10 +39,10 @@ def find_region(country: str, subdivision: str | None) -> Region:
 
 
 def _look_up(name: str, codes: Mapping[str, str]) -> str | None:
-    return codes.get(_plain(name))
+    return codes.get(_normalize(name))
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return "".join(name.upper().lower().split())
 
 
@@ -47,7 +50,7 @@ def _plain(name: str) -> str:
 def _country_codes() -> dict[str, str]:
     from holidays.registry import COUNTRIES
 
-    return {_plain(spelling): spellings[1] for spellings in COUNTRIES.values() for spelling in spellings}
+    return {_normalize(spelling): spellings[1] for spellings in COUNTRIES.values() for spelling in spellings}
 
 
 @cache
@@ -56,7 +59,7 @@ def _subdivision_codes(country: str) -> dict[str, str]:
 
     rules = country_holidays(country)
     spellings = {**rules.subdivisions_aliases, **{code: code for code in rules.subdivisions}}
-    return {_plain(spelling): code for spelling, code in spellings.items()}
+    return {_normalize(spelling): code for spelling, code in spellings.items()}
 
 
 @lru_cache(maxsize=4096)

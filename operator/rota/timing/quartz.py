@@ -1,4 +1,4 @@
-"""Six- and seven-field expressions, read as Quartz documents them."""
+"""Parses six- and seven-field expressions as the Quartz documentation describes them."""
 
 import re
 from dataclasses import replace
@@ -101,7 +101,7 @@ def _read_item(field: Field, item: str) -> list[int]:
         low = field.value(first)
         high = field.value(last) if dash else field.high if slash else low
         if step == 0 and not dash:
-            # Generators write "0/0" for "at 0", and Quartz reads it so.
+            # Expression generators write "0/0" to mean "at 0", and Quartz reads it that way.
             return [low]
     if step == 0:
         raise field.error("the step after / must be at least 1")

@@ -1,17 +1,21 @@
-"""The `recurrence` form of a schedule: units as lists, without cron."""
+"""Compiles the `recurrence` form of a schedule, which lists hours, weekdays and other units without cron syntax."""
 
 from collections.abc import Sequence
 
 from rota.resources.errors import SpecError
 from rota.resources.schedule import Recurrence
 from rota.timing.business import BusinessDays
-from rota.timing.calendars import Calendar, read_positions
+from rota.timing.calendars import CompiledCalendar, read_positions
 from rota.timing.names import read_months, read_weekdays
 from rota.timing.pattern import ALL_HOURS, ALL_MINUTES, ALL_MONTHS, Days, Pattern, Times
 
 
-def read_recurrence(spec: Recurrence, *, anchor_day: int, calendars: tuple[Calendar, ...]) -> Pattern:
-    """Units left out match always when they are above the smallest one given, and are 0 below it."""
+def read_recurrence(spec: Recurrence, *, anchor_day: int, calendars: tuple[CompiledCalendar, ...]) -> Pattern:
+    """Compiles a recurrence into a pattern.
+
+    An omitted unit matches every value if it is larger than the smallest unit given, and only its first value
+    if it is smaller.
+    """
     names_time = bool(spec.hours or spec.minutes or spec.seconds)
     names_day = bool(spec.days_of_week or spec.days_of_month or spec.business_days or spec.every_days)
     if not (names_time or names_day or spec.months):

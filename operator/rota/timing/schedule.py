@@ -1,4 +1,4 @@
-"""From a JobSchedule's spec to its timetable."""
+"""Compiles a JobSchedule's spec into a timetable."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,7 +11,7 @@ from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.errors import SpecError
 from rota.resources.schedule import JobScheduleSpec, Timing
-from rota.timing.calendars import NO_CALENDARS, Calendar, compile_named
+from rota.timing.calendars import NO_CALENDARS, CompiledCalendar, compile_calendars
 from rota.timing.clock import (
     DAY,
     END_OF_TIME,
@@ -21,7 +21,7 @@ from rota.timing.clock import (
     floor_instant,
 )
 from rota.timing.cron import parse_cron
-from rota.timing.exclusions import Exclusions
+from rota.timing.exclusions import ScheduleExclusions
 from rota.timing.fields import ExpressionError
 from rota.timing.pattern import ALL_HOURS, Days, Pattern
 from rota.timing.quartz import parse_quartz
@@ -29,29 +29,29 @@ from rota.timing.recurrence import read_recurrence
 from rota.timing.summary import describe_days
 from rota.timing.ticks import Interval, Once, Ticks, WallClock
 from rota.timing.timetable import Timetable
-from rota.timing.zones import Pass, find_zone, wall_time
+from rota.timing.zones import Occurrence, find_zone, wall_time
 
 _YEARS_QUARTZ_LOOKS_AHEAD = 100
-_SILENT_PASS = {"First": Pass.SECOND, "Second": Pass.FIRST, "Both": None}
-_NOT_ABOUT_TIMING = {field.alias or name for name, field in JobScheduleSpec.model_fields.items()} - {
+_IGNORED_OCCURRENCE = {"First": Occurrence.SECOND, "Second": Occurrence.FIRST, "Both": None}
+_NON_TIMING_FIELDS = {field.alias or name for name, field in JobScheduleSpec.model_fields.items()} - {
     field.alias or name for name, field in Timing.model_fields.items()
 }
 
-# Schedules with the same calendars and zone share what has been worked out about them.
-_exclusions = lru_cache(maxsize=1024)(Exclusions)
+# Schedules with the same calendars and zone share one instance, and so share its cached results.
+_shared_exclusions = lru_cache(maxsize=1024)(ScheduleExclusions)
 
 
 def compile_schedule(
     spec: Timing, *, seed: str = "", calendars: Mapping[str, JobCalendarSpec] = NO_CALENDARS
 ) -> Timetable:
-    """Raise SpecError if the spec cannot work. Calendars missing from `calendars` are left out.
+    """Compiles a schedule, or raises SpecError. Calendars that are missing from `calendars` are left out.
 
     `seed` is the schedule's "namespace/name", from which cron's H takes its values.
     """
     zone = find_zone(spec.time_zone)
     start = ceil_instant(spec.not_before) if spec.not_before else 0
     end = min(END_OF_TIME, floor_instant(spec.not_after) + 1) if spec.not_after else END_OF_TIME
-    named = compile_named(spec.calendars, calendars, zone)
+    named = compile_calendars(spec.calendars, calendars, zone)
     compiled = tuple(named.values())
     return Timetable(
         zone=zone,
@@ -59,7 +59,7 @@ def compile_schedule(
         start=start,
         end=end,
         calendar_names=tuple(named),
-        exclusions=_exclusions(compiled, zone) if compiled else None,
+        exclusions=_shared_exclusions(compiled, zone) if compiled else None,
         defers=spec.when_excluded == "Defer",
     )
 
@@ -72,16 +72,16 @@ def preview(
     calendars: Mapping[str, Mapping[str, Any]] | None = None,
     seed: str = "",
 ) -> list[datetime]:
-    """The next `count` times after `after` at which a JobSchedule's spec starts a run, in its zone.
+    """Returns the next `count` times after `after` at which a JobSchedule's spec starts a run, in its zone.
 
-    `calendars` maps names to JobCalendar specs. Excluded times are left out, or moved under Defer.
-    Raises ValueError naming the field and the cause.
+    `calendars` maps names to JobCalendar specs. Excluded times are left out, or moved under Defer. An invalid
+    spec raises ValueError, which names the field and the cause.
     """
     if after.tzinfo is None:
         raise SpecError("after", "needs a time zone")
     if count < 0:
         raise SpecError("count", "cannot be negative")
-    timing = parse(Timing, {key: value for key, value in spec.items() if key not in _NOT_ABOUT_TIMING})
+    timing = parse(Timing, {key: value for key, value in spec.items() if key not in _NON_TIMING_FIELDS})
     given = {name: _parse_calendar(name, calendars or {}) for name in timing.calendars}
     timetable = compile_schedule(timing, seed=seed, calendars=given)
     times = timetable.runs_after(after)
@@ -100,7 +100,7 @@ def _parse_calendar(name: str, calendars: Mapping[str, Mapping[str, Any]]) -> Jo
 
 
 def _compile_ticks(
-    spec: Timing, seed: str, zone: ZoneInfo, bounds: range, calendars: tuple[Calendar, ...]
+    spec: Timing, seed: str, zone: ZoneInfo, bounds: range, calendars: tuple[CompiledCalendar, ...]
 ) -> Ticks:
     if spec.at is not None:
         return _once(ceil_instant(spec.at), bounds)
@@ -116,11 +116,15 @@ def _compile_ticks(
     else:
         pattern = parsed
     if not _can_match(pattern.days):
-        raise SpecError(_form(spec), f"{describe_days(pattern.days).removeprefix('on ')} never occurs")
+        raise SpecError(
+            _timing_field(spec), f"{describe_days(pattern.days).removeprefix('on ')} never occurs"
+        )
     if pattern.times.hours == ALL_HOURS:
-        return WallClock(pattern, zone, shifts_gap=False, silent_pass=None)
+        return WallClock(pattern, zone, shifts_gap=False, ignored_occurrence=None)
     saving = spec.daylight_saving
-    return WallClock(pattern, zone, shifts_gap=saving.gap == "Shift", silent_pass=_SILENT_PASS[saving.repeat])
+    return WallClock(
+        pattern, zone, shifts_gap=saving.gap == "Shift", ignored_occurrence=_IGNORED_OCCURRENCE[saving.repeat]
+    )
 
 
 def _once(instant: int, bounds: range) -> Once:
@@ -131,7 +135,7 @@ def _once(instant: int, bounds: range) -> Once:
     return Once(instant)
 
 
-def _form(spec: Timing) -> str:
+def _timing_field(spec: Timing) -> str:
     return "recurrence" if spec.recurrence else "cron" if spec.quartz is None else "quartz"
 
 
@@ -139,7 +143,7 @@ def _parse_expression(spec: Timing, seed: str) -> Pattern | int:
     try:
         return parse_quartz(spec.quartz) if spec.quartz is not None else parse_cron(spec.cron or "", seed)
     except ExpressionError as error:
-        raise SpecError(_form(spec), str(error)) from error
+        raise SpecError(_timing_field(spec), str(error)) from error
 
 
 @lru_cache(maxsize=4096)

@@ -1,4 +1,7 @@
-"""A schedule in plain English. It is worded from the compiled form, so it says what will happen."""
+"""Describes a schedule in plain English.
+
+The text is built from the compiled form, so it says what will really happen.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -10,23 +13,23 @@ from rota.timing.names import MONTHS, WEEKDAYS
 from rota.timing.pattern import ALL_HOURS, ALL_MONTHS, Days, Times
 from rota.timing.ticks import Interval, Once, Ticks
 
-_MOST_LISTED = 6
+_MAX_LISTED = 6
 
 
 def describe_ticks(ticks: Ticks, zone: ZoneInfo) -> str:
     if isinstance(ticks, Once):
-        return f"Once, at {_moment(ticks.instant, zone)} ({zone.key})"
+        return f"Once, at {_format_instant(ticks.instant, zone)} ({zone.key})"
     if isinstance(ticks, Interval):
         return f"Every {_duration(ticks.seconds)} ({zone.key})"
-    times, days = _times(ticks.pattern.times), describe_days(ticks.pattern.days)
+    times, days = _describe_times(ticks.pattern.times), describe_days(ticks.pattern.days)
     if days == "every day" and "every" in times.lower():
         return f"{times} ({zone.key})"
     return f"{times} {days} ({zone.key})"
 
 
 def describe_bounds(start: int, end: int, zone: ZoneInfo) -> str:
-    since = f", from {_moment(start, zone)}" if start > 0 else ""
-    return since + (f", until {_moment(end - 1, zone)}" if end < END_OF_TIME else "")
+    since = f", from {_format_instant(start, zone)}" if start > 0 else ""
+    return since + (f", until {_format_instant(end - 1, zone)}" if end < END_OF_TIME else "")
 
 
 def describe_calendars(names: Sequence[str], *, defers: bool) -> str:
@@ -44,7 +47,7 @@ def describe_days(days: Days) -> str:
         text = f"every {days.every_days} days" + (f", only {text}" if text else "")
     text = text or "every day"
     if days.months != ALL_MONTHS:
-        months = _runs(days.months, lambda number: MONTHS[number - 1])
+        months = _list_with_ranges(days.months, lambda number: MONTHS[number - 1])
         if len(rules) == 1 and text.endswith(" of the month"):
             text = f"{text.removesuffix('the month')}{months}"
         else:
@@ -52,12 +55,12 @@ def describe_days(days: Days) -> str:
     return text + (f" in {_years(days.years)}" if days.years else "")
 
 
-def _times(times: Times) -> str:
+def _describe_times(times: Times) -> str:
     def clock(index: int) -> str:
         hour, rest = divmod(times.nth(index), HOUR)
         return f"{hour:02}:{rest // MINUTE:02}" + (f":{rest % MINUTE:02}" if times.seconds != (0,) else "")
 
-    if len(times) <= _MOST_LISTED:
+    if len(times) <= _MAX_LISTED:
         return f"At {_join([clock(index) for index in range(len(times))])}"
     units = [(times.seconds, "second", 60), (times.minutes, "minute", 60), (times.hours, "hour", 24)]
     while units[0][0] == (0,):
@@ -67,25 +70,27 @@ def _times(times: Times) -> str:
     if repeats and times.hours != ALL_HOURS and len(_consecutive(times.hours)) == 1:
         span = f" from {clock(0)} to {clock(len(times) - 1)}"
         units[-1] = (ALL_HOURS, "hour", 24)
-    phrases = [_unit(*units[0])]
+    phrases = [_describe_unit(*units[0])]
     for values, name, size in units[1:]:
         # "Every 5 minutes of every hour" says no more than "every 5 minutes".
         if len(values) < size or not phrases[-1].startswith("every"):
-            phrases.append(_unit(values, name, size))
+            phrases.append(_describe_unit(values, name, size))
     if len(phrases) == 1 and (step := _even_step(units[0][0], units[0][2])) > 1:
         phrases = [f"every {step} {units[0][1]}s"]
     text = " of ".join(phrases) + span
     return text.capitalize() if text.startswith("every") else f"At {text}"
 
 
-def _unit(values: tuple[int, ...], name: str, size: int) -> str:
+def _describe_unit(values: tuple[int, ...], name: str, size: int) -> str:
     if step := _even_step(values, size):
         return f"every {name}" if step == 1 else f"every {_ordinal(step)} {name}"
-    return f"{name}{'s' if len(values) > 1 else ''} {_runs(values, str)}"
+    return f"{name}{'s' if len(values) > 1 else ''} {_list_with_ranges(values, str)}"
 
 
 def _even_step(values: tuple[int, ...], size: int) -> int:
-    """The step of values that divide their unit evenly from 0, else 0: */7 is not "every 7 minutes"."""
+    """Returns the step if the values divide their unit evenly from 0, and otherwise 0. For example, */7 does not
+    mean "every 7 minutes", because the last interval of each hour is shorter.
+    """
     step = size // len(values)
     return step if len(values) > 1 and size % step == 0 and values == tuple(range(0, size, step)) else 0
 
@@ -97,30 +102,34 @@ def _days_of_month(days: Days) -> str:
     nearest = "the weekday nearest " if days.nearest_weekday else ""
     if nearest and days.days_of_month == (-1,):
         return "the last weekday of the month"
-    return f"{nearest}the {_runs(days.days_of_month, _ordinal)}{noun} of the month"
+    return f"{nearest}the {_list_with_ranges(days.days_of_month, _ordinal)}{noun} of the month"
 
 
 def _weekdays(days: Days) -> str:
-    names = _runs(days.weekdays, WEEKDAYS.__getitem__) if days.weekdays else ""
+    names = _list_with_ranges(days.weekdays, WEEKDAYS.__getitem__) if days.weekdays else ""
     return f"the {_ordinal(days.nth_weekday)} {names} of the month" if days.nth_weekday else names
 
 
 def _business_days(days: Days) -> str:
-    return f"the {_runs(days.business.positions, _ordinal)} working day of the month" if days.business else ""
+    return (
+        f"the {_list_with_ranges(days.business.positions, _ordinal)} working day of the month"
+        if days.business
+        else ""
+    )
 
 
 def _years(years: tuple[int, ...]) -> str:
     steps = {later - earlier for earlier, later in pairwise(years)}
-    if len(years) > _MOST_LISTED and len(steps) == 1 and years[-1] + (step := steps.pop()) > LAST_YEAR:
+    if len(years) > _MAX_LISTED and len(steps) == 1 and years[-1] + (step := steps.pop()) > LAST_YEAR:
         return f"every {'year' if step == 1 else f'{_ordinal(step)} year'} from {years[0]}"
-    return _runs(years, str)
+    return _list_with_ranges(years, str)
 
 
-def _runs(values: Sequence[int], word: Callable[[int], str]) -> str:
-    """List values, shortening three or more in a row to "first to last"."""
+def _list_with_ranges(values: Sequence[int], word: Callable[[int], str]) -> str:
+    """Lists values, and shortens three or more consecutive ones to "first to last"."""
     parts: list[str] = []
-    for run in _consecutive(values):
-        parts += [f"{word(run[0])} to {word(run[-1])}"] if len(run) > 2 else map(word, run)
+    for group in _consecutive(values):
+        parts += [f"{word(group[0])} to {word(group[-1])}"] if len(group) > 2 else map(word, group)
     return _join(parts)
 
 
@@ -147,9 +156,9 @@ def _duration(seconds: int) -> str:
         if count:
             parts.append(f"{count} {name}{'s' if count > 1 else ''}")
     text = " ".join(parts)
-    # Elapsed time: calling it "every day" would promise a wall-clock time.
+    # An interval is elapsed time. Calling it "every day" would promise a fixed wall-clock time.
     return "24 hours" if text == "1 day" else text.removeprefix("1 ") if len(parts) == 1 else text
 
 
-def _moment(instant: int, zone: ZoneInfo) -> str:
+def _format_instant(instant: int, zone: ZoneInfo) -> str:
     return datetime.fromtimestamp(instant, zone).strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")

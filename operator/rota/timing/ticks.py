@@ -1,10 +1,14 @@
-"""Sources of due instants. Each finds the first, and counts all, from `start` up to but not `end`."""
+"""The three sources of due times: a single instant, a fixed interval, and a wall-clock pattern.
+
+In each, `first` finds the first due time and `count` counts them, from `start` up to, but not including,
+`end`.
+"""
 
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from rota.timing.pattern import Pattern
-from rota.timing.zones import MAX_SHIFT, Pass, Stretch, stretch_at, stretches_between
+from rota.timing.zones import MAX_SHIFT, Occurrence, Stretch, stretch_at, stretches_between
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +24,7 @@ class Once:
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """Elapsed time, which no change of the clocks affects."""
+    """Due times at a fixed interval of elapsed time, which clock changes do not affect."""
 
     seconds: int
     anchor: int
@@ -35,26 +39,28 @@ class Interval:
 
 @dataclass(frozen=True, slots=True)
 class WallClock:
-    """A pattern read off a zone's clock."""
+    """Due times at which a zone's wall clock matches a pattern."""
 
     pattern: Pattern
     zone: ZoneInfo
+    # If true, a time that daylight saving skips is due at the end of the gap.
     shifts_gap: bool
-    silent_pass: Pass | None  # the showing of a repeated time that does not fire
+    # When the clocks go back and a time occurs twice, this occurrence does not fire.
+    ignored_occurrence: Occurrence | None
 
     def first(self, start: int, end: int) -> int | None:
         while start < end:
             stretch = stretch_at(self.zone, start)
             if start == stretch.start and self._makes_up_for_gap(stretch):
                 return start
-            if stretch.showing is self.silent_pass:
+            if stretch.occurrence is self.ignored_occurrence:
                 start = stretch.end
                 continue
             wall = self.pattern.first(start + stretch.offset, end + MAX_SHIFT)
             if wall is not None and wall - stretch.offset < stretch.end:
                 return wall - stretch.offset if wall - stretch.offset < end else None
-            if stretch.showing is Pass.FIRST:
-                # The clock is about to go back, to times that the search has passed.
+            if stretch.occurrence is Occurrence.FIRST:
+                # The clock is about to go back, so times that the search has passed will occur again.
                 start = stretch.end
             elif wall is None:
                 return None
@@ -67,13 +73,16 @@ class WallClock:
         for stretch in stretches_between(self.zone, start, end):
             if start <= stretch.start and self._makes_up_for_gap(stretch):
                 count += 1
-            if stretch.showing is not self.silent_pass:
+            if stretch.occurrence is not self.ignored_occurrence:
                 low, high = max(start, stretch.start), min(end, stretch.end)
                 count += self.pattern.count(low + stretch.offset, high + stretch.offset)
         return count
 
     def _makes_up_for_gap(self, stretch: Stretch) -> bool:
-        """Whether times lost just before the stretch add a tick at its start, where there is none yet."""
+        """Whether the gap just before the stretch adds a due time at its start.
+
+        It does if the gap removed a due time and the start is not already due.
+        """
         if not (stretch.gap and self.shifts_gap):
             return False
         wall = stretch.start + stretch.offset

@@ -1,4 +1,4 @@
-"""A compiled schedule: when it is due, and when it really starts something."""
+"""A compiled schedule, which knows when it is due and when it starts runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,28 +7,29 @@ from itertools import islice
 from zoneinfo import ZoneInfo
 
 from rota.timing.clock import floor_instant, to_datetime
-from rota.timing.exclusions import Exclusions
+from rota.timing.exclusions import ScheduleExclusions
 from rota.timing.starts import starts_when_deferring, starts_when_skipping
 from rota.timing.summary import describe_bounds, describe_calendars, describe_ticks
 from rota.timing.ticks import Ticks
 
-# Stepping over this many ticks costs about as much as counting once more.
-_WORTH_STEPPING = 4
+# Stepping over this many due times costs about as much as one more step of the binary search.
+_MAX_LINEAR_STEPS = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Timetable:
-    """Takes aware times and returns them in UTC. Due times are whole seconds.
+    """A compiled schedule. Its methods take timezone-aware times and return whole seconds in UTC.
 
-    A time that a calendar excludes is still *due*, since it has to be recorded as skipped or deferred.
+    A time that a calendar excludes is still a due time, because it has to be recorded as skipped or deferred.
     """
 
     zone: ZoneInfo
     ticks: Ticks
     start: int
-    end: int  # exclusive
+    # The end is exclusive.
+    end: int
     calendar_names: tuple[str, ...]
-    exclusions: Exclusions | None
+    exclusions: ScheduleExclusions | None
     defers: bool
 
     @property
@@ -40,21 +41,21 @@ class Timetable:
         )
 
     def next_after(self, time: datetime) -> datetime | None:
-        """The first due time strictly after `time`."""
+        """Returns the first due time strictly after `time`."""
         tick = self.ticks.first(self._start_after(time), self.end)
         return None if tick is None else to_datetime(tick)
 
     def count(self, after: datetime, until: datetime) -> int:
-        """How many times are due in (after, until]."""
+        """Counts the due times in (after, until]."""
         return self.ticks.count(self._start_after(after), self._end_at(until))
 
     def latest(self, after: datetime, until: datetime, limit: int) -> list[datetime]:
-        """The last `limit` due times in (after, until], oldest first."""
+        """Returns the last `limit` due times in (after, until], oldest first."""
         if limit <= 0:
             return []
         start, end = self._start_after(after), self._end_at(until)
         surplus, too_late = self.ticks.count(start, end) - limit, end
-        while surplus > _WORTH_STEPPING:
+        while surplus > _MAX_LINEAR_STEPS:
             middle = (start + too_late) // 2
             dropped = self.ticks.count(start, middle)
             if dropped <= surplus:
@@ -67,17 +68,20 @@ class Timetable:
         return self.exclusions is not None and self.exclusions.closure.covers(floor_instant(time))
 
     def deferred_to(self, time: datetime) -> datetime | None:
-        """When a tick due at `time` starts under Defer; None if the calendars never allow it."""
+        """Returns when a tick that is due at `time` starts under Defer, or None if the calendars never allow it."""
         instant = floor_instant(time)
         deferred = self.exclusions.defer(instant) if self.exclusions else instant
         return None if deferred is None else to_datetime(deferred)
 
     def next_run_after(self, time: datetime) -> datetime | None:
-        """The first start of any tick due after `time`. Earlier ticks that wait deferred do not count."""
+        """Returns the first start of any tick that is due after `time`.
+
+        Earlier ticks that were deferred do not count.
+        """
         return next(self.runs_after(time), None)
 
     def runs_after(self, time: datetime) -> Iterator[datetime]:
-        """The starts of the ticks due after `time`, in order, each instant once."""
+        """Yields the start times of the ticks that are due after `time`, in order and each instant once."""
         start = self._start_after(time)
         if self.exclusions is None:
             return map(to_datetime, self._each_tick(start, self.end))

@@ -13,8 +13,8 @@ from rota.timing.zones import stretch_at, wall_time
 
 
 @dataclass(frozen=True, slots=True)
-class Opening:
-    """One window: it opens on each of `weekdays`, `start` seconds into the day, for `length` seconds."""
+class WeeklyWindow:
+    """A window that opens on each of `weekdays`, `start` seconds into the day, for `length` seconds."""
 
     weekdays: tuple[int, ...]
     start: int
@@ -25,11 +25,11 @@ class Opening:
         return self.start == 0 and self.length == DAY
 
 
-def read_window(window: Window, field: str) -> Opening:
+def read_window(window: Window, field: str) -> WeeklyWindow:
     weekdays = read_weekdays(window.days, f"{field}.days") or tuple(range(7))
     start, end = _read_time(window.from_ or "00:00"), _read_time(window.to or "24:00")
     opening_days = tuple((weekday + start // DAY) % 7 for weekday in weekdays)
-    return Opening(opening_days, start % DAY, (end - start) % DAY or DAY)
+    return WeeklyWindow(opening_days, start % DAY, (end - start) % DAY or DAY)
 
 
 def _read_time(text: str) -> int:
@@ -38,14 +38,15 @@ def _read_time(text: str) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Weekly:
-    """The union of some windows in a zone."""
+class WeeklyWindows:
+    """The union of several weekly windows in one zone."""
 
     zone: ZoneInfo
-    edges: tuple[int, ...]  # seconds from Monday 00:00, where it opens and closes in turn
+    # These are seconds from Monday 00:00, and alternate between opening and closing times.
+    edges: tuple[int, ...]
 
     @classmethod
-    def of(cls, zone: ZoneInfo, openings: Iterable[Opening]) -> Self:
+    def of(cls, zone: ZoneInfo, openings: Iterable[WeeklyWindow]) -> Self:
         spans = []
         for opening in openings:
             for weekday in opening.weekdays:
@@ -58,7 +59,7 @@ class Weekly:
         return bisect_right(self.edges, _second_of_week(wall_time(self.zone, instant))) % 2 == 1
 
     def steady_until(self, instant: int) -> int:
-        """A later instant, before which `covers` keeps its answer."""
+        """Returns a later instant, before which the result of `covers` does not change."""
         if self.edges in ((), (0, WEEK)):
             return END_OF_TIME
         stretch = stretch_at(self.zone, instant)
@@ -67,10 +68,10 @@ class Weekly:
         edge = self.edges[index] if index < len(self.edges) else WEEK + self.edges[0]
         return min(instant + edge - second, stretch.end)
 
-    def skip_inside(self, instant: int) -> int:
+    def past_open_time(self, instant: int) -> int:
         return self.steady_until(instant) if self.covers(instant) else instant
 
-    def skip_outside(self, instant: int) -> int:
+    def past_closed_time(self, instant: int) -> int:
         return instant if self.covers(instant) else self.steady_until(instant)
 
 

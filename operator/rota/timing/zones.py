@@ -1,4 +1,4 @@
-"""Time zones, and the stretches of time during which a zone's clock runs evenly.
+"""Loads time zones, and divides time into stretches during which a zone's UTC offset is constant.
 
 Zones come from the `tzdata` package and never from the system, so that every replica agrees.
 """
@@ -17,19 +17,20 @@ from rota.resources.errors import SpecError
 from rota.timing.clock import DAY, SECOND
 from rota.timing.names import suggestion
 
-# Offsets differ by less than this, even across the date line.
+# Any two UTC offsets differ by less than this, even across the date line.
 MAX_SHIFT = 2 * DAY
 _BLOCK = 256 * DAY
 
 
 class _PackagedZone(ZoneInfo):
     def __reduce__(self) -> tuple[object, tuple[str]]:
-        # A zone read from a file refuses to be pickled, and so would every time that carries it.
+        # A zone that was read from a file cannot be pickled by default, and neither could a datetime that
+        # uses it.
         return find_zone, (self.key,)
 
 
 def find_zone(name: str, *, field: str = "timeZone") -> ZoneInfo:
-    """The IANA zone of that name, in any letter case."""
+    """Returns the IANA zone of that name, in any letter case."""
     names = _zone_names()
     key = names.get(name.strip().lower())
     if key is None:
@@ -53,8 +54,10 @@ def _load_zone(key: str) -> ZoneInfo:
         return _PackagedZone.from_file(file, key=key)
 
 
-class Pass(Enum):
-    """Which showing of its wall times a stretch is."""
+class Occurrence(Enum):
+    """Says whether a stretch's wall times occur only once, or for the first or second time because the clocks go
+    back.
+    """
 
     ONLY = "Only"
     FIRST = "First"
@@ -62,13 +65,14 @@ class Pass(Enum):
 
 
 class Stretch(NamedTuple):
-    """The instants from `start` up to `end`, which share one offset."""
+    """The instants from `start` up to, but not including, `end`, which all have the same UTC offset."""
 
     start: int
     end: int
     offset: int
-    showing: Pass
-    gap: int  # seconds of wall time that the clock jumped over to reach `start`
+    occurrence: Occurrence
+    # This is how many seconds of wall time the clock jumped over at `start`.
+    gap: int
 
 
 def stretch_at(zone: ZoneInfo, instant: int) -> Stretch:
@@ -87,7 +91,7 @@ def wall_time(zone: ZoneInfo, instant: int) -> int:
 
 
 def when_clock_reaches(zone: ZoneInfo, wall: int, start: int) -> int:
-    """The first instant from `start` on at which the clock shows `wall` or later."""
+    """Returns the first instant at or after `start` at which the clock shows `wall` or later."""
     instant = max(start, wall - MAX_SHIFT)
     while True:
         stretch = stretch_at(zone, instant)
@@ -103,20 +107,23 @@ def _block_stretches(zone: ZoneInfo, block: int) -> tuple[Stretch, ...]:
     repeats = [(at + jump, at, at - jump) for at, jump in jumps.items() if jump < 0]
     edges = {start, end, *jumps, *(edge for repeat in repeats for edge in repeat)}
     return tuple(
-        Stretch(low, high, _offset(zone, low), _showing(low, repeats), max(jumps.get(low, 0), 0))
+        Stretch(low, high, _offset(zone, low), _occurrence_at(low, repeats), max(jumps.get(low, 0), 0))
         for low, high in pairwise(sorted(edge for edge in edges if start <= edge <= end))
     )
 
 
-def _showing(instant: int, repeats: list[tuple[int, int, int]]) -> Pass:
-    for first_pass, second_pass, end in repeats:
-        if first_pass <= instant < end:
-            return Pass.FIRST if instant < second_pass else Pass.SECOND
-    return Pass.ONLY
+def _occurrence_at(instant: int, repeats: list[tuple[int, int, int]]) -> Occurrence:
+    for first_start, second_start, end in repeats:
+        if first_start <= instant < end:
+            return Occurrence.FIRST if instant < second_start else Occurrence.SECOND
+    return Occurrence.ONLY
 
 
 def _find_jumps(zone: ZoneInfo, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """When the offset changes, and by how much. ZoneInfo lists no transitions; no zone has two in a day."""
+    """Yields when the offset changes, and by how much.
+
+    ZoneInfo does not list its transitions, so this samples once a day. No zone changes twice in a day.
+    """
     samples = [(instant, _offset(zone, instant)) for instant in range(start, end + 1, DAY)]
     for (low, before), (high, after) in pairwise(samples):
         if before != after:

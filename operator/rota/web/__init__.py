@@ -1,1 +1,1 @@
-"""The HTTP port of every replica."""
+"""The HTTP server that every replica runs."""

@@ -1,4 +1,4 @@
-"""The probes. They need no token."""
+"""The liveness and readiness probes. They need no token."""
 
 from aiohttp import web
 
@@ -9,13 +9,13 @@ routes = web.RouteTableDef()
 
 @routes.get("/healthz")
 async def live(request: web.Request) -> web.Response:
-    return _verdict(request.app[SERVICES].why_not_live())
+    return _probe_response(request.app[SERVICES].why_not_live())
 
 
 @routes.get("/readyz")
 async def ready(request: web.Request) -> web.Response:
-    return _verdict(request.app[SERVICES].why_not_ready())
+    return _probe_response(request.app[SERVICES].why_not_ready())
 
 
-def _verdict(problem: str | None) -> web.Response:
+def _probe_response(problem: str | None) -> web.Response:
     return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")

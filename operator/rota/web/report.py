@@ -1,4 +1,7 @@
-"""Where a pod reports on its own open attempt. Its token says which pod it is; the body has no say in that."""
+"""The route on which a pod reports about its own unfinished attempt.
+
+The pod is identified by its token, and never by the request body.
+"""
 
 from aiohttp import web
 from aiolimiter import AsyncLimiter

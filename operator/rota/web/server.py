@@ -1,4 +1,4 @@
-"""Puts the routes together."""
+"""Builds the HTTP application from all routes."""
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,19 +11,21 @@ from rota.web.services import SERVICES, Services, refusal
 
 
 @web.middleware
-async def _when_a_server_is_away(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _unavailable_as_503(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except (ApiError, DatabaseError) as error:
         metrics.DATABASE_ERRORS.inc(isinstance(error, DatabaseError))
         server = "the API server" if isinstance(error, ApiError) else "the database"
         raise refusal(
-            web.HTTPServiceUnavailable, f"Rota cannot use {server} just now", **{"Retry-After": "1"}
+            web.HTTPServiceUnavailable,
+            f"Rota cannot use {server} just now; try again",
+            **{"Retry-After": "1"},
         ) from error
 
 
 def application(services: Services) -> web.Application:
-    app = web.Application(middlewares=[_when_a_server_is_away], client_max_size=report.MAX_BODY_BYTES)
+    app = web.Application(middlewares=[_unavailable_as_503], client_max_size=report.MAX_BODY_BYTES)
     app[SERVICES] = services
     app.add_routes([*probes.routes, *read.routes, *report.routes, *scrape.routes, *status.routes])
     return app

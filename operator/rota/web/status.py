@@ -1,4 +1,7 @@
-"""This process, as a page and as JSON. Both are open, so they hold totals and name no object."""
+"""Serves the status of this replica, as a page and as JSON.
+
+Neither needs a token, so they hold only totals and name no object.
+"""
 
 import asyncio
 from datetime import UTC, datetime
@@ -26,13 +29,13 @@ routes = web.RouteTableDef()
 
 @routes.get("/")
 async def page(request: web.Request) -> web.Response:
-    text = _template().render(await _state(request.app[SERVICES]))
+    text = _template().render(await _replica_status(request.app[SERVICES]))
     return web.Response(text=text, content_type="text/html", headers=_HEADERS)
 
 
 @routes.get("/api/v1/scheduler")
 async def scheduler(request: web.Request) -> web.Response:
-    return web.json_response(await _state(request.app[SERVICES]), headers=_HEADERS)
+    return web.json_response(await _replica_status(request.app[SERVICES]), headers=_HEADERS)
 
 
 @cache
@@ -43,13 +46,13 @@ def _template() -> Template:
     return environment.get_template("status.html")
 
 
-async def _state(services: Services) -> Json:
-    replica, slots = services.replica, await _slots(services)
+async def _replica_status(services: Services) -> Json:
+    replica, slots = services.replica, await _slot_totals(services)
     by_code = metrics.totals_by(metrics.API_REQUESTS, "code")
     return {
         "version": metrics.VERSION,
         "identity": replica.identity,
-        "startTime": _instant(replica.start_time),
+        "startTime": _format_time(replica.start_time),
         "leading": replica.leading(),
         "leader": replica.leader(),
         "problem": services.why_not_live() or services.why_not_ready(),
@@ -60,12 +63,15 @@ async def _state(services: Services) -> Json:
             "byCode": {code: count for code, count in sorted(by_code.items()) if count},
         },
         "databaseErrors": metrics.total(metrics.DATABASE_ERRORS),
-        "triggerPolls": [_poll(one) for one in reversed(polls.latest)],
+        "triggerPolls": [_poll_as_json(poll) for poll in reversed(polls.latest)],
     }
 
 
-async def _slots(services: Services) -> Json | None:
-    """None while the database is away, which is when this page is wanted most."""
+async def _slot_totals(services: Services) -> Json | None:
+    """Returns the slot totals, or None if the database is unavailable.
+
+    The page must still load then, because that is when it is needed most.
+    """
     try:
         async with (
             asyncio.timeout(_TIMEOUT_SECONDS),
@@ -78,13 +84,13 @@ async def _slots(services: Services) -> Json | None:
     return {"inUse": slots.running, "limit": services.max_running, "queued": slots.queued}
 
 
-def _poll(poll: polls.Poll) -> Json:
+def _poll_as_json(poll: polls.Poll) -> Json:
     return {
-        "time": _instant(poll.time),
+        "time": _format_time(poll.time),
         "triggersDue": poll.triggers,
         "lagSeconds": round(poll.lag, 4),
     }
 
 
-def _instant(time: datetime) -> str:
+def _format_time(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -79,7 +79,7 @@ class Inquiry:
             kind=kind,
             **self.subject._asdict(),
             summary=summary,
-            details=details + gaps,
+            details=details + caveats,
             hints=[*dict.fromkeys(self.hints)],
         )
 

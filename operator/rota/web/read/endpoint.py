@@ -1,4 +1,4 @@
-"""What every route of the read API goes through: who calls, whether they may, and what they ask."""
+"""The steps that all routes of the read API share: authenticate, parse the query, and authorize."""
 
 import asyncio
 import re
@@ -17,69 +17,81 @@ from rota.store.session import Session
 from rota.web.read.queries import Query
 from rota.web.services import SERVICES, bearer_token, refusal
 
-LISTING = {"Job": Permission("list", "jobruns"), "JobFlow": Permission("list", "jobflowruns")}
-LOGS = Permission("get", "jobruns", "log")
+LIST_PERMISSIONS = {"Job": Permission("list", "jobruns"), "JobFlow": Permission("list", "jobflowruns")}
+LOG_PERMISSION = Permission("get", "jobruns", "log")
 
-_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
-# Fewer than the pool's connections, so that readers never keep a pod from reporting.
+_VALID_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
+# This is fewer than the pool's connections, so that readers never keep a pod from reporting.
 _readers = asyncio.Semaphore(3)
 
 
-class MissingError(Exception):
+class RecordNotFoundError(Exception):
     pass
 
 
 @dataclass(frozen=True)
-class Call:
+class ReadContext:
     session: Session
     scope: Scope
-    """What the caller may see."""
+    """The namespace and kinds that the caller may see."""
     name: str
-    """The one in the path."""
+    """The name in the URL path, or "" if the route has none."""
 
 
 @dataclass(frozen=True)
 class Endpoint:
     path: str
     summary: str
-    answer: Callable[[Call, Any], Awaitable[Record]]
-    """Its annotations say what the route takes and gives."""
+    handler: Callable[[ReadContext, Any], Awaitable[Record]]
+    """Its type annotations define the route's query parameters and its response."""
     kinds: tuple[str, ...] = ("Job",)
-    """Those that it can tell of. The query's `kind` may choose one."""
+    """The kinds that the route can return. The `kind` query parameter may choose one of them."""
     permission: Permission | None = None
-    """Needed on the named run, instead of the right to list."""
+    """If set, the caller needs this permission on the named run, instead of the right to list runs."""
 
     @property
-    def query(self) -> type[Query]:
-        _, query, _ = self.answer.__annotations__.values()
+    def query_type(self) -> type[Query]:
+        _, query, _ = self.handler.__annotations__.values()
         return cast(type[Query], query)
 
     @property
-    def shape(self) -> type[Record]:
-        return cast(type[Record], self.answer.__annotations__["return"])
+    def response_type(self) -> type[Record]:
+        return cast(type[Record], self.handler.__annotations__["return"])
 
     async def handle(self, request: web.Request) -> web.Response:
         services = request.app[SERVICES]
         user = await services.reviews.user(bearer_token(request))
         if user is None:
-            raise refusal(web.HTTPUnauthorized, "the API server does not accept this token")
+            raise refusal(web.HTTPUnauthorized, "the API server does not accept this token; get a new one")
         try:
-            query = parse(self.query, _asked(request))
-            scope = await self._allowed(request, user, getattr(query, "kind", None))
+            query = parse(self.query_type, _query_parameters(request))
+            scope = await self._authorize(request, user, getattr(query, "kind", None))
             async with _readers, services.pool.transaction() as session:
-                record = await self.answer(Call(session, scope, request.match_info.get("name", "")), query)
+                record = await self.handler(
+                    ReadContext(session, scope, request.match_info.get("name", "")), query
+                )
         except SpecError as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
-        except MissingError as error:
+        except RecordNotFoundError as error:
             raise refusal(web.HTTPNotFound, str(error)) from None
         headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         return web.json_response(text=record.model_dump_json(exclude_none=True), headers=headers)
 
-    async def _allowed(self, request: web.Request, user: dict[str, Any], kind: str | None) -> Scope:
+    async def _authorize(
+        self, request: web.Request, user: dict[str, Any], requested_kind: str | None
+    ) -> Scope:
+        """Returns the scope that RBAC lets the user read, or raises 403 if that is empty."""
         reviews, namespace = request.app[SERVICES].reviews, request.match_info.get("namespace")
-        needed = {one: self.permission or LISTING[one] for one in ([kind] if kind else self.kinds)}
+        needed = {
+            kind: self.permission or LIST_PERMISSIONS[kind]
+            for kind in ([requested_kind] if requested_kind else self.kinds)
+        }
         name = request.match_info["name"] if self.permission else ""
-        kinds = [one for one, right in needed.items() if await reviews.allows(user, right, namespace, name)]
+        kinds = [
+            kind
+            for kind, permission in needed.items()
+            if await reviews.allows(user, permission, namespace, name)
+        ]
         if not kinds:
             where = f"in the namespace {namespace}" if namespace else "in all namespaces"
             raise refusal(
@@ -88,9 +100,9 @@ class Endpoint:
         return Scope(namespace, kinds)
 
 
-def _asked(request: web.Request) -> dict[str, str]:
+def _query_parameters(request: web.Request) -> dict[str, str]:
     for field, value in request.match_info.items():
-        if not _NAME.fullmatch(value):
+        if not _VALID_NAME.fullmatch(value):
             raise SpecError(field, "must be lower-case letters, digits, - and ., at most 253")
-    # `timeout` is meant for the API server, whose proxy passes it on.
+    # Ignore `timeout`. It is meant for the API server, whose proxy passes it on.
     return {name: ",".join(request.query.getall(name)) for name in request.query if name != "timeout"}

@@ -1,4 +1,4 @@
-"""The read API's OpenAPI description, made from the very models that its routes use."""
+"""Builds the OpenAPI description of the read API from the same models that its routes use."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from rota.model.records import Record
-from rota.web.read.endpoint import LISTING, Endpoint
+from rota.web.read.endpoint import LIST_PERMISSIONS, Endpoint
 
 Json = dict[str, Any]
 
@@ -18,7 +18,7 @@ _REFUSALS = {
     "401": "There is no token, or the API server does not accept it.",
     "403": "RBAC does not allow it.",
     "404": "Rota knows nothing by that name.",
-    "503": "The database or the API server is away. Try again.",
+    "503": "The database or the API server is unavailable. Try again.",
 }
 
 
@@ -27,9 +27,11 @@ class Refusal(Record):
 
 
 def describe(endpoints: Sequence[Endpoint]) -> Json:
-    models: dict[type[Record], None] = dict.fromkeys([Refusal, *(one.shape for one in endpoints)])
+    models: dict[type[Record], None] = dict.fromkeys(
+        [Refusal, *(endpoint.response_type for endpoint in endpoints)]
+    )
     references, schemas = models_json_schema(
-        [(one, "serialization") for one in models], ref_template=_SCHEMAS
+        [(model, "serialization") for model in models], ref_template=_SCHEMAS
     )
     refusals = {
         status: _response(text, references[Refusal, "serialization"]) for status, text in _REFUSALS.items()
@@ -39,8 +41,10 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
         "info": {"title": "Rota read API", "version": version("rota")},
         "security": [{"bearer": []}, {"proxied": []}],
         "paths": {
-            one.path: {"get": _operation(one, references[one.shape, "serialization"], refusals)}
-            for one in endpoints
+            endpoint.path: {
+                "get": _operation(endpoint, references[endpoint.response_type, "serialization"], refusals)
+            }
+            for endpoint in endpoints
         },
         "components": {
             "schemas": schemas["$defs"],
@@ -57,27 +61,27 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
     }
 
 
-def _operation(endpoint: Endpoint, shape: Json, refusals: Json) -> Json:
-    rights = dict.fromkeys(f"`{endpoint.permission or LISTING[kind]}`" for kind in endpoint.kinds)
+def _operation(endpoint: Endpoint, response_schema: Json, refusals: Json) -> Json:
+    rights = dict.fromkeys(f"`{endpoint.permission or LIST_PERMISSIONS[kind]}`" for kind in endpoint.kinds)
     return {
         "operationId": "_".join(re.findall(r"\w+", endpoint.path.replace("/namespaces/", "/"))[2:]),
         "summary": endpoint.summary,
         "description": f"Needs the right to {' or '.join(rights)}.",
         "parameters": list(_parameters(endpoint)),
-        "responses": {"200": _response(endpoint.summary, shape), **refusals},
+        "responses": {"200": _response(endpoint.summary, response_schema), **refusals},
     }
 
 
 def _parameters(endpoint: Endpoint) -> Iterator[Json]:
     for name in re.findall(r"{(\w+)}", endpoint.path):
         yield {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-    for name, schema in endpoint.query.model_json_schema(ref_template=_SCHEMAS)["properties"].items():
-        # An optional parameter is left out, and never null.
+    for name, schema in endpoint.query_type.model_json_schema(ref_template=_SCHEMAS)["properties"].items():
+        # An optional parameter is left out and is never null, so drop null from its schema.
         plain = schema.pop("anyOf", [{}])[0] | {
             key: value for key, value in schema.items() if value is not None
         }
         yield {"name": name, "in": "query", "description": plain.pop("description"), "schema": plain}
 
 
-def _response(description: str, shape: Json) -> Json:
-    return {"description": description, "content": {"application/json": {"schema": shape}}}
+def _response(description: str, response_schema: Json) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": response_schema}}}

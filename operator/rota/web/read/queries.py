@@ -11,10 +11,10 @@ from rota.resources.errors import SpecError
 from rota.resources.values import Instant, Line, ObjectName
 
 MAX_LIMIT = 500
-_MOST_RECENT_IN_A_PAGE = 20_000
+_MAX_RECENT_RUNS_PER_PAGE = 20_000
 
 
-def _listed(text: str) -> list[str]:
+def _split_phases(text: str) -> list[str]:
     return [word.strip().capitalize() for word in text.split(",")]
 
 
@@ -22,43 +22,43 @@ class Query(Model):
     model_config = ConfigDict(defer_build=True)
 
 
-class Paged(Query):
+class PagedQuery(Query):
     limit: int = Field(100, ge=1, le=MAX_LIMIT)
-    """The most items in the page."""
+    """The maximum number of items in the page."""
     after: Annotated[str, Field(max_length=2048)] | None = None
-    """The `next` of the page before."""
+    """The `next` value of the previous page."""
 
 
-class Span(Query):
+class TimeRangeQuery(Query):
     since: Instant | None = None
     """The earliest scheduled time, as RFC 3339."""
     until: Instant | None = None
     """The latest scheduled time, as RFC 3339."""
 
 
-class JobQuery(Span):
+class JobQuery(TimeRangeQuery):
     recent: int = Field(10, ge=0, le=200)
-    """How many runs, and how many series of skips, to give with a Job."""
+    """How many recent runs, and how many series of skips, to return with each Job."""
 
 
-class JobsQuery(JobQuery, Paged):
+class JobsQuery(JobQuery, PagedQuery):
     search: Line = ""
-    """A part of NAMESPACE/NAME, in any letter case."""
+    """Returns only those whose NAMESPACE/NAME contains this text, in any letter case."""
     kind: WorkKind | None = None
-    """Unset: Jobs, and JobFlows if the caller may list cycles."""
+    """Returns only this kind. By default it returns Jobs, and also JobFlows if the caller may list cycles."""
     state: JobState | None = None
-    """Only those in this state. `paused` includes suspended."""
+    """Returns only those in this state. `paused` includes suspended ones."""
 
     @property
     def page_size(self) -> int:
-        return min(self.limit, _MOST_RECENT_IN_A_PAGE // max(self.recent, 1))
+        return min(self.limit, _MAX_RECENT_RUNS_PER_PAGE // max(self.recent, 1))
 
 
-class _HistoryQuery(Span, Paged):
+class _HistoryQuery(TimeRangeQuery, PagedQuery):
     job: ObjectName | None = None
-    """Only this Job's or JobFlow's."""
+    """Returns only the records of this Job or JobFlow."""
     schedule: ObjectName | None = None
-    """Only this JobSchedule's. Needs `job`."""
+    """Returns only the records of this JobSchedule. It needs `job`."""
 
     @model_validator(mode="after")
     def _within_one_job(self) -> Self:
@@ -68,29 +68,29 @@ class _HistoryQuery(Span, Paged):
 
 
 class RunsQuery(_HistoryQuery):
-    phase: Annotated[tuple[Phase, ...], BeforeValidator(_listed)] = ()
-    """Only those in one of these phases."""
+    phase: Annotated[tuple[Phase, ...], BeforeValidator(_split_phases)] = ()
+    """Returns only the runs in one of these phases."""
     group: Line | None = None
-    """Only this queue group's. Needs `job`."""
+    """Returns only the runs of this queue group. It needs `job`."""
 
 
 class SkipsQuery(_HistoryQuery):
     kind: WorkKind = "Job"
-    """Whether of Jobs or of JobFlows."""
+    """Chooses between the skips of Jobs and those of JobFlows."""
 
 
-class QueueQuery(Paged):
+class QueueQuery(PagedQuery):
     group: Line | None = None
-    """Only this group's."""
+    """Returns only the runs of this queue group."""
 
 
 class AttemptQuery(Query):
     attempt: int | None = Field(None, ge=1, le=10**6)
-    """From 1. Unset: the latest."""
+    """The attempt's number, counted from 1. The default is the latest attempt."""
     shard: int | None = Field(None, ge=0, le=10**6)
-    """From 0. Unset: the one whose pod the run shows."""
+    """The shard's index, counted from 0. The default is the shard whose pod the run shows."""
 
 
 class LogQuery(AttemptQuery):
     tail: int | None = Field(None, ge=0, le=10**9)
-    """Only so many lines from the end of each container's log."""
+    """Returns only this many lines from the end of each container's log."""

@@ -1,0 +1,128 @@
+"""The handlers of the read API, one for each route."""
+
+from dataclasses import replace
+
+from rota.model.records import (
+    CycleDetail,
+    GroupRecord,
+    JobRecord,
+    LogRecord,
+    MessageRecord,
+    Page,
+    RunDetail,
+    RunRecord,
+    SkipRecord,
+    Statistics,
+)
+from rota.store.reading import cycles, history, overview, queue, runs
+from rota.store.reading.scope import Scope
+from rota.store.session import Row
+from rota.web.read.endpoint import ReadContext, RecordNotFoundError
+from rota.web.read.queries import (
+    AttemptQuery,
+    JobQuery,
+    JobsQuery,
+    LogQuery,
+    PagedQuery,
+    Query,
+    QueueQuery,
+    RunsQuery,
+    SkipsQuery,
+)
+
+
+async def list_jobs(context: ReadContext, query: JobsQuery) -> Page[JobRecord]:
+    return await overview.jobs(
+        context.session,
+        context.scope,
+        overview.Recent(query.recent, query.since, query.until),
+        search=query.search,
+        state=query.state,
+        limit=query.page_size,
+        after=query.after,
+    )
+
+
+async def get_job(context: ReadContext, query: JobQuery) -> JobRecord:
+    scope = replace(context.scope, name=context.name)
+    found = await overview.job(
+        context.session, scope, overview.Recent(query.recent, query.since, query.until)
+    )
+    if found is None:
+        raise _not_found(scope, scope.kinds[0], context.name)
+    return found
+
+
+async def list_groups(context: ReadContext, query: PagedQuery) -> Page[GroupRecord]:
+    return await queue.groups(context.session, await _scope_for_job(context, context.name), **dict(query))
+
+
+async def list_waiting(context: ReadContext, query: QueueQuery) -> Page[RunRecord]:
+    return await queue.waiting(context.session, await _scope_for_job(context, context.name), **dict(query))
+
+
+async def get_statistics(context: ReadContext, _: Query) -> Statistics:
+    return await history.statistics(context.session, await _scope_for_job(context, context.name))
+
+
+async def list_runs(context: ReadContext, query: RunsQuery) -> Page[RunRecord]:
+    filters = {name: value for name, value in query if name not in ("job", "phase")}
+    return await history.runs(
+        context.session, await _scope_for_job(context, query.job), phases=query.phase, **filters
+    )
+
+
+async def list_skips(context: ReadContext, query: SkipsQuery) -> Page[SkipRecord]:
+    filters = {name: value for name, value in query if name not in ("job", "kind")}
+    return await history.skips(context.session, await _scope_for_job(context, query.job), **filters)
+
+
+async def get_run(context: ReadContext, _: Query) -> RunDetail:
+    return await runs.detail(context.session, await _find_run(context))
+
+
+async def get_cycle(context: ReadContext, _: Query) -> CycleDetail:
+    return await cycles.detail(context.session, await _find_run(context))
+
+
+async def list_messages(context: ReadContext, query: AttemptQuery) -> Page[MessageRecord]:
+    return Page(items=await runs.messages(context.session, await _find_pod_name(context, query)))
+
+
+async def get_log(context: ReadContext, query: LogQuery) -> Page[LogRecord]:
+    return Page(items=await runs.logs(context.session, await _find_pod_name(context, query), query.tail))
+
+
+async def _scope_for_job(context: ReadContext, job: str | None) -> Scope:
+    """Narrows the scope to one Job.
+
+    An unknown name is an error, so that a misspelt name does not look like a Job that has never run.
+    """
+    scope = replace(context.scope, name=job)
+    if job and not await overview.is_known(context.session, scope):
+        raise _not_found(scope, scope.kinds[0], job)
+    return scope
+
+
+async def _find_run(context: ReadContext) -> Row:
+    if (run := await runs.named(context.session, context.scope, context.name)) is None:
+        raise _not_found(
+            context.scope, "cycle" if context.scope.kinds == ["JobFlow"] else "run", context.name
+        )
+    return run
+
+
+async def _find_pod_name(context: ReadContext, query: AttemptQuery) -> str:
+    pod = await runs.pod_of(
+        context.session, await _find_run(context), attempt=query.attempt, shard=query.shard
+    )
+    if pod is None:
+        which = f" {query.attempt}" if query.attempt else ""
+        shard = "" if query.shard is None else f" of shard {query.shard}"
+        raise RecordNotFoundError(f"the run {context.name} has no attempt{which}{shard}")
+    return pod
+
+
+def _not_found(scope: Scope, what: str, name: str) -> RecordNotFoundError:
+    where = f"the namespace {scope.namespace}" if scope.namespace else "any namespace"
+    return RecordNotFoundError(f'Rota knows no {what} "{name}" in {where}')
