@@ -162,7 +162,10 @@ def commands(group, prefix=""):
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix}{name} ")
         else:
-            yield prefix + name, {flag for one in command.params for flag in one.opts if flag.startswith("-")}
+            yield (
+                prefix + name,
+                {flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")},
+            )
 
 
 def test_the_manual_has_every_command_and_option_and_invents_none():
@@ -173,7 +176,7 @@ def test_the_manual_has_every_command_and_option_and_invents_none():
         assert name in ("operator", "console") or undocumented == set()
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for line in re.findall(r"(?:^|`|\| |kubectl )rota ([a-z][^`|#>\n]*)", page.read_text(), re.MULTILINE):
-            name = next((one for one in known if f"{line} ".startswith(f"{one} ")), None)
+            name = next((candidate for candidate in known if f"{line} ".startswith(f"{candidate} ")), None)
             assert name or line.strip() in ("flow", "import"), (page.name, line)
             assert set(re.findall(r" (--?[A-Za-z][-a-z]*)", line)) <= {"--help", *known.get(name, ())}, (
                 page.name,

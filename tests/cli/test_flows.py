@@ -19,7 +19,7 @@ def test_a_cycle_is_run_shown_explained_and_repaired(space, rota):
 
     def pod_of(task):
         return eventually(
-            lambda: [one for one in space.open_pods() if variables(one)["ROTA_TASK_NAME"] == task]
+            lambda: [pod for pod in space.open_pods() if variables(pod)["ROTA_TASK_NAME"] == task]
         )[0]
 
     def fail(task):
@@ -59,7 +59,7 @@ def test_a_cycle_is_run_shown_explained_and_repaired(space, rota):
     cycle = rota.json("flow show nightly")
     load, merge, _ = cycle["tasks"]
     assert (cycle["cycle"], load["next"], merge["revisions"][-1]["phase"]) == (7, ["merge"], "Warning")
-    assert [(one["phase"], one.get("action")) for one in load["revisions"]] == [
+    assert [(revision["phase"], revision.get("action")) for revision in load["revisions"]] == [
         ("Failed", None),
         ("Failed", "Rerun"),
         ("Succeeded", "Resume"),

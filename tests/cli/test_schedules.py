@@ -18,7 +18,9 @@ def test_why_tells_of_overlaps_and_waits(space, rota):
     space.apply(
         run("next", "sync", group="tenant a"), schedule("often", "sync", every="1s", timeZone="Asia/Tokyo")
     )
-    skip = eventually(lambda: [one for one in rota.json("skips often")["items"] if one["count"] > 2])[0]
+    skip = eventually(
+        lambda: [series for series in rota.json("skips often")["items"] if series["count"] > 2]
+    )[0]
     space.wait("jobs", "sync", queued=1)
 
     waits = rota("why next").stdout
@@ -127,7 +129,7 @@ def test_backfill_runs_each_past_due_time_once(space, rota):
         "KIND": "full",
     }
     assert expected.items() <= variables(pod).items()
-    assert [one["metadata"]["name"] for one in space.list("jobruns")] == names
+    assert [run["metadata"]["name"] for run in space.list("jobruns")] == names
 
     space.end_pod(pod)
     space.finished(names[0])

@@ -97,7 +97,8 @@ def test_labels_alone_never_earn_a_service_the_callers_token(bare, tmp_path):
             visit()
         reviews = path_of("tokenreviews", None, "", "authentication.k8s.io/v1")
         (owner,) = (
-            bare.client.request("POST", reviews, {"spec": {"token": one}})["status"]["user"] for one in seen
+            bare.client.request("POST", reviews, {"spec": {"token": sent_token}})["status"]["user"]
+            for sent_token in seen
         )
         assert owner["username"] == f"system:serviceaccount:{tenant}:rota-viewer"
 

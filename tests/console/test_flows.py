@@ -29,10 +29,12 @@ def act(page, verb, name, **fields):
 
 def end_task(space, cycle, name, revision, exit_code):
     def current(status):
-        return next((one for one in status.get("tasks", ()) if one["name"] == name), {})
+        return next((entry for entry in status.get("tasks", ()) if entry["name"] == name), {})
 
     status = space.wait(
-        "jobflowruns", cycle, lambda one: current(one).get("revision") == revision and "run" in current(one)
+        "jobflowruns",
+        cycle,
+        lambda body: current(body).get("revision") == revision and "run" in current(body),
     )
     space.end_pod(space.pod_of(current(status)["run"]), exit_code)
 
@@ -41,7 +43,7 @@ def test_repairing_a_cycle_on_its_graph(space, page):
     space.apply(unplaced_job("step"), resource("JobFlow", "nightly", {"tasks": TASKS}))
     page.get_by_role("link", name="nightly").click()
     expect(page.get_by_role("region", name="No cycle yet")).to_contain_text("publish")
-    load, merge, publish = (task(page, one["name"]).bounding_box()["x"] for one in TASKS)
+    load, merge, publish = (task(page, declared["name"]).bounding_box()["x"] for declared in TASKS)
     assert load < merge < publish
 
     page.get_by_role("button", name="Run nightly").click()
@@ -66,7 +68,7 @@ def test_repairing_a_cycle_on_its_graph(space, page):
     end_task(space, cycle, "publish", 1, exit_code=1)
     act(page, "Rerun", "publish")
     actions = space.get("jobflowruns", cycle)["spec"]["actions"]
-    assert [one["action"] for one in actions] == ["Resume", "Stop", "Skip", "Release", "Rerun"]
+    assert [action["action"] for action in actions] == ["Resume", "Stop", "Skip", "Release", "Rerun"]
     assert actions[2]["outputs"] == {"ROWS": "0"}
 
     page.get_by_role("button", name="Stop cycle").click()

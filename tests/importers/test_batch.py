@@ -18,7 +18,7 @@ PAGE = Path(__file__).parents[2] / "docs/from-quartz.md"
 
 def task(name, *following, type="sql", more="", **parameters):
     params = "".join(f"<param key={quoteattr(k)} value={quoteattr(v)}/>" for k, v in parameters.items())
-    links = "".join(f"<nextTask>{each}</nextTask>" for each in following)
+    links = "".join(f"<nextTask>{next_task}</nextTask>" for next_task in following)
     parts = f"<name>{name}</name><type>{type}</type><params>{params}</params><nextTasks>{links}</nextTasks>"
     return f"<task>{parts}{more}</task>"
 
@@ -73,7 +73,12 @@ def test_a_hierarchy_becomes_a_flow():
 
 def test_each_type_gets_a_job_that_takes_its_tasks_parameters():
     _, job, _ = convert_batch(SAMPLE.encode(), name="nightly").objects
-    assert [each["name"] for each in job["spec"]["parameters"]] == ["script_name", "LOG", "SOURCE", "BRANCH"]
+    assert [parameter["name"] for parameter in job["spec"]["parameters"]] == [
+        "script_name",
+        "LOG",
+        "SOURCE",
+        "BRANCH",
+    ]
     assert job["spec"]["concurrency"] == {"policy": "Allow"}
     assert job["spec"]["template"]["spec"]["containers"][0]["command"][-1].endswith("exit 1")
 
@@ -108,7 +113,7 @@ def test_names_that_would_clash_stay_apart():
         )
     )
     first, second, *_ = flow["tasks"]
-    assert [each["name"] for each in flow["tasks"]] == ["a-b-2", "a-b", "task", "x" * 58]
+    assert [entry["name"] for entry in flow["tasks"]] == ["a-b-2", "a-b", "task", "x" * 58]
     assert first["next"] == ["a-b", "task"]
     assert first["parameters"] == {"k_1_2": "{k_1}", "k_1": "v", "_ROTA_X": "", "_1st": ""}
     assert (first["jobName"], second["jobName"]) == ("nightly-load", "nightly-load-2")
@@ -126,7 +131,7 @@ def test_a_value_is_handed_on_only_from_earlier_tasks():
             task("a", "b", X="1", Z="1"), task("b", "c"), task("c", X="{X}.{Y}"), task("apart", X="2", Y="2")
         )
     )
-    assert [each.get("propagate") for each in flow["tasks"]] == [["X"], None, None, None]
+    assert [entry.get("propagate") for entry in flow["tasks"]] == [["X"], None, None, None]
     assert flow["parameters"] == [{"name": "Y", "required": True}]
 
 

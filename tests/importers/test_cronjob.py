@@ -37,7 +37,7 @@ def convert(document, suspended=False):
     before = deepcopy(document)
     conversion = convert_cronjobs([document], suspended=suspended)
     assert document == before
-    job, schedule = (each["spec"] for each in conversion.objects)
+    job, schedule = (body["spec"] for body in conversion.objects)
     parse(JobSpec, job)
     compile_schedule(parse(JobScheduleSpec, schedule))
     return SimpleNamespace(
@@ -75,9 +75,14 @@ def test_kubernetes_defaults_are_spelled_out():
 
 def test_the_sample_file():
     objects = convert_cronjobs(read_yaml(SAMPLE.read_bytes())).objects
-    assert [each["kind"] for each in objects] == ["Job", "JobSchedule"] * 2
+    assert [body["kind"] for body in objects] == ["Job", "JobSchedule"] * 2
     variables = objects[0]["spec"]["template"]["spec"]["containers"][0]["env"]
-    assert [each["value"] for each in variables] == ["22:00", "2027-01-04", "n", "$(ROTA_SHARD_INDEX)"]
+    assert [variable["value"] for variable in variables] == [
+        "22:00",
+        "2027-01-04",
+        "n",
+        "$(ROTA_SHARD_INDEX)",
+    ]
 
 
 def test_the_documented_example():
@@ -236,7 +241,7 @@ def test_an_exported_object_loses_its_bookkeeping():
 
 def test_a_schedule_that_never_occurs_leaves_a_job_to_run_by_hand():
     conversion = convert_cronjobs([cronjob(schedule="0 0 31 2 *")])
-    assert [each["kind"] for each in conversion.objects] == ["Job"]
+    assert [body["kind"] for body in conversion.objects] == ["Job"]
     assert "never occurs" in conversion.warnings[0]
 
 
@@ -245,7 +250,7 @@ def test_lists_are_opened_and_a_shared_warning_is_said_once():
     from_server = {"kind": "CronJobList", "items": [{key: second[key] for key in ("metadata", "spec")}]}
     secret = {"kind": "Secret", "metadata": {"name": "key"}}
     conversion = convert_cronjobs([{"kind": "List", "items": [first, secret]}, from_server, None, first])
-    assert [each["metadata"]["name"] for each in conversion.objects] == list("aabbaa")
+    assert [body["metadata"]["name"] for body in conversion.objects] == list("aabbaa")
     assert conversion.warnings == [
         "CronJob a, b: spec.jobTemplate.spec.managedBy is not kept",
         "Secret key: left out, as it is not a CronJob",

@@ -62,9 +62,9 @@ def outcome(convert, source):
         return "refused"
     assert all(warning.isprintable() for warning in conversion.warnings)
     assert read_yaml(write_yaml(conversion.objects)) == conversion.objects
-    for each in conversion.objects:
-        spec = parse(SPECS[each["kind"]], each["spec"])
-        if each["kind"] == "JobSchedule":
+    for manifest in conversion.objects:
+        spec = parse(SPECS[manifest["kind"]], manifest["spec"])
+        if manifest["kind"] == "JobSchedule":
             compile_schedule(spec)
     return "converted"
 

@@ -50,7 +50,7 @@ def test_files_from_windows_and_empty_documents(encoding):
 
 def test_json_objects_in_a_row():
     documents = [{"a": "\N{ROCKET}", "b": [1.5, None]}, {"c": "no"}]
-    assert read_yaml("\n".join(json.dumps(each, indent="\t") for each in documents)) == documents
+    assert read_yaml("\n".join(json.dumps(document, indent="\t") for document in documents)) == documents
 
 
 @pytest.mark.parametrize(

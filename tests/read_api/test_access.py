@@ -23,7 +23,7 @@ def test_each_caller_gets_only_what_rbac_allows(bare):
     )
     bare.end_pod(bare.pod_of("mine"))
     bare.finished("mine")
-    reader, logs, cycles = (account(bare, *one) for one in (("r", HISTORY), ("l", LOGS), ("c", CYCLES)))
+    reader, logs, cycles = (account(bare, *grant) for grant in (("r", HISTORY), ("l", LOGS), ("c", CYCLES)))
     one_log = account(bare, "one", rule("get", "jobruns/log", resourceNames=["another"]))
     auditor = account(bare, "auditor", everywhere=[HISTORY])
     eventually(
@@ -31,7 +31,7 @@ def test_each_caller_gets_only_what_rbac_allows(bare):
     )
 
     def names(path, token, **query):
-        return [one["name"] for one in ask(path, token, **query)[1]["items"]]
+        return [item["name"] for item in ask(path, token, **query)[1]["items"]]
 
     for path in ask(f"{url}/api/v1/openapi.json", None)[1]["paths"]:
         foreign = url + path.format(namespace=other, name="secret" if "/runs/" in path else "payroll")
@@ -84,8 +84,8 @@ def test_mistakes_are_named_and_the_description_is_complete(space):
     referred = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(description)))
     assert referred == description["components"]["schemas"].keys()
     operations = [path["get"] for path in description["paths"].values()]
-    assert len({one["operationId"] for one in operations}) == len(operations)
+    assert len({operation["operationId"] for operation in operations}) == len(operations)
     history = description["paths"]["/api/v1/namespaces/{namespace}/runs"]["get"]
     assert {"namespace", "job", "phase", "since", "limit", "after"} <= {
-        one["name"] for one in history["parameters"]
+        parameter["name"] for parameter in history["parameters"]
     }

@@ -114,7 +114,8 @@ def excludes_day(calendar, day):
         or str(day)[5:] in rules.get("annual", ())
         or is_numbered(day, rules.get("daysOfMonth", ()))
         or any(
-            "from" not in each and DAYS[day.weekday()] in each["days"] for each in rules.get("windows", ())
+            "from" not in window and DAYS[day.weekday()] in window["days"]
+            for window in rules.get("windows", ())
         )
     )
 
@@ -145,7 +146,7 @@ def matches(local, recurrence, calendar):
         return False
     if "businessDays" in recurrence:
         month = [day.replace(day=n + 1) for n in range(monthrange(day.year, day.month)[1])]
-        working = [each for each in month if is_working_day(each, calendar)]
+        working = [candidate for candidate in month if is_working_day(candidate, calendar)]
         places = {working.index(day) + 1, working.index(day) - len(working)} if day in working else set()
         return bool(places & set(recurrence["businessDays"]))
     return (
@@ -264,7 +265,7 @@ def test_seconds_are_found_and_counted_across_midnight(timetable, seed):
 def test_plain_cron_agrees_with_croniter(timetable, seed):
     rng = random.Random(seed)
     ranges = [range(60), range(24), range(1, 29), range(1, 13), range(7)]
-    expression = " ".join(rng.choice(["*", ",".join(map(str, some(rng, each, 4)))]) for each in ranges)
+    expression = " ".join(rng.choice(["*", ",".join(map(str, some(rng, allowed, 4)))]) for allowed in ranges)
     after = datetime(2027, 1, 1, tzinfo=UTC) + timedelta(minutes=rng.randrange(10**6))
     oracle = croniter(expression, after)
     expected = [oracle.get_next(datetime) for _ in range(20)]

@@ -18,7 +18,8 @@ WEEKEND = {"exclude": {"windows": [{"days": ["Sat", "Sun"]}]}}
 def job_hours(spec, **calendars):
     job = parse(JobSpec, {"template": {"spec": {"containers": [{"name": "main"}]}}, **spec})
     return compile_hours(
-        job, calendars={name: parse(JobCalendarSpec, each) for name, each in calendars.items()}
+        job,
+        calendars={name: parse(JobCalendarSpec, calendar_spec) for name, calendar_spec in calendars.items()},
     )
 
 

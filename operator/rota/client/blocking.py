@@ -100,7 +100,7 @@ class Client:
             return await start()
 
         if not self._finalizer.alive:
-            raise RotaError("this client is closed")
+            raise RotaError("this client is closed; create a new Client")
         future = asyncio.run_coroutine_threadsafe(call(), self._loop)
         try:
             return future.result()

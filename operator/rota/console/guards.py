@@ -34,9 +34,11 @@ _HEADERS = {
 async def same_origin_only(request: web.Request, handler: Handler) -> web.StreamResponse:
     host = request.headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host):
-        return error_reply(403, "the console answers only as 127.0.0.1 or localhost")
+        return error_reply(
+            403, "the console answers only as 127.0.0.1 or localhost; open it by one of those names"
+        )
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
-        return error_reply(403, "the console answers only its own pages")
+        return error_reply(403, "the console answers only its own pages; open the link that it printed")
     return await handler(request)
 
 

@@ -112,7 +112,7 @@ class _Builder:
             )
         self._aliased_size += node.size
         if self._aliased_size > _MAX_ALIASED_SIZE:
-            raise _error(event, "aliases expand to too much text")
+            raise _error(event, "aliases expand to too much text; use fewer aliases")
         if depth + node.height > _MAX_DEPTH:
             raise _error(event, _TOO_DEEP)
         return node

@@ -96,4 +96,6 @@ class _Service:
             body_format=apprise.NotifyFormat.TEXT,
             notify_type=_SEVERITIES.get(notification.event, "warning"),
         ):
-            raise DeliveryError(f"{service.service_name} (URL {self._position}) did not take the message")
+            raise DeliveryError(
+                f"{service.service_name} (URL {self._position}) did not take the message; check the URL"
+            )

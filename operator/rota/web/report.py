@@ -37,13 +37,17 @@ async def post_report(request: web.Request) -> web.Response:
         async with services.pool.transaction() as session:
             await _store(session, pod, report)
     except web.HTTPRequestEntityTooLarge:
-        return web.json_response({"message": f"a report is at most {MAX_BODY_BYTES} bytes"}, status=413)
+        return web.json_response(
+            {"message": f"a report is at most {MAX_BODY_BYTES} bytes; split it up"}, status=413
+        )
     except SpecError as error:
         raise refusal(web.HTTPBadRequest, str(error)) from None
     except reports.UnknownPodError:
-        raise refusal(web.HTTPConflict, "this pod is not an attempt of any run") from None
+        raise refusal(
+            web.HTTPConflict, "this pod is not an attempt of any run; only pods that Rota started can report"
+        ) from None
     except reports.AttemptClosedError:
-        raise refusal(web.HTTPConflict, "this pod's attempt has ended") from None
+        raise refusal(web.HTTPConflict, "this pod's attempt has ended; stop sending reports") from None
     return web.Response(status=204)
 
 
@@ -51,7 +55,9 @@ async def _limit_rate(pod: PodIdentity) -> None:
     limiter = _limiters.setdefault(pod.uid, AsyncLimiter(_BURST, _BURST / _PER_SECOND))
     if not limiter.has_capacity():
         raise refusal(
-            web.HTTPTooManyRequests, f"at most {_PER_SECOND} reports a second", **{"Retry-After": "1"}
+            web.HTTPTooManyRequests,
+            f"at most {_PER_SECOND} reports a second; wait and send it again",
+            **{"Retry-After": "1"},
         )
     await limiter.acquire()
 

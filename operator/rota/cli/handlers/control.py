@@ -148,7 +148,7 @@ async def pause_targets(
     if names:
         return [ObjectRef.of(await selection.find_object(rota, name, _PAUSABLE_KINDS)) for name in names]
     if not (found := await selection.find_by_labels(rota, _PAUSABLE_KINDS, selector, namespace)):
-        fail(f"no Job, flow or schedule has the labels {selector}")
+        fail(f"no Job, flow or schedule has the labels {selector}; check -l and the namespace")
     return list(map(ObjectRef.of, found))
 
 

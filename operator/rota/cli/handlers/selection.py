@@ -113,7 +113,9 @@ async def find_schedules(rota: AsyncClient, reference: str) -> list[Json]:
         return [body]
     if found := await rota.schedules_of(body["metadata"]["name"], kind=body["kind"]):
         return found
-    raise NotFoundError(f"no JobSchedule names the {body['kind']} {body['metadata']['name']}")
+    raise NotFoundError(
+        f"no JobSchedule names the {body['kind']} {body['metadata']['name']}; create one first"
+    )
 
 
 async def single_schedule_name(rota: AsyncClient, reference: str) -> str:

@@ -1,12 +1,12 @@
-// Starts the console, and draws the page that the address names.
+// Starts the console, and draws the page that the URL names.
 
-import { takeKey } from "./core/api.js";
+import { storeKeyFromUrl } from "./core/api.js";
 import { patch } from "./core/dom.js";
-import { dropFeeds, dropUnwantedFeeds, isLockedOut } from "./core/feeds.js";
+import { dropFeeds, dropUnusedFeeds, isLockedOut } from "./core/feeds.js";
 import { listenToKeys } from "./core/keyboard.js";
 import { listenForTips } from "./core/overlays.js";
 import { preference } from "./core/preferences.js";
-import { drawWith, redraw } from "./core/redraw.js";
+import { redraw, setDrawFunction } from "./core/redraw.js";
 import { route } from "./core/route.js";
 import { openSession, session } from "./core/session.js";
 import { flowPage } from "./pages/flow.js";
@@ -15,7 +15,7 @@ import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { runPage } from "./pages/run.js";
 import { timelinePage } from "./pages/timeline.js";
-import { blank } from "./parts/content.js";
+import { placeholder } from "./parts/content.js";
 import { frame, lockedOut } from "./parts/frame.js";
 
 const PAGES = new Map(
@@ -28,7 +28,7 @@ const PAGES = new Map(
     flow: flowPage,
   }),
 );
-const noPage = () => blank("There is no such page");
+const noPage = () => placeholder("There is no such page");
 
 let drawnPath = null;
 
@@ -40,7 +40,7 @@ function draw() {
   document.documentElement.dataset.theme = preference("theme");
   document.title = `${here.name ?? here.page[0].toUpperCase() + here.page.slice(1)} · Rota`;
   patch(document.getElementById("app"), view(here));
-  dropUnwantedFeeds();
+  dropUnusedFeeds();
   if (moved) {
     scrollTo(0, 0);
     document.querySelector("main")?.focus({ preventScroll: true });
@@ -48,18 +48,18 @@ function draw() {
 }
 
 function view(here) {
-  if (!session.known) return session.error ? lockedOut(session.error) : blank("Connecting…");
+  if (!session.known) return session.error ? lockedOut(session.error) : placeholder("Connecting…");
   const page = (PAGES.get(here.page) ?? noPage)(here);
   return isLockedOut() ? lockedOut() : frame(here, page);
 }
 
-drawWith(draw);
-takeKey();
+setDrawFunction(draw);
+storeKeyFromUrl();
 openSession();
 listenToKeys();
 listenForTips();
-addEventListener("hashchange", () => (takeKey() ? location.reload() : redraw()));
-// Another tab was given the key to a new launch, which may be for another cluster.
+addEventListener("hashchange", () => (storeKeyFromUrl() ? location.reload() : redraw()));
+// Reload when another tab stores a new key. It belongs to a new console, which may be for another cluster.
 addEventListener("storage", ({ key }) => key === "rota.key" && location.reload());
-// Relative times and running durations move on their own.
+// Redraw every second, so that relative times and running durations advance.
 setInterval(redraw, 1000);

@@ -1,8 +1,8 @@
-// Calls to the console's server, each with the key from the link that `rota console` printed.
+// Calls the console's server. Each request carries the key from the link that `rota console` printed.
 
 const STORED_KEY = "rota.key";
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   /** A status of 0 means that the server gave no answer. */
   constructor(status, message, field = "") {
     super(message);
@@ -10,8 +10,8 @@ export class Refusal extends Error {
   }
 }
 
-/** Moves the key out of the address, which people copy and share. */
-export function takeKey() {
+/** Moves the key from the URL into local storage, because people copy and share URLs. */
+export function storeKeyFromUrl() {
   const found = location.hash.match(/^#key=([\w-]+)/);
   if (!found) return false;
   localStorage.setItem(STORED_KEY, found[1]);
@@ -20,8 +20,8 @@ export function takeKey() {
 }
 
 export function queryText(query) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  return given.length ? `?${new URLSearchParams(given)}` : "";
+  const entries = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return entries.length ? `?${new URLSearchParams(entries)}` : "";
 }
 
 export const get = async (path, query = {}, signal) =>
@@ -30,7 +30,7 @@ export const get = async (path, query = {}, signal) =>
 export const post = async (path, body) =>
   (await send(path, { method: "POST", body: JSON.stringify(body) })).json();
 
-/** Yields each line of an answer, parsed, as it arrives. */
+/** Yields each line of a response, parsed as JSON, as it arrives. */
 export async function* getLines(path, query, signal) {
   const reader = (await send(path + queryText(query), { signal })).body
     .pipeThrough(new TextDecoderStream())
@@ -46,11 +46,11 @@ export async function* getLines(path, query, signal) {
 async function send(path, options) {
   const headers = { "X-Rota-Key": localStorage.getItem(STORED_KEY) ?? "" };
   const response = await fetch(`/api/${path}`, { ...options, headers }).catch(() => {
-    throw new Refusal(0, "rota console does not answer. Is it still running?");
+    throw new RequestError(0, "rota console does not answer. Is it still running?");
   });
   if (response.ok) return response;
   const { message, field } = await response.json().catch(() => ({}));
-  throw new Refusal(
+  throw new RequestError(
     response.status,
     message ?? `rota console answered ${response.status}; see its terminal`,
     field,

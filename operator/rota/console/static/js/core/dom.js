@@ -1,13 +1,15 @@
-// Pages describe what they show with `h`, and `patch` changes only what differs, so that focus, selection and
-// scrolling survive each update. A string only ever becomes a text node or an attribute's value.
+// A small virtual DOM. Pages describe what they show with `h`, and `patch` changes only what differs, so that
+// focus, selection and scrolling survive each update. A string only ever becomes a text node or the value of
+// an attribute, and never HTML.
 
 const SVG = "http://www.w3.org/2000/svg";
 const PROPERTIES = new Set(["checked", "selected"]);
-const shown = new WeakMap();
+const renderedChildren = new WeakMap();
 
 /**
- * `selector` is a tag with classes, as in "a.button". Besides attributes and handlers, `props` may hold `key`, which
- * identifies an item of a list, and `mounted`, which is called with the element once it is on the page.
+ * Describes an element. `selector` is a tag with classes, as in "a.button". Besides attributes and handlers,
+ * `props` may hold `key`, which identifies an item of a list, and `mounted`, which is called with the element
+ * once it is on the page.
  */
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -17,8 +19,8 @@ export function h(selector, props, ...children) {
 }
 
 export function patch(parent, content) {
-  const before = shown.get(parent) ?? new Map();
-  const after = collect(content, "", new Map());
+  const before = renderedChildren.get(parent) ?? new Map();
+  const after = flatten(content, "", new Map());
   for (const [id, old] of before) if (!after.has(id)) old.element.remove();
   let previous = null;
   for (const [id, entry] of after) {
@@ -30,14 +32,15 @@ export function patch(parent, content) {
     if (!old && entry.node.mounted) queueMicrotask(() => entry.node.mounted(entry.element));
     previous = entry.element;
   }
-  shown.set(parent, after);
+  renderedChildren.set(parent, after);
 }
 
-// A node without a key is known by its place, in which absent siblings count too.
-function collect(content, place, found) {
+// Flattens the content into a map of nodes by ID. A node without a key is identified by its position. Absent
+// siblings count as positions too, so that hiding one does not change the IDs of the others.
+function flatten(content, place, found) {
   if (Array.isArray(content)) {
     content.forEach((item, index) =>
-      collect(item, `${place}${item?.key == null ? `.${index}` : `:${item.key}`}`, found),
+      flatten(item, `${place}${item?.key == null ? `.${index}` : `:${item.key}`}`, found),
     );
   } else if (content?.tag) {
     found.set(`${place}<${content.tag}`, { node: content });
@@ -60,12 +63,12 @@ function update(element, old, node) {
     return;
   }
   for (const name of Object.keys({ ...old?.props, ...node.props })) {
-    if (old?.props[name] !== node.props[name]) set(element, name, node.props[name], old?.props[name]);
+    if (old?.props[name] !== node.props[name]) setProperty(element, name, node.props[name], old?.props[name]);
   }
   patch(element, node.children);
 }
 
-function set(element, name, value, old) {
+function setProperty(element, name, value, old) {
   if (name === "style") {
     for (const rule of Object.keys({ ...old, ...value })) {
       if (old?.[rule] !== value?.[rule]) element.style.setProperty(rule, value?.[rule] ?? null);

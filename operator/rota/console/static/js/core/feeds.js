@@ -1,10 +1,11 @@
-// Polling. A page calls `feed` as it is drawn, and a feed lasts for as long as each drawing asks for it.
+// Polls the server. A feed is one polled request. A page calls `feed` while it is drawn, and the feed keeps
+// polling for as long as every redraw asks for it.
 
 import { get, queryText } from "./api.js";
 import { redraw } from "./redraw.js";
 
-export const SLOWLY = 10;
-const OFTEN = 2;
+export const SLOW_POLL_SECONDS = 10;
+const FAST_POLL_SECONDS = 2;
 const feeds = new Map();
 
 class Feed {
@@ -16,34 +17,41 @@ class Feed {
   async poll() {
     this.stop();
     const { signal } = (this.request = new AbortController());
-    const began = (this.askedAt = performance.now());
+    const began = (this.requestedAt = performance.now());
     const answer = await get(this.path, this.query, signal).then(
       (data) => ({ data }),
       (error) => ({ error }),
     );
     if (signal.aborted) return;
-    this.askedAt = null;
-    this.take(answer);
-    // The slower the answers, the less often it asks.
+    this.requestedAt = null;
+    this.applyResponse(answer);
+    // Poll less often when the server is slow to answer.
     const pause = Math.max(
-      (this.error && isOutage(this.error) ? OFTEN : this.seconds) * 1000,
+      (this.error && isOutage(this.error) ? FAST_POLL_SECONDS : this.seconds) * 1000,
       2 * (performance.now() - began),
     );
     this.timer = setTimeout(() => document.hidden || this.poll(), pause);
   }
 
-  take({ data, error = null }) {
+  applyResponse({ data, error = null }) {
     const changed = this.time && !error && JSON.stringify(data) !== JSON.stringify(this.data);
     this.error = error;
     if (!error) Object.assign(this, { data, time: Date.now() });
     else if (!this.time || !isOutage(error)) Object.assign(this, { data: undefined, time: null });
-    // What is polled slowly mostly changes along with the rest, so this keeps the parts of a page in step.
-    if (changed && this.seconds < SLOWLY) for (const other of feeds.values()) other.catchUp();
+    // Slowly polled data mostly changes together with the rest, so refresh it now to keep the page
+    // consistent.
+    if (changed && this.seconds < SLOW_POLL_SECONDS)
+      for (const other of feeds.values()) other.refreshIfSlow();
     redraw();
   }
 
-  catchUp() {
-    if (this.seconds === SLOWLY && !this.askedAt && !this.error && Date.now() - this.time > 1000 * OFTEN)
+  refreshIfSlow() {
+    if (
+      this.seconds === SLOW_POLL_SECONDS &&
+      !this.requestedAt &&
+      !this.error &&
+      Date.now() - this.time > 1000 * FAST_POLL_SECONDS
+    )
       this.poll();
   }
 
@@ -55,42 +63,46 @@ class Feed {
 
 const isOutage = (error) => !error.status || error.status >= 500;
 
-/** Gives `{data, error, time}`. While a changed query is on its way, `data` is the last query's and `time` is null. */
-export function feed(path, query, seconds = OFTEN) {
+/**
+ * Returns the feed, with `{data, error, time}`. While a changed query is in flight, `data` is that of the
+ * previous query and `time` is null.
+ */
+export function feed(path, query, seconds = FAST_POLL_SECONDS) {
   let found = feeds.get(path);
   if (!found || queryText(found.query) !== queryText(query)) {
     found?.stop();
     feeds.set(path, (found = new Feed(path, query, seconds, found?.data)));
   }
-  found.wanted = true;
+  found.inUse = true;
   return found;
 }
 
-export function dropUnwantedFeeds() {
-  for (const [path, one] of feeds) {
-    if (!one.wanted) {
-      one.stop();
+export function dropUnusedFeeds() {
+  for (const [path, entry] of feeds) {
+    if (!entry.inUse) {
+      entry.stop();
       feeds.delete(path);
     }
-    one.wanted = false;
+    entry.inUse = false;
   }
 }
 
 export function dropFeeds() {
-  for (const one of feeds.values()) one.stop();
+  for (const entry of feeds.values()) entry.stop();
   feeds.clear();
 }
 
 export function refresh() {
-  for (const one of feeds.values()) one.poll();
+  for (const entry of feeds.values()) entry.poll();
 }
 
-/** The feed, if any, that goes on showing old data. */
+/** Returns a feed that is showing old data because its requests fail or hang, if there is one. */
 export function staleFeed() {
-  const hangs = ({ askedAt }) => askedAt && performance.now() - askedAt > 1000 * SLOWLY;
-  return [...feeds.values()].find((one) => one.time && (one.error || hangs(one)));
+  const hangs = ({ requestedAt }) =>
+    requestedAt && performance.now() - requestedAt > 1000 * SLOW_POLL_SECONDS;
+  return [...feeds.values()].find((entry) => entry.time && (entry.error || hangs(entry)));
 }
 
-export const isLockedOut = () => [...feeds.values()].some((one) => one.error?.status === 401);
+export const isLockedOut = () => [...feeds.values()].some((entry) => entry.error?.status === 401);
 
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,4 +1,4 @@
-// Times and amounts as words. Dates are written year first, as in kubectl and in logs, whatever the locale.
+// Formats times and amounts. Dates are written year first in every locale, as in kubectl and in logs.
 
 import { preference } from "./preferences.js";
 
@@ -10,13 +10,13 @@ const UNITS = [
 ];
 const FOREVER = Date.UTC(9000, 0);
 
-export const instant = (time) => new Date(time).getTime();
+export const toMilliseconds = (time) => new Date(time).getTime();
 
-/** Milliseconds by which the chosen zone is ahead of UTC at that time. */
-export const offset = (time) =>
+/** Returns how many milliseconds the chosen zone is ahead of UTC at that time. */
+export const zoneOffset = (time) =>
   preference("zone") === "UTC" ? 0 : -60000 * new Date(time).getTimezoneOffset();
 
-const wallClock = (time) => new Date(instant(time) + offset(time)).toISOString();
+const wallClock = (time) => new Date(toMilliseconds(time) + zoneOffset(time)).toISOString();
 
 export const day = (time) => wallClock(time).slice(0, 10);
 
@@ -27,7 +27,7 @@ export const fullTime = (time) => `${day(time)} ${clock(time)}`;
 export const shortTime = (time) => (day(time) === day(Date.now()) ? clock(time) : fullTime(time));
 
 export function zoneName() {
-  const minutes = offset(Date.now()) / 60000;
+  const minutes = zoneOffset(Date.now()) / 60000;
   const [hours, rest] = [Math.trunc(Math.abs(minutes) / 60), Math.abs(minutes) % 60];
   return minutes ? `UTC${minutes > 0 ? "+" : "−"}${hours}${rest ? `:${rest}` : ""}` : "UTC";
 }
@@ -49,21 +49,21 @@ export function duration(seconds, units = 2) {
 }
 
 export function relative(time) {
-  const seconds = Math.round((instant(time) - Date.now()) / 1000);
+  const seconds = Math.round((toMilliseconds(time) - Date.now()) / 1000);
   const length = duration(Math.abs(seconds), Math.abs(seconds) < 3600 ? 1 : 2);
   return seconds > 0 ? `in ${length}` : seconds < 0 ? `${length} ago` : "now";
 }
 
-/** How long a run took, or has taken so far. Null if it never started. */
-export function secondsOf({ startTime, finishTime }) {
+/** Returns how long a run took, or has taken so far. Returns null if it never started. */
+export function elapsedSeconds({ startTime, finishTime }) {
   if (!startTime) return null;
   return finishTime
-    ? (instant(finishTime) - instant(startTime)) / 1000
-    : Math.round((Date.now() - instant(startTime)) / 1000);
+    ? (toMilliseconds(finishTime) - toMilliseconds(startTime)) / 1000
+    : Math.round((Date.now() - toMilliseconds(startTime)) / 1000);
 }
 
 export function pauseText({ until, by, reason }, opening) {
-  const end = instant(until) > FOREVER ? "further notice" : shortTime(until);
+  const end = toMilliseconds(until) > FOREVER ? "further notice" : shortTime(until);
   return `${opening} ${end}${by ? `, by ${by}` : ""}${reason ? `: ${reason}` : ""}`;
 }
 
@@ -71,4 +71,4 @@ export const number = (amount) => amount.toLocaleString("en");
 
 export const plural = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
-export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+export const joinWithDots = (...parts) => parts.filter(Boolean).join(" · ");

@@ -1,4 +1,5 @@
-// Shortcuts. A control declares its own with `aria-keyshortcuts`, so a key does just what a click would.
+// Handles keyboard shortcuts. Each control declares its own with `aria-keyshortcuts`, so a key does exactly
+// what a click would.
 
 import { preference } from "./preferences.js";
 
@@ -9,29 +10,29 @@ export function listenToKeys() {
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     const handled = event.target.matches("input, select, textarea")
-      ? inField(event)
-      : inMarks(event) || onPage(event);
+      ? handleKeyInField(event)
+      : handleKeyInMarks(event) || handleKeyOnPage(event);
     if (handled) event.preventDefault();
   });
 }
 
-function inField({ key, target }) {
+function handleKeyInField({ key, target }) {
   if (target.type !== "search") return false;
   if (key === "Escape" && !target.value) target.blur();
-  return (key === "Enter" || key === "ArrowDown") && stepRows(1);
+  return (key === "Enter" || key === "ArrowDown") && moveRowFocus(1);
 }
 
-// A row of marks is one stop for Tab, and the arrows move along it.
-function inMarks({ key, target }) {
+// A row of chart marks is a single Tab stop, and the arrow keys move along it.
+function handleKeyInMarks({ key, target }) {
   const marks = [...(target.closest("[data-marks]")?.querySelectorAll("[data-tip]") ?? [])];
   const mark = key in ARROWS && marks[marks.indexOf(target) + ARROWS[key]];
   if (mark) mark.focus();
   return mark;
 }
 
-function onPage({ key }) {
+function handleKeyOnPage({ key }) {
   if (preference("keys") === "Off") return false;
-  if (key in ROW_KEYS) return stepRows(ROW_KEYS[key]);
+  if (key in ROW_KEYS) return moveRowFocus(ROW_KEYS[key]);
   const selector = `[aria-keyshortcuts="${CSS.escape(key)}"]`;
   const row = document.activeElement.closest("[data-row]");
   const control = row?.querySelector(selector) ?? document.querySelector(`${selector}:not([data-row] *)`);
@@ -40,7 +41,7 @@ function onPage({ key }) {
   return control;
 }
 
-function stepRows(step) {
+function moveRowFocus(step) {
   const rows = [...document.querySelectorAll("[data-row]")];
   const row = rows[rows.indexOf(document.activeElement.closest("[data-row]")) + step];
   (row?.matches("a") ? row : row?.querySelector("a"))?.focus();

@@ -1,4 +1,4 @@
-// What floats over the page: the tip of a mark, and the word that an action was done.
+// Shows tooltips, and the toasts that confirm an action.
 
 const MARGIN = 8;
 const TOAST_MILLISECONDS = 6000;

@@ -1,4 +1,4 @@
-// The user's choices, kept by the browser. The first of each list is the default.
+// The user's preferences, which the browser stores. The first choice in each list is the default.
 
 import { redraw } from "./redraw.js";
 
@@ -12,10 +12,10 @@ const chosen = {};
 
 export function preference(name) {
   return (chosen[name] ??=
-    CHOICES[name].find((one) => one === localStorage.getItem(`rota.${name}`)) ?? CHOICES[name][0]);
+    CHOICES[name].find((choice) => choice === localStorage.getItem(`rota.${name}`)) ?? CHOICES[name][0]);
 }
 
-export function rotate(name) {
+export function togglePreference(name) {
   const choices = CHOICES[name];
   chosen[name] = choices[(choices.indexOf(preference(name)) + 1) % choices.length];
   localStorage.setItem(`rota.${name}`, chosen[name]);

@@ -1,17 +1,17 @@
-// Anything may ask for the page to be drawn again. It happens once, at the next frame.
+// Schedules redraws. However many are requested, the page is drawn once, at the next animation frame.
 
 let draw = () => {};
-let asked = false;
+let scheduled = false;
 
-export function drawWith(drawing) {
+export function setDrawFunction(drawing) {
   draw = drawing;
 }
 
 export function redraw() {
-  if (asked) return;
-  asked = true;
+  if (scheduled) return;
+  scheduled = true;
   requestAnimationFrame(() => {
-    asked = false;
+    scheduled = false;
     draw();
   });
 }

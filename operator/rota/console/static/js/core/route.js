@@ -1,4 +1,4 @@
-// The address holds all that a page shows, so that reloading, Back and bookmarks work.
+// Reads and changes the URL. It holds all the state of a page, so that reloading, Back and bookmarks work.
 
 import { queryText } from "./api.js";
 import { redraw } from "./redraw.js";
@@ -20,7 +20,7 @@ export const linkTo = (page, { namespace, name }, query = {}) =>
 
 export const jobLink = (job, query) => linkTo(job.kind === "JobFlow" ? "flow" : "job", job, query);
 
-/** A cycle is shown on its flow's page. */
+/** Returns the link to a run. For a cycle, that is its flow's page. */
 export function runLink(job, name) {
   return job.kind === "JobFlow"
     ? jobLink(job, { cycle: name })
@@ -39,6 +39,6 @@ export function setQuery(changes) {
   redraw();
 }
 
-export function go(link) {
+export function navigate(link) {
   location.hash = link;
 }

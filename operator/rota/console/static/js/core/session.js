@@ -1,10 +1,10 @@
-// Who the user is, and which namespace the lists show.
+// Holds who the user is, and which namespace the lists show.
 
 import { get } from "./api.js";
 import { redraw } from "./redraw.js";
 import { route, setQuery } from "./route.js";
 
-export const EVERYWHERE = "*";
+export const ALL_NAMESPACES = "*";
 export const session = { known: null, error: null, namespaces: new Set() };
 
 export async function openSession() {
@@ -18,18 +18,18 @@ export async function openSession() {
   redraw();
 }
 
-export function scope() {
+export function selectedNamespace() {
   session.scope = route().query.namespace ?? session.scope ?? session.known.scope;
-  if (session.scope !== EVERYWHERE) session.namespaces.add(session.scope);
+  if (session.scope !== ALL_NAMESPACES) session.namespaces.add(session.scope);
   return session.scope;
 }
 
-export function setScope(namespace) {
+export function selectNamespace(namespace) {
   session.scope = namespace;
   setQuery({ namespace, after: null });
 }
 
-/** The picker offers the namespaces that were seen, since few users may list them. */
-export function noteNamespaces(records) {
+/** Remembers these namespaces for the picker, because few users may list namespaces. */
+export function rememberNamespaces(records) {
   for (const record of records) session.namespaces.add(record.namespace);
 }

@@ -1,20 +1,20 @@
-// The actions on a cycle's task.
+// The dialog for an action on a task of a cycle.
 
-import { post, Refusal } from "../core/api.js";
+import { post, RequestError } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { toast } from "../core/overlays.js";
 import { setQuery } from "../core/route.js";
 import { field, openDialog, option, reasonField } from "./dialog.js";
 
 const EFFECTS = {
-  Rerun: "Starts the task afresh, as its next revision.",
+  Rerun: "Starts the task from the beginning, as its next revision.",
   Resume: "Starts the task from its last checkpoint.",
   Skip: "Stops the task if it runs, marks it Warning, and lets the rest go on.",
   Stop: "Stops the task, or keeps it from starting. The tasks after it are held.",
   Release: "Lets the task start, once those before it are done.",
 };
 
-export function askToAct(cycle, task, action) {
+export function openActionDialog(cycle, task, action) {
   openDialog({
     title: `${action} ${task.name} in cycle ${cycle.cycle}`,
     subject: cycle,
@@ -37,7 +37,7 @@ export function askToAct(cycle, task, action) {
         field(
           "Outputs",
           h("textarea", { name: "outputs", rows: 2, spellcheck: "false", placeholder: "NAME=value" }),
-          "Handed on in place of the task's own, one to a line.",
+          "Passed on in place of the task's own outputs, one per line.",
         ),
     ],
     submit: (form) => act(cycle, task, action, form),
@@ -52,7 +52,7 @@ async function act({ namespace, name }, task, action, { reason, downstream, forc
     outputs: readOutputs(outputs),
   };
   const outcome = await post("act", { namespace, name, task: task.name, action, ...options });
-  if (outcome?.refusal) throw new Refusal(409, `Refused: ${outcome.refusal}`);
+  if (outcome?.refusal) throw new RequestError(409, `Refused: ${outcome.refusal}`);
   toast(
     outcome
       ? `${action} made revision ${outcome.revision} of ${task.name}`
@@ -68,7 +68,7 @@ function readOutputs(text) {
       .filter((line) => line.trim())
       .map((line) => {
         const found = line.match(/^\s*([^=\s]+)\s*=(.*)$/);
-        if (!found) throw new Refusal(400, `"${line}" is not NAME=value`, "outputs");
+        if (!found) throw new RequestError(400, `"${line}" is not NAME=value`, "outputs");
         return [found[1], found[2].trim()];
       }),
   );

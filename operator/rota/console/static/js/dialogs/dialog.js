@@ -1,13 +1,16 @@
-// A modal form. It stays open, with what was typed, for as long as the server refuses it.
+// A modal form. If the server refuses it, it stays open and keeps what the user typed.
 
 import { h, patch } from "../core/dom.js";
 import { refresh } from "../core/feeds.js";
-import { joined } from "../core/format.js";
+import { joinWithDots } from "../core/format.js";
 import { session } from "../core/session.js";
 import { notice } from "../parts/content.js";
 import { button } from "../parts/controls.js";
 
-/** `submit` is given the fields' values by name. `subject` is what it acts on, so that the dialog can say where. */
+/**
+ * Opens a dialog. `submit` receives the values of the fields by name. `subject` is the object that it acts
+ * on, so that the dialog can show the context and namespace.
+ */
 export function openDialog({ title, subject, fields, verb, danger, submit }) {
   if (document.querySelector("dialog")) return;
   const dialog = document.body.appendChild(document.createElement("dialog"));
@@ -21,7 +24,7 @@ export function openDialog({ title, subject, fields, verb, danger, submit }) {
       refresh();
     } catch (error) {
       draw(error);
-      pointAt(event.target, error.field);
+      focusInvalidField(event.target, error.field);
     }
   };
   const draw = (error, busy = false) => {
@@ -35,7 +38,7 @@ export function openDialog({ title, subject, fields, verb, danger, submit }) {
           "header",
           {},
           h("h2", {}, title),
-          subject && h("p.muted", {}, joined(session.known.context, subject.namespace)),
+          subject && h("p.muted", {}, joinWithDots(session.known.context, subject.namespace)),
         ),
         h("div.fields", {}, fields),
         error && h("div", { role: "alert" }, notice("Invalid", error.message)),
@@ -59,7 +62,7 @@ export function openDialog({ title, subject, fields, verb, danger, submit }) {
   dialog.showModal();
 }
 
-function pointAt(form, name) {
+function focusInvalidField(form, name) {
   for (const element of form.elements) element.ariaInvalid = name && element.name === name ? "true" : null;
   form.querySelector("[aria-invalid]")?.focus();
 }

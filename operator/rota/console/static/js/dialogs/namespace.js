@@ -1,13 +1,13 @@
-// Naming a namespace that the picker has not seen.
+// The dialog for entering a namespace that the picker does not offer.
 
-import { setScope } from "../core/session.js";
+import { selectNamespace } from "../core/session.js";
 import { field, openDialog, textInput } from "./dialog.js";
 
-export function askNamespace() {
+export function openNamespaceDialog() {
   openDialog({
     title: "Go to a namespace",
     verb: "Go",
     fields: [field("Namespace", textInput("namespace", { required: true, pattern: ".*\\S.*" }))],
-    submit: ({ namespace }) => setScope(namespace.trim().toLowerCase()),
+    submit: ({ namespace }) => selectNamespace(namespace.trim().toLowerCase()),
   });
 }

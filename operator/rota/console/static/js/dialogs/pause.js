@@ -1,4 +1,4 @@
-// Pausing and resuming a Job, a flow or a schedule.
+// The dialogs for pausing and resuming a Job, a flow or a schedule.
 
 import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -9,7 +9,7 @@ import { field, openDialog, reasonField, textInput } from "./dialog.js";
 
 const LENGTHS = ["15m", "1h", "4h", "12h", "1d", "7d"];
 
-export function askToPause(subject) {
+export function openPauseDialog(subject) {
   const fill = (length) =>
     button(length, ({ target }) => (target.form.elements.namedItem("length").value = length), {
       tabindex: -1,
@@ -35,8 +35,8 @@ export function askToPause(subject) {
   });
 }
 
-// Asked first, since it lets go of all the runs that someone meant to hold.
-export function askToResume(subject) {
+// Resuming needs confirmation, because it releases all the runs that someone meant to hold back.
+export function openResumeDialog(subject) {
   openDialog({
     title: `Resume ${subject.name}`,
     subject,

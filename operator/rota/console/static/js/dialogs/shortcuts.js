@@ -1,7 +1,7 @@
-// The list of keyboard shortcuts.
+// The dialog that lists the keyboard shortcuts.
 
 import { h } from "../core/dom.js";
-import { preference, rotate } from "../core/preferences.js";
+import { preference, togglePreference } from "../core/preferences.js";
 import { openDialog } from "./dialog.js";
 
 const SHORTCUTS = [
@@ -41,7 +41,7 @@ export function showShortcuts() {
         h("input", {
           type: "checkbox",
           checked: preference("keys") === "On",
-          onchange: () => rotate("keys"),
+          onchange: () => togglePreference("keys"),
         }),
         "Use single-key shortcuts",
       ),

@@ -1,19 +1,19 @@
-// Starting a run or a cycle, with a form made from the declared parameters.
+// The dialog for starting a run or a cycle. Its form is built from the declared parameters.
 
 import { get, post } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { joined } from "../core/format.js";
+import { joinWithDots } from "../core/format.js";
 import { toast } from "../core/overlays.js";
-import { go, runLink } from "../core/route.js";
-import { blank, notice } from "../parts/content.js";
+import { navigate, runLink } from "../core/route.js";
+import { notice, placeholder } from "../parts/content.js";
 import { field, openDialog, textInput } from "./dialog.js";
 
 const PREFIX = "parameters.";
 const EXAMPLES = { Date: "YYYY-MM-DD" };
 const started = new Set();
 
-/** `earlier` is a run whose values fill the form. */
-export async function askToStart(job, earlier) {
+/** Opens the dialog. If `earlier` is given, the form is filled in with that run's values. */
+export async function openStartDialog(job, earlier) {
   const spec = await get("spec", job).catch((error) => toast(error.message, "bad"));
   if (!spec) return;
   const given = new Map(Object.entries(earlier?.parameters ?? {}));
@@ -23,7 +23,7 @@ export async function askToStart(job, earlier) {
     verb: "Run",
     fields: [
       spec.suspend && notice("Suspended", "It is suspended, so this run will be skipped."),
-      (spec.parameters ?? []).map((one) => parameterField(one, given.get(one.name))),
+      (spec.parameters ?? []).map((parameter) => parameterField(parameter, given.get(parameter.name))),
       job.kind === "Job" ? groupField(earlier) : startField(spec.tasks),
     ],
     submit: (form) => start(job, form),
@@ -41,15 +41,15 @@ async function start(job, form) {
     startAt: form.startAt ? [form.startAt] : [],
   });
   started.add(name);
-  go(runLink(job, name));
+  navigate(runLink(job, name));
 }
 
-/** What to show for a run that was started here and that the operator has yet to see. */
-export function awaited({ error }, name) {
+/** Returns a placeholder for a run that was started here and that the operator has not seen yet. */
+export function pendingRunPlaceholder({ error }, name) {
   return (
     error?.status === 404 &&
     started.has(name) &&
-    blank(`${name} is in the cluster`, "Waiting for Rota to take it up…")
+    placeholder(`${name} is in the cluster`, "Waiting for Rota to take it up…")
   );
 }
 
@@ -80,8 +80,8 @@ function parameterField(
         spellcheck: "false",
         placeholder: fallback ?? EXAMPLES[type],
       });
-  const label = [h("code", {}, name), h("span.muted", {}, ` ${joined(type, needed && "required")}`)];
-  return field(label, control, joined(description, pattern && `Must match ${pattern}`));
+  const label = [h("code", {}, name), h("span.muted", {}, ` ${joinWithDots(type, needed && "required")}`)];
+  return field(label, control, joinWithDots(description, pattern && `Must match ${pattern}`));
 }
 
 function groupField(earlier) {

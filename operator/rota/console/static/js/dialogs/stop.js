@@ -1,12 +1,12 @@
-// Stopping a run or a cycle.
+// The dialog for stopping a run or a cycle.
 
 import { post } from "../core/api.js";
 import { toast } from "../core/overlays.js";
 import { isFinished } from "../parts/states.js";
 import { openDialog, option } from "./dialog.js";
 
-export function askToStop({ kind, namespace, name, phase }) {
-  const ways = [
+export function openStopDialog({ kind, namespace, name, phase }) {
+  const stopOptions = [
     phase === "Queued" && [
       "IfQueued",
       "Only if it still waits",
@@ -24,7 +24,9 @@ export function askToStop({ kind, namespace, name, phase }) {
     subject: { namespace },
     verb: "Stop",
     danger: true,
-    fields: ways.map(([how, label, hint], index) => option("radio", "how", how, label, hint, index === 0)),
+    fields: stopOptions.map(([how, label, hint], index) =>
+      option("radio", "how", how, label, hint, index === 0),
+    ),
     submit: async ({ how }) => {
       const { wasOpen } = await post("stop", { kind, namespace, name, how });
       toast(wasOpen || isFinished(phase) ? `Asked ${name} to stop` : `${name} had already finished`);

@@ -1,20 +1,21 @@
-// One flow: a cycle of it as a graph, and below that all that a Job's page has.
+// The page of one flow. It shows a cycle as a graph, and below that the same details as a Job's page.
 
 import { h } from "../core/dom.js";
-import { feed, SLOWLY } from "../core/feeds.js";
-import { duration, joined, secondsOf, shortTime } from "../core/format.js";
-import { go, linkWith } from "../core/route.js";
-import { awaited } from "../dialogs/start.js";
-import { askToStop } from "../dialogs/stop.js";
-import { at, blank, card, loaded, table } from "../parts/content.js";
+import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
+import { duration, elapsedSeconds, joinWithDots, shortTime } from "../core/format.js";
+import { linkWith, navigate } from "../core/route.js";
+import { pendingRunPlaceholder } from "../dialogs/start.js";
+import { openStopDialog } from "../dialogs/stop.js";
+import { absoluteTime, card, placeholder, table, whenLoaded } from "../parts/content.js";
 import { button, picker } from "../parts/controls.js";
 import { graph, zoomButtons } from "../parts/graph.js";
-import { sourceOf } from "../parts/runs.js";
+import { jobDetails } from "../parts/job-details.js";
+import { jobHeading, problemNotice } from "../parts/job-header.js";
+import { startedBy } from "../parts/runs.js";
 import { badge, isFinished, reasonOf } from "../parts/states.js";
 import { taskPanel } from "../parts/task.js";
-import { troubles, workHeading } from "../parts/work.js";
-import { workDetails } from "../parts/work-details.js";
 
+// By default, the page selects the first task that passes the earliest of these tests.
 const NEEDS_ATTENTION = [
   ({ phase }) => phase === "Failed" || phase === "Stopped",
   ({ reason }) => reason === "WaitingForRelease",
@@ -25,99 +26,106 @@ const NEEDS_ATTENTION = [
 
 export function flowPage({ namespace, name, query }) {
   const subject = { kind: "JobFlow", namespace, name };
-  const spec = feed("spec", subject, SLOWLY).data;
+  const spec = feed("spec", subject, SLOW_POLL_SECONDS).data;
   const cycles = feed("cycles", subject);
-  return loaded(feed("job", subject), (flow) => [
-    workHeading(flow, spec),
-    // The graph tells of a failure better than a notice would.
-    troubles({ ...flow, failing: false }),
-    loaded(cycles, ({ items }) =>
+  return whenLoaded(feed("job", subject), (flow) => [
+    jobHeading(flow, spec),
+    // Leave out the notice about a failure, because the graph shows it better.
+    problemNotice({ ...flow, failing: false }),
+    whenLoaded(cycles, ({ items }) =>
       query.cycle || items.length
         ? cycleCard(flow, items, spec, query)
-        : card("No cycle yet", null, plan(spec)),
+        : card("No cycle yet", null, specGraph(spec)),
     ),
-    workDetails(flow),
+    jobDetails(flow),
   ]);
 }
 
-function plan(spec) {
+function specGraph(spec) {
   const tasks = spec?.tasks.map(({ name, jobName, next = [] }) => ({ name, next, job: jobName }));
-  return tasks ? graph(tasks, () => ({}), null) : blank("Its tasks cannot be read");
+  return tasks ? graph(tasks, () => ({}), null) : placeholder("Its tasks cannot be read");
 }
 
 function cycleCard(flow, cycles, spec, query) {
-  const name = query.cycle ?? (cycles.find((one) => one.startTime) ?? cycles[0]).name;
+  const name = query.cycle ?? (cycles.find((cycle) => cycle.startTime) ?? cycles[0]).name;
   const found = feed("cycle", { namespace: flow.namespace, name });
-  const options = cycles.map((one) => [
-    one.name,
-    joined(`Cycle ${one.cycle ?? one.name}`, shortTime(one.scheduledTime), one.phase),
+  const options = cycles.map((cycle) => [
+    cycle.name,
+    joinWithDots(`Cycle ${cycle.cycle ?? cycle.name}`, shortTime(cycle.scheduledTime), cycle.phase),
   ]);
-  if (!cycles.some((one) => one.name === name)) options.push([name, name]);
+  if (!cycles.some((cycle) => cycle.name === name)) options.push([name, name]);
   return h(
     "section.card",
     { "aria-label": "Cycle" },
     h(
       "header",
       {},
-      picker("Cycle", options, name, (cycle) => go(linkWith({ cycle, revision: null })), {
+      picker("Cycle", options, name, (cycle) => navigate(linkWith({ cycle, revision: null })), {
         "aria-keyshortcuts": "c",
       }),
       found.data && summary(found.data),
       h("div.tools", {}, found.data && stopButton(found.data, spec), zoomButtons()),
     ),
-    awaited(found, name) || loaded(found, (cycle) => (cycle.tasks.length ? board(cycle, query) : plan(spec))),
+    pendingRunPlaceholder(found, name) ||
+      whenLoaded(found, (cycle) => (cycle.tasks.length ? cycleView(cycle, query) : specGraph(spec))),
   );
 }
 
 function summary(cycle) {
-  const text = joined(cycle.message || reasonOf(cycle), duration(secondsOf(cycle)), sourceOf(cycle));
+  const text = joinWithDots(
+    cycle.message || reasonOf(cycle),
+    duration(elapsedSeconds(cycle)),
+    startedBy(cycle),
+  );
   return [badge(cycle.phase), h("span.clip.muted", { title: text }, text)];
 }
 
 function stopButton(cycle, spec) {
-  // Stopping a failed cycle is how one gives up on it, and so frees those that it holds.
+  // A failed cycle can be stopped too. That gives up on it, and releases the cycles that wait for it.
   const holds = cycle.phase === "Failed" && spec?.afterFailure === "Hold";
   const props = { class: "danger", symbol: "stop", shortcut: "s" };
   return (
     (holds || !isFinished(cycle.phase)) &&
-    button(holds ? "Give up on cycle" : "Stop cycle", () => askToStop(cycle), props)
+    button(holds ? "Give up on cycle" : "Stop cycle", () => openStopDialog(cycle), props)
   );
 }
 
-function board(cycle, query) {
-  const needy = NEEDS_ATTENTION.map((needs) => cycle.tasks.find((task) => needs(task.revisions.at(-1)))).find(
-    Boolean,
-  );
-  const chosen = cycle.tasks.find((task) => task.name === query.task) ?? needy;
+function cycleView(cycle, query) {
+  const mostUrgent = NEEDS_ATTENTION.map((needs) =>
+    cycle.tasks.find((task) => needs(task.revisions.at(-1))),
+  ).find(Boolean);
+  const chosen = cycle.tasks.find((task) => task.name === query.task) ?? mostUrgent;
   const shown = (task) =>
-    (task === chosen && task.revisions.find((one) => String(one.number) === query.revision)) ||
+    (task === chosen && task.revisions.find((revision) => String(revision.number) === query.revision)) ||
     task.revisions.at(-1);
   return [
     graph(cycle.tasks, shown, chosen),
     taskPanel(cycle, chosen, shown(chosen)),
-    cycle.actions.length > 0 && actions(cycle),
+    cycle.actions.length > 0 && actionTable(cycle),
   ];
 }
 
-function actions(cycle) {
-  const row = (one) =>
+function actionTable(cycle) {
+  const row = (action) =>
     h(
       "tr",
-      { key: one.index },
+      { key: action.index },
       h(
         "td",
         {},
-        h("strong", {}, one.action),
+        h("strong", {}, action.action),
         " ",
-        h("a", { href: linkWith({ task: one.task, revision: one.revision }) }, one.task),
+        h("a", { href: linkWith({ task: action.task, revision: action.revision }) }, action.task),
       ),
-      h("td", {}, at(one.time)),
-      h("td", {}, one.requestedBy),
-      h("td.wide", {}, h("span.clip", { title: one.why }, one.why)),
+      h("td", {}, absoluteTime(action.time)),
+      h("td", {}, action.requestedBy),
+      h("td.wide", {}, h("span.clip", { title: action.why }, action.why)),
       h(
         "td",
         {},
-        one.refusal ? h("span.toned.bad", {}, `Refused: ${one.refusal}`) : `Revision ${one.revision}`,
+        action.refusal
+          ? h("span.toned.bad", {}, `Refused: ${action.refusal}`)
+          : `Revision ${action.revision}`,
       ),
     );
   return h(

@@ -1,9 +1,9 @@
-// The latest runs, or cycles, over all Jobs.
+// The page that lists the latest runs or cycles of all Jobs.
 
 import { h } from "../core/dom.js";
 import { feed } from "../core/feeds.js";
-import { EVERYWHERE, noteNamespaces, scope } from "../core/session.js";
-import { loaded } from "../parts/content.js";
+import { ALL_NAMESPACES, rememberNamespaces, selectedNamespace } from "../core/session.js";
+import { whenLoaded } from "../parts/content.js";
 import { segments } from "../parts/controls.js";
 import { namespacePicker } from "../parts/filters.js";
 import { phasePicker, runTable } from "../parts/runs.js";
@@ -11,16 +11,16 @@ import { phasePicker, runTable } from "../parts/runs.js";
 const KINDS = [{ text: "Runs" }, { value: "JobFlow", text: "Cycles" }];
 
 export function historyPage({ query: { kind, phase, after } }) {
-  const runs = feed("history", { namespace: scope(), kind, phase, after });
-  const jobText = (run) => (scope() === EVERYWHERE ? `${run.namespace}/${run.job}` : run.job);
-  noteNamespaces(runs.data?.items ?? []);
+  const runs = feed("history", { namespace: selectedNamespace(), kind, phase, after });
+  const jobText = (run) => (selectedNamespace() === ALL_NAMESPACES ? `${run.namespace}/${run.job}` : run.job);
+  rememberNamespaces(runs.data?.items ?? []);
   return [
     h("h1.unseen", {}, "Runs"),
     h("div.toolbar", {}, namespacePicker(), phasePicker(phase), segments("Kind", "kind", KINDS)),
     h(
       "section.card",
       { "aria-busy": !runs.time && !runs.error },
-      loaded(runs, (page) => runTable(page, { jobText })),
+      whenLoaded(runs, (page) => runTable(page, { jobText })),
     ),
   ];
 }

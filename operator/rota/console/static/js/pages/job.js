@@ -1,12 +1,16 @@
-// One Job: how it stands and why, its durations, its queue, its schedules and its history.
+// The page of one Job: its state and the reason for it, and its durations, queue, schedules and history.
 
-import { feed, SLOWLY } from "../core/feeds.js";
-import { loaded } from "../parts/content.js";
-import { troubles, workHeading } from "../parts/work.js";
-import { workDetails } from "../parts/work-details.js";
+import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
+import { whenLoaded } from "../parts/content.js";
+import { jobDetails } from "../parts/job-details.js";
+import { jobHeading, problemNotice } from "../parts/job-header.js";
 
 export function jobPage({ namespace, name }) {
   const subject = { kind: "Job", namespace, name };
-  const spec = feed("spec", subject, SLOWLY).data;
-  return loaded(feed("job", subject), (job) => [workHeading(job, spec), troubles(job), workDetails(job)]);
+  const spec = feed("spec", subject, SLOW_POLL_SECONDS).data;
+  return whenLoaded(feed("job", subject), (job) => [
+    jobHeading(job, spec),
+    problemNotice(job),
+    jobDetails(job),
+  ]);
 }

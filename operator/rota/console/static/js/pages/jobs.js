@@ -1,16 +1,16 @@
-// All Jobs and flows, a page at a time.
+// The page that lists all Jobs and flows.
 
 import { h } from "../core/dom.js";
 import { feed } from "../core/feeds.js";
-import { duration, joined } from "../core/format.js";
+import { duration, joinWithDots } from "../core/format.js";
 import { jobLink, runLink } from "../core/route.js";
-import { EVERYWHERE, noteNamespaces, scope } from "../core/session.js";
+import { ALL_NAMESPACES, rememberNamespaces, selectedNamespace } from "../core/session.js";
 import { resultStrip } from "../parts/charts.js";
-import { loaded, table, upcoming, when } from "../parts/content.js";
+import { relativeTime, table, upcomingTime, whenLoaded } from "../parts/content.js";
 import { pager } from "../parts/controls.js";
 import { jobFilters, jobQuery, noJobs } from "../parts/filters.js";
+import { pauseButton, startButton } from "../parts/job-header.js";
 import { badge, jobStates, lastFinished, reasonOf, stateIcon, tone } from "../parts/states.js";
-import { pauseButton, startButton } from "../parts/work.js";
 
 const COLUMNS = [
   "Job",
@@ -24,14 +24,14 @@ const COLUMNS = [
 
 export function jobsPage({ query }) {
   const jobs = feed("jobs", jobQuery(query));
-  noteNamespaces(jobs.data?.items ?? []);
+  rememberNamespaces(jobs.data?.items ?? []);
   return [
     h("h1.unseen", {}, "Jobs"),
     jobFilters(query),
     h(
       "section.card.jobs",
       { "aria-busy": !jobs.time && !jobs.error },
-      loaded(jobs, (page) => [
+      whenLoaded(jobs, (page) => [
         page.items.length ? table(COLUMNS, page.items.map(row)) : noJobs(query),
         pager(page),
       ]),
@@ -64,21 +64,25 @@ function label(job, state) {
     h("a", { href: jobLink(job) }, job.name),
     job.kind === "JobFlow" && h("span.tag", {}, "flow"),
   ];
-  const note = h("small", {}, joined(scope() === EVERYWHERE && job.namespace, job.displayName));
+  const note = h(
+    "small",
+    {},
+    joinWithDots(selectedNamespace() === ALL_NAMESPACES && job.namespace, job.displayName),
+  );
   return h("div.labelled", {}, symbol, h("div", {}, name, note));
 }
 
 function lastResult(job, run) {
-  const link = h("a.subtle", { href: runLink(job, run.name) }, joined(run.phase, reasonOf(run)));
-  return [link, h("small", {}, when(run.finishTime))];
+  const link = h("a.subtle", { href: runLink(job, run.name) }, joinWithDots(run.phase, reasonOf(run)));
+  return [link, h("small", {}, relativeTime(run.finishTime))];
 }
 
 function nextRun({ nextRunTime, schedules }) {
-  const broken = schedules.find((one) => one.problem);
+  const broken = schedules.find((schedule) => schedule.problem);
   return [
-    upcoming(nextRunTime) || h("span.muted", {}, schedules.length ? "None" : "On request"),
+    upcomingTime(nextRunTime) || h("span.muted", {}, schedules.length ? "None" : "On request"),
     broken
       ? h("small.toned.bad", { "data-tip": broken.problem }, "Invalid schedule")
-      : schedules.some((one) => one.pause) && h("small.toned.held", {}, "Schedule paused"),
+      : schedules.some((schedule) => schedule.pause) && h("small.toned.held", {}, "Schedule paused"),
   ];
 }

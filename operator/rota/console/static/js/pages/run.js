@@ -1,27 +1,38 @@
-// One run: how it stands, its attempts, and the log and messages of one of them.
+// The page of one run: its state, its attempts, and the log and messages of the selected attempt.
 
 import { h } from "../core/dom.js";
 import { feed } from "../core/feeds.js";
-import { duration, joined, secondsOf } from "../core/format.js";
+import { duration, elapsedSeconds, joinWithDots } from "../core/format.js";
 import { jobLink, jobOf, linkTo, linkWith } from "../core/route.js";
-import { askToStart, awaited } from "../dialogs/start.js";
-import { askToStop } from "../dialogs/stop.js";
-import { at, blank, card, facts, heading, loaded, meter, notice, table, values } from "../parts/content.js";
+import { openStartDialog, pendingRunPlaceholder } from "../dialogs/start.js";
+import { openStopDialog } from "../dialogs/stop.js";
+import {
+  absoluteTime,
+  card,
+  factList,
+  heading,
+  notice,
+  placeholder,
+  progressBar,
+  table,
+  valueList,
+  whenLoaded,
+} from "../parts/content.js";
 import { button } from "../parts/controls.js";
 import { logCard } from "../parts/log.js";
-import { sourceOf } from "../parts/runs.js";
+import { startedBy } from "../parts/runs.js";
 import { badge, isFinished, reasonOf } from "../parts/states.js";
 import { whyNotice } from "../parts/why.js";
 
 export function runPage({ namespace, name, query }) {
   const found = feed("run", { namespace, name });
   return (
-    awaited(found, name) ||
-    loaded(found, (run) => {
+    pendingRunPlaceholder(found, name) ||
+    whenLoaded(found, (run) => {
       const chosen = chosenAttempt(run, query);
       return [
         runHeading(run),
-        standing(run),
+        stateNotice(run),
         h(
           "div.columns",
           {},
@@ -30,7 +41,11 @@ export function runPage({ namespace, name, query }) {
             {},
             chosen
               ? logCard(run, chosen, attemptName(run, chosen))
-              : card("Log", null, blank(isFinished(run.phase) ? "It never had a pod" : "It has no pod yet")),
+              : card(
+                  "Log",
+                  null,
+                  placeholder(isFinished(run.phase) ? "It never had a pod" : "It has no pod yet"),
+                ),
             chosen && card("Attempts", null, attempts(run, chosen)),
           ),
           h(
@@ -48,7 +63,7 @@ export function runPage({ namespace, name, query }) {
 }
 
 function chosenAttempt({ attempts, podName }, query) {
-  const withPod = (name) => attempts.find((one) => one.podName === name);
+  const withPod = (name) => attempts.find((attempt) => attempt.podName === name);
   return withPod(query.pod) ?? withPod(podName) ?? attempts.at(-1);
 }
 
@@ -60,22 +75,22 @@ function runHeading(run) {
       h("a", { href: jobLink(jobOf(run)) }, run.job),
     ],
     title: run.name,
-    badges: [badge(run.phase), run.progress != null && meter(run.progress, run.phase)],
+    badges: [badge(run.phase), run.progress != null && progressBar(run.progress, run.phase)],
     tools: [mainAction(run)],
   });
 }
 
 function mainAction(run) {
   if (!isFinished(run.phase))
-    return button("Stop", () => askToStop(run), {
+    return button("Stop", () => openStopDialog(run), {
       key: "stop",
       class: "danger",
       symbol: "stop",
       shortcut: "s",
     });
-  // A run of its own would repair nothing in the cycle.
+  // Running a task's Job on its own would not repair the cycle, so link to the cycle instead.
   if (run.flowRun) return h("a.button", { href: cycleLink(run) }, "Go to its cycle");
-  return button("Run again", () => askToStart(jobOf(run), run), {
+  return button("Run again", () => openStartDialog(jobOf(run), run), {
     key: "again",
     symbol: "again",
     shortcut: "r",
@@ -85,7 +100,7 @@ function mainAction(run) {
 const cycleLink = ({ namespace, flow, flowRun, task }) =>
   linkTo("flow", { namespace, name: flow }, { cycle: flowRun, task });
 
-function standing({ namespace, name, phase, message, ...run }) {
+function stateNotice({ namespace, name, phase, message, ...run }) {
   const reason = reasonOf(run);
   const text = h("p", {}, reason && h("strong", {}, `${reason}. `), message);
   if (phase === "Queued" || phase === "Failed")
@@ -97,58 +112,62 @@ function details(run) {
   return card(
     "Details",
     null,
-    facts([
+    factList([
       [
         "Started by",
-        run.flowRun ? h("a", { href: cycleLink(run) }, `${run.task} of ${run.flowRun}`) : sourceOf(run),
+        run.flowRun ? h("a", { href: cycleLink(run) }, `${run.task} of ${run.flowRun}`) : startedBy(run),
       ],
       ["Group", run.group],
-      ["Due", at(run.scheduledTime)],
-      ["Wakes", at(run.wakeTime)],
-      ["Started", at(run.startTime)],
-      ["Finished", at(run.finishTime)],
-      [run.finishTime ? "Took" : "So far", duration(secondsOf(run))],
+      ["Due", absoluteTime(run.scheduledTime)],
+      ["Wakes", absoluteTime(run.wakeTime)],
+      ["Started", absoluteTime(run.startTime)],
+      ["Finished", absoluteTime(run.finishTime)],
+      [run.finishTime ? "Took" : "So far", duration(elapsedSeconds(run))],
       ["Exit code", run.exitCode],
       ["Shards", run.shards > 1 && run.shards],
     ]),
   );
 }
 
-const valuesCard = (title, byName) => Object.keys(byName).length > 0 && card(title, null, values(byName));
+const valuesCard = (title, byName) => Object.keys(byName).length > 0 && card(title, null, valueList(byName));
 
 const attemptName = (run, { number, shard }) =>
   `Attempt ${number}${run.shards > 1 ? `, shard ${shard}` : ""}`;
 
 function attempts(run, chosen) {
-  const errors = (one) =>
-    Object.entries(one.errors)
+  const errors = (attempt) =>
+    Object.entries(attempt.errors)
       .map(([level, count]) => `${count} of level ${level}`)
       .join(", ");
-  const row = (one) =>
+  const row = (attempt) =>
     h(
       "tr",
-      { key: one.podName, "data-row": true, "aria-current": one === chosen },
+      { key: attempt.podName, "data-row": true, "aria-current": attempt === chosen },
       h(
         "td.name",
         {},
-        h("a", { href: linkWith({ pod: one.podName }) }, attemptName(run, one)),
-        h("small", {}, joined(one.podName, one.node)),
+        h("a", { href: linkWith({ pod: attempt.podName }) }, attemptName(run, attempt)),
+        h("small", {}, joinWithDots(attempt.podName, attempt.node)),
       ),
-      h("td", {}, badge(one.phase)),
+      h("td", {}, badge(attempt.phase)),
       h(
         "td.wide",
         {},
-        !one.finishTime && one.progress != null
-          ? meter(one.progress, one.phase)
+        !attempt.finishTime && attempt.progress != null
+          ? progressBar(attempt.progress, attempt.phase)
           : h(
               "span.clip",
-              { title: one.message },
-              joined(reasonOf(one), one.message, errors(one) && `errors: ${errors(one)}`),
+              { title: attempt.message },
+              joinWithDots(
+                reasonOf(attempt),
+                attempt.message,
+                errors(attempt) && `errors: ${errors(attempt)}`,
+              ),
             ),
       ),
-      h("td.amount", {}, one.exitCode),
-      h("td", {}, at(one.startTime)),
-      h("td.amount", {}, duration(secondsOf(one))),
+      h("td.amount", {}, attempt.exitCode),
+      h("td", {}, absoluteTime(attempt.startTime)),
+      h("td.amount", {}, duration(elapsedSeconds(attempt))),
     );
   return table(
     ["Attempt", "Phase", "Detail", ["Exit", "amount"], "Started", ["Took", "amount"]],
@@ -161,14 +180,14 @@ function messages(run, { number, shard }) {
   return card(
     "Messages",
     null,
-    loaded(found, (all) =>
+    whenLoaded(found, (all) =>
       all.length
         ? h(
             "ol.messages",
             { tabindex: 0 },
-            all.map(({ time, text }) => h("li", {}, at(time), h("span", {}, text))),
+            all.map(({ time, text }) => h("li", {}, absoluteTime(time), h("span", {}, text))),
           )
-        : blank("None yet"),
+        : placeholder("None yet"),
     ),
   );
 }

@@ -1,18 +1,18 @@
-// Past, skipped and coming runs, a lane for each Job.
+// The timeline page, which shows past, skipped and upcoming runs in one lane for each Job.
 
 import { h } from "../core/dom.js";
 import { feed } from "../core/feeds.js";
-import { clock, day, fullTime, joined, offset } from "../core/format.js";
+import { clock, day, fullTime, joinWithDots, zoneOffset } from "../core/format.js";
 import { jobLink, setQuery } from "../core/route.js";
-import { EVERYWHERE, noteNamespaces, scope } from "../core/session.js";
-import { loaded } from "../parts/content.js";
+import { ALL_NAMESPACES, rememberNamespaces, selectedNamespace } from "../core/session.js";
+import { whenLoaded } from "../parts/content.js";
 import { button, pager, segments } from "../parts/controls.js";
 import { jobFilters, jobQuery, noJobs } from "../parts/filters.js";
 import { lane, percent } from "../parts/lane.js";
 import { jobStates } from "../parts/states.js";
 
 const MINUTE = 60000;
-// Each span's length, and the distance between the lines of its grid, in minutes.
+// These are the length of each span and the distance between its grid lines, in minutes.
 const SPANS = new Map([
   ["10m", [10, 1]],
   ["1h", [60, 5]],
@@ -35,8 +35,8 @@ const LEGEND = [
 export function timelinePage({ query }) {
   const span = SPANS.has(query.span) ? query.span : "6h";
   const period = periodOf(span, Date.parse(query.at) || Date.now());
-  const jobs = feed("timeline", { ...jobQuery(query), ...bounds(period), limit: LANES }, 4);
-  noteNamespaces(jobs.data?.items ?? []);
+  const jobs = feed("timeline", { ...jobQuery(query), ...queryRange(period), limit: LANES }, 4);
+  rememberNamespaces(jobs.data?.items ?? []);
   return [
     h("h1.unseen", {}, "Timeline"),
     jobFilters(query),
@@ -44,7 +44,7 @@ export function timelinePage({ query }) {
       "section.card",
       {},
       h("header", {}, h("h2", {}, periodText(period)), h("div.tools", {}, navigation(query, span, period))),
-      loaded(jobs, (page) => [page.items.length ? chart(page, period) : noJobs(query), pager(page)]),
+      whenLoaded(jobs, (page) => [page.items.length ? chart(page, period) : noJobs(query), pager(page)]),
     ),
   ];
 }
@@ -60,8 +60,9 @@ function periodText({ start, end }) {
   return [fullTime(start), last].map((text) => text.slice(0, -3)).join(" to ");
 }
 
-// Rounded, so that the query stays the same as time passes; and wider, for runs that were due before they ran.
-function bounds({ start, end, length, step }) {
+// Returns the time range to request. It is rounded, so that the query stays the same as time passes. It
+// starts earlier than the visible period, to include runs that were scheduled before it and ran within it.
+function queryRange({ start, end, length, step }) {
   const rounded = (time) => new Date(Math.ceil(time / step) * step).toISOString();
   return { since: rounded(start - length), until: rounded(end) };
 }
@@ -93,8 +94,8 @@ function chart(page, period) {
         h(
           "small",
           {},
-          joined(
-            scope() === EVERYWHERE && job.namespace,
+          joinWithDots(
+            selectedNamespace() === ALL_NAMESPACES && job.namespace,
             ...jobStates(job)
               .filter(({ detail }) => detail)
               .map(({ state, text }) => text ?? state),
@@ -115,14 +116,14 @@ function chart(page, period) {
 
 function grid(period) {
   const lines = [];
-  const shift = offset(period.start);
+  const shift = zoneOffset(period.start);
   for (
     let time = Math.ceil((period.start + shift) / period.step) * period.step - shift;
     time < period.end;
     time += period.step
   ) {
-    // A day's line follows midnight over a change of daylight saving.
-    const line = period.step > 60 * MINUTE ? time + shift - offset(time) : time;
+    // Keep the grid lines aligned with midnight across a daylight-saving change.
+    const line = period.step > 60 * MINUTE ? time + shift - zoneOffset(time) : time;
     const text = clock(line) === "00:00:00" ? day(line).slice(5) : clock(line).slice(0, 5);
     const fits = Math.min(line - period.start, period.end - line) > period.length / 50;
     lines.push(

@@ -1,9 +1,9 @@
-// Runs as bars: a strip of recent results, and the chart of durations. The oldest is on the left.
+// Draws runs as bars, in the strip of recent results and in the duration chart. The oldest is on the left.
 
 import { h } from "../core/dom.js";
-import { duration, instant, plural, secondsOf, shortTime } from "../core/format.js";
+import { duration, elapsedSeconds, plural, shortTime, toMilliseconds } from "../core/format.js";
 import { runLink } from "../core/route.js";
-import { blank } from "./content.js";
+import { placeholder } from "./content.js";
 import { runTip, tone } from "./states.js";
 
 const STRIP_LENGTH = 20;
@@ -11,9 +11,10 @@ const ROUND_SECONDS = [
   0.5, 1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200,
 ];
 
-// They come by due time, but groups take turns, and a backfill runs long after it was due.
-const began = (run) => instant(run.startTime ?? run.finishTime);
-const inOrder = (runs) => runs.toReversed().sort((one, other) => began(one) - began(other));
+// Sort the runs by when they started. They arrive sorted by scheduled time, which can differ: queue groups
+// take turns, and a backfill runs long after its scheduled time.
+const startedAt = (run) => toMilliseconds(run.startTime ?? run.finishTime);
+const sortedByStart = (runs) => runs.toReversed().sort((left, right) => startedAt(left) - startedAt(right));
 
 function bar(job, run, props) {
   const tip = runTip(run);
@@ -29,7 +30,7 @@ function bar(job, run, props) {
 }
 
 export function resultStrip(job) {
-  const runs = inOrder(job.recent).slice(-STRIP_LENGTH);
+  const runs = sortedByStart(job.recent).slice(-STRIP_LENGTH);
   return h(
     "div.strip",
     { "data-marks": true },
@@ -39,9 +40,9 @@ export function resultStrip(job) {
 }
 
 export function durationChart(job, median) {
-  const runs = inOrder(job.recent).filter((run) => run.startTime);
-  if (!runs.length) return blank("No run has started yet");
-  const half = Math.max(median ?? 0, ...runs.map(secondsOf)) / 2;
+  const runs = sortedByStart(job.recent).filter((run) => run.startTime);
+  if (!runs.length) return placeholder("No run has started yet");
+  const half = Math.max(median ?? 0, ...runs.map(elapsedSeconds)) / 2;
   const step = ROUND_SECONDS.find((size) => size >= half) ?? Math.ceil(half / 86400) * 86400;
   const height = (seconds) => `${(50 * seconds) / step}%`;
   return h(
@@ -56,7 +57,7 @@ export function durationChart(job, median) {
       runs.map((run, index) =>
         bar(job, run, {
           tabindex: index === runs.length - 1 ? 0 : -1,
-          style: { height: height(secondsOf(run)) },
+          style: { height: height(elapsedSeconds(run)) },
         }),
       ),
       median != null && h("div.level.median", { style: { bottom: height(median) } }),

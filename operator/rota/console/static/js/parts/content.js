@@ -1,7 +1,7 @@
-// The pieces that pages are laid out from.
+// The building blocks of pages: cards, headings, tables, notices and times.
 
 import { h } from "../core/dom.js";
-import { duration, fullTime, instant, relative, shortTime, zoneName } from "../core/format.js";
+import { duration, fullTime, relative, shortTime, toMilliseconds, zoneName } from "../core/format.js";
 import { stateIcon, tone } from "./states.js";
 
 export function card(title, tools, ...content) {
@@ -32,7 +32,7 @@ export function heading({ trail, title, badges, about, tools }) {
   );
 }
 
-/** `columns` are titles, or `[title, class]`. */
+/** Draws a table. Each of `columns` is a title, or `[title, class]`. */
 export function table(columns, rows) {
   const heads = columns
     .map((column) => [column].flat())
@@ -40,8 +40,8 @@ export function table(columns, rows) {
   return h("div.scroll", {}, h("table", {}, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, rows)));
 }
 
-/** Pairs without a value are left out. */
-export function facts(pairs) {
+/** Draws `[name, value]` pairs, and leaves out those without a value. */
+export function factList(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
   return h(
     "dl.facts",
@@ -50,42 +50,45 @@ export function facts(pairs) {
   );
 }
 
-export function values(byName) {
+export function valueList(byName) {
   const pairs = Object.entries(byName).map(([name, value]) =>
     h("div", { key: name }, h("dt", {}, name), h("dd", {}, String(value))),
   );
   return pairs.length > 0 && h("dl.values", {}, pairs);
 }
 
-export const blank = (title, ...hint) =>
+export const placeholder = (title, ...hint) =>
   h("div.blank", {}, h("strong", {}, title), hint.length > 0 && h("p", {}, hint));
 
 export const notice = (state, ...content) =>
   h("div.notice", { class: tone(state) }, stateIcon(state), h("div", {}, content));
 
 /** Shows a feed's data, or why there is none. */
-export function loaded({ data, error }, show) {
+export function whenLoaded({ data, error }, show) {
   if (data !== undefined) return show(data);
   return error
     ? h("div.failure", { role: "alert" }, notice("Invalid", error.message))
     : h("div.blank.loading", {}, "Loading…");
 }
 
-export const when = (time) =>
+export const relativeTime = (time) =>
   time && h("time", { datetime: time, "data-tip": `${fullTime(time)} ${zoneName()}` }, relative(time));
 
-/** A due time is a little in the past until the next poll brings its successor. More means that Rota is behind. */
-export function upcoming(time) {
-  const overdue = time ? (Date.now() - instant(time)) / 1000 : 0;
+/**
+ * Shows the time of the next run. That time is slightly in the past until the next poll replaces it, so it is
+ * shown as late only after a longer delay, which means that Rota is behind.
+ */
+export function upcomingTime(time) {
+  const overdue = time ? (Date.now() - toMilliseconds(time)) / 1000 : 0;
   if (overdue > 15) return h("span.toned.warn", {}, `${duration(overdue, 1)} late`);
-  return overdue > 0 ? "now" : when(time);
+  return overdue > 0 ? "now" : relativeTime(time);
 }
 
-export const at = (time) =>
+export const absoluteTime = (time) =>
   time && h("time", { datetime: time, "data-tip": relative(time) }, shortTime(time));
 
-/** `thousandths` is a run's progress. */
-export function meter(thousandths, state) {
+/** Draws a progress bar. `thousandths` is a run's progress, from 0 to 1000. */
+export function progressBar(thousandths, state) {
   const percent = Math.floor(thousandths / 10);
   return h(
     "span.meter",

@@ -18,11 +18,11 @@ export function button(label, onclick, { symbol, shortcut, ...props } = {}) {
   );
 }
 
-/** `options` are `[value, text]`. */
+/** Draws a drop-down list. Each of `options` is `[value, text]`. */
 export function picker(label, options, chosen, choose, props = {}) {
   const onchange = ({ target }) => {
     const { value } = target;
-    // The next drawing moves it, if the choice takes effect.
+    // Restore the old value. If the choice takes effect, the next redraw selects it.
     target.value = chosen ?? "";
     choose(value);
   };
@@ -35,7 +35,7 @@ export function picker(label, options, chosen, choose, props = {}) {
   );
 }
 
-/** Sets one field of the address's query. `options` are `{value, text, count, tone}`. */
+/** Draws buttons that set one field of the URL's query. Each of `options` is `{value, text, count, tone}`. */
 export function segments(
   label,
   field,
@@ -77,7 +77,7 @@ export function searchBox(label, value, search) {
   );
 }
 
-/** Steps through pages by the cursor in one field of the address's query. */
+/** Draws the Previous and Next links. The page's cursor is kept in one field of the URL's query. */
 export function pager(page, field = "after") {
   const cursor = route().query[field];
   if (page.next && page.next !== cursor) cursorBefore.set(page.next, cursor);

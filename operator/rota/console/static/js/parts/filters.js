@@ -1,14 +1,14 @@
-// Choosing which Jobs a list shows.
+// The filters that choose which Jobs a list shows.
 
 import { h } from "../core/dom.js";
-import { feed, SLOWLY } from "../core/feeds.js";
+import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
 import { setQuery } from "../core/route.js";
-import { EVERYWHERE, scope, session, setScope } from "../core/session.js";
-import { askNamespace } from "../dialogs/namespace.js";
-import { blank } from "./content.js";
+import { ALL_NAMESPACES, selectedNamespace, selectNamespace, session } from "../core/session.js";
+import { openNamespaceDialog } from "../dialogs/namespace.js";
+import { placeholder } from "./content.js";
 import { button, picker, searchBox, segments } from "./controls.js";
 
-const ANOTHER = "+";
+const OTHER_NAMESPACE = "+";
 const STATES = [
   ["All"],
   ["Failing", "bad"],
@@ -19,26 +19,30 @@ const STATES = [
 ];
 
 export const jobQuery = ({ search, state, after }) => ({
-  namespace: scope(),
+  namespace: selectedNamespace(),
   search: search?.trim(),
   state,
   after,
 });
 
 export function namespacePicker() {
-  const chosen = scope();
+  const chosen = selectedNamespace();
   const known = [...session.namespaces].sort().map((name) => [name, name]);
   return picker(
     "Namespace",
-    [[EVERYWHERE, "All namespaces"], ...known, [ANOTHER, "Another…"]],
+    [[ALL_NAMESPACES, "All namespaces"], ...known, [OTHER_NAMESPACE, "Another…"]],
     chosen,
-    (name) => (name === ANOTHER ? askNamespace() : setScope(name)),
+    (name) => (name === OTHER_NAMESPACE ? openNamespaceDialog() : selectNamespace(name)),
     { "aria-keyshortcuts": "n" },
   );
 }
 
 export function jobFilters(query) {
-  const counts = feed("counts", { namespace: scope(), search: query.search?.trim() }, SLOWLY).data;
+  const counts = feed(
+    "counts",
+    { namespace: selectedNamespace(), search: query.search?.trim() },
+    SLOW_POLL_SECONDS,
+  ).data;
   const states = STATES.map(([text, tone]) => ({
     text,
     tone,
@@ -55,12 +59,12 @@ export function jobFilters(query) {
 }
 
 export function noJobs({ search, state, after }) {
-  const everywhere = scope() === EVERYWHERE;
-  const widen = !everywhere && button("Look in all namespaces", () => setScope(EVERYWHERE));
+  const everywhere = selectedNamespace() === ALL_NAMESPACES;
+  const widen = !everywhere && button("Look in all namespaces", () => selectNamespace(ALL_NAMESPACES));
   const clear = button("Clear the filters", () => setQuery({ search: null, state: null, after: null }));
-  if (search || state || after) return blank("No Job matches", clear, widen);
-  return blank(
-    everywhere ? "No Jobs yet" : `No Jobs in ${scope()}`,
+  if (search || state || after) return placeholder("No Job matches", clear, widen);
+  return placeholder(
+    everywhere ? "No Jobs yet" : `No Jobs in ${selectedNamespace()}`,
     h("span", {}, "Apply one, or convert CronJobs with ", h("code", {}, "rota import cronjob"), "."),
     widen,
   );

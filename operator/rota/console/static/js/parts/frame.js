@@ -1,12 +1,12 @@
-// What surrounds every page.
+// The top bar and the notices that surround every page.
 
 import { h } from "../core/dom.js";
 import { staleFeed } from "../core/feeds.js";
-import { clock, joined, zoneName } from "../core/format.js";
-import { preference, rotate } from "../core/preferences.js";
+import { clock, joinWithDots, zoneName } from "../core/format.js";
+import { preference, togglePreference } from "../core/preferences.js";
 import { session } from "../core/session.js";
 import { showShortcuts } from "../dialogs/shortcuts.js";
-import { blank, notice } from "./content.js";
+import { notice, placeholder } from "./content.js";
 import { button } from "./controls.js";
 
 const TABS = [
@@ -44,7 +44,7 @@ export function frame(here, page) {
           class: stale ? "bad" : "good",
           "data-tip": "The kubeconfig's context, and the user that the console acts as",
         },
-        joined(session.known.context, session.known.user),
+        joinWithDots(session.known.context, session.known.user),
       ),
       settings(),
     ),
@@ -67,13 +67,13 @@ function settings() {
   return h(
     "div.settings",
     {},
-    button(`${clock(Date.now())} ${zoneName()}`, () => rotate("zone"), {
+    button(`${clock(Date.now())} ${zoneName()}`, () => togglePreference("zone"), {
       class: "plain",
       shortcut: "u",
       "aria-label": `Times: ${zone}`,
       "data-tip": "Switch between local time and UTC",
     }),
-    button(preference("theme"), () => rotate("theme"), {
+    button(preference("theme"), () => togglePreference("theme"), {
       class: "plain",
       symbol: "theme",
       shortcut: "t",
@@ -88,11 +88,12 @@ function settings() {
 }
 
 export function lockedOut(error) {
-  if (error && error.status !== 401) return h("main", {}, blank("The console cannot start", error.message));
+  if (error && error.status !== 401)
+    return h("main", {}, placeholder("The console cannot start", error.message));
   return h(
     "main",
     {},
-    blank(
+    placeholder(
       "This browser lacks the key",
       "Open the link that ",
       h("code", {}, "rota console"),

@@ -1,7 +1,7 @@
-// A flow as a graph, coloured by state.
+// Draws a flow as a graph, with its tasks coloured by state.
 
 import { h } from "../core/dom.js";
-import { joined } from "../core/format.js";
+import { joinWithDots } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
 import { linkWith } from "../core/route.js";
 import { button } from "./controls.js";
@@ -9,25 +9,29 @@ import { HEIGHT, layOut, WIDTH } from "./layout.js";
 import { isFinished, reasonOf, stateIcon, tone } from "./states.js";
 
 const SMALLEST_FIT = 0.7;
-const WAITS = { WaitingForRelease: "Needs release", WaitingForCheck: "Checking", HeldByTask: "Held" };
+const WAITING_LABELS = {
+  WaitingForRelease: "Needs release",
+  WaitingForCheck: "Checking",
+  HeldByTask: "Held",
+};
 
 let drawn = { shape: null };
 let viewport = null;
 
-/** `shown` gives the revision of a task to colour it by. */
-export function graph(tasks, shown, chosen) {
+/** Draws the graph. `revisionOf` returns the revision of a task whose state is shown. */
+export function graph(tasks, revisionOf, chosen) {
   const shape = JSON.stringify(tasks.map(({ name, next }) => [name, next]));
   if (shape !== drawn.shape) drawn = { shape, ...layOut(tasks) };
   const { width, height, places, edges } = drawn;
   const passed = new Set(
-    tasks.filter((task) => ["Succeeded", "Warning"].includes(shown(task).phase)).map(({ name }) => name),
+    tasks.filter((task) => ["Succeeded", "Warning"].includes(revisionOf(task).phase)).map(({ name }) => name),
   );
   const look = ({ from, to }) =>
     [from, to].includes(chosen?.name) ? "near" : passed.has(from) ? "passed" : null;
   const inOrder = tasks
     .map((task) => [task, places.get(task.name)])
-    .sort(([, one], [, other]) => one.x - other.x || one.y - other.y);
-  reveal(chosen?.name);
+    .sort(([, left], [, right]) => left.x - right.x || left.y - right.y);
+  scrollToTask(chosen?.name);
   return h(
     "div.graph",
     { mounted: watchSize },
@@ -39,7 +43,7 @@ export function graph(tasks, shown, chosen) {
         { width, height, "aria-hidden": true },
         edges.map((edge) => h("path", { d: edge.path, class: look(edge) })),
       ),
-      inOrder.map(([task, place]) => box(task, shown(task), place, task === chosen)),
+      inOrder.map(([task, place]) => taskBox(task, revisionOf(task), place, task === chosen)),
     ),
   );
 }
@@ -66,8 +70,8 @@ function watchSize(element) {
   new ResizeObserver(redraw).observe(element);
 }
 
-// In a large flow, the task that needs attention may be far off the screen.
-function reveal(name) {
+// Scrolls a task into view. In a large flow, the task that needs attention may be far off the screen.
+function scrollToTask(name) {
   if (!name || !viewport?.isConnected || drawn.revealed === name) return;
   drawn.revealed = name;
   const { x, y } = drawn.places.get(name);
@@ -81,11 +85,11 @@ function reveal(name) {
   if (far) queueMicrotask(() => viewport.scrollTo(left, top));
 }
 
-function box(task, revision, { x, y }, isChosen) {
+function taskBox(task, revision, { x, y }, isChosen) {
   const { phase, reason, number, progress } = revision;
-  const state = phase === "Waiting" && reason in WAITS && reason !== "HeldByTask" ? "Queued" : phase;
-  const text = joined(
-    phase === "Waiting" ? (WAITS[reason] ?? phase) : phase,
+  const state = phase === "Waiting" && reason in WAITING_LABELS && reason !== "HeldByTask" ? "Queued" : phase;
+  const text = joinWithDots(
+    phase === "Waiting" ? (WAITING_LABELS[reason] ?? phase) : phase,
     phase === "Running" && progress != null && `${Math.floor(progress / 10)}%`,
   );
   return h(
@@ -98,7 +102,7 @@ function box(task, revision, { x, y }, isChosen) {
       "data-row": true,
       "data-phase": phase,
       "aria-current": isChosen,
-      "data-tip": [task.name, joined(reasonOf(revision), revision.message?.slice(0, 200))]
+      "data-tip": [task.name, joinWithDots(reasonOf(revision), revision.message?.slice(0, 200))]
         .filter(Boolean)
         .join("\n"),
     },

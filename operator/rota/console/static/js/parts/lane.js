@@ -1,21 +1,24 @@
-// One Job's lane of the timeline.
+// Draws one Job's lane of the timeline.
 
 import { h } from "../core/dom.js";
-import { fullTime, instant, joined, number } from "../core/format.js";
+import { fullTime, joinWithDots, number, toMilliseconds } from "../core/format.js";
 import { jobLink, runLink } from "../core/route.js";
 import { runTip, severity, tone } from "./states.js";
 
-// Marks closer than one part in this many would cover each other.
+// The lane is divided into this many cells. Marks within one cell would cover each other, so they are merged.
 const RESOLUTION = 150;
 
 const share = (time, { start, length }) => Math.min(Math.max((time - start) / length, 0), 1);
 
 export const percent = (time, period) => `${(100 * share(time, period)).toFixed(2)}%`;
 
-/** The server sends at most `most` of each sort; a band stands for what may lie beyond them. */
-export function lane(job, coming, most, period) {
+/**
+ * Draws a lane. The server sends at most `maxMarks` past runs, skips and upcoming runs each. If a list is
+ * full, a band covers the time for which marks may be missing.
+ */
+export function lane(job, coming, maxMarks, period) {
   const visible = (marks) =>
-    merged(
+    mergeOverlapping(
       marks.filter(({ from, to }) => to >= period.start && from <= period.end),
       period,
     );
@@ -24,17 +27,21 @@ export function lane(job, coming, most, period) {
     ...visible(job.skips.map((skip) => skipMark(job, skip))),
     ...visible(coming.map((run) => comingMark(job, run)).filter(({ from }) => from > Date.now())),
     ...visible(
-      job.recent.length < most
+      job.recent.length < maxMarks
         ? []
-        : [band(period.start, instant(job.recent.at(-1).scheduledTime), "Earlier runs")],
+        : [overflowBand(period.start, toMilliseconds(job.recent.at(-1).scheduledTime), "Earlier runs")],
     ),
     ...visible(
-      job.skips.length < most
+      job.skips.length < maxMarks
         ? []
-        : [band(period.start, instant(job.skips.at(-1).firstTime), "Earlier skips")],
+        : [overflowBand(period.start, toMilliseconds(job.skips.at(-1).firstTime), "Earlier skips")],
     ),
-    ...visible(coming.length < most ? [] : [band(instant(coming.at(-1).time), period.end, "Later runs")]),
-  ].sort((one, other) => one.from - other.from);
+    ...visible(
+      coming.length < maxMarks
+        ? []
+        : [overflowBand(toMilliseconds(coming.at(-1).time), period.end, "Later runs")],
+    ),
+  ].sort((left, right) => left.from - right.from);
   const entry = Math.max(
     marks.findLastIndex(({ from }) => from <= Date.now()),
     0,
@@ -47,9 +54,13 @@ export function lane(job, coming, most, period) {
 }
 
 function runMark(job, run, period) {
-  const [due, started] = [instant(run.scheduledTime), instant(run.startTime ?? run.scheduledTime)];
-  const ended = run.startTime ? instant(run.finishTime ?? Date.now()) : due;
-  // A backfill runs long after the time that it stands for.
+  const [due, started] = [
+    toMilliseconds(run.scheduledTime),
+    toMilliseconds(run.startTime ?? run.scheduledTime),
+  ];
+  const ended = run.startTime ? toMilliseconds(run.finishTime ?? Date.now()) : due;
+  // A backfill runs long after its scheduled time. If it started after the period, draw it at its scheduled
+  // time.
   const [from, to] = started > period.end ? [due, due] : [started, Math.max(started, ended)];
   return {
     key: run.name,
@@ -67,27 +78,27 @@ function skipMark(job, skip) {
     skip.count > 1 ? `${fullTime(skip.firstTime)} to ${fullTime(skip.lastTime)}` : fullTime(skip.firstTime);
   const tip = () =>
     [
-      joined("Skipped", skip.reason, skip.count > 1 && `${number(skip.count)} times`),
+      joinWithDots("Skipped", skip.reason, skip.count > 1 && `${number(skip.count)} times`),
       times,
       skip.message,
     ].join("\n");
-  const [from, to] = [instant(skip.firstTime), instant(skip.lastTime)];
+  const [from, to] = [toMilliseconds(skip.firstTime), toMilliseconds(skip.lastTime)];
   return { key: `${skip.schedule}/${from}`, from, to, look: "skip", tip, href: jobLink(job) };
 }
 
 function comingMark(job, { time, schedule }) {
-  const tip = () => `${joined("Coming", schedule)}\n${fullTime(time)}`;
+  const tip = () => `${joinWithDots("Coming", schedule)}\n${fullTime(time)}`;
   return {
     key: `${schedule}@${time}`,
-    from: instant(time),
-    to: instant(time),
+    from: toMilliseconds(time),
+    to: toMilliseconds(time),
     look: "coming",
     tip,
     href: jobLink(job),
   };
 }
 
-const band = (from, to, what) => ({
+const overflowBand = (from, to, what) => ({
   key: what,
   from,
   to,
@@ -95,8 +106,8 @@ const band = (from, to, what) => ({
   tip: () => `${what} are too many to draw.\nMove the timeline to see them.`,
 });
 
-// Of the marks that share a place, the worst is drawn, so that a crowd of successes hides no failure.
-function merged(marks, period) {
+// Merges the marks that share a cell. The worst one is drawn, so that many successes cannot hide a failure.
+function mergeOverlapping(marks, period) {
   const places = new Map();
   for (const mark of marks) {
     const place = Math.floor((mark.from * RESOLUTION) / period.length);

@@ -3,11 +3,11 @@
 export const WIDTH = 168;
 export const HEIGHT = 58;
 const GAP = { column: 44, row: 16, edge: 20 };
-const PASSAGE_HEIGHT = 4;
-const MOST_PASSAGES = 5000;
+const WAYPOINT_HEIGHT = 4;
+const MAX_WAYPOINTS = 5000;
 const SWEEPS = 4;
 
-/** Gives the size, each task's place by name, and each edge's path. */
+/** Returns the size of the graph, the position of each task by name, and the path of each edge. */
 export function layOut(tasks) {
   const nodes = new Map(tasks.map(({ name }) => [name, node(HEIGHT)]));
   const edges = tasks.flatMap(({ name, next }) =>
@@ -15,9 +15,9 @@ export function layOut(tasks) {
   );
   assignColumns(nodes, edges);
   const columns = [];
-  for (const one of nodes.values()) (columns[one.column] ??= []).push(one);
+  for (const vertex of nodes.values()) (columns[vertex.column] ??= []).push(vertex);
   routeEdges(nodes, edges, columns);
-  untangle(columns.filter(Boolean));
+  reduceCrossings(columns.filter(Boolean));
   const height = position(columns);
   return {
     width: 2 * GAP.edge + columns.length * (WIDTH + GAP.column) - GAP.column,
@@ -29,49 +29,52 @@ export function layOut(tasks) {
 
 const node = (height, column = 0) => ({ height, column, before: [], after: [] });
 
-// The tasks of a loop, which only an invalid flow has, stay where this leaves them.
+// Puts each task one column after its last predecessor. Only an invalid flow has a loop, and the tasks of a
+// loop stay in whichever column they have reached.
 function assignColumns(nodes, edges) {
   const [leaving, entering] = ["from", "to"].map((end) => Map.groupBy(edges, (edge) => edge[end]));
-  const unplaced = new Map([...entering].map(([name, list]) => [name, list.length]));
+  const unplacedPredecessors = new Map([...entering].map(([name, list]) => [name, list.length]));
   const ready = [...nodes.keys()].filter((name) => !entering.has(name));
   for (const name of ready) {
     for (const { to } of leaving.get(name) ?? []) {
       nodes.get(to).column = Math.max(nodes.get(to).column, nodes.get(name).column + 1);
-      if (unplaced.set(to, unplaced.get(to) - 1).get(to) === 0) ready.push(to);
+      if (unplacedPredecessors.set(to, unplacedPredecessors.get(to) - 1).get(to) === 0) ready.push(to);
     }
   }
 }
 
-// An edge that spans columns gets a passage in each, so that it goes around the tasks there and not behind them.
+// An edge that spans several columns gets a waypoint in each, so that it goes around the tasks there and not
+// behind them.
 function routeEdges(nodes, edges, columns) {
-  let passages = 0;
+  let waypoints = 0;
   for (const edge of edges) {
     const [from, to] = [nodes.get(edge.from), nodes.get(edge.to)];
     edge.route = [from];
-    for (let column = from.column + 1; column < to.column && passages++ < MOST_PASSAGES; column++) {
-      edge.route.push(node(PASSAGE_HEIGHT, column));
+    for (let column = from.column + 1; column < to.column && waypoints++ < MAX_WAYPOINTS; column++) {
+      edge.route.push(node(WAYPOINT_HEIGHT, column));
       columns[column].push(edge.route.at(-1));
     }
     edge.route.push(to);
-    edge.route.slice(1).forEach((one, index) => {
-      one.before.push(edge.route[index]);
-      edge.route[index].after.push(one);
+    edge.route.slice(1).forEach((vertex, index) => {
+      vertex.before.push(edge.route[index]);
+      edge.route[index].after.push(vertex);
     });
   }
 }
 
-// Sorting each column by its neighbours' mean row, back and forth, removes most crossings.
-function untangle(columns) {
-  const number = (column) => column.forEach((one, index) => (one.row = index - (column.length - 1) / 2));
+// Sorts each column by the mean row of its neighbours, sweeping back and forth. That removes most crossings.
+function reduceCrossings(columns) {
+  const number = (column) =>
+    column.forEach((vertex, index) => (vertex.row = index - (column.length - 1) / 2));
   columns.forEach(number);
   for (let sweep = 0; sweep <= SWEEPS; sweep++) {
     const [side, order] = sweep % 2 ? ["after", columns.toReversed()] : ["before", columns];
     for (const column of order) {
-      for (const one of column)
-        one.pull = one[side].length
-          ? one[side].reduce((sum, { row }) => sum + row, 0) / one[side].length
-          : one.row;
-      number(column.sort((one, other) => one.pull - other.pull));
+      for (const vertex of column)
+        vertex.meanRow = vertex[side].length
+          ? vertex[side].reduce((sum, { row }) => sum + row, 0) / vertex[side].length
+          : vertex.row;
+      number(column.sort((left, right) => left.meanRow - right.meanRow));
     }
   }
 }
@@ -81,9 +84,9 @@ function position(columns) {
   const tallest = Math.max(...columns.filter(Boolean).map(heightOf));
   columns.forEach((column, index) => {
     let y = GAP.edge + (tallest - heightOf(column)) / 2;
-    for (const one of column) {
-      Object.assign(one, { x: GAP.edge + index * (WIDTH + GAP.column), y });
-      y += one.height + GAP.row;
+    for (const vertex of column) {
+      Object.assign(vertex, { x: GAP.edge + index * (WIDTH + GAP.column), y });
+      y += vertex.height + GAP.row;
     }
   });
   return tallest + 2 * GAP.edge;

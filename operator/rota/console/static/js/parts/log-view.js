@@ -1,10 +1,11 @@
-// Follows one attempt's log into an element. It only appends, since redrawing thousands of lines would be slow.
+// Streams one attempt's log into an element. It only appends, because redrawing thousands of lines would be
+// slow.
 
 import { getLines } from "../core/api.js";
 import { redraw } from "../core/redraw.js";
 
-export const MOST_LINES = 5000;
-const LONGEST_LINE = 10000;
+export const MAX_LINES = 5000;
+const MAX_LINE_LENGTH = 10000;
 const RETRY_MILLISECONDS = 3000;
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 const LEVELS = [
@@ -16,12 +17,13 @@ export class LogView {
   constructor(element, query) {
     Object.assign(this, { element, query, lines: [], arrived: [], filter: "", following: true, matches: 0 });
     element.onscroll = () => this.noteScroll();
-    this.watch = setInterval(() => this.keepUp(), 1000);
-    this.keepUp();
+    this.watch = setInterval(() => this.updateConnection(), 1000);
+    this.updateConnection();
   }
 
-  // A browser allows six connections to a server, so a hidden tab gives its own back.
-  keepUp() {
+  // Opens or closes the stream as needed. A browser allows only six connections to a server, so a hidden tab
+  // closes its own.
+  updateConnection() {
     if (!this.element.isConnected) this.close();
     else if (document.hidden) this.request?.abort();
     else if (!this.request && !this.ended && Date.now() >= (this.retryAt ?? 0)) this.read();
@@ -36,12 +38,12 @@ export class LogView {
     const { signal } = (this.request = new AbortController());
     let first = true;
     try {
-      for await (const piece of getLines("log", { ...this.query, follow: true, tail: MOST_LINES }, signal)) {
-        if (piece.error) throw new Error(piece.error);
+      for await (const chunk of getLines("log", { ...this.query, follow: true, tail: MAX_LINES }, signal)) {
+        if (chunk.error) throw new Error(chunk.error);
         if (first) this.clear();
         first = false;
-        if (piece.end) this.ended = true;
-        else this.take(piece);
+        if (chunk.end) this.ended = true;
+        else this.addChunk(chunk);
       }
     } catch (error) {
       if (!signal.aborted)
@@ -56,13 +58,13 @@ export class LogView {
     this.element.replaceChildren();
   }
 
-  take({ container, text, truncated }) {
+  addChunk({ container, text, truncated }) {
     if (!this.arrived.length) requestAnimationFrame(() => this.show());
     const lines = text
       .replace(/\r?\n$/, "")
       .split(/\r?\n/)
       .map((line) => ({ line, container }));
-    this.arrived = text ? this.arrived.concat(lines).slice(-MOST_LINES) : this.arrived;
+    this.arrived = text ? this.arrived.concat(lines).slice(-MAX_LINES) : this.arrived;
     this.truncated ||= truncated;
   }
 
@@ -70,34 +72,34 @@ export class LogView {
     const added = this.arrived.splice(0).map(({ line, container }) => this.lineElement(line, container));
     this.element.append(...added);
     this.lines.push(...added);
-    for (const old of this.lines.splice(0, this.lines.length - MOST_LINES)) old.remove();
-    this.settle();
+    for (const old of this.lines.splice(0, this.lines.length - MAX_LINES)) old.remove();
+    this.afterChange();
   }
 
   lineElement(line, container) {
-    // As in a terminal, a carriage return begins the line again.
+    // As in a terminal, a carriage return starts the line again.
     const text = line.replace(TERMINAL_CODES, "").split("\r").findLast(Boolean) ?? "";
     const element = document.createElement("div");
-    element.textContent = text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)}…` : text;
+    element.textContent = text.length > MAX_LINE_LENGTH ? `${text.slice(0, MAX_LINE_LENGTH)}…` : text;
     element.className = LEVELS.find(([, words]) => words.test(text))?.[0] ?? "";
     element.dataset.container = container;
-    element.hidden = !this.passes(element);
+    element.hidden = !this.matchesFilter(element);
     this.container ??= container;
     if (container !== this.container) this.element.dataset.several = "";
     return element;
   }
 
-  passes(element) {
+  matchesFilter(element) {
     return !this.filter || element.textContent.toLowerCase().includes(this.filter.toLowerCase());
   }
 
   setFilter(text) {
     this.filter = text;
-    for (const element of this.lines) element.hidden = !this.passes(element);
-    this.settle();
+    for (const element of this.lines) element.hidden = !this.matchesFilter(element);
+    this.afterChange();
   }
 
-  settle() {
+  afterChange() {
     this.matches = this.lines.filter((element) => !element.hidden).length;
     if (this.following) this.element.scrollTop = this.element.scrollHeight;
     this.top = this.element.scrollTop;
@@ -106,10 +108,10 @@ export class LogView {
 
   toggleFollowing() {
     this.following = !this.following;
-    this.settle();
+    this.afterChange();
   }
 
-  // Scrolling up to read stops the following, and scrolling to the end takes it up again.
+  // Scrolling up stops following the log, and scrolling to the end resumes it.
   noteScroll() {
     const { scrollTop, scrollHeight, clientHeight } = this.element;
     if (scrollTop === this.top) return;

@@ -1,14 +1,14 @@
-// The log's card: its tools, and the window that `LogView` fills.
+// The card that shows a log: its buttons, and the element that `LogView` fills.
 
 import { getLines } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { number, plural } from "../core/format.js";
 import { toast } from "../core/overlays.js";
-import { preference, rotate } from "../core/preferences.js";
+import { preference, togglePreference } from "../core/preferences.js";
 import { redraw } from "../core/redraw.js";
 import { card, notice } from "./content.js";
 import { button, searchBox } from "./controls.js";
-import { LogView, MOST_LINES } from "./log-view.js";
+import { LogView, MAX_LINES } from "./log-view.js";
 
 let view = null;
 
@@ -23,7 +23,7 @@ export function logCard(run, attempt, title) {
   const tools = [
     h("span.muted", {}, title),
     searchBox("Filter lines", view?.filter, (text) => view.setFilter(text)),
-    button("Wrap", () => rotate("wrap"), { shortcut: "w", "aria-pressed": wraps }),
+    button("Wrap", () => togglePreference("wrap"), { shortcut: "w", "aria-pressed": wraps }),
     button("Follow", () => view.toggleFollowing(), {
       shortcut: "f",
       "aria-pressed": view?.following ?? true,
@@ -55,7 +55,7 @@ export function logCard(run, attempt, title) {
 
 function state({ ended, error, lines, filter, matches, truncated }) {
   const shown =
-    lines.length >= MOST_LINES ? `The last ${number(MOST_LINES)} lines` : plural(lines.length, "line");
+    lines.length >= MAX_LINES ? `The last ${number(MAX_LINES)} lines` : plural(lines.length, "line");
   return [
     !ended && !error && h("span.identity.busy", {}, "Live"),
     h("span", {}, filter ? `${number(matches)} of ${shown.toLowerCase()} match` : shown),
@@ -66,9 +66,9 @@ function state({ ended, error, lines, filter, matches, truncated }) {
 async function download(query, podName) {
   const texts = [];
   try {
-    for await (const piece of getLines("log", query)) {
-      if (piece.error) throw new Error(piece.error);
-      texts.push(piece.text ?? "");
+    for await (const chunk of getLines("log", query)) {
+      if (chunk.error) throw new Error(chunk.error);
+      texts.push(chunk.text ?? "");
     }
   } catch (error) {
     return toast(error.message, "bad");

@@ -1,10 +1,10 @@
 // A table of runs or cycles, newest first.
 
 import { h } from "../core/dom.js";
-import { duration, joined, secondsOf } from "../core/format.js";
+import { duration, elapsedSeconds, joinWithDots } from "../core/format.js";
 import { jobLink, jobOf, runLink, setQuery } from "../core/route.js";
-import { askToStop } from "../dialogs/stop.js";
-import { at, blank, meter, table } from "./content.js";
+import { openStopDialog } from "../dialogs/stop.js";
+import { absoluteTime, placeholder, progressBar, table } from "./content.js";
 import { button, pager, picker } from "./controls.js";
 import { badge, isFinished, PHASES, reasonOf } from "./states.js";
 
@@ -13,9 +13,12 @@ export function phasePicker(chosen) {
   return picker("Phase", options, chosen, (phase) => setQuery({ phase, after: null }));
 }
 
-/** `jobText` gives each row's Job, for a table that spans several. `cursor` is for `pager`. */
+/**
+ * Draws the table. If it spans several Jobs, `jobText` returns the text for each row's Job. `cursor` is
+ * passed to `pager`.
+ */
 export function runTable(page, { jobText, cursor } = {}) {
-  if (!page.items.length) return [blank("None"), pager(page, cursor)];
+  if (!page.items.length) return [placeholder("None"), pager(page, cursor)];
   const columns = [
     "Name",
     ...(jobText ? ["Job"] : []),
@@ -34,7 +37,7 @@ export function runTable(page, { jobText, cursor } = {}) {
   ];
 }
 
-export const sourceOf = (run) =>
+export const startedBy = (run) =>
   run.schedule
     ? `schedule ${run.schedule}`
     : run.task
@@ -43,10 +46,11 @@ export const sourceOf = (run) =>
 
 function row(run, jobText) {
   const open = !isFinished(run.phase);
-  const detail = run.phase === "Queued" ? run.message || run.reason : joined(reasonOf(run), run.message);
-  const source = joined(
+  const detail =
+    run.phase === "Queued" ? run.message || run.reason : joinWithDots(reasonOf(run), run.message);
+  const source = joinWithDots(
     run.kind === "JobFlow" && run.cycle != null && `cycle ${run.cycle}`,
-    sourceOf(run),
+    startedBy(run),
     run.group !== "default" && `group ${run.group}`,
     run.attempt > 1 && run.kind === "Job" && `attempt ${run.attempt}`,
   );
@@ -59,15 +63,15 @@ function row(run, jobText) {
     h(
       "td.wide",
       {},
-      open && run.progress ? meter(run.progress, run.phase) : h("span.clip", { title: detail }, detail),
+      open && run.progress ? progressBar(run.progress, run.phase) : h("span.clip", { title: detail }, detail),
     ),
-    h("td", {}, at(run.scheduledTime)),
-    h("td.amount", {}, duration(secondsOf(run))),
+    h("td", {}, absoluteTime(run.scheduledTime)),
+    h("td.amount", {}, duration(elapsedSeconds(run))),
     h(
       "td.actions",
       {},
       open &&
-        button("Stop", () => askToStop(run), {
+        button("Stop", () => openStopDialog(run), {
           class: "plain",
           symbol: "stop",
           shortcut: "s",

@@ -1,11 +1,19 @@
-// How each state looks. Each has a shape as well as a colour.
+// Defines how each state looks. Every state has a shape as well as a colour.
 
 import { h } from "../core/dom.js";
-import { duration, fullTime, instant, joined, pauseText, relative, secondsOf } from "../core/format.js";
+import {
+  duration,
+  elapsedSeconds,
+  fullTime,
+  joinWithDots,
+  pauseText,
+  relative,
+  toMilliseconds,
+} from "../core/format.js";
 import { icon } from "./icons.js";
 
-// From the least in need of attention to the most.
-const LOOKS = {
+// The states are ordered from the least in need of attention to the most.
+const TONES_AND_ICONS = {
   Idle: ["quiet", "ring"],
   Waiting: ["quiet", "ring"],
   Succeeded: ["good", "check"],
@@ -23,7 +31,7 @@ const LOOKS = {
   Failing: ["bad", "cross"],
   Failed: ["bad", "cross"],
 };
-const ORDER = Object.keys(LOOKS);
+const ORDER = Object.keys(TONES_AND_ICONS);
 
 export const PHASES = [
   "Queued",
@@ -41,28 +49,28 @@ export const isFinished = (phase) => PHASES.indexOf(phase) >= PHASES.indexOf("Su
 
 export const severity = (state) => ORDER.indexOf(state);
 
-export const tone = (state) => (LOOKS[state] ?? LOOKS.Idle)[0];
+export const tone = (state) => (TONES_AND_ICONS[state] ?? TONES_AND_ICONS.Idle)[0];
 
-export const stateIcon = (state) => icon((LOOKS[state] ?? LOOKS.Idle)[1]);
+export const stateIcon = (state) => icon((TONES_AND_ICONS[state] ?? TONES_AND_ICONS.Idle)[1]);
 
 export const badge = (state, text = state) => h("span.badge", { class: tone(state) }, stateIcon(state), text);
 
-/** A run's reason, unless it only repeats its phase. */
+/** Returns a run's reason, unless that only repeats its phase. */
 export const reasonOf = ({ reason }) => (reason === "Completed" ? null : reason);
 
 export function runTip(run) {
   return [
-    joined(run.phase, reasonOf(run), duration(secondsOf(run))),
+    joinWithDots(run.phase, reasonOf(run), duration(elapsedSeconds(run))),
     fullTime(run.scheduledTime),
     run.name,
   ].join("\n");
 }
 
-/** The run that finished last, if any has. */
+/** Returns the run that finished last, if any has finished. */
 export function lastFinished(runs) {
   return runs
     .filter((run) => run.finishTime)
-    .sort((one, other) => instant(other.finishTime) - instant(one.finishTime))[0];
+    .sort((left, right) => toMilliseconds(right.finishTime) - toMilliseconds(left.finishTime))[0];
 }
 
 function lastFailure({ recent }) {
@@ -72,7 +80,7 @@ function lastFailure({ recent }) {
     : "It has not succeeded since its last failure.";
 }
 
-/** All that holds for a Job, most pressing first, as `{state, text, detail}`. */
+/** Returns every state that applies to a Job, the most urgent first, as `{state, text, detail}`. */
 export function jobStates(job) {
   const states = [
     !job.exists && { state: "Missing", detail: `There is no such ${job.kind} in the cluster.` },

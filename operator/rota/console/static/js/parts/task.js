@@ -1,10 +1,10 @@
-// One task of a cycle: a revision of it, and the actions that make sense now.
+// The panel for one task of a cycle. It shows one revision, and the actions that make sense now.
 
 import { h } from "../core/dom.js";
-import { joined } from "../core/format.js";
+import { joinWithDots } from "../core/format.js";
 import { linkTo, setQuery } from "../core/route.js";
-import { askToAct } from "../dialogs/act.js";
-import { at, facts, meter, values } from "./content.js";
+import { openActionDialog } from "../dialogs/act.js";
+import { absoluteTime, factList, progressBar, valueList } from "./content.js";
 import { button, picker } from "./controls.js";
 import { badge, isFinished, reasonOf } from "./states.js";
 
@@ -15,9 +15,12 @@ export function taskPanel(cycle, task, revision) {
   const latest = task.revisions.at(-1);
   const revisions = task.revisions
     .toReversed()
-    .map((one) => [one === latest ? "" : one.number, joined(`Revision ${one.number}`, one.phase)]);
+    .map((candidate) => [
+      candidate === latest ? "" : candidate.number,
+      joinWithDots(`Revision ${candidate.number}`, candidate.phase),
+    ]);
   const act = (verb) =>
-    button(verb, () => askToAct(cycle, task, verb), {
+    button(verb, () => openActionDialog(cycle, task, verb), {
       key: verb,
       symbol: SYMBOLS[verb],
       class: verb === "Release" && "primary",
@@ -33,11 +36,11 @@ export function taskPanel(cycle, task, revision) {
       picker("Revision", revisions, revision === latest ? "" : revision.number, (number) =>
         setQuery({ task: task.name, revision: number }),
       ),
-      h("div.tools", {}, verbs(cycle, task).map(act)),
+      h("div.tools", {}, availableActions(cycle, task).map(act)),
     ),
     task.description && h("p.about", {}, task.description),
-    facts([
-      ["Why", joined(reasonOf(revision), revision.message)],
+    factList([
+      ["Why", joinWithDots(reasonOf(revision), revision.message)],
       ["Job", h("a", { href: linkTo("job", { namespace, name: task.job }) }, task.job)],
       [
         "Run and log",
@@ -45,25 +48,28 @@ export function taskPanel(cycle, task, revision) {
       ],
       [
         "Progress",
-        !isFinished(revision.phase) && revision.progress != null && meter(revision.progress, revision.phase),
+        !isFinished(revision.phase) &&
+          revision.progress != null &&
+          progressBar(revision.progress, revision.phase),
       ],
       ["Node", revision.node],
-      ["Finished", at(revision.finishTime)],
-      ["Made by", revision.action && joined(revision.action, revision.requestedBy, revision.why)],
-      ["Outputs", values(revision.outputs)],
+      ["Finished", absoluteTime(revision.finishTime)],
+      ["Made by", revision.action && joinWithDots(revision.action, revision.requestedBy, revision.why)],
+      ["Outputs", valueList(revision.outputs)],
     ]),
   );
 }
 
-// Only a guide: the operator judges each action, and the dialog shows its refusal.
-function verbs(cycle, task) {
+// Returns the actions to offer. This is only a guide, because the operator decides on each action, and the
+// dialog shows its refusal.
+function availableActions(cycle, task) {
   const { phase, reason, action } = task.revisions.at(-1);
   const ended = isFinished(phase);
   const successful = ["Succeeded", "Warning"].includes(phase);
-  const stranded = isFinished(cycle.phase) && reason === "Cancelled";
+  const cancelledWithCycle = isFinished(cycle.phase) && reason === "Cancelled";
   const sensible = {
     Release: task.manual && phase === "Waiting" && !["Release", "Rerun", "Resume"].includes(action),
-    Rerun: ended || stranded,
+    Rerun: ended || cancelledWithCycle,
     Resume: task.resumable && ended && phase !== "Succeeded",
     Skip: !successful || action === "Skip",
     Stop: !ended && !isFinished(cycle.phase),

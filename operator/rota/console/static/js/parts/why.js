@@ -1,9 +1,10 @@
-// A notice that opens into what `rota why` would say. That takes many reads, so it is asked for only while open.
+// A notice that expands to show what `rota why` would say. That takes many reads, so it is requested only
+// while the notice is expanded.
 
 import { h } from "../core/dom.js";
-import { feed, SLOWLY } from "../core/feeds.js";
+import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
 import { route, setQuery } from "../core/route.js";
-import { loaded, notice } from "./content.js";
+import { notice, whenLoaded } from "./content.js";
 import { button } from "./controls.js";
 
 export function whyNotice(state, subject, ...content) {
@@ -23,6 +24,6 @@ export function whyNotice(state, subject, ...content) {
       "aria-expanded": open,
     }),
     content,
-    open && loaded(feed("why", subject, SLOWLY), explained),
+    open && whenLoaded(feed("why", subject, SLOW_POLL_SECONDS), explained),
   );
 }

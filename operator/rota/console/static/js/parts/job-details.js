@@ -1,19 +1,19 @@
-// The rest of a Job's or a flow's page: figures, durations, history, queue, schedules and skips.
+// The lower part of a Job's or a flow's page: statistics, durations, history, queue, schedules and skips.
 
 import { h } from "../core/dom.js";
-import { feed, SLOWLY } from "../core/feeds.js";
+import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
 import { duration, number, pauseText, plural } from "../core/format.js";
 import { linkWith, route, runLink, setQuery } from "../core/route.js";
 import { durationChart } from "./charts.js";
-import { at, blank, card, loaded, table, upcoming, when } from "./content.js";
+import { absoluteTime, card, placeholder, relativeTime, table, upcomingTime, whenLoaded } from "./content.js";
 import { button, pager } from "./controls.js";
+import { objectRef, pauseButton } from "./job-header.js";
 import { phasePicker, runTable } from "./runs.js";
-import { identity, pauseButton } from "./work.js";
 
-export function workDetails(job) {
-  const statistics = feed("statistics", identity(job), SLOWLY).data;
+export function jobDetails(job) {
+  const statistics = feed("statistics", objectRef(job), SLOW_POLL_SECONDS).data;
   return [
-    figures(job, statistics),
+    keyFigures(job, statistics),
     h(
       "div.columns",
       {},
@@ -29,7 +29,7 @@ export function workDetails(job) {
   ];
 }
 
-function figures(job, statistics) {
+function keyFigures(job, statistics) {
   const { runs, phases = {}, medianSeconds, p95Seconds, medianWaitSeconds } = statistics ?? {};
   const good = (phases.Succeeded ?? 0) + (phases.Warning ?? 0);
   const figure = (name, value, note) =>
@@ -37,8 +37,8 @@ function figures(job, statistics) {
   return h(
     "dl.figures.card",
     {},
-    figure("Next run", upcoming(job.nextRunTime), at(job.nextRunTime)),
-    figure("Last success", when(job.lastSuccessTime), at(job.lastSuccessTime)),
+    figure("Next run", upcomingTime(job.nextRunTime), absoluteTime(job.nextRunTime)),
+    figure("Last success", relativeTime(job.lastSuccessTime), absoluteTime(job.lastSuccessTime)),
     figure(
       "Successful",
       runs > 0 && `${Math.floor((100 * good) / runs)}%`,
@@ -50,11 +50,11 @@ function figures(job, statistics) {
 }
 
 function active(job) {
-  const runs = feed("active", { ...identity(job), after: route().query.activeAfter });
+  const runs = feed("active", { ...objectRef(job), after: route().query.activeAfter });
   return card(
     "In progress",
     null,
-    loaded(runs, (page) => runTable(page, { cursor: "activeAfter" })),
+    whenLoaded(runs, (page) => runTable(page, { cursor: "activeAfter" })),
   );
 }
 
@@ -77,19 +77,19 @@ function history(job) {
   return card(
     job.kind === "Job" ? "Runs" : "Cycles",
     [clear, phasePicker(phase)],
-    loaded(runs, (page) => runTable(page)),
+    whenLoaded(runs, (page) => runTable(page)),
   );
 }
 
 function queue(job) {
-  const groups = feed("groups", { ...identity(job), after: route().query.groupsAfter });
+  const groups = feed("groups", { ...objectRef(job), after: route().query.groupsAfter });
   return card(
     "Queue by group",
     job.queued > 0 && h("span.muted", {}, `${number(job.queued)} waiting`),
-    loaded(groups, (page) => {
+    whenLoaded(groups, (page) => {
       if (!page.items.length)
         return [
-          blank(job.queued ? "All that wait are asleep until a later time" : "Nothing waits"),
+          placeholder(job.queued ? "All that wait are asleep until a later time" : "Nothing waits"),
           pager(page, "groupsAfter"),
         ];
       const largest = Math.max(...page.items.map((group) => group.size));
@@ -112,7 +112,11 @@ function queue(job) {
               h("span.amount", {}, number(group.size)),
             ),
           ),
-          h("td.amount", {}, h("a.subtle", { href: runLink(job, group.head) }, when(group.headSince))),
+          h(
+            "td.amount",
+            {},
+            h("a.subtle", { href: runLink(job, group.head) }, relativeTime(group.headSince)),
+          ),
         ),
       );
       return [table(["In turn", "Runs", ["Oldest", "amount"]], rows), pager(page, "groupsAfter")];
@@ -121,36 +125,36 @@ function queue(job) {
 }
 
 function schedules(job) {
-  if (!job.schedules.length) return card("Schedules", null, blank("It runs only when asked"));
-  const summaries = feed("summaries", identity(job), SLOWLY).data ?? {};
+  if (!job.schedules.length) return card("Schedules", null, placeholder("It runs only when asked"));
+  const summaries = feed("summaries", objectRef(job), SLOW_POLL_SECONDS).data ?? {};
   return card(
     "Schedules",
     null,
     h(
       "ul.items",
       {},
-      job.schedules.map((one) =>
+      job.schedules.map((schedule) =>
         h(
           "li",
-          { key: one.name },
+          { key: schedule.name },
           h(
             "div",
             {},
-            h("strong", {}, one.name),
-            h("p", {}, Object.hasOwn(summaries, one.name) && summaries[one.name]),
-            one.problem && h("p.toned.bad", {}, one.problem),
-            one.pause && h("p.toned.held", {}, pauseText(one.pause, "Paused until")),
+            h("strong", {}, schedule.name),
+            h("p", {}, Object.hasOwn(summaries, schedule.name) && summaries[schedule.name]),
+            schedule.problem && h("p.toned.bad", {}, schedule.problem),
+            schedule.pause && h("p.toned.held", {}, pauseText(schedule.pause, "Paused until")),
             h(
               "p.muted",
               {},
-              one.suspended
+              schedule.suspended
                 ? "Suspended"
-                : one.nextRunTime
-                  ? ["Next: ", upcoming(one.nextRunTime)]
+                : schedule.nextRunTime
+                  ? ["Next: ", upcomingTime(schedule.nextRunTime)]
                   : "No further run",
             ),
           ),
-          pauseButton({ ...one, kind: "JobSchedule", namespace: job.namespace }, { class: "plain" }),
+          pauseButton({ ...schedule, kind: "JobSchedule", namespace: job.namespace }, { class: "plain" }),
         ),
       ),
     ),
@@ -158,7 +162,7 @@ function schedules(job) {
 }
 
 function skips(job) {
-  const found = feed("skips", { ...identity(job), after: route().query.skipsAfter }, SLOWLY);
+  const found = feed("skips", { ...objectRef(job), after: route().query.skipsAfter }, SLOW_POLL_SECONDS);
   const item = (skip) =>
     h(
       "li",
@@ -172,8 +176,8 @@ function skips(job) {
         h(
           "p.muted",
           {},
-          at(skip.firstTime),
-          skip.count > 1 && [" to ", at(skip.lastTime)],
+          absoluteTime(skip.firstTime),
+          skip.count > 1 && [" to ", absoluteTime(skip.lastTime)],
           ` · ${skip.schedule}`,
         ),
       ),
@@ -181,8 +185,8 @@ function skips(job) {
   return card(
     "Skipped",
     null,
-    loaded(found, (page) => [
-      page.items.length ? h("ul.items", {}, page.items.map(item)) : blank("No due time was skipped"),
+    whenLoaded(found, (page) => [
+      page.items.length ? h("ul.items", {}, page.items.map(item)) : placeholder("No due time was skipped"),
       pager(page, "skipsAfter"),
     ]),
   );
