@@ -68,7 +68,7 @@ def test_a_long_log_loses_its_start(notification):
 async def test_a_retry_goes_only_to_the_url_that_failed(make_receiver, site, notification):
     receiver = make_receiver(apprise={"urls": [f"json://{site.address}/good", f"json://{site.address}/bad"]})
     site.statuses["/bad"] = 500
-    with pytest.raises(DeliveryError, match=r"^JSON \(URL 2\) did not take the message$"):
+    with pytest.raises(DeliveryError, match=r"^JSON \(URL 2\) did not take the message; check the URL$"):
         await receiver.deliver(notification)
     site.statuses.clear()
     await receiver.deliver(notification)
@@ -78,7 +78,7 @@ async def test_a_retry_goes_only_to_the_url_that_failed(make_receiver, site, not
 async def test_an_unusable_url_is_not_repeated(make_receiver, notification, monkeypatch):
     log = io.StringIO()
     monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(log)])
-    with pytest.raises(DeliveryError, match=r"^Apprise cannot use URL 1$"):
+    with pytest.raises(DeliveryError, match=r"^Apprise cannot use URL 1; check it in the receivers file$"):
         await make_receiver(apprise={"urls": ["nosuch://hunter"]}).deliver(notification)
     assert log.getvalue() == ""
 

@@ -23,7 +23,7 @@ app = typer.Typer(
 def _before_the_command(invocation: typer.Context, **options: object) -> None:
     """Accepts the cluster options before the command's name. Commands read them with `target_from_options`."""
     if invocation.invoked_subcommand == "operator" and any(options.values()):
-        fail("put the operator's options after the word operator", EXIT_USAGE)
+        fail("the operator's options go after the word operator", EXIT_USAGE)
 
 
 def version() -> None:

@@ -88,8 +88,9 @@ def _describe_unit(values: tuple[int, ...], name: str, size: int) -> str:
 
 
 def _even_step(values: tuple[int, ...], size: int) -> int:
-    """Returns the step if the values divide their unit evenly from 0, and otherwise 0. For example, */7 does not
-    mean "every 7 minutes", because the last interval of each hour is shorter.
+    """Returns the step if the values divide their unit evenly from 0, and otherwise 0.
+
+    For example, */7 does not mean "every 7 minutes", because the last interval of each hour is shorter.
     """
     step = size // len(values)
     return step if len(values) > 1 and size % step == 0 and values == tuple(range(0, size, step)) else 0

@@ -55,9 +55,7 @@ def _load_zone(key: str) -> ZoneInfo:
 
 
 class Occurrence(Enum):
-    """Says whether a stretch's wall times occur only once, or for the first or second time because the clocks go
-    back.
-    """
+    """Says which occurrence of its wall times a stretch is. They occur twice when the clocks go back."""
 
     ONLY = "Only"
     FIRST = "First"

@@ -47,7 +47,7 @@ async def post_report(request: web.Request) -> web.Response:
             web.HTTPConflict, "this pod is not an attempt of any run; only pods that Rota started can report"
         ) from None
     except reports.AttemptClosedError:
-        raise refusal(web.HTTPConflict, "this pod's attempt has ended; stop sending reports") from None
+        raise refusal(web.HTTPConflict, "this pod's attempt has ended") from None
     return web.Response(status=204)
 
 
@@ -56,7 +56,7 @@ async def _limit_rate(pod: PodIdentity) -> None:
     if not limiter.has_capacity():
         raise refusal(
             web.HTTPTooManyRequests,
-            f"at most {_PER_SECOND} reports a second; wait and send it again",
+            f"at most {_PER_SECOND} reports a second",
             **{"Retry-After": "1"},
         )
     await limiter.acquire()

@@ -171,8 +171,9 @@ async def resume(rota: AsyncClient, refs: Sequence[ObjectRef]) -> None:
 
 
 async def _describe_remaining_block(rota: AsyncClient, ref: ObjectRef, resumed: Sequence[ObjectRef]) -> str:
-    """Describes a suspension or pause that still blocks runs, or returns "". A user who resumes an object expects
-    it to run, and should learn why it will not.
+    """Describes a suspension or pause that still blocks runs, or returns "".
+
+    A user who resumes an object expects it to run, and should learn why it will not.
     """
     try:
         body = await rota.get(ref.kind, ref.name, namespace=ref.namespace)
