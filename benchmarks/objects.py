@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from rota.model.attempt import Attempt
 from rota.model.run import Origin
-from rota.policy.identity import Identity
-from rota.policy.names import pod_name, run_key, tick_name, tick_seed
-from rota.policy.pods import build_pod
+from rota.policy.launch.pod_builder import build_pod
+from rota.policy.runs.identity import Identity
+from rota.policy.runs.names import pod_name, run_key, tick_name, tick_seed
 from rota.resources.job import JobSpec
 from sandbox.client import Json
 

@@ -15,16 +15,16 @@ from benchmarks import objects
 from benchmarks.cpu import Usage, megabytes
 from benchmarks.rig import Rig, sql, until
 from rota.kube.api import Api
+from rota.kube.cache import Cache
 from rota.kube.connection import Access, Connection
-from rota.kube.mirror import Mirror
 from rota.model.leadership import Acquisition
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result
-from rota.scheduler.context import Context, Hints, Options
-from rota.scheduler.dispatch import Dispatch
-from rota.scheduler.finish import finish
-from rota.scheduler.fire import Fire
+from rota.scheduler.dispatch.loop import Dispatch
+from rota.scheduler.fire.loop import Fire
+from rota.scheduler.runs.finish import finish
+from rota.scheduler.runtime.context import Context, Hints, Options
 from rota.store import runs
 from rota.store.leader import Leader
 from rota.store.pool import Pool
@@ -155,7 +155,7 @@ async def _probe(rig: Rig, url: str) -> AsyncIterator[_Probe]:
         wake=hints.wake,
     )
     async with connection.session, term as db, Pool(url) as pool:
-        context = Context(db=db, api=Api(connection), mirror=Mirror(), hints=hints, options=_OPTIONS)
+        context = Context(db=db, api=Api(connection), cache=Cache(), hints=hints, options=_OPTIONS)
         yield _Probe(context, pool, rig.namespace, job_id)
 
 

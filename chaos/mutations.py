@@ -44,7 +44,7 @@ MUTATIONS = (
     ),
     Mutation(
         "unique-key",
-        "policy/names.py",
+        "policy/runs/names.py",
         "digest(namespace, seed)",
         "digest(namespace, seed, str(__import__('os').getpid()))",
         ("kill", "restore an older dump"),
@@ -52,7 +52,7 @@ MUTATIONS = (
     ),
     Mutation(
         "fixed-pod-names",
-        "policy/pods.py",
+        "policy/launch/pod_builder.py",
         '"name": attempt.pod_name,',
         '"generateName": attempt.pod_name,',
         ("lose the reply to create", "kill after create"),

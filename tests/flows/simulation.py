@@ -3,14 +3,14 @@
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
-from rota.model.cycle import Cycle, CycleState, RunState, Step
+from rota.model.cycle import Cycle, CycleState, CycleStep, RunState
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import Graph, advance, cycle_status
 from rota.resources.base import parse
 from rota.resources.flow import Action, JobFlowSpec
+from rota.resources.runnable import Parameter
 from rota.resources.status import RunStatus
-from rota.resources.work import Parameter
 
 START = datetime(2027, 1, 4, 1, 30, tzinfo=UTC)
 
@@ -32,7 +32,7 @@ class Simulation:
         self.graph = Graph(spec)
         known = {"uid": "uid", "name": "nightly-7", "flow": "nightly", "number": 7, "phase": Phase.RUNNING}
         self.cycle = Cycle(scheduled_time=START, scheduled_date=date(2027, 1, 4), **known | cycle)
-        self.declared = {"work": declaring(*declared), "probe": declaring(*declared)}
+        self.custom_objects = {"work": declaring(*declared), "probe": declaring(*declared)}
         self.config = config
         self.now = START
         self.revisions, self.runs, self.launches, self.stops = {}, {}, {}, {}
@@ -47,14 +47,14 @@ class Simulation:
             revisions=needed,
             runs={one.live_run: self.runs[one.live_run] for one in needed if one.live_run},
             actions=dict(list(enumerate(self.actions))[len(self.outcomes) :]),
-            declared=self.declared,
+            declared=self.custom_objects,
             config=self.config,
         )
 
     def step(self):
         step = advance(self.graph, self.state(), self.now)
         self._apply(step)
-        assert advance(self.graph, self.state(), self.now) == Step(wake_at=step.wake_at)
+        assert advance(self.graph, self.state(), self.now) == CycleStep(wake_at=step.wake_at)
         return step
 
     def _apply(self, step):

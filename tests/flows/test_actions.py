@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from rota.model.cycle import RunState, Step
+from rota.model.cycle import CycleStep, RunState
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from tests.flows.simulation import Simulation, flow, task
@@ -123,7 +123,7 @@ def test_a_cycle_stopped_between_two_tasks_can_go_on(running):
 def test_actions_wait_for_the_first_start_and_need_one():
     cycle = Simulation(CHAIN, phase=Phase.QUEUED, started=False)
     cycle.ask("Skip", "a")
-    assert cycle.step() == Step()
+    assert cycle.step() == CycleStep()
     cycle.cycle = replace(cycle.cycle, phase=Phase.STOPPED)
     assert cycle.step().outcomes[0].refusal == "the cycle never started; create another"
 
@@ -149,7 +149,7 @@ def test_a_senseless_action_is_refused_and_changes_nothing(request, state, verb,
     cycle = request.getfixturevalue(state)
     cycle.ask(verb, name, **fields)
     step = cycle.step()
-    assert step == Step(outcomes=step.outcomes)
+    assert step == CycleStep(outcomes=step.outcomes)
     (shown,) = cycle.status().actions
     assert (shown.outcome, shown.revision) == ("Refused", None)
     assert shown.message.startswith(refusal)

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pytest
 
-from rota.model.cycle import Ending, Step
+from rota.model.cycle import CycleStep, Ending
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import advance, holds_later_cycles
@@ -126,7 +126,7 @@ def test_nothing_else_is_resumed_unasked(resumable, reason):
 def test_a_stopped_cycle_ends_after_its_runs_and_starts_nothing():
     cycle = Simulation(DIAMOND).started()
     cycle.succeed("a")
-    assert cycle.stop(StopLevel.IF_QUEUED) == Step()
+    assert cycle.stop(StopLevel.IF_QUEUED) == CycleStep()
     assert list(cycle.stop().stops.values()) == [StopLevel.GRACEFUL] * 2
     assert cycle.finish("b").ending is None
     assert cycle.stop(StopLevel.FORCE).stops == {cycle.live["c"].name: StopLevel.FORCE}

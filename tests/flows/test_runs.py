@@ -6,9 +6,10 @@ from dataclasses import replace
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Request, Result
-from rota.policy import cycles, history
-from rota.policy.identity import identify_object, identity_of
-from rota.policy.pods import build_pod
+from rota.policy.flows import cycle_runs
+from rota.policy.launch.pod_builder import build_pod
+from rota.policy.runs import history
+from rota.policy.runs.identity import identify_object, identity_of
 from tests.flows.simulation import START, Simulation, flow, task
 from tests.support import models
 from tests.support.objects import variables
@@ -18,7 +19,7 @@ TELL = [{"receiver": "oncall", "events": ["Failed", "Recovered"]}]
 
 def first_run(**fields):
     (launch,) = Simulation(flow(task("a", **fields)), declared=["DIR"]).step().launches
-    return cycles.task_run(models.run("nightly-7", is_cycle=True), launch, models.work().job, START)
+    return cycle_runs.task_run(models.run("nightly-7", is_cycle=True), launch, models.work().job, START)
 
 
 def values_of(run):
@@ -58,5 +59,5 @@ def test_a_repaired_cycle_is_told_as_recovered_under_its_number():
     cycle = models.run(is_cycle=True, attempt=1, request=Request(cycle=7))
     failed = history.finished(cycle, Result(Phase.FAILED, Reason.TASK_FAILED), START)
     work = replace(work, job=history.recorded(work.job, failed))
-    (told,) = notices(work, cycles.reopened(failed), Result(Phase.SUCCEEDED, Reason.COMPLETED))
+    (told,) = notices(work, cycle_runs.reopened(failed), Result(Phase.SUCCEEDED, Reason.COMPLETED))
     assert (told.event, told.kind, told.data["cycle"]) == ("Recovered", "JobFlow", 7)

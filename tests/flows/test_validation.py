@@ -3,7 +3,7 @@ import pytest
 from rota.model.reasons import Reason
 from rota.policy.flows import Unready, check_flow, check_references, plain_declarations
 from rota.resources.errors import SpecError
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 from tests.flows.simulation import flow, task
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 from tests.flows.simulation import Simulation, flow, task
 
 

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from rota.model.declared import Pause
-from rota.policy.firing import TICKS_PER_PASS, armed, fire, fire_between
-from rota.policy.skips import joined
+from rota.model.custom_object import Pause
+from rota.policy.fire.firing import TICKS_PER_PASS, armed, fire, fire_between
+from rota.policy.fire.skips import joined
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from tests.support import models

@@ -8,14 +8,14 @@ from contextlib import suppress
 import pytest
 
 from rota.model.report import Report
-from rota.policy import names
-from rota.policy.parameters import resolve
-from rota.policy.pauses import PAUSED_UNTIL, read_pause
-from rota.policy.reports import merged_as_fits, read_report, read_termination_message
-from rota.policy.tails import Tails
+from rota.policy.jobs.parameters import resolve
+from rota.policy.jobs.pauses import PAUSED_UNTIL, read_pause
+from rota.policy.runs import names
+from rota.policy.track.log_tails import LogTails
+from rota.policy.track.reports import merged_as_fits, read_report, read_termination_message
 from rota.resources.durations import format_duration, parse_duration
 from rota.resources.errors import SpecError
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 from tests.support.models import NOON
 
 
@@ -154,7 +154,7 @@ def test_derived_names_are_valid_whatever_they_derive_from(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_tails_keep_the_ends_within_one_size(seed):
-    chance, tails, whole = random.Random(seed), Tails(1000), {"short": b"hello", "a": b"", "b": b""}
+    chance, tails, whole = random.Random(seed), LogTails(1000), {"short": b"hello", "a": b"", "b": b""}
     tails.add("short", b"hello")
     for _ in range(100):
         name, chunk = chance.choice("ab"), chance.randbytes(chance.randrange(300))

@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import pytest
 
-from rota.model.attempt import Stage
+from rota.model.attempt import StopStage
 from rota.model.pod import Container
 from rota.model.reasons import Reason
-from rota.policy.observation import deadline, observe
-from rota.policy.refusals import Verdict, judge_refusal
-from rota.policy.steps import stopping
-from rota.policy.stopping import order_for, review
+from rota.policy.launch.refusals import Verdict, judge_refusal
+from rota.policy.runs.transitions import stopping
+from rota.policy.track.observation import deadline, observe
+from rota.policy.track.stopping import order_for, review
 from tests.support import models
 from tests.support.models import NOON, pod
 
@@ -48,7 +48,7 @@ def test_how_an_attempt_ended(seen, reason, exit_code):
 
 
 def test_a_final_phase_waits_a_moment_for_the_exit_code():
-    signalled = models.attempt(stop_cause=Reason.STOP_REQUESTED, stage=Stage.SIGNAL)
+    signalled = models.attempt(stop_cause=Reason.STOP_REQUESTED, stage=StopStage.SIGNAL)
     early = pod(RUNNING, terminal=True, reason="DeadlineExceeded")
     attempt = observe(signalled, early, SPEC, NOON)
     assert not review(attempt, models.run(), early, SPEC, NOON + MINUTE / 60).ended
@@ -80,9 +80,9 @@ def test_a_pending_pod_that_starts_before_its_deletion_lands_gets_a_proper_stop(
         stopping(models.run(), Reason.STOP_REQUESTED),
     )
     attempt = review(models.attempt(), run, pod(), spec, NOON)
-    assert order_for(attempt, pod(), NOON) is Stage.CANCEL
+    assert order_for(attempt, pod(), NOON) is StopStage.CANCEL
     attempt = review(attempt, run, pod(RUNNING), spec, NOON)
-    assert order_for(attempt, pod(RUNNING), NOON) is Stage.SAFE_POINT
+    assert order_for(attempt, pod(RUNNING), NOON) is StopStage.SAFE_POINT
     assert order_for(attempt, pod(RUNNING, stop_marked=True), NOON) is None
 
 

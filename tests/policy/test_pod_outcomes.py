@@ -6,16 +6,16 @@ from datetime import timedelta
 
 import pytest
 
-from rota.kube.mirror import PodShelf
-from rota.model.attempt import Stage
-from rota.model.declared import Name
+from rota.kube.cache import PodStore
+from rota.model.attempt import StopStage
+from rota.model.custom_object import Name
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result
-from rota.policy.observation import deadline, end, observe
-from rota.policy.retry import retry_time
-from rota.policy.steps import Leave, next_step, stopping
-from rota.policy.stopping import order_for, review
+from rota.policy.runs.retry import retry_time
+from rota.policy.runs.transitions import Leave, next_transition, stopping
+from rota.policy.track.observation import deadline, end, observe
+from rota.policy.track.stopping import order_for, review
 from rota.resources.job import Retry
 from rota.resources.values import format_instant
 from tests.support import models
@@ -77,7 +77,7 @@ def body(phase, *states, metadata=None, spec=None, main=None, last_state=None, *
 class Replay:
     def __init__(self, spec=SPEC, **attempt):
         self.spec, self.attempt, self.run = spec, models.attempt(**attempt), models.run()
-        self._pods, self._versions = PodShelf(), itertools.count(1)
+        self._pods, self._versions = PodStore(), itertools.count(1)
 
     @property
     def pod(self):
@@ -220,7 +220,7 @@ def test_refusals_spend_neither_retry_limit():
 def test_start_timeout_counts_from_the_first_refusal():
     spec, now = models.job_spec(startTimeout="100s"), NOON
     work, run, attempts = models.work(spec), models.run(), []
-    while not (step := next_step(run, attempts, work, now, Leave.GRANTED)).result:
+    while not (step := next_transition(run, attempts, work, now, Leave.GRANTED)).result:
         run = step.run
         for attempt in step.start:
             now += timedelta(seconds=0 if attempts else 50)
@@ -250,17 +250,17 @@ def test_force_does_not_wait_for_a_dead_node_even_under_never():
     replay.run = stopping(models.run(stop=StopLevel.FORCE), Reason.STOP_REQUESTED)
     assert not replay.review(139).ended
     assert replay.review(140).reason == "NodeLost"
-    result = next_step(replay.run, [replay.attempt], models.work(), at(140), Leave.NOT_ASKED).result
+    result = next_transition(replay.run, [replay.attempt], models.work(), at(140), Leave.NOT_ASKED).result
     assert (result.phase, result.reason) == ("Stopped", "NodeLost")
 
 
 def test_a_signal_without_effect_is_followed_by_a_deletion():
     replay = Replay(models.job_spec(timeout="10s"))
     replay.track(body("Running", RUNNING))
-    assert replay.review(200).stage is Stage.SIGNAL
+    assert replay.review(200).stage is StopStage.SIGNAL
     replay.track(body("Running", RUNNING, spec={"activeDeadlineSeconds": 1}), 201)
-    assert (replay.review(239).stage, replay.attempt.check_at) == (Stage.SIGNAL, at(240))
-    assert order_for(replay.review(240), replay.pod, at(243)) is Stage.DELETE
+    assert (replay.review(239).stage, replay.attempt.check_at) == (StopStage.SIGNAL, at(240))
+    assert order_for(replay.review(240), replay.pod, at(243)) is StopStage.DELETE
 
 
 def rule(operator, *codes, action="Restart"):

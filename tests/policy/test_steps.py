@@ -9,9 +9,9 @@ import pytest
 from rota.model.phases import Phase, worst
 from rota.model.reasons import Reason
 from rota.model.run import Result
-from rota.policy.observation import end
-from rota.policy.retry import retry_time
-from rota.policy.steps import Leave, next_step, stopping
+from rota.policy.runs.retry import retry_time
+from rota.policy.runs.transitions import Leave, next_transition, stopping
+from rota.policy.track.observation import end
 from rota.resources.job import Retry
 from tests.support import models
 from tests.support.models import NOON
@@ -49,7 +49,7 @@ def test_a_run_keeps_its_bounds_and_comes_to_an_end(seed):
         if run.phase.holds_slot and chance.random() < 0.01:
             run = stopping(run, Reason.STOP_REQUESTED)
         leave = chance.choice(list(Leave))
-        step = next_step(run, list(attempts.values()), work, now, leave)
+        step = next_transition(run, list(attempts.values()), work, now, leave)
         assert not step.start or (leave is Leave.GRANTED and not run.stop_cause)
         assert not attempts.keys() & {one.pod_name for one in step.start}
         run, attempts = step.run, attempts | {one.pod_name: one for one in step.start}
@@ -91,4 +91,4 @@ def test_retries(results, retry, wait):
 def test_work_that_ended_before_the_stop_reached_it_keeps_its_result():
     run = stopping(replace(models.run(), attempt=1), Reason.STOP_REQUESTED)
     done = end(models.attempt(), RESULTS[0], NOON)
-    assert next_step(run, [done], models.work(), NOON, Leave.NOT_ASKED).result.phase is Phase.SUCCEEDED
+    assert next_transition(run, [done], models.work(), NOON, Leave.NOT_ASKED).result.phase is Phase.SUCCEEDED

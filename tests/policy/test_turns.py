@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from rota.model.run import Origin
-from rota.policy.admission import admit
-from rota.policy.turns import by_last_turn, in_turn, share
+from rota.policy.dispatch.turns import by_last_turn, in_turn, share
+from rota.policy.fire.admission import admit
 from tests.support import models
 
 
@@ -30,10 +30,10 @@ def test_taking_in_batches_gives_the_order_of_taking_one_by_one(seed):
 @pytest.mark.parametrize("seed", range(50))
 def test_no_namespace_gets_two_more_slots_than_one_that_still_wants_some(seed):
     chance = random.Random(seed)
-    wishes = [(chance.choice("xyz"), job, chance.randrange(8)) for job in range(8)]
-    granted = Counter(share(slots := chance.randrange(30), wishes))
+    demand = [(chance.choice("xyz"), job, chance.randrange(8)) for job in range(8)]
+    granted = Counter(share(slots := chance.randrange(30), demand))
     got, wanted = Counter(), Counter()
-    for namespace, job, wish in wishes:
+    for namespace, job, wish in demand:
         assert granted[job] <= wish
         got[namespace] += granted[job]
         wanted[namespace] += wish

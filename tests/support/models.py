@@ -8,8 +8,8 @@ from rota.model.job import Job
 from rota.model.pod import Container, Pod
 from rota.model.run import Origin, Run
 from rota.model.trigger import Trigger
-from rota.policy.schedules import plan_of
-from rota.policy.work import Work
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.sync.schedule_objects import load_schedule
 from rota.resources.base import parse
 from rota.resources.job import JobSpec
 from rota.timing import compile_hours
@@ -27,11 +27,11 @@ def work(spec=None, **job):
     row = Job(
         **{"id": 1, "kind": "Job", "namespace": "n", "name": "work", "uid": "job-uid", "spec": "digest"} | job
     )
-    return Work(row, spec, compile_hours(spec))
+    return LoadedJob(row, spec, compile_hours(spec))
 
 
 def run(name="r", **fields):
-    times = dict.fromkeys(("scheduled_time", "create_time", "due_time"), NOON)
+    times = dict.fromkeys(("scheduled_time", "create_time", "earliest_start"), NOON)
     names = {"key": name.ljust(32, "x"), "seed": name, "name": name, "namespace": "n", "job_name": "work"}
     return Run(**{"job_id": 1, "origin": Origin.REQUEST} | names | times | fields)
 
@@ -54,6 +54,6 @@ def trigger(**fields):
 
 
 def plan(calendars=None, **spec):
-    return plan_of(
+    return load_schedule(
         json.dumps({"jobName": "work", "calendars": list(calendars or ()), **spec}), "n/s", calendars or {}
     )

@@ -7,7 +7,7 @@ import pytest
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.job import JobSpec
-from rota.resources.work import WorkSpec
+from rota.resources.runnable import RunnableSpec
 from rota.timing import compile_hours
 
 at = datetime.fromisoformat
@@ -131,6 +131,6 @@ def test_limit_that_always_holds_never_changes():
 
 def test_work_without_windows_still_follows_its_limit_schedule():
     rule = {"from": "09:00", "to": "18:00", "limit": 2}
-    hours = compile_hours(parse(WorkSpec, {"timeZone": "UTC", "concurrency": {"limitSchedule": [rule]}}))
+    hours = compile_hours(parse(RunnableSpec, {"timeZone": "UTC", "concurrency": {"limitSchedule": [rule]}}))
     assert hours.is_open(at(NEW_YEAR))
     assert (hours.limit_at(at(NEW_YEAR)), hours.limit_at(at("2027-01-01T09:00:00Z"))) == (None, 2)

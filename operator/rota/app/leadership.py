@@ -6,12 +6,12 @@ import structlog
 
 from rota.app.settings import Settings
 from rota.kube.api import Api, ApiError
-from rota.kube.census import Census
+from rota.kube.cache import Cache
 from rota.kube.connection import Connection
 from rota.kube.lease import Elector
-from rota.kube.mirror import Mirror
+from rota.kube.resync import Resync
 from rota.model.leadership import Acquisition
-from rota.scheduler.context import Context, Hints, Options
+from rota.scheduler.runtime.context import Context, Hints, Options
 from rota.scheduler.term import lead
 from rota.store import leader_lock, triggers
 from rota.store.leader import Leader, TermEndedError
@@ -43,15 +43,15 @@ class Leadership:
         settings: Settings,
         options: Options,
         connection: Connection,
-        mirror: Mirror,
-        census: Census,
+        cache: Cache,
+        resync: Resync,
         elector: Elector,
         *,
         after_rollback: bool,
     ) -> None:
         """`after_rollback` says that this replica has seen the cluster go back to an etcd snapshot."""
         self._settings, self._options, self._connection = settings, options, connection
-        self._mirror, self._census, self._elector = mirror, census, elector
+        self._cache, self._resync, self._elector = cache, resync, elector
         self._after_rollback, self._has_led = after_rollback, False
         self.leading = False
 
@@ -93,7 +93,7 @@ class Leadership:
             wake=hints.wake,
         ) as db:
             api = Api(self._connection, may_write=lambda: elector.hold == hold and db.recently_confirmed)
-            context = Context(db=db, api=api, mirror=self._mirror, hints=hints, options=self._options)
+            context = Context(db=db, api=api, cache=self._cache, hints=hints, options=self._options)
             # Outside the group, so that it also ends a wait for PostgreSQL while the group is being cancelled.
             watchdog = asyncio.create_task(db.hang_up_when_silent())
             try:
@@ -108,8 +108,8 @@ class Leadership:
                 watchdog.cancel()
 
     async def _lead(self, context: Context) -> None:
-        led_since_census = self._has_led or self._elector.saw_another_holder
-        await self._census.make_sure(of_all=led_since_census and await self._may_have_lost_progress(context))
+        led_since_resync = self._has_led or self._elector.saw_another_holder
+        await self._resync.make_sure(of_all=led_since_resync and await self._may_have_lost_progress(context))
         await lead(context, lambda: self._announce(context.db.term), after_rollback=self._after_rollback)
 
     async def _may_have_lost_progress(self, context: Context) -> bool:

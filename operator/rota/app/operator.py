@@ -16,16 +16,16 @@ from aiohttp import web
 from rota.app.leadership import Leadership, wait_for_database
 from rota.app.settings import Address, SettingError, Settings, spelled
 from rota.kube.api import Api
-from rota.kube.census import Census
+from rota.kube.cache import Cache, RolledBackError
 from rota.kube.connection import Access, Connection, NoClusterError
 from rota.kube.lease import Elector
-from rota.kube.mirror import Mirror, RolledBackError
 from rota.kube.pod_watch import PodWatch
+from rota.kube.resync import Resync
 from rota.kube.reviews import Reviews
 from rota.kube.watches import Watches
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.receivers import Receiver, load_receivers
-from rota.scheduler.context import Options
+from rota.scheduler.runtime.context import Options
 from rota.store.migrate import UnusableDatabaseError
 from rota.store.pool import Pool
 from rota.telemetry import health, logs, metrics
@@ -66,7 +66,7 @@ class _Operator:
     def __init__(self, settings: Settings, access: Access) -> None:
         self._settings, self._access = settings, access
         self._awaited: str | None = "the database"
-        self._mirror = Mirror()
+        self._cache = Cache()
         self._leadership: Leadership | None = None
         self._lease_changed, self._rolled_back = asyncio.Event(), asyncio.Event()
         self._elector = Elector(
@@ -80,7 +80,7 @@ class _Operator:
         metrics.LEASE_AGE.set_function(lambda: self._elector.renewal_age)
 
     async def run(self) -> None:
-        settings, mirror = self._settings, self._mirror
+        settings, cache = self._settings, self._cache
         async with AsyncExitStack() as stack:
             receivers = _receivers(settings)
             metrics.begin(max_running=settings.max_running, receivers=receivers)
@@ -98,7 +98,7 @@ class _Operator:
             )
             await wait_for_database(settings.database_url)
             self._awaited = "the API server"
-            await Census(Api(connection), mirror, settings.watch_namespaces).wait_until_served()
+            await Resync(Api(connection), cache, settings.watch_namespaces).wait_until_served()
             self._elector.start()
             stack.push_async_callback(asyncio.to_thread, self._elector.close)
             after_rollback = False
@@ -109,7 +109,7 @@ class _Operator:
                     log.warning(
                         "etcd was restored from a snapshot, so the cluster is read again from the start"
                     )
-                mirror.clear()
+                cache.clear()
                 self._rolled_back.clear()
                 after_rollback = True
 
@@ -117,26 +117,26 @@ class _Operator:
         self, connection: Connection, options: Options, *, after_rollback: bool
     ) -> None:
         """Fill the mirror, keep it current, and compete for leadership. Raises RolledBackError."""
-        settings, mirror = self._settings, self._mirror
-        census = Census(Api(connection), mirror, settings.watch_namespaces)
+        settings, cache = self._settings, self._cache
+        resync = Resync(Api(connection), cache, settings.watch_namespaces)
         if after_rollback:
-            await census.wait_until_served()
-        watches = Watches(self._access, mirror, settings.watch_namespaces, census.request)
+            await resync.wait_until_served()
+        watches = Watches(self._access, cache, settings.watch_namespaces, resync.request)
         watches.start()
         try:
             async with asyncio.TaskGroup() as group:
                 for scope in settings.watch_namespaces or [None]:
-                    group.create_task(PodWatch(Api(connection), mirror.pods, scope, census.request).run())
-                group.create_task(census.run())
-                await census.complete.wait()
+                    group.create_task(PodWatch(Api(connection), cache.pods, scope, resync.request).run())
+                group.create_task(resync.run())
+                await resync.complete.wait()
                 self._awaited = None
                 log.info("Standing by", identity=self._elector.identity)
                 self._leadership = Leadership(
                     settings,
                     options,
                     connection,
-                    mirror,
-                    census,
+                    cache,
+                    resync,
                     self._elector,
                     after_rollback=after_rollback,
                 )
@@ -176,7 +176,7 @@ class _Operator:
             why_not_live=self._why_not_live,
             why_not_ready=lambda: self._awaited and f"waiting for {self._awaited}",
             replica=replica,
-            mirror=self._mirror,
+            cache=self._cache,
             max_running=self._settings.max_running,
             per_job_metrics=self._settings.per_job_metrics,
         )

@@ -7,7 +7,7 @@ from rota.client.objects import Parameters, check_tasks, parameters_as_text
 from rota.client.running import RunMethods
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.records import ActionRecord
 from rota.resources.base import parse
 from rota.resources.flow import Action, Verb

@@ -22,11 +22,11 @@ from rota.client.registering import RegisterMethods
 from rota.client.schedules import Schedule
 from rota.client.times import read_time, show_time
 from rota.kube.api import Json
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.records import Record, WorkKind
-from rota.policy.names import digest
+from rota.policy.runs.names import digest
+from rota.resources.runnable import Concurrency
 from rota.resources.values import format_instant
-from rota.resources.work import Concurrency
 
 _MICROSECOND = timedelta(microseconds=1)
 

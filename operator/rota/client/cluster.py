@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from rota.client.errors import InvalidError, NotFoundError, RotaError, as_client_errors, did_you_mean
 from rota.kube.api import JSON_PATCH, Api, ApiError, Json, Resource
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.target import ALL_NAMESPACES
 from rota.resources.base import API_VERSION
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind

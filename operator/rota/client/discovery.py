@@ -13,7 +13,7 @@ import aiohttp
 from rota.client.cluster import checked_name
 from rota.client.errors import ForbiddenError, RotaError, UnavailableError, as_client_errors
 from rota.kube.api import Api, ApiError, Resource
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.target import Target
 
 DEFAULT_SERVICE = Name("rota-system", "rota")

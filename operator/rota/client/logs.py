@@ -10,7 +10,7 @@ from rota.client.objects import run_record
 from rota.client.pod_logs import PodLog, select_containers
 from rota.client.schedules import ScheduleMethods
 from rota.client.waiting import poll_until
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.records import AttemptRecord, LogRecord, Page, RunDetail, RunRecord
 
 _STORAGE_WAIT_SECONDS = 15

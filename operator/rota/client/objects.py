@@ -8,8 +8,8 @@ from rota.kube.api import Json
 from rota.model.phases import Phase
 from rota.model.records import RunRecord, WorkKind
 from rota.policy.flows import plain_declarations
-from rota.policy.identity import ORIGIN_LABEL, SCHEDULE_LABEL
-from rota.policy.parameters import check_declarations, resolve
+from rota.policy.jobs.parameters import check_declarations, resolve
+from rota.policy.runs.identity import ORIGIN_LABEL, SCHEDULE_LABEL
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec

@@ -13,7 +13,7 @@ from rota.client.waiting import poll_until
 from rota.kube.api import PODS, Api
 from rota.kube.log_lines import LogBrokeOffError, stamped_lines
 from rota.kube.pod_reading import read_pod
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.pod import Container
 from rota.model.records import LogRecord
 

@@ -20,7 +20,7 @@ from rota.client.errors import (
 from rota.client.viewer import ViewerTokens, viewer_account
 from rota.kube.api import Api, ApiError
 from rota.kube.connection import Connection
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.records import Record
 from rota.model.target import Target
 from rota.resources.values import format_instant

@@ -22,10 +22,10 @@ from rota.client.reading import ReadMethods
 from rota.client.times import write_duration, write_instant
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.phases import StopLevel
 from rota.model.records import RunRecord, WorkKind
-from rota.policy.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
+from rota.policy.jobs.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
 from rota.resources.base import parse
 
 Stop = Literal["IfQueued", "Graceful", "Force"]

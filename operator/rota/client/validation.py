@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rota.policy.declarations import check_spec
 from rota.policy.flows import check_flow, plain_declarations
+from rota.policy.sync.job_objects import check_spec
 from rota.resources.base import Model, parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.flow import JobFlowSpec

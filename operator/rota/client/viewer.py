@@ -4,7 +4,7 @@ from cachetools import TTLCache
 
 from rota.client.errors import as_client_errors
 from rota.kube.api import Api, ApiError, Resource
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 
 _ACCOUNTS = Resource("v1", "serviceaccounts")
 # This is the shortest lifetime that the API server grants.

@@ -10,7 +10,7 @@ import aiohttp
 from pydantic_core import from_json, to_json
 
 from rota.kube.connection import Connection, NoClusterError
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.text import storable
 from rota.resources.base import API_VERSION
 from rota.resources.kinds import Kind

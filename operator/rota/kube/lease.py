@@ -18,7 +18,7 @@ import structlog
 
 from rota.kube.api import Api, ApiError, Json, Resource
 from rota.kube.connection import Access, Connection
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.leadership import Acquisition
 from rota.policy.takeover import Silence
 from rota.resources.base import GROUP

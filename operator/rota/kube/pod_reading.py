@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from rota.model.pod import Container, Pod
 from rota.model.text import storable
-from rota.policy.identity import IDENTITY, STOP_MARK
-from rota.policy.lost_nodes import KUBELET_LAG
+from rota.policy.runs.identity import IDENTITY, STOP_MARK
+from rota.policy.track.lost_nodes import KUBELET_LAG
 from rota.resources.values import EPOCH, FAR_FUTURE
 
 Json = dict[str, Any]

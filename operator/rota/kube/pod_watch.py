@@ -12,7 +12,7 @@ import structlog
 from pydantic_core import from_json
 
 from rota.kube.api import Api, ApiError, Json
-from rota.kube.mirror import PodShelf
+from rota.kube.cache import PodStore
 
 log = structlog.get_logger()
 
@@ -23,9 +23,9 @@ _TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10, sock_connect=5, sock
 
 
 class PodWatch:
-    def __init__(self, api: Api, shelf: PodShelf, scope: str | None, relisted: Callable[[], None]) -> None:
+    def __init__(self, api: Api, store: PodStore, scope: str | None, relisted: Callable[[], None]) -> None:
         """`scope` is a namespace, or None for all."""
-        self._api, self._shelf, self._scope, self._relisted = api, shelf, scope, relisted
+        self._api, self._store, self._scope, self._relisted = api, store, scope, relisted
         self._version: str | None = None
 
     async def run(self) -> None:
@@ -42,9 +42,9 @@ class PodWatch:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _list(self) -> str:
-        async for page in self._api.pages(self._shelf.resource, self._scope, selector=self._shelf.selector):
+        async for page in self._api.pages(self._store.resource, self._scope, selector=self._store.selector):
             for body in page["items"]:
-                self._shelf.saw_body(body)
+                self._store.saw_body(body)
         self._relisted()  # a list reports no deletions
         self._version = version = str(page["metadata"]["resourceVersion"])
         return version
@@ -53,18 +53,18 @@ class PodWatch:
         params = {
             "watch": "true",
             "resourceVersion": version,
-            "labelSelector": self._shelf.selector,
+            "labelSelector": self._store.selector,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(_WATCH_SECONDS),
         }
-        path = self._shelf.resource.collection(self._scope)
+        path = self._store.resource.collection(self._scope)
         async with self._api.stream("GET", path, params=params, timeout=_TIMEOUT) as response:
             async for event in _events(response):
                 change, body = event["type"], event["object"]
                 if change == "ERROR":
                     raise ApiError(body.get("code") or 500, body.get("message", ""))
                 if change != "BOOKMARK":
-                    self._shelf.saw(self._shelf.read(body), gone=change == "DELETED")
+                    self._store.saw(self._store.read(body), gone=change == "DELETED")
                 self._version = body["metadata"]["resourceVersion"]
 
 

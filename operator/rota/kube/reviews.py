@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from cachetools import TTLCache
 
 from rota.kube.api import Api, Json, Resource
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.resources.base import GROUP
 
 _TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews")

@@ -15,8 +15,8 @@ from typing import Any, cast
 import kopf
 import structlog
 
+from rota.kube.cache import Cache, ObjectStore
 from rota.kube.connection import Access, Connection
-from rota.kube.mirror import Mirror, Shelf
 
 log = structlog.get_logger()
 
@@ -38,10 +38,10 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 class Watches:
     def __init__(
-        self, access: Access, mirror: Mirror, namespaces: Sequence[str], relisted: Callable[[], None]
+        self, access: Access, cache: Cache, namespaces: Sequence[str], relisted: Callable[[], None]
     ) -> None:
         self._access, self._namespaces, self._relisted = access, namespaces, relisted
-        self._shelves: list[Shelf[Any]] = list(mirror.declared.values())
+        self._stores: list[ObjectStore[Any]] = list(cache.custom_objects.values())
         self._home = asyncio.get_running_loop()
         self._news = deque[Callable[[], None]]()
         self._announced = False
@@ -84,10 +84,10 @@ class Watches:
         async def login(**_: Any) -> kopf.AiohttpSession | None:
             return logins.pop() if logins else None
 
-        for shelf in self._shelves:
-            group, _, version = shelf.resource.api_version.rpartition("/")
-            plural = shelf.resource.plural
-            on_event = kopf.on.event(group, version, plural, when=self._reader(shelf), registry=registry)
+        for store in self._stores:
+            group, _, version = store.resource.api_version.rpartition("/")
+            plural = store.resource.plural
+            on_event = kopf.on.event(group, version, plural, when=self._reader(store), registry=registry)
             on_event(_never_called)
         async with connection.session:
             await kopf.operator(
@@ -99,14 +99,14 @@ class Watches:
                 namespaces=self._namespaces,
             )
 
-    def _reader(self, shelf: Shelf[Any]) -> Any:
+    def _reader(self, store: ObjectStore[Any]) -> Any:
         """A filter that reads each event and lets none through: running a handler costs kopf far more."""
 
         def read(event: kopf.RawEvent, **_: Any) -> bool:
             body: Any = event["object"]
-            gone = event["type"] == "DELETED" or shelf.is_leaving(body["metadata"])
-            seen = shelf.read(body)
-            self._tell(lambda: shelf.saw(seen, gone=gone))
+            gone = event["type"] == "DELETED" or store.is_leaving(body["metadata"])
+            seen = store.read(body)
+            self._tell(lambda: store.saw(seen, gone=gone))
             if event["type"] is None:
                 # A list reports no deletions.
                 self._tell(self._relisted)

@@ -18,7 +18,7 @@ class State(StrEnum):
     ENDED = "Ended"
 
 
-class Stage(StrEnum):
+class StopStage(StrEnum):
     """How far a stop has gone."""
 
     CANCEL = "Cancel"
@@ -74,7 +74,7 @@ class Attempt:
 
     check_at: datetime | None = None
     stop_cause: Reason | None = None
-    stage: Stage | None = None
+    stage: StopStage | None = None
     stage_time: datetime | None = None
     lost_at: datetime | None = None
     """Its pod vanished, or its final status is incomplete. It keeps its slot until then, unless more is heard."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 
-from rota.model.declared import Why
+from rota.model.custom_object import Why
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.resources.flow import Action, Verb
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 
 # A value that holds the node's name, which is unknown until the pod is placed: the literal texts around
 # each mention. ("/scratch/", "/in") stands for /scratch/NODE/in. No user's value is ever a tuple.
@@ -17,7 +17,7 @@ AroundNode = tuple[str, ...]
 TaskValue = str | int | AroundNode
 
 
-class Stage(StrEnum):
+class RevisionStage(StrEnum):
     PENDING = "Pending"
     CHECKING = "Checking"
     RUNNING = "Running"
@@ -48,7 +48,7 @@ class Revision:
 
     task: str
     number: int
-    stage: Stage = Stage.PENDING
+    stage: RevisionStage = RevisionStage.PENDING
 
     # What made it. A resume after a disruption has no action, and counts in `resumes`.
     action: Verb | None = None
@@ -83,9 +83,9 @@ class Revision:
     @property
     def live_run(self) -> str | None:
         """The run whose end it waits for."""
-        if self.stage is Stage.CHECKING:
+        if self.stage is RevisionStage.CHECKING:
             return self.check_run
-        return self.run if self.stage is Stage.RUNNING else None
+        return self.run if self.stage is RevisionStage.RUNNING else None
 
     @property
     def bypassed(self) -> bool:
@@ -127,7 +127,7 @@ class CycleState:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Launch:
+class TaskStart:
     """A run to enqueue. Its name is a valid object name, and the same whenever it is worked out."""
 
     name: str
@@ -161,12 +161,12 @@ class Ending:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Step:
+class CycleStep:
     """Changes only, to be applied in one transaction."""
 
     revisions: tuple[Revision, ...] = ()
     """To insert or replace, by task and number."""
-    launches: tuple[Launch, ...] = ()
+    launches: tuple[TaskStart, ...] = ()
     stops: Mapping[str, StopLevel] = field(default_factory=dict)
     """By the run's name."""
     outcomes: tuple[ActionOutcome, ...] = ()

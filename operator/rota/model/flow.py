@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from rota.model.declared import Why
+from rota.model.custom_object import Why
 from rota.model.phases import Phase, StopLevel
 from rota.resources.flow import Action
 

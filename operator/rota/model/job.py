@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from rota.model.declared import Name, Pause, Why
+from rota.model.custom_object import Name, Pause, Why
 from rota.model.reasons import Reason
 from rota.resources.status import LastRun
 

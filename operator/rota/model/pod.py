@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

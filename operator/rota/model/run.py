@@ -84,7 +84,7 @@ class Run:
     reason: Reason | None = None
     message: str = ""
     position: int = 0
-    due_time: datetime
+    earliest_start: datetime
     """The first moment at which it could have started."""
     wake_at: datetime | None = None
     """When it joins the ring, or, if it holds a slot, when further shards may start."""

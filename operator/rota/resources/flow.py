@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from rota.resources.base import Model, Rule, immutable
 from rota.resources.run import RequestSpec
+from rota.resources.runnable import RunnableSpec
 from rota.resources.status import JobStatus, RunStatus
 from rota.resources.values import (
     MAX_PARAMETERS,
@@ -21,7 +22,6 @@ from rota.resources.values import (
     Values,
     VariableName,
 )
-from rota.resources.work import WorkSpec
 
 MAX_TASKS = 1000
 MAX_ACTIONS = 1000
@@ -94,7 +94,7 @@ class Task(Model):
     """What a warning counts as. Failed holds the tasks after it."""
 
 
-class JobFlowSpec(WorkSpec):
+class JobFlowSpec(RunnableSpec):
     config_map_name: ObjectName | None = None
     """A ConfigMap with further values for {Name}, read as each task starts."""
     directories: Annotated[dict[Line, Directory], Field(max_length=MAX_PARAMETERS), _NAMED] = Field(

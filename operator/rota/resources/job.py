@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from rota.resources.base import Model, Rule
 from rota.resources.errors import SpecError
+from rota.resources.runnable import RunnableSpec
 from rota.resources.template import PodTemplate, bytes_of
 from rota.resources.values import (
     CalendarNames,
@@ -20,7 +21,6 @@ from rota.resources.values import (
     Window,
     Word,
 )
-from rota.resources.work import WorkSpec
 
 DEFAULT_GRACE_PERIOD = timedelta(seconds=30)
 DEFAULT_LOST_NODE_TIMEOUT = timedelta(minutes=5)
@@ -72,7 +72,7 @@ class Outcome(Model):
     """The first match on the errors that the job reported decides, unless the exit code is worse."""
 
 
-class JobSpec(WorkSpec):
+class JobSpec(RunnableSpec):
     template: PodTemplate
     """A pod template, passed on whole. At most 256 KiB."""
     main_container: Word | None = None
@@ -105,7 +105,7 @@ class JobSpec(WorkSpec):
     """An OpenTelemetry span per run, and TRACEPARENT in the pod."""
 
     rules: ClassVar = (
-        *WorkSpec.rules,
+        *RunnableSpec.rules,
         Rule(
             "has(self.timeZone) || !has(self.windows) || size(self.windows) == 0",
             "timeZone is required with windows",

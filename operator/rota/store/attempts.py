@@ -4,15 +4,39 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from rota.model.attempt import Attempt, LogState, State
-from rota.model.declared import Name
-from rota.model.duties import Duty
+from rota.model.custom_object import Name
+from rota.model.loop_names import LoopName
 from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import Table
 
 ATTEMPTS = Table("attempts", Attempt, key="pod_name")
 
-_CHANGING = ATTEMPTS.columns[ATTEMPTS.columns.index("state") :]
+# The fields that `save` writes. The others are fixed when the attempt is added.
+_CHANGING = (
+    "state",
+    "send_at",
+    "doubt_until",
+    "pod_uid",
+    "node",
+    "start_time",
+    "finish_time",
+    "phase",
+    "reason",
+    "message",
+    "exit_code",
+    "report",
+    "waiting_since",
+    "refusal_may_pass",
+    "check_at",
+    "stop_cause",
+    "stage",
+    "stage_time",
+    "lost_at",
+    "log",
+    "in_cluster",
+    "delete_at",
+)
 
 
 async def add(tx: Tx, attempts: Sequence[Attempt]) -> None:
@@ -28,11 +52,11 @@ async def save(tx: Tx, attempts: Sequence[Attempt]) -> None:
 def _wake(tx: Tx, attempts: Sequence[Attempt]) -> None:
     for attempt in attempts:
         if attempt.state is State.UNSENT:
-            tx.wake(Duty.LAUNCH)
+            tx.wake(LoopName.LAUNCH)
         elif attempt.check_at and (attempt.check_at - tx.now).total_seconds() < 10:
-            tx.wake(Duty.STOP)
+            tx.wake(LoopName.STOP)
         if attempt.log is LogState.WANTED:
-            tx.wake(Duty.COLLECT)
+            tx.wake(LoopName.COLLECT)
 
 
 async def withdraw(tx: Tx, attempts: Sequence[Attempt]) -> None:
@@ -124,7 +148,7 @@ async def review_now(tx: Tx, run_keys: Collection[str]) -> None:
         keys=list(run_keys),
         now=tx.now,
     )
-    tx.wake(Duty.STOP, Duty.LAUNCH)
+    tx.wake(LoopName.STOP, LoopName.LAUNCH)
 
 
 async def review_stopping_now(tx: Tx) -> None:

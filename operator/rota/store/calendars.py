@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.trigger import Calendar
 from rota.store import unpublished
 from rota.store.leader import Tx

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from rota.model.duties import Duty
 from rota.model.flow import CycleRecord
+from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.store import flows, unpublished
 from rota.store.leader import Tx
@@ -32,7 +32,7 @@ def _takes_number(run: Run) -> bool:
 async def save(tx: Tx, records: Sequence[CycleRecord]) -> None:
     await CYCLES.update(tx, records, *CYCLES.columns_but("job_id"))
     if any(record.step_at and record.step_at <= tx.now for record in records):
-        tx.wake(Duty.ADVANCE)
+        tx.wake(LoopName.ADVANCE)
 
 
 async def follow(tx: Tx, changed: Sequence[Run]) -> None:
@@ -51,7 +51,7 @@ async def step_now(tx: Tx, keys: Collection[str]) -> None:
             keys=list(keys),
             now=tx.now,
         )
-        tx.wake(Duty.ADVANCE)
+        tx.wake(LoopName.ADVANCE)
 
 
 async def due(tx: Tx, limit: int, *, busy: Collection[str]) -> list[CycleRecord]:
@@ -64,7 +64,7 @@ async def due(tx: Tx, limit: int, *, busy: Collection[str]) -> list[CycleRecord]
     )
 
 
-async def next_step(tx: Tx) -> datetime | None:
+async def next_transition(tx: Tx) -> datetime | None:
     time: datetime | None = await tx.value(
         "SELECT min(step_at) FROM cycles WHERE step_at > %(now)s", now=tx.now
     )

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from rota.model.duties import Duty
 from rota.model.flow import FlowRecord
 from rota.model.job import Job
+from rota.model.loop_names import LoopName
 from rota.store import unpublished
 from rota.store.leader import Tx
 from rota.store.table import Table
@@ -43,7 +43,7 @@ async def check_now(tx: Tx, ids: Collection[int]) -> None:
         ids=list(ids),
         now=tx.now,
     )
-    tx.wake(Duty.VERIFY)
+    tx.wake(LoopName.VERIFY)
 
 
 async def due_for_check(tx: Tx, limit: int, *, busy: Collection[str]) -> list[FlowRecord]:

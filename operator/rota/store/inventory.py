@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import TypeAdapter
 
-from rota.model.declared import Name, Pause
+from rota.model.custom_object import Name, Pause
 from rota.store.leader import Tx
 
 _INVALID = "problem ->> 'reason' IS NOT DISTINCT FROM 'InvalidSpec' AS invalid"

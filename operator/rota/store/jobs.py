@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from pydantic_core import to_json
 
-from rota.model.declared import Name
-from rota.model.duties import Duty
+from rota.model.custom_object import Name
 from rota.model.job import WAITING_FOR_SLOT, Job
+from rota.model.loop_names import LoopName
 from rota.store import unpublished
 from rota.store.leader import Tx
 from rota.store.session import Session
@@ -80,14 +80,16 @@ async def reconsider(tx: Tx, jobs: Sequence[Job], publish_in: timedelta = unpubl
             now=tx.now,
         )
         await mark_unpublished(tx, jobs, publish_in)
-        tx.wake(Duty.DISPATCH, Duty.QUEUE, Duty.EXPIRE)
+        tx.wake(LoopName.DISPATCH, LoopName.QUEUE, LoopName.EXPIRE)
 
 
 async def mark_unpublished(tx: Tx, jobs: Iterable[Job], delay: timedelta = unpublished.SOON) -> None:
     await unpublished.mark(tx, unpublished.Subject.JOB, ((job.id, job.namespace) for job in jobs), delay)
 
 
-async def due_for_dispatch(tx: Tx, limit: int, *, starved_too: bool, crowded: Collection[str]) -> list[Job]:
+async def due_for_dispatch(
+    tx: Tx, limit: int, *, starved_too: bool, except_namespaces: Collection[str]
+) -> list[Job]:
     """In turn by namespace, then by Job. The starved are those that wait for ROTA_MAX_RUNNING."""
     return await JOBS.select(
         tx,
@@ -98,19 +100,20 @@ async def due_for_dispatch(tx: Tx, limit: int, *, starved_too: bool, crowded: Co
                 SELECT id, namespace, turn FROM jobs WHERE dispatch_at <= %(now)s
                 UNION
                 SELECT id, namespace, turn FROM jobs WHERE %(starved_too)s AND hold ->> 'reason' = 'MaxRunning'
-            ) AS waiting WHERE namespace <> ALL(%(crowded)s)
+            ) AS waiting WHERE namespace <> ALL(%(except_namespaces)s)
             ORDER BY round, namespace_turn NULLS FIRST, id LIMIT %(limit)s
         ) AS front JOIN jobs USING (id) ORDER BY round, namespace_turn NULLS FIRST, id""",
         now=tx.now,
         limit=limit,
         starved_too=starved_too,
-        crowded=list(crowded),
+        except_namespaces=list(except_namespaces),
     )
 
 
-async def next_dispatch(tx: Tx, *, crowded: Collection[str]) -> datetime | None:
+async def next_dispatch(tx: Tx, *, except_namespaces: Collection[str]) -> datetime | None:
     time: datetime | None = await tx.value(
-        "SELECT min(dispatch_at) FROM jobs WHERE namespace <> ALL(%(crowded)s)", crowded=list(crowded)
+        "SELECT min(dispatch_at) FROM jobs WHERE namespace <> ALL(%(except_namespaces)s)",
+        except_namespaces=list(except_namespaces),
     )
     return time
 
@@ -134,7 +137,7 @@ async def ease_refusals(tx: Tx, ids: Collection[int]) -> None:
         now=tx.now,
     )
     if lifted:
-        tx.wake(Duty.DISPATCH)
+        tx.wake(LoopName.DISPATCH)
 
 
 async def due_for_check(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Job]:

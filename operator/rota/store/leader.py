@@ -17,8 +17,8 @@ from psycopg import AsyncCursor
 from psycopg.errors import Error, ReadOnlySqlTransaction, UndefinedTable
 from psycopg.pq import TransactionStatus
 
-from rota.model.duties import Duty
 from rota.model.leadership import Acquisition
+from rota.model.loop_names import LoopName
 from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
 
@@ -57,7 +57,7 @@ class Tx(Session):
         super().__init__(connection)
         self.now = now
         self._began, self._activity = time.monotonic(), activity
-        self.hints: set[Duty] = set()
+        self.hints: set[LoopName] = set()
         self.callbacks: list[Callable[[], object]] = []
 
     async def _send(self, statement: str, parameters: Mapping[str, object]) -> AsyncCursor[Row]:
@@ -67,9 +67,9 @@ class Tx(Session):
         self._activity.term_confirmed = sent
         return cursor
 
-    def wake(self, *duties: Duty) -> None:
+    def wake(self, *loop_names: LoopName) -> None:
         """Once this is committed."""
-        self.hints.update(duties)
+        self.hints.update(loop_names)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
@@ -86,7 +86,7 @@ class Tx(Session):
 
 class Leader:
     def __init__(
-        self, connection: Connection, token: Row, lease: timedelta, wake: Callable[[Duty], None]
+        self, connection: Connection, token: Row, lease: timedelta, wake: Callable[[LoopName], None]
     ) -> None:
         self._connection, self._token, self._wake = connection, token, wake
         self._lock, self._activity, self._ended = asyncio.Lock(), _Activity(), False
@@ -102,7 +102,7 @@ class Leader:
         acquisition: Acquisition,
         lease: timedelta,
         holds_lease: Callable[[], bool],
-        wake: Callable[[Duty], None],
+        wake: Callable[[LoopName], None],
     ) -> AsyncIterator[Self]:
         connection = await connect(url)
         timer = asyncio.get_running_loop().call_later(_LONGEST_TRANSACTION_SECONDS, _hang_up, connection)
@@ -165,8 +165,8 @@ class Leader:
                 activity.transaction_began = None
         for callback in tx.callbacks:
             callback()
-        for duty in filter(tx.hints.__contains__, Duty):
-            self._wake(duty)
+        for loop_name in filter(tx.hints.__contains__, LoopName):
+            self._wake(loop_name)
 
     async def _fence(self) -> datetime:
         # FOR SHARE makes a successor wait for this transaction. xmin tells a restored row from the original.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
-from rota.model.duties import Duty
+from rota.model.loop_names import LoopName
 from rota.model.notice import Notice
 from rota.store.leader import Tx
 from rota.store.table import Table
@@ -16,7 +16,7 @@ _WAIT_FOR_LOG = timedelta(seconds=10)
 async def add(tx: Tx, notices: Sequence[Notice]) -> None:
     if notices:
         await OUTBOX.insert(tx, notices, "ON CONFLICT DO NOTHING")
-        tx.wake(Duty.NOTIFY)
+        tx.wake(LoopName.NOTIFY)
 
 
 async def receivers(tx: Tx) -> list[str]:

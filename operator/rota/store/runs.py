@@ -4,17 +4,43 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from rota.model.declared import Name
-from rota.model.duties import Duty
+from rota.model.custom_object import Name
+from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.model.trigger import Trigger
 from rota.store import cycles, unpublished
 from rota.store.leader import Tx
 from rota.store.table import NAMED, Table, named
 
-RUNS = Table("runs", Run, key="key")
+RUNS = Table("runs", Run, key="key", renamed={"earliest_start": "due_time"})
 
-_CHANGING = RUNS.columns[RUNS.columns.index("uid") :]
+# The fields that `save` writes. The others are fixed when the run is added.
+_CHANGING = (
+    "uid",
+    "listed",
+    "phase",
+    "reason",
+    "message",
+    "position",
+    "earliest_start",
+    "wake_at",
+    "start_by",
+    "end_by",
+    "late_at",
+    "stop",
+    "stop_cause",
+    "shards",
+    "attempt",
+    "pod_name",
+    "exit_code",
+    "progress",
+    "outputs",
+    "last_success_time",
+    "start_time",
+    "finish_time",
+    "kept",
+    "delete_at",
+)
 
 
 async def add(tx: Tx, runs: Sequence[Run]) -> list[Run]:
@@ -46,9 +72,9 @@ async def _changed(tx: Tx, runs: Sequence[Run]) -> None:
         await unpublished.mark(tx, unpublished.Subject.RUN, keys, delay)
     await cycles.follow(tx, runs)
     if any(not run.phase.holds_slot or run.wake_at for run in runs):
-        tx.wake(Duty.DISPATCH)
+        tx.wake(LoopName.DISPATCH)
     if any(run.start_by or run.end_by or run.late_at for run in runs):
-        tx.wake(Duty.QUEUE)
+        tx.wake(LoopName.QUEUE)
 
 
 async def known(tx: Tx, keys: Collection[str]) -> set[str]:

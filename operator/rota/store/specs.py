@@ -8,14 +8,14 @@ from cachetools import LRUCache
 
 from rota.resources.base import parse
 from rota.resources.kinds import KINDS
-from rota.resources.work import WorkSpec
+from rota.resources.runnable import RunnableSpec
 from rota.store.session import Session
 
-_MODELS = {kind.name: kind.spec for kind in KINDS if issubclass(kind.spec, WorkSpec)}
+_MODELS = {kind.name: kind.spec for kind in KINDS if issubclass(kind.spec, RunnableSpec)}
 _OVERHEAD = 400
 
 # A digest's meaning never changes, so nothing in here goes stale. Sized by characters of JSON.
-_parsed: LRUCache[str, tuple[WorkSpec, int]] = LRUCache(
+_parsed: LRUCache[str, tuple[RunnableSpec, int]] = LRUCache(
     8_000_000, getsizeof=lambda entry: entry[1] + _OVERHEAD
 )
 
@@ -24,7 +24,7 @@ def digest_of(kind: str, body: str) -> str:
     return hashlib.blake2b(f"{kind}:{body}".encode(), digest_size=16).hexdigest()
 
 
-def parsed(kind: str, body: str) -> WorkSpec:
+def parsed(kind: str, body: str) -> RunnableSpec:
     """Raises SpecError."""
     digest = digest_of(kind, body)
     if digest not in _parsed:
@@ -44,9 +44,11 @@ async def add(session: Session, kind: str, bodies: Mapping[str, str]) -> None:
         )
 
 
-async def load(session: Session, digests: Iterable[str | None]) -> dict[str | None, WorkSpec]:
+async def load(session: Session, digests: Iterable[str | None]) -> dict[str | None, RunnableSpec]:
     wanted = set(filter(None, digests))
-    found: dict[str | None, WorkSpec] = {digest: _parsed[digest][0] for digest in wanted if digest in _parsed}
+    found: dict[str | None, RunnableSpec] = {
+        digest: _parsed[digest][0] for digest in wanted if digest in _parsed
+    }
     if missing := list(wanted - found.keys()):
         for row in await session.rows("SELECT * FROM specs WHERE digest = ANY(%(digests)s)", digests=missing):
             found[row["digest"]] = parsed(row["kind"], row["body"])

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from pydantic_core import to_json
 
 from rota.model.attempt import Attempt
-from rota.model.duties import Duty
 from rota.model.job import Job
+from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.store.attempts import ATTEMPTS
 from rota.store.jobs import JOBS
@@ -137,7 +137,7 @@ async def free_quota(tx: Tx, namespaces: Collection[str]) -> None:
         now=tx.now,
         namespaces=list(namespaces),
     )
-    tx.wake(Duty.SWEEP)
+    tx.wake(LoopName.SWEEP)
 
 
 async def due_pods(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Attempt]:

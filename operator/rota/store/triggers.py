@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 
-from rota.model.declared import Name
-from rota.model.duties import Duty
+from rota.model.custom_object import Name
+from rota.model.loop_names import LoopName
 from rota.model.trigger import Trigger
 from rota.store import unpublished
 from rota.store.leader import Tx
@@ -72,7 +72,7 @@ async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
     changes = ", ".join(f"{column} = excluded.{column}" for column in TRIGGERS.columns_but())
     await TRIGGERS.insert(tx, in_order, f"ON CONFLICT (uid) DO UPDATE SET {changes}")
     await mark_unpublished(tx, triggers, unpublished.NOW)
-    tx.wake(Duty.FIRE)
+    tx.wake(LoopName.FIRE)
 
 
 async def mark_unpublished(tx: Tx, triggers: Iterable[Trigger], delay: timedelta = unpublished.SOON) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
 
-from rota.model.duties import Duty
+from rota.model.loop_names import LoopName
 from rota.store.leader import Tx
 from rota.store.table import Table
 
@@ -51,7 +51,7 @@ async def mark(tx: Tx, subject: Subject, keys: Iterable[tuple[object, str]], del
             namespaces=list(namespaces.values()),
             due=tx.now + delay,
         )
-        tx.wake(Duty.PUBLISH)
+        tx.wake(LoopName.PUBLISH)
 
 
 async def mark_all(tx: Tx) -> None:
@@ -66,7 +66,7 @@ async def mark_all(tx: Tx) -> None:
         ) AS subjects ON CONFLICT DO NOTHING""",
         now=tx.now,
     )
-    tx.wake(Duty.PUBLISH)
+    tx.wake(LoopName.PUBLISH)
 
 
 async def due(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Mark]:

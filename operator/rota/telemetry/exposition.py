@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from rota.model.declared import Declared
+from rota.model.custom_object import CustomObject
 from rota.model.figures import Backlog, JobFigures
 from rota.model.reasons import Reason
 from rota.resources.kinds import FLOW, JOB
@@ -45,7 +45,7 @@ _TOTALS = ("rota_running_runs", "rota_queued_runs", "rota_overdue_runs", "rota_f
 
 
 class Invalid(NamedTuple):
-    declared: Declared
+    declared: CustomObject
     reason: Reason
 
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
-from rota.model.duties import Duty
+from rota.model.loop_names import LoopName
 from rota.model.phases import Phase
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
@@ -83,8 +83,8 @@ def begin(*, max_running: int | None, receivers: Iterable[str]) -> None:
         SKIPS.labels(reason)
     for reason in DISRUPTIONS:
         DISRUPTED_ATTEMPTS.labels(reason)
-    for duty in Duty:
-        LOOP_ERRORS.labels(duty)
+    for loop_name in LoopName:
+        LOOP_ERRORS.labels(loop_name)
     for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
         API_REQUESTS.labels(method, NO_ANSWER)
     NOTIFICATIONS.labels("", "dropped")

@@ -11,7 +11,7 @@ from opentelemetry.trace import StatusCode
 
 from rota.model.phases import Phase
 from rota.model.run import Run
-from rota.policy.names import trace_ids
+from rota.policy.runs.names import trace_ids
 
 
 class _GivenIds(IdGenerator):

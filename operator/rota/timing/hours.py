@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.job import JobSpec
-from rota.resources.work import WorkSpec
+from rota.resources.runnable import RunnableSpec
 from rota.timing.calendars import NO_CALENDARS, compile_calendars
 from rota.timing.clock import WEEK, floor_instant, to_datetime
 from rota.timing.exclusions import ExcludedTime, exclusion_rules
@@ -59,7 +59,7 @@ class JobHours:
         return next((limit for rule, limit in self.limits if rule.covers(instant)), None)
 
 
-def compile_hours(spec: WorkSpec, *, calendars: Mapping[str, JobCalendarSpec] = NO_CALENDARS) -> JobHours:
+def compile_hours(spec: RunnableSpec, *, calendars: Mapping[str, JobCalendarSpec] = NO_CALENDARS) -> JobHours:
     """Compiles a Job's hours, or raises SpecError. Calendars that are missing from `calendars` are left out."""
     rules = spec.concurrency.limit_schedule
     zone = find_zone(spec.time_zone or "UTC")

@@ -9,8 +9,8 @@ from cachetools import TTLCache
 
 from rota.kube.reviews import PodIdentity
 from rota.model.report import MAX_MESSAGES_PER_ATTEMPT, Report
-from rota.policy.pods import TOKEN_AUDIENCE
-from rota.policy.reports import merged, read_report
+from rota.policy.launch.pod_builder import TOKEN_AUDIENCE
+from rota.policy.track.reports import merged, read_report
 from rota.resources.errors import SpecError
 from rota.store import reports
 from rota.store.session import Session

@@ -8,8 +8,8 @@ import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from rota.kube.mirror import Mirror
-from rota.model.declared import Declared
+from rota.kube.cache import Cache
+from rota.model.custom_object import CustomObject
 from rota.model.reasons import Reason
 from rota.resources.kinds import CYCLE, RUN
 from rota.store import figures
@@ -48,7 +48,7 @@ async def _try_jobs(services: Services) -> Iterable[bytes]:
     exposition = Exposition(TALLIES, per_job=services.per_job_metrics)
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS), services.open_reads:
-            await _add_resources(exposition, services.mirror)
+            await _add_resources(exposition, services.cache)
             async with services.pool.transaction() as session:
                 await _add_jobs(exposition, session)
                 return exposition.finish(await figures.backlog(session))
@@ -70,17 +70,17 @@ async def _add_jobs(exposition: Exposition, session: Session) -> None:
     TALLIES.forget(gone)
 
 
-async def _add_resources(exposition: Exposition, mirror: Mirror) -> None:
-    for kind, shelf in mirror.declared.items():
+async def _add_resources(exposition: Exposition, cache: Cache) -> None:
+    for kind, store in cache.custom_objects.items():
         if kind not in (RUN, CYCLE):
-            objects = list(shelf.objects.values())
+            objects = list(store.objects.values())
             for start in range(0, len(objects) + 1, _OBJECTS_PER_PAGE):
                 page = objects[start : start + _OBJECTS_PER_PAGE]
                 exposition.add_resources(kind.name, len(page), list(_invalid(page)))
                 await asyncio.sleep(0)
 
 
-def _invalid(objects: Iterable[Declared]) -> Iterator[Invalid]:
+def _invalid(objects: Iterable[CustomObject]) -> Iterator[Invalid]:
     # Searching the text first spares parsing the status of every sound object.
     for declared in (one for one in objects if '"False"' in one.status_json):
         for condition in declared.status.get("conditions", ()):

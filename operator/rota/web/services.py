@@ -8,7 +8,7 @@ from datetime import datetime
 
 from aiohttp import web
 
-from rota.kube.mirror import Mirror
+from rota.kube.cache import Cache
 from rota.kube.reviews import Reviews
 from rota.store.pool import Pool
 
@@ -29,7 +29,7 @@ class Services:
     why_not_live: Callable[[], str | None]
     why_not_ready: Callable[[], str | None]
     replica: Replica
-    mirror: Mirror
+    cache: Cache
     max_running: int | None
     per_job_metrics: bool
     open_reads: asyncio.Lock = field(default_factory=asyncio.Lock)

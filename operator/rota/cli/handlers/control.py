@@ -16,7 +16,7 @@ from rota.client.running import Stop
 from rota.client.times import read_duration, read_time, show_time
 from rota.kube.api import Json
 from rota.model.records import WorkKind
-from rota.policy.pauses import in_force, read_pause
+from rota.policy.jobs.pauses import in_force, read_pause
 
 _PAUSABLE_KINDS = ("Job", "JobFlow", "JobSchedule")
 

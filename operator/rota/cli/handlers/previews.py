@@ -13,7 +13,7 @@ from rota.client import AsyncClient, InvalidError, NotFoundError, Target
 from rota.client.schedules import Schedule
 from rota.client.times import read_time, show_time
 from rota.kube.api import Json
-from rota.policy.pauses import in_force, read_pause, why_paused
+from rota.policy.jobs.pauses import in_force, read_pause, why_paused
 from rota.resources.errors import SpecError
 
 ScheduleOrError = Schedule | InvalidError

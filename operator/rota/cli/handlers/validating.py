@@ -21,7 +21,7 @@ from rota.client.objects import check_parameters, check_tasks, target_of
 from rota.client.validation import check_object
 from rota.kube.api import Json
 from rota.policy.flows import check_flow, check_references
-from rota.policy.pauses import pause_problem, read_pause
+from rota.policy.jobs.pauses import pause_problem, read_pause
 from rota.resources.base import API_VERSION, Model
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec

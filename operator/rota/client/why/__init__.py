@@ -13,7 +13,7 @@ from rota.client.why.moment import explain_moment
 from rota.client.why.runs import explain_run, in_full
 from rota.client.why.work import ExplainedJob, explain_job
 from rota.kube.api import Json
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.records import WorkKind
 
 __all__ = ["Explanation", "explain"]

@@ -8,7 +8,7 @@ from typing import TypeVar
 from rota.client.errors import NotFoundError, RotaError
 from rota.client.logs import LogMethods
 from rota.client.times import show_distance, show_time
-from rota.model.declared import Name
+from rota.model.custom_object import Name
 from rota.model.records import Record
 
 T = TypeVar("T")

@@ -13,8 +13,8 @@ from rota.client.why.work import ExplainedJob, explain_skip
 from rota.model.reasons import Reason
 from rota.model.records import RunRecord, SkipRecord
 from rota.resources.durations import parse_duration
+from rota.resources.runnable import History
 from rota.resources.values import EPOCH
-from rota.resources.work import History
 
 _MICROSECOND = timedelta(microseconds=1)
 _MAX_RUNS_READ = 100

@@ -10,7 +10,7 @@ from rota.client.why.words import REMEDIES, because
 from rota.kube.api import Json
 from rota.model.phases import Phase
 from rota.model.records import RunRecord, SkipRecord, WorkKind
-from rota.policy.pauses import in_force, read_pause, why_paused
+from rota.policy.jobs.pauses import in_force, read_pause, why_paused
 
 _OVERDUE = timedelta(minutes=2)
 _MAX_SCHEDULES = 10

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from rota.model.cycle import ActionOutcome, Revision, Stage
+from rota.model.cycle import ActionOutcome, Revision, RevisionStage
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows.board import Board
@@ -62,12 +62,12 @@ def _malformed(board: Board, action: Action) -> str | None:
 
 def _why_not_again(board: Board, action: Action) -> str | None:
     stage = board.current(action.task).stage
-    if stage is Stage.PENDING:
+    if stage is RevisionStage.PENDING:
         # A cycle that was stopped between two tasks has no other way to go on.
         stranded = board.cycle.phase.finished and board.is_due(action.task)
         untouched = (action.task, board.current(action.task).number) not in board.written
         return None if stranded and untouched else f"{action.task} is still waiting to start"
-    return None if stage is Stage.ENDED else f"{action.task} is in progress; Stop it first"
+    return None if stage is RevisionStage.ENDED else f"{action.task} is in progress; Stop it first"
 
 
 def _why_not_resume(board: Board, action: Action) -> str | None:
@@ -90,7 +90,7 @@ def _why_not_skip(board: Board, action: Action) -> str | None:
 
 def _why_not_stop(board: Board, action: Action) -> str | None:
     revision, outgoing = board.current(action.task), board.outgoing.get(action.task)
-    if revision.stage is not Stage.ENDED:
+    if revision.stage is not RevisionStage.ENDED:
         # An earlier action of the same step may be about to reopen it.
         at_rest = board.cycle.phase.finished and not board.written
         return "the cycle has ended, so nothing in it runs" if at_rest else None
@@ -103,7 +103,7 @@ def _why_not_release(board: Board, action: Action) -> str | None:
     revision = board.current(action.task)
     if not board.graph.tasks[action.task].manual:
         return f"{action.task} is not manual"
-    if revision.stage is Stage.ENDED:
+    if revision.stage is RevisionStage.ENDED:
         return f"{action.task} has already ended as {revision.phase}; Rerun it"
     return f"{action.task} is already released" if revision.released else None
 
@@ -112,7 +112,7 @@ def _rerun(board: Board, action: Action) -> None:
     _supersede(board, replace(_afresh(board, action.task), released=True), action)
     for task in board.graph.after([action.task]) if action.downstream else ():
         revision = board.current(task.name)
-        if revision.stage is not Stage.PENDING or revision.run or revision.checked:
+        if revision.stage is not RevisionStage.PENDING or revision.run or revision.checked:
             _supersede(board, _afresh(board, task.name), action)
 
 
@@ -147,7 +147,7 @@ def _ended_by(board: Board, action: Action, phase: Phase, reason: Reason, deed: 
     why = f": {action.reason}" if action.reason else ""
     return replace(
         _going_on(board, action.task),
-        stage=Stage.ENDED,
+        stage=RevisionStage.ENDED,
         phase=phase,
         reason=reason,
         message=deed + who + why,
@@ -162,7 +162,7 @@ def _supersede(board: Board, successor: Revision, action: Action) -> None:
     previous = board.latest.get(successor.task)
     if previous and previous.live_run:
         board.halt(previous, level)
-    elif previous and previous.stage is not Stage.ENDED:
+    elif previous and previous.stage is not RevisionStage.ENDED:
         board.end(previous, Phase.SKIPPED, Reason.SUPERSEDED)
     board.write(replace(successor, action=action.action, requested_by=action.requested_by, why=action.reason))
 

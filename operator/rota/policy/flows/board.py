@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from rota.model.cycle import CycleState, Launch, Revision, Stage
+from rota.model.cycle import CycleState, Revision, RevisionStage, TaskStart
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows.graph import Graph
@@ -21,7 +21,7 @@ class Board:
         self.outgoing: dict[str, Revision] = {}
         self.unsatisfied = graph.everything
         self.written: dict[tuple[str, int], Revision] = {}
-        self.launches: list[Launch] = []
+        self.launches: list[TaskStart] = []
         self.stops: dict[str, StopLevel] = {}
         for revision in sorted(state.revisions, key=lambda one: one.number):
             self._place(revision)
@@ -38,7 +38,7 @@ class Board:
         return self.latest.get(task) or Revision(task=task, number=1)
 
     def in_flight(self) -> list[Revision]:
-        begun = (Stage.CHECKING, Stage.RUNNING)
+        begun = (RevisionStage.CHECKING, RevisionStage.RUNNING)
         return [*self.outgoing.values(), *(one for one in self.latest.values() if one.stage in begun)]
 
     def ahead_of(self, task: str) -> int:
@@ -49,7 +49,7 @@ class Board:
         """Whether it has not begun, and no other task or earlier run is in its way."""
         if self.ahead_of(task) or task in self.outgoing:
             return False
-        return task not in self.latest or self.latest[task].stage is Stage.PENDING
+        return task not in self.latest or self.latest[task].stage is RevisionStage.PENDING
 
     def write(self, revision: Revision) -> None:
         self.written[revision.task, revision.number] = revision
@@ -58,7 +58,9 @@ class Board:
     def end(self, revision: Revision, result: Phase, reason: Reason | None, message: str = "") -> None:
         task = self.graph.tasks[revision.task]
         counts_as = {Phase.FAILED: task.on_failed, Phase.WARNING: task.on_warning}
-        ended = replace(revision, stage=Stage.ENDED, reason=reason, message=message, finish_time=self.now)
+        ended = replace(
+            revision, stage=RevisionStage.ENDED, reason=reason, message=message, finish_time=self.now
+        )
         self.write(replace(ended, result=result, phase=Phase(counts_as.get(result, result))))
 
     def halt(self, revision: Revision, level: StopLevel) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rota.policy.flows.graph import Graph
 from rota.resources.durations import format_duration
 from rota.resources.flow import JobFlowSpec, Task
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 
 # An underscore inside a word is no markup.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from rota.model.cycle import ActionOutcome, Revision, RunState, Stage
+from rota.model.cycle import ActionOutcome, Revision, RevisionStage, RunState
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.text import storable
@@ -43,9 +43,9 @@ def missing_revisions(
     newest = {task.name: task.revision for task in status.tasks}
     stopping = {task.run for task in status.tasks if task.phase == Phase.STOPPING}
     overtaken = (
-        replace(one, stage=Stage.ENDED, phase=Phase.SKIPPED, reason=Reason.SUPERSEDED)
+        replace(one, stage=RevisionStage.ENDED, phase=Phase.SKIPPED, reason=Reason.SUPERSEDED)
         for one in stored
-        if one.stage is not Stage.ENDED
+        if one.stage is not RevisionStage.ENDED
         and one.number < newest.get(one.task, 0)
         and one.live_run not in stopping
     )
@@ -53,7 +53,9 @@ def missing_revisions(
 
 
 def _standing(revision: Revision) -> tuple[int, int]:
-    return revision.number, {Stage.RUNNING: 2, Stage.ENDED: 3}.get(revision.stage, int(revision.released))
+    return revision.number, {RevisionStage.RUNNING: 2, RevisionStage.ENDED: 3}.get(
+        revision.stage, int(revision.released)
+    )
 
 
 def _revisions(
@@ -68,13 +70,13 @@ def _revisions(
         yield _ended(revision, task, run)
     elif has_own_run:
         # A run that left no trace in the cluster is launched again, under the same name.
-        yield replace(revision, stage=Stage.RUNNING, run=task.run) if run else revision
+        yield replace(revision, stage=RevisionStage.RUNNING, run=task.run) if run else revision
     elif task.phase == WAITING:
         yield revision
     else:
         for number in range(1, task.revision):
             if run and is_run_of(task.run or "", cycle_uid, task.name, number):
-                yield Revision(task=task.name, number=number, stage=Stage.RUNNING, run=task.run)
+                yield Revision(task=task.name, number=number, stage=RevisionStage.RUNNING, run=task.run)
         yield _successor(revision, task, action)
 
 
@@ -97,7 +99,7 @@ def _ended(revision: Revision, task: TaskStatus, run: RunState | None) -> Revisi
     outputs = run.outputs if run and by_its_run and task.outputs is None else task.outputs
     return replace(
         revision,
-        stage=Stage.ENDED,
+        stage=RevisionStage.ENDED,
         run=task.run,
         result=result if by_its_run else None,
         phase=phase,
@@ -115,5 +117,5 @@ def _successor(revision: Revision, task: TaskStatus, action: Action | None) -> R
     if action is None or action.action not in _ENDED_BY:
         return revision
     phase, reason = _ENDED_BY[action.action]
-    ended = replace(revision, stage=Stage.ENDED, phase=phase, reason=reason, run=task.run)
+    ended = replace(revision, stage=RevisionStage.ENDED, phase=phase, reason=reason, run=task.run)
     return replace(ended, message=storable(task.message or ""), outputs=action.outputs)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rota.model.cycle import Revision, RunState, Stage
+from rota.model.cycle import Revision, RevisionStage, RunState
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.policy.flows.board import Board
@@ -20,7 +20,7 @@ def take_results(board: Board) -> None:
     for revision in board.in_flight():
         run = board.state.runs.get(revision.live_run, _VANISHED) if revision.live_run else None
         check = board.graph.tasks[revision.task].check
-        if revision.stage is Stage.CHECKING and check:
+        if revision.stage is RevisionStage.CHECKING and check:
             _follow_check(board, revision, check, run)
         elif run and run.phase.finished:
             _finish(board, revision, run)
@@ -71,7 +71,9 @@ def _follow_check(board: Board, revision: Revision, check: StartCheck, run: RunS
     elif board.stopping or revision.task in board.outgoing:
         board.end(revision, Phase.STOPPED, Reason.CANCELLED)
     elif run and run.phase.successful:
-        board.write(replace(revision, stage=Stage.PENDING, checked=True, stop=StopLevel.NONE, message=""))
+        board.write(
+            replace(revision, stage=RevisionStage.PENDING, checked=True, stop=StopLevel.NONE, message="")
+        )
     elif expired:
         message = f"the check {check.job_name} did not succeed within {format_duration(check.timeout)}"
         last = f"; it last said: {revision.message}" if revision.message else ""

@@ -10,8 +10,8 @@ from rota.model.cycle import AroundNode, TaskValue
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.templates import TemplateError, parse_template
 from rota.resources.flow import Task
+from rota.resources.runnable import Parameter
 from rota.resources.values import MAX_VALUE_LENGTH
-from rota.resources.work import Parameter
 
 MAX_DEPTH = 64
 MAX_REFERENCES = 1000

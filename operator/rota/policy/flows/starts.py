@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 
-from rota.model.cycle import AroundNode, Cycle, Launch, Revision, Stage
+from rota.model.cycle import AroundNode, Cycle, Revision, RevisionStage, TaskStart
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.board import Board
@@ -64,8 +64,8 @@ class Starter:
             if board.ahead_of(task.name) or task.name in board.outgoing:
                 continue
             revision = board.current(task.name)
-            between_checks = revision.stage is Stage.CHECKING and revision.check_run is None
-            if (revision.stage is Stage.PENDING or between_checks) and not obstacle(board, task):
+            between_checks = revision.stage is RevisionStage.CHECKING and revision.check_run is None
+            if (revision.stage is RevisionStage.PENDING or between_checks) and not obstacle(board, task):
                 self._start(task, revision)
             if task.propagate and not board.lacks_config:
                 self._propagate_without_run(task)
@@ -86,7 +86,14 @@ class Starter:
         propagated = {name: scope.to_propagate(name) for name in task.propagate}
         run = self._launch(scope, task.job_name, revision)
         self._board.write(
-            replace(revision, stage=Stage.RUNNING, run=run, propagated=propagated, progress=None, node=None)
+            replace(
+                revision,
+                stage=RevisionStage.RUNNING,
+                run=run,
+                propagated=propagated,
+                progress=None,
+                node=None,
+            )
         )
 
     def _start_check(self, task: Task, check: StartCheck, revision: Revision) -> None:
@@ -99,7 +106,9 @@ class Starter:
         number = revision.checks + 1
         run = self._launch(self._scope(task, revision), check.job_name, revision, number, wake_at)
         self._board.write(
-            replace(revision, stage=Stage.CHECKING, checks=number, check_run=run, check_deadline=deadline)
+            replace(
+                revision, stage=RevisionStage.CHECKING, checks=number, check_run=run, check_deadline=deadline
+            )
         )
 
     def _launch(
@@ -107,7 +116,7 @@ class Starter:
     ) -> str:
         cycle = self._board.cycle
         variables = {VARIABLES[name]: value for name, value in self._built_ins(revision).items()}
-        launch = Launch(
+        launch = TaskStart(
             name=run_name(cycle, revision.task, revision.number, check),
             job_name=job,
             task=revision.task,

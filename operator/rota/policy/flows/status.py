@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rota.model.cycle import ActionOutcome, CycleState, Revision, Stage
+from rota.model.cycle import ActionOutcome, CycleState, Revision, RevisionStage
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.board import Board
@@ -37,7 +37,7 @@ def cycle_status(
     """Adds the tasks and actions to the status that the cycle has as a run."""
     board = Board(graph, state, EPOCH)
     broken = graph.mask(
-        one.task for one in board.latest.values() if one.stage is Stage.ENDED and not one.satisfied
+        one.task for one in board.latest.values() if one.stage is RevisionStage.ENDED and not one.satisfied
     )
     views = {task.name: _view(board, task, broken) for task in graph.spec.tasks}
     messages = sum(bool(view.message) for view in views.values()) + sum(bool(one.refusal) for one in outcomes)
@@ -82,7 +82,7 @@ def _view(board: Board, task: Task, broken: int) -> _View:
     if revision.phase:
         progress = _COMPLETE if revision.phase.successful else revision.progress
         return _View(revision.phase, revision.reason, revision.message, progress, revision.run, revision.node)
-    if revision.stage is Stage.RUNNING:
+    if revision.stage is RevisionStage.RUNNING:
         return _of_run(board, revision)
     return _View(WAITING, *_why_waiting(board, task, broken), run=revision.live_run)
 
@@ -108,7 +108,7 @@ def _why_waiting(board: Board, task: Task, broken: int) -> tuple[Reason, str]:
         return Reason.CANCELLED, "the cycle did not get this far"
     if found := obstacle(board, task):
         return found
-    if revision.stage is Stage.CHECKING and task.check:
+    if revision.stage is RevisionStage.CHECKING and task.check:
         said = f": {revision.message}" if revision.message else ""
         return Reason.WAITING_FOR_CHECK, f"{task.name} waits for the check {task.check.job_name}{said}"
     return Reason.WAITING_FOR_SLOT, "the cycle waits for its turn"

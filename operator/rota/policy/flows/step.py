@@ -7,7 +7,7 @@ nothing. So it may be taken at any time, and again after a crash.
 from collections.abc import Sequence
 from datetime import datetime
 
-from rota.model.cycle import CycleState, Ending, Revision, Stage, Step
+from rota.model.cycle import CycleState, CycleStep, Ending, Revision, RevisionStage
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.actions import NEVER_STARTED, take_actions
@@ -19,23 +19,23 @@ from rota.policy.flows.wording import first_few
 from rota.resources.errors import SpecError
 
 
-def advance(graph: Graph, state: CycleState, now: datetime) -> Step:
+def advance(graph: Graph, state: CycleState, now: datetime) -> CycleStep:
     cycle = state.cycle
     if not cycle.started and not cycle.phase.finished:
         # Its graph is not settled until it starts, so its actions wait too.
-        return Step()
+        return CycleStep()
     board = Board(graph, state, now)
     if not cycle.started:
-        return Step(outcomes=take_actions(board, NEVER_STARTED))
+        return CycleStep(outcomes=take_actions(board, NEVER_STARTED))
     try:
         graph.check_start(cycle.start_at)
     except SpecError as error:
         ending = Ending(Phase.FAILED, Reason.UNKNOWN_TASK, str(error)) if cycle.phase.holds_slot else None
-        return Step(outcomes=take_actions(board, f"{error}; create another cycle"), ending=ending)
+        return CycleStep(outcomes=take_actions(board, f"{error}; create another cycle"), ending=ending)
     return _advance(board)
 
 
-def _advance(board: Board) -> Step:
+def _advance(board: Board) -> CycleStep:
     phase = board.cycle.phase
     if board.cycle.start_at and not board.latest:
         _bypass(board, board.cycle.start_at)
@@ -47,7 +47,7 @@ def _advance(board: Board) -> Step:
     elif phase.holds_slot:
         Starter(board).start_all()
     in_flight = board.in_flight()
-    return Step(
+    return CycleStep(
         revisions=tuple(board.written.values()),
         launches=tuple(board.launches),
         stops=board.stops,
@@ -66,7 +66,7 @@ def _bypass(board: Board, start_at: Sequence[str]) -> None:
 
 
 def _next_deadline(in_flight: list[Revision], now: datetime) -> datetime | None:
-    deadlines = (one.check_deadline for one in in_flight if one.stage is Stage.CHECKING)
+    deadlines = (one.check_deadline for one in in_flight if one.stage is RevisionStage.CHECKING)
     return min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
 
 
@@ -85,7 +85,7 @@ def _ending(board: Board) -> Ending | None:
 
 
 def _failure(left: list[Revision]) -> Ending:
-    causes = [f"{one.task} ({one.reason or one.phase})" for one in left if one.stage is Stage.ENDED]
-    held = [one.task for one in left if one.stage is not Stage.ENDED]
+    causes = [f"{one.task} ({one.reason or one.phase})" for one in left if one.stage is RevisionStage.ENDED]
+    held = [one.task for one in left if one.stage is not RevisionStage.ENDED]
     message = f"to repair: {first_few(causes)}" + (f"; held: {first_few(held)}" if held else "")
     return Ending(Phase.FAILED, Reason.TASK_FAILED, message)

@@ -17,7 +17,7 @@ from rota.policy.flows.scope import Lookup, Scope
 from rota.policy.flows.templates import TemplateError, is_plain
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec, Task
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 
 _BUILT_INS: dict[str, str | AroundNode] = {**dict.fromkeys(VARIABLES, ""), "Executor": NODE}
 

@@ -6,24 +6,24 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from rota.model.cycle import Ending, Launch, Step
-from rota.model.declared import Name
-from rota.model.duties import Duty
+from rota.model.custom_object import Name
+from rota.model.cycle import CycleStep, Ending, TaskStart
+from rota.model.loop_names import LoopName
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Run
-from rota.policy import cycles as policy
-from rota.policy import history
 from rota.policy.flows import NEVER_STARTED, advance, refuse_all
+from rota.policy.flows import cycle_runs as policy
+from rota.policy.runs import history
 from rota.resources.kinds import JOB
-from rota.scheduler.context import Context
-from rota.scheduler.enqueue import enqueue
-from rota.scheduler.finish import finish
 from rota.scheduler.flows.config_maps import ConfigMaps, Reading
-from rota.scheduler.flows.holds import review_held_cycles
 from rota.scheduler.flows.loading import Stored, state_of, stored_cycles
-from rota.scheduler.loop import AT_ONCE, Loop, soonest
-from rota.scheduler.stop_requests import request_stop
+from rota.scheduler.flows.queueing import review_held_cycles
+from rota.scheduler.runs.enqueue import enqueue
+from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loop import AT_ONCE, Loop, soonest
 from rota.store import cycles, jobs, revisions, runs, sweeping, unpublished
 from rota.store.leader import TermEndedError, Tx
 from rota.store.session import DatabaseError
@@ -36,7 +36,7 @@ _QUARANTINE = timedelta(seconds=30)
 
 
 class Advance(Loop):
-    duty = Duty.ADVANCE
+    loop_name = LoopName.ADVANCE
     pace = 0.01
 
     def __init__(self, context: Context) -> None:
@@ -51,7 +51,7 @@ class Advance(Loop):
         with config_maps.readings() as readings:
             async with self.context.db.transaction() as tx:
                 due = await cycles.due(tx, min(_CYCLES_PER_PASS, config_maps.room), busy=config_maps.busy)
-                later = await cycles.next_step(tx)
+                later = await cycles.next_transition(tx)
             for key in (*readings, *(record.key for record in due)):
                 await self._take_apart(key, readings.get(key))
         if due or readings:
@@ -96,16 +96,16 @@ class Advance(Loop):
         await _apply(tx, stored, step, lacks_config=lacks_config)
 
 
-def _step_without_graph(stored: Stored, now: datetime) -> Step:
+def _step_without_graph(stored: Stored, now: datetime) -> CycleStep:
     run = stored.run
     if run.phase.finished and not run.attempt:
-        return Step(outcomes=refuse_all(stored.record.pending, NEVER_STARTED, now))
+        return CycleStep(outcomes=refuse_all(stored.record.pending, NEVER_STARTED, now))
     if run.phase is Phase.STOPPING:
-        return Step(ending=Ending(Phase.STOPPED, Reason.STOP_REQUESTED, "its tasks are not known"))
-    return Step()
+        return CycleStep(ending=Ending(Phase.STOPPED, Reason.STOP_REQUESTED, "its tasks are not known"))
+    return CycleStep()
 
 
-async def _apply(tx: Tx, stored: Stored, step: Step, *, lacks_config: bool = False) -> None:
+async def _apply(tx: Tx, stored: Stored, step: CycleStep, *, lacks_config: bool = False) -> None:
     """The record is saved first: what follows may end a run at once, and so ask for the next step."""
     run, before = stored.run, stored.record
     result = policy.result_of(run, step.ending) if step.ending else None
@@ -140,7 +140,7 @@ async def _apply(tx: Tx, stored: Stored, step: Step, *, lacks_config: bool = Fal
     await unpublished.mark(tx, unpublished.Subject.RUN, [(run.key, run.namespace)], delay)
 
 
-async def _launch(tx: Tx, cycle: Run, launches: Sequence[Launch]) -> None:
+async def _launch(tx: Tx, cycle: Run, launches: Sequence[TaskStart]) -> None:
     targets = [Name(cycle.namespace, launch.job_name) for launch in launches]
     owners = await jobs.by_name(tx, JOB.name, set(targets))
     arrivals = [

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from rota.kube.api import Api, ApiError, Resource
-from rota.model.declared import Name
-from rota.scheduler.errands import Errands
+from rota.model.custom_object import Name
+from rota.scheduler.runtime.background_requests import BackgroundRequests
 
 _CONFIG_MAPS = Resource("v1", "configmaps")
 _TIMEOUT_SECONDS = 5
@@ -26,30 +26,30 @@ class ConfigMaps:
 
     def __init__(self, api: Api, wake: Callable[[], None]) -> None:
         self._api = api
-        self._errands = Errands[tuple[str, Reading]](wake, capacity=64)
+        self._requests = BackgroundRequests[tuple[str, Reading]](wake, capacity=64)
 
     async def close(self) -> None:
-        await self._errands.close()
+        await self._requests.close()
 
     @property
     def busy(self) -> set[str]:
-        return self._errands.busy
+        return self._requests.busy
 
     @property
     def room(self) -> int:
-        return self._errands.room
+        return self._requests.room
 
     @property
     def look_again(self) -> float | None:
-        return self._errands.look_again
+        return self._requests.look_again
 
     @contextmanager
     def readings(self) -> Iterator[dict[str, Reading]]:
-        with self._errands.results() as results:
+        with self._requests.results() as results:
             yield dict(results)
 
     def ask(self, key: str, name: Name) -> None:
-        self._errands.start(key, name.namespace, partial(self._read, key, name))
+        self._requests.start(key, name.namespace, partial(self._read, key, name))
 
     async def _read(self, key: str, name: Name) -> tuple[str, Reading]:
         try:

@@ -10,10 +10,9 @@ from rota.model.flow import CycleRecord
 from rota.model.job import Job
 from rota.model.phases import Phase
 from rota.model.run import Run
-from rota.policy import cycles
-from rota.policy.flows import Graph
+from rota.policy.flows import Graph, cycle_runs
 from rota.resources.flow import JobFlowSpec
-from rota.resources.work import Parameter
+from rota.resources.runnable import Parameter
 from rota.store import flows, jobs, revisions, runs, specs
 from rota.store.cycles import CYCLES
 from rota.store.leader import Tx
@@ -67,12 +66,12 @@ async def state_of(
     """A step needs to know of an unfinished run only that it is one, so those are read only `in_detail`."""
     run = stored.run
     current = [one for one in await revisions.current(tx, run.key) if one.task in graph.tasks]
-    live = {cycles.task_key(run, one.live_run): one.live_run for one in current if one.live_run}
+    live = {cycle_runs.task_key(run, one.live_run): one.live_run for one in current if one.live_run}
     unread = live.keys() & await revisions.unfinished_runs(tx, run.key) if live and not in_detail else set()
     states = await revisions.run_states(tx, live.keys() - unread)
-    gate = cycles.hold_on_tasks(stored.flow, tx.now)
+    gate = cycle_runs.hold_on_tasks(stored.flow, tx.now)
     return CycleState(
-        cycle=cycles.cycle_of(run, stored.record, graph.spec),
+        cycle=cycle_runs.cycle_of(run, stored.record, graph.spec),
         revisions=current,
         runs=states | {live[key]: _UNDER_WAY for key in unread},
         actions=stored.record.pending,

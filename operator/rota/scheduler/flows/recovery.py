@@ -4,28 +4,29 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from rota.model.custom_object import CustomObject
 from rota.model.cycle import Revision
-from rota.model.declared import Declared
 from rota.model.flow import CycleRecord
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
-from rota.policy import arrivals, history
-from rota.policy import cycles as policy
+from rota.policy.flows import cycle_runs as policy
 from rota.policy.flows import missing_revisions, shown_outcomes
+from rota.policy.runs import history
+from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.flow import Action, JobFlowRunStatus
-from rota.scheduler.finish import finish
 from rota.scheduler.flows.advance import stop_tasks
 from rota.scheduler.flows.loading import stored_cycles
+from rota.scheduler.runs.finish import finish
 from rota.store import cycles, revisions, runs
 from rota.store.leader import Tx
 
 
-def shown_status(declared: Declared) -> JobFlowRunStatus:
+def shown_status(custom_object: CustomObject) -> JobFlowRunStatus:
     with suppress(SpecError):  # someone else wrote it
-        return parse(JobFlowRunStatus, declared.status)
+        return parse(JobFlowRunStatus, custom_object.status)
     return JobFlowRunStatus()
 
 
@@ -38,10 +39,10 @@ def as_started(run: Run, status: JobFlowRunStatus) -> Run:
 
 
 async def catch_up(
-    tx: Tx, run: Run, record: CycleRecord, declared: Declared, asked: list[Action]
+    tx: Tx, run: Run, record: CycleRecord, custom_object: CustomObject, asked: list[Action]
 ) -> tuple[Run, CycleRecord]:
     """A status is never ahead of the database that it was written from, so this mostly changes nothing."""
-    status = shown_status(declared)
+    status = shown_status(custom_object)
     handled, outcomes = record.asked_actions - len(record.pending), shown_outcomes(status, asked)
     if len(outcomes) < handled:
         return run, record
@@ -55,9 +56,9 @@ async def catch_up(
     if status.start_time and (not run.attempt or (repaired and run.phase.finished)):
         record = replace(record, reopened_from=run.phase if run.phase.finished else None)
         await runs.save(tx, [run := as_started(run, status)])
-    if arrivals.shows_result(declared) and not run.phase.finished:
+    if run_objects.shows_result(custom_object) and not run.phase.finished:
         run = replace(run, finish_time=status.finish_time)
-        result = arrivals.shown_result(declared)
+        result = run_objects.shown_result(custom_object)
         await finish(tx, [(run, result)], news=False)
         run = history.finished(run, result, tx.now)
     return run, record

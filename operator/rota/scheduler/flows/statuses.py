@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from rota.model.declared import Why
+from rota.model.custom_object import Why
 from rota.model.flow import FlowRecord
 from rota.model.reasons import Reason
-from rota.policy import statuses
 from rota.policy.flows import cycle_status, status_without_tasks
-from rota.policy.work import Work
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.publish import statuses
 from rota.resources.status import RunStatus
-from rota.scheduler.flows.holds import holder_of
 from rota.scheduler.flows.loading import Stored, state_of, stored_cycles
+from rota.scheduler.flows.queueing import holder_of
 from rota.store import flows, revisions
 from rota.store.leader import Tx
 
@@ -22,14 +22,16 @@ _OF_THE_RUN = ("phase", "reason", "message", "startTime", "finishTime")
 _CHECKING = Why(Reason.CHECKING, "The Jobs and the ConfigMap that it names are being looked up")
 
 
-async def flow_status(tx: Tx, work: Work, next_run: datetime | None, receivers: Collection[str]) -> Json:
-    flow = work.job
+async def flow_status(
+    tx: Tx, loaded_job: LoadedJob, next_run: datetime | None, receivers: Collection[str]
+) -> Json:
+    flow = loaded_job.job
     record = (await flows.FLOWS.get(tx, [flow.id])).get(flow.id) or FlowRecord(job_id=flow.id)
     unready = record.unready if record.checked_spec == flow.spec else _CHECKING
-    status = statuses.job_status(work, next_run, receivers, tx.now, unready)
+    status = statuses.job_status(loaded_job, next_run, receivers, tx.now, unready)
     if record.last_cycle is not None:
         status["lastCycle"] = record.last_cycle
-    if flow.queued and await holder_of(tx, work):
+    if flow.queued and await holder_of(tx, loaded_job):
         status.setdefault("waitingReason", Reason.HELD_AFTER_FAILURE)
     return status
 

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from rota.model.declared import Name, Why
-from rota.model.duties import Duty
+from rota.model.custom_object import Name, Why
 from rota.model.flow import FlowRecord
 from rota.model.job import Job
+from rota.model.loop_names import LoopName
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.flows import Graph, check_references
-from rota.scheduler.context import Context
 from rota.scheduler.flows.config_maps import ConfigMaps, Reading
 from rota.scheduler.flows.loading import declarations_for, graph_of
-from rota.scheduler.loop import AT_ONCE, Loop, soonest
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loop import AT_ONCE, Loop, soonest
 from rota.store import flows, jobs, unpublished
 from rota.store.leader import Tx
 
@@ -23,7 +23,7 @@ _WHILE_UNREADY, _WHILE_READY = timedelta(seconds=5), timedelta(minutes=1)
 
 
 class Verify(Loop):
-    duty = Duty.VERIFY
+    loop_name = LoopName.VERIFY
     pace = 0.2
 
     def __init__(self, context: Context) -> None:

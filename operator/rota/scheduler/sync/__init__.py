@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
-from rota.kube.mirror import Changes
-from rota.model.declared import Name
-from rota.model.duties import Duty
+from rota.kube.cache import Changes
+from rota.model.custom_object import Name
+from rota.model.loop_names import LoopName
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
-from rota.scheduler.context import Context
-from rota.scheduler.loop import AT_ONCE, Loop, handle_changes
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loop import AT_ONCE, Loop, handle_changes
 from rota.scheduler.sync.calendars import sync_calendars
 from rota.scheduler.sync.cycles import sync_cycles
 from rota.scheduler.sync.jobs import sync_jobs
@@ -21,7 +21,7 @@ _IN_ORDER = (CALENDAR, JOB, FLOW, SCHEDULE, RUN, CYCLE)
 
 
 class Sync(Loop):
-    duty = Duty.SYNC
+    loop_name = LoopName.SYNC
     pace = 0.02
 
     def __init__(self, context: Context) -> None:
@@ -40,9 +40,9 @@ class Sync(Loop):
     ) -> None:
         """`latest_runs` are, by schedule UID, the due times of runs that were found in the cluster."""
         async with self.context.db.transaction() as tx:
-            objects = {name: self.context.mirror.declared[kind].objects.get(name) for name in names}
+            objects = {name: self.context.cache.custom_objects[kind].objects.get(name) for name in names}
             if kind is CALENDAR:
-                await sync_calendars(tx, objects, self.context.mirror.declared[SCHEDULE].objects)
+                await sync_calendars(tx, objects, self.context.cache.custom_objects[SCHEDULE].objects)
             elif kind is SCHEDULE:
                 await sync_schedules(tx, objects, latest_runs or {})
             elif kind is RUN:

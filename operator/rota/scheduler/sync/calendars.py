@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from rota.model.declared import Declared, Name
+from rota.model.custom_object import CustomObject, Name
 from rota.model.trigger import Calendar
-from rota.policy import declarations
-from rota.policy.schedules import calendar_of, caught_up
+from rota.policy.sync import job_objects
+from rota.policy.sync.schedule_objects import calendar_of, caught_up
 from rota.resources.errors import SpecError
-from rota.scheduler.fire import fire_triggers
+from rota.scheduler.fire.loop import fire_triggers
 from rota.scheduler.sync.schedules import sync_schedules
 from rota.store import calendars, jobs, triggers
 from rota.store.leader import Tx
@@ -16,12 +16,12 @@ from rota.timing import check_calendar
 
 
 async def sync_calendars(
-    tx: Tx, objects: Mapping[Name, Declared | None], schedules: Mapping[Name, Declared]
+    tx: Tx, objects: Mapping[Name, CustomObject | None], schedules: Mapping[Name, CustomObject]
 ) -> None:
     known = await calendars.by_name(tx, objects)
-    for name, declared in objects.items():
+    for name, custom_object in objects.items():
         before = known.get(name)
-        after = _calendar(declared, before) if declared else None
+        after = _calendar(custom_object, before) if custom_object else None
         if (before and before.spec) == (after and after.spec):
             await calendars.put(tx, name, after)
             continue
@@ -45,18 +45,18 @@ async def sync_calendars(
         await triggers.mark_unpublished_for_jobs(tx, [job.id for job in affected])
 
 
-def _calendar(declared: Declared, before: Calendar | None) -> Calendar:
-    spec, problem = declared.spec_json, None
+def _calendar(custom_object: CustomObject, before: Calendar | None) -> Calendar:
+    spec, problem = custom_object.spec_json, None
     try:
         check_calendar(calendar_of(spec))
     except SpecError as error:
-        problem = declarations.why_invalid(error)
+        problem = job_objects.why_invalid(error)
     return Calendar(
-        uid=declared.uid,
-        namespace=declared.namespace,
-        name=declared.name,
-        version=declared.version,
-        generation=declared.generation,
-        spec=spec if problem is None else before.spec if before and before.uid == declared.uid else None,
+        uid=custom_object.uid,
+        namespace=custom_object.namespace,
+        name=custom_object.name,
+        version=custom_object.version,
+        generation=custom_object.generation,
+        spec=spec if problem is None else before.spec if before and before.uid == custom_object.uid else None,
         problem=problem,
     )

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from rota.model.declared import Declared, Name
+from rota.model.custom_object import CustomObject, Name
 from rota.model.job import Job
-from rota.scheduler.flows.holds import review_held_cycles, review_held_tasks
+from rota.scheduler.flows.queueing import review_held_cycles, review_held_tasks
 from rota.store import cycles, flows, runs
 from rota.store.leader import Tx
 
 
 async def after_flows(
-    tx: Tx, rows: Mapping[Name, Job], objects: Mapping[Name, Declared | None], changed: Sequence[Job]
+    tx: Tx, rows: Mapping[Name, Job], objects: Mapping[Name, CustomObject | None], changed: Sequence[Job]
 ) -> None:
     shown = {rows[name].id: one.status.get("lastCycle") for name, one in objects.items() if one}
     await flows.note_numbers(tx, {flow: number for flow, number in shown.items() if number is not None})

@@ -3,26 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rota.model.declared import Declared, Name
+from rota.model.custom_object import CustomObject, Name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
-from rota.policy import arrivals
-from rota.policy.work import Work
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.sync import run_objects
 from rota.resources.kinds import JOB
-from rota.resources.work import History
-from rota.scheduler.enqueue import enqueue
-from rota.scheduler.finish import finish
-from rota.scheduler.loading import works_of
-from rota.scheduler.stop_requests import request_stop
+from rota.resources.runnable import History
+from rota.scheduler.runs.enqueue import enqueue
+from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.loading import load_jobs
 from rota.store import jobs, runs, unpublished
 from rota.store.leader import Tx
 
 _LINK = ("uid", "listed", "delete_at")
 
 
-async def sync_runs(tx: Tx, objects: Mapping[Name, Declared | None]) -> None:
-    present = {arrivals.key_of(one): one for one in objects.values() if one}
+async def sync_runs(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None:
+    present = {run_objects.key_of(one): one for one in objects.values() if one}
     await unlist(tx, [run for run in await runs.listed_as(tx, objects) if run.key not in present])
     known = await runs.RUNS.get(tx, present)
     await _follow(tx, [(run, present[key]) for key, run in known.items()])
@@ -37,15 +37,15 @@ async def unlist(tx: Tx, gone: Sequence[Run]) -> None:
     await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in unlisted), Reason.RUN_DELETED)
 
 
-async def link(tx: Tx, pairs: Sequence[tuple[Run, Declared]]) -> list[Run]:
+async def link(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> list[Run]:
     """Returns all the runs, each with its object's UID."""
     linked, every = [], []
-    for run, declared in pairs:
+    for run, custom_object in pairs:
         # An object that Rota knew as deleted comes back with the same UID when etcd is restored.
-        if run.uid != declared.uid or not run.listed:
+        if run.uid != custom_object.uid or not run.listed:
             swept_already = run.is_own and run.phase.finished and not run.kept
             run = replace(
-                run, uid=declared.uid, listed=True, delete_at=tx.now if swept_already else run.delete_at
+                run, uid=custom_object.uid, listed=True, delete_at=tx.now if swept_already else run.delete_at
             )
             linked.append(run)
         every.append(run)
@@ -56,42 +56,44 @@ async def link(tx: Tx, pairs: Sequence[tuple[Run, Declared]]) -> list[Run]:
     return every
 
 
-async def _follow(tx: Tx, pairs: Sequence[tuple[Run, Declared]]) -> None:
+async def _follow(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> None:
     stops, done = [], []
-    for run, (_, declared) in zip(await link(tx, pairs), pairs, strict=True):
-        if not run.phase.finished and arrivals.shows_result(declared):
-            done.append(arrivals.as_shown(run, declared))
+    for run, (_, custom_object) in zip(await link(tx, pairs), pairs, strict=True):
+        if not run.phase.finished and run_objects.shows_result(custom_object):
+            done.append(run_objects.as_shown(run, custom_object))
         else:
-            stops.append((run, StopLevel.of(declared.spec.get("stop"))))
+            stops.append((run, StopLevel.of(custom_object.spec.get("stop"))))
     await finish(tx, done, news=False)
     await request_stop(tx, stops, Reason.STOP_REQUESTED)
 
 
-async def _receive(tx: Tx, new: Sequence[Declared]) -> None:
+async def _receive(tx: Tx, new: Sequence[CustomObject]) -> None:
     targets = [Name(one.namespace, one.spec["jobName"]) for one in new]
     owners = await jobs.ensure(tx, JOB.name, targets)
-    works = await works_of(tx, owners.values())
+    loaded_jobs = await load_jobs(tx, owners.values())
     waiting: list[Run] = []
     unreadable: list[tuple[Run, Result]] = []
     done: list[tuple[Run, Result]] = []
-    for declared, target in zip(new, targets, strict=True):
-        run, problem = arrivals.run_of(declared, owners[target], tx.now)
-        if arrivals.shows_result(declared):
-            done.append(arrivals.as_shown(run, declared))
+    for custom_object, target in zip(new, targets, strict=True):
+        run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
+        if run_objects.shows_result(custom_object):
+            done.append(run_objects.as_shown(run, custom_object))
         elif problem:
             unreadable.append((run, problem))
         else:
             waiting.append(run)
-    await enqueue(tx, waiting, works)
+    await enqueue(tx, waiting, loaded_jobs)
     await finish(tx, unreadable)
     await finish(
-        tx, [(run, result) for run, result in done if not has_expired(tx, run, works[run.job_id])], news=False
+        tx,
+        [(run, result) for run, result in done if not has_expired(tx, run, loaded_jobs[run.job_id])],
+        news=False,
     )
 
 
-def has_expired(tx: Tx, run: Run, work: Work) -> bool:
+def has_expired(tx: Tx, run: Run, loaded_job: LoadedJob) -> bool:
     """Its history has passed retention, and Rota has nothing left to do for it."""
-    retention = (work.spec.history if work.spec else History()).retention
+    retention = (loaded_job.spec.history if loaded_job.spec else History()).retention
     if run.is_own or run.request.ttl_after_finished is not None or run.finish_time is None:
         return False
     return run.finish_time + retention < tx.now

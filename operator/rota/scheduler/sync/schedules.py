@@ -4,42 +4,43 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from rota.model.declared import Declared, Name, Why
+from rota.model.custom_object import CustomObject, Name, Why
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result
 from rota.model.trigger import Trigger
-from rota.policy import admission, declarations, firing, schedules
-from rota.policy.firing import Plan
+from rota.policy.fire import admission, firing
+from rota.policy.fire.firing import LoadedSchedule
+from rota.policy.sync import job_objects, schedule_objects
 from rota.resources.errors import SpecError
 from rota.resources.kinds import FLOW, JOB
-from rota.scheduler.finish import finish
-from rota.scheduler.fire import fire_triggers, past_found_runs
-from rota.scheduler.loading import CalendarTexts, calendar_texts, plan_for, plans_of
-from rota.scheduler.stop_requests import request_stop
+from rota.scheduler.fire.loop import fire_triggers, past_found_runs
+from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.loading import CalendarTexts, cached_schedule, calendar_texts, load_schedules
 from rota.store import jobs, queue, runs, triggers
 from rota.store.leader import Tx
 
 
 async def sync_schedules(
-    tx: Tx, objects: Mapping[Name, Declared | None], latest_runs: Mapping[str, datetime]
+    tx: Tx, objects: Mapping[Name, CustomObject | None], latest_runs: Mapping[str, datetime]
 ) -> None:
     present = {one.uid: one for one in objects.values() if one}
     gone = [one for one in (await triggers.by_name(tx, objects)).values() if one.uid not in present]
     known = await triggers.TRIGGERS.get(tx, present)
     present = {uid: one for uid, one in present.items() if uid not in known or not known[uid].delete_time}
     verdicts = await _verdicts(tx, list(present.values()))
-    plans = {uid: one for uid, one in verdicts.items() if isinstance(one, Plan)}
+    schedules = {uid: one for uid, one in verdicts.items() if isinstance(one, LoadedSchedule)}
     known = {
-        uid: schedules.caught_up(known[uid], one, plans.get(uid), tx.now)
+        uid: schedule_objects.caught_up(known[uid], one, schedules.get(uid), tx.now)
         for uid, one in present.items()
         if uid in known
     }
     edited = [one for one in known.values() if _is_edited(one, present[one.uid])]
     known |= await _hand_over(tx, await past_found_runs(tx, edited, latest_runs), present)
-    targets = await _targets(tx, present, plans)
+    targets = await _targets(tx, present, schedules)
     installed = [
-        _installed(known.get(uid) or _new(tx, one, plans.get(uid)), one, verdicts[uid], targets.get(uid))
+        _installed(known.get(uid) or _new(tx, one, schedules.get(uid)), one, verdicts[uid], targets.get(uid))
         for uid, one in present.items()
     ]
     installed = await past_found_runs(tx, installed, latest_runs)
@@ -52,9 +53,11 @@ async def sync_schedules(
     )
 
 
-async def _targets(tx: Tx, present: Mapping[str, Declared], plans: Mapping[str, Plan]) -> dict[str, int]:
+async def _targets(
+    tx: Tx, present: Mapping[str, CustomObject], schedules: Mapping[str, LoadedSchedule]
+) -> dict[str, int]:
     """The id of each valid schedule's Job or JobFlow."""
-    specs = {uid: plan.spec for uid, plan in plans.items()}
+    specs = {uid: schedule.spec for uid, schedule in schedules.items()}
     ids: dict[str, int] = {}
     for kind in (JOB, FLOW):
         names = {
@@ -69,11 +72,13 @@ async def _targets(tx: Tx, present: Mapping[str, Declared], plans: Mapping[str, 
 
 async def _rearm(tx: Tx, changed: Sequence[Trigger], *, also: Sequence[Trigger] = ()) -> None:
     """Saves them with the next due times, and the starts of deferred ticks, that they now have."""
-    plans = await plans_of(tx, changed)
-    await triggers.save(tx, [*also, *(firing.armed(one, plans.get(one.uid)) for one in changed)])
+    schedules = await load_schedules(tx, changed)
+    await triggers.save(tx, [*also, *(firing.armed(one, schedules.get(one.uid)) for one in changed)])
     moved, dropped = [], []
-    for run in await queue.deferred(tx, [uid for uid, plan in plans.items() if not plan.missing_calendar]):
-        if start := plans[run.schedule_uid or ""].start_of(run.scheduled_time):
+    for run in await queue.deferred(
+        tx, [uid for uid, schedule in schedules.items() if not schedule.missing_calendar]
+    ):
+        if start := schedules[run.schedule_uid or ""].start_of(run.scheduled_time):
             moved.append(admission.deferred_anew(run, max(start, tx.now)))
         else:
             dropped.append((run, Result(Phase.SKIPPED, Reason.EXCLUDED, "Excluded by a calendar")))
@@ -81,16 +86,16 @@ async def _rearm(tx: Tx, changed: Sequence[Trigger], *, also: Sequence[Trigger] 
     await finish(tx, dropped)
 
 
-def _is_edited(trigger: Trigger, declared: Declared) -> bool:
-    return (trigger.generation, trigger.pause) != (declared.generation, declared.pause)
+def _is_edited(trigger: Trigger, custom_object: CustomObject) -> bool:
+    return (trigger.generation, trigger.pause) != (custom_object.generation, custom_object.pause)
 
 
 async def _hand_over(
-    tx: Tx, edited: Sequence[Trigger], present: Mapping[str, Declared]
+    tx: Tx, edited: Sequence[Trigger], present: Mapping[str, CustomObject]
 ) -> dict[str, Trigger]:
     if not edited:
         return {}
-    ends = {one.uid: schedules.handover(one, present[one.uid], tx.now) for one in edited}
+    ends = {one.uid: schedule_objects.handover(one, present[one.uid], tx.now) for one in edited}
     # Nothing records when an annotation was changed, so a tick that either pause covers is skipped.
     paused = [
         replace(
@@ -106,7 +111,7 @@ async def _hand_over(
     }
 
 
-async def _verdicts(tx: Tx, present: Sequence[Declared]) -> dict[str, Plan | Why]:
+async def _verdicts(tx: Tx, present: Sequence[CustomObject]) -> dict[str, LoadedSchedule | Why]:
     wanted = {one.uid: one.spec.get("calendars") or () for one in present}
     texts = await calendar_texts(
         tx, (Name(one.namespace, name) for one in present for name in wanted[one.uid])
@@ -114,38 +119,42 @@ async def _verdicts(tx: Tx, present: Sequence[Declared]) -> dict[str, Plan | Why
     return {one.uid: _verdict(one, wanted[one.uid], texts) for one in present}
 
 
-def _verdict(declared: Declared, calendars: Sequence[str], texts: CalendarTexts) -> Plan | Why:
+def _verdict(
+    custom_object: CustomObject, calendars: Sequence[str], texts: CalendarTexts
+) -> LoadedSchedule | Why:
     try:
-        return plan_for(declared.key, declared.spec_json, calendars, texts)
+        return cached_schedule(custom_object.key, custom_object.spec_json, calendars, texts)
     except SpecError as error:
-        return declarations.why_invalid(error)
+        return job_objects.why_invalid(error)
 
 
-def _new(tx: Tx, declared: Declared, plan: Plan | None) -> Trigger:
+def _new(tx: Tx, custom_object: CustomObject, schedule: LoadedSchedule | None) -> Trigger:
     trigger = Trigger(
-        uid=declared.uid,
-        namespace=declared.namespace,
-        name=declared.name,
-        create_time=declared.create_time,
-        cursor=schedules.first_cursor(declared, plan, tx.now),
+        uid=custom_object.uid,
+        namespace=custom_object.namespace,
+        name=custom_object.name,
+        create_time=custom_object.create_time,
+        cursor=schedule_objects.first_cursor(custom_object, schedule, tx.now),
     )
-    return schedules.caught_up(trigger, declared, plan, tx.now)
+    return schedule_objects.caught_up(trigger, custom_object, schedule, tx.now)
 
 
-def _installed(trigger: Trigger, declared: Declared, verdict: Plan | Why, job_id: int | None) -> Trigger:
+def _installed(
+    trigger: Trigger, custom_object: CustomObject, verdict: LoadedSchedule | Why, job_id: int | None
+) -> Trigger:
     trigger = replace(
         trigger,
-        version=declared.version,
-        generation=declared.generation,
-        pause=declared.pause,
-        suspended=bool(declared.spec.get("suspend")),
+        version=custom_object.version,
+        generation=custom_object.generation,
+        pause=custom_object.pause,
+        suspended=bool(custom_object.spec.get("suspend")),
     )
     if isinstance(verdict, Why):
         # An edit of one of its calendars may be what makes it valid.
-        calendars = dict.fromkeys((*declared.spec.get("calendars", ()), *trigger.calendars))
+        calendars = dict.fromkeys((*custom_object.spec.get("calendars", ()), *trigger.calendars))
         return replace(trigger, problem=verdict, calendars=tuple(calendars)[:64])
     return replace(
-        trigger, problem=None, spec=declared.spec_json, calendars=verdict.spec.calendars, job_id=job_id
+        trigger, problem=None, spec=custom_object.spec_json, calendars=verdict.spec.calendars, job_id=job_id
     )
 
 

@@ -8,8 +8,7 @@ from rota.model.flow import CycleRecord
 from rota.model.job import Job
 from rota.model.records import ActionRecord, CycleDetail, RevisionRecord, TaskRecord
 from rota.model.run import Run
-from rota.policy import cycles
-from rota.policy.flows import Graph, cycle_status
+from rota.policy.flows import Graph, cycle_runs, cycle_status
 from rota.resources.flow import JobFlowSpec, Task, TaskStatus
 from rota.resources.status import RunStatus
 from rota.store import revisions, specs
@@ -48,16 +47,16 @@ async def detail(session: Session, row: Row) -> CycleDetail:
 
 async def _state(session: Session, run: Run, record: CycleRecord, flow: Job, graph: Graph) -> CycleState:
     current = [one for one in await revisions.current(session, run.key) if one.task in graph.tasks]
-    live = [cycles.task_key(run, one.live_run) for one in current if one.live_run]
+    live = [cycle_runs.task_key(run, one.live_run) for one in current if one.live_run]
     runnable = await session.column(
         """SELECT name FROM jobs WHERE (namespace, kind) = (%(namespace)s, 'Job') AND name = ANY(%(names)s)
         AND uid IS NOT NULL AND spec IS NOT NULL""",
         namespace=flow.namespace,
         names=list(graph.jobs),
     )
-    gate = cycles.hold_on_tasks(flow, await session.value("SELECT now()"))
+    gate = cycle_runs.hold_on_tasks(flow, await session.value("SELECT now()"))
     return CycleState(
-        cycle=cycles.cycle_of(run, record, graph.spec),
+        cycle=cycle_runs.cycle_of(run, record, graph.spec),
         revisions=current,
         runs=await revisions.run_states(session, live),
         declared=dict.fromkeys(runnable, ()),

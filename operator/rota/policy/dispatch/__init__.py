@@ -1,0 +1,1 @@
+"""Decisions for the dispatch loop: whose turn it is, and why the others wait."""

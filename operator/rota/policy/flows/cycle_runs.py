@@ -1,0 +1,148 @@
+"""A cycle as a run of its flow, and its tasks as runs of their Jobs."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from rota.model.custom_object import Why
+from rota.model.cycle import Cycle, Ending, TaskStart
+from rota.model.flow import CycleRecord
+from rota.model.job import WAITING_FOR_SLOT, Job
+from rota.model.phases import Phase, StopLevel
+from rota.model.reasons import Reason
+from rota.model.run import Origin, Request, Result, Run
+from rota.model.task import NODE_SHOWN, TaskContext, TaskVariables
+from rota.model.text import storable
+from rota.policy.fire import admission
+from rota.policy.fire.admission import Admission
+from rota.policy.flows import holds_later_cycles, plain_declarations
+from rota.policy.jobs import parameters, pauses
+from rota.policy.jobs.loaded_job import Gate
+from rota.policy.runs import names
+from rota.policy.runs.transitions import STOP_CAUSES
+from rota.resources.errors import SpecError
+from rota.resources.flow import JobFlowSpec
+from rota.resources.values import FAR_FUTURE, RetryOverride
+from rota.timing import find_zone
+
+# The check's interval decides when it is asked again.
+_NO_RETRY = RetryOverride(limit=0)
+
+
+def numbered(arrived: Admission, last: int | None, taken: Mapping[int, str]) -> Admission:
+    """Only cycles that join the queue get a number. `taken` names the cycles that have those asked for."""
+    result, taken = replace(arrived, admitted=[], refused=list(arrived.refused)), dict(taken)
+    for run in arrived.admitted:
+        number = (last or 0) + 1 if run.request.cycle is None else run.request.cycle
+        if number in taken:
+            message = f"cycle: {number} is the number of {taken[number]}; repair that one, or choose another"
+            result.refused.append((run, Result(Phase.FAILED, Reason.CYCLE_EXISTS, message)))
+            continue
+        taken[number], last = run.name, max(number, last or 0)
+        result.admitted.append(replace(run, request=run.request.model_copy(update={"cycle": number})))
+    return result
+
+
+def held_after_failure(run: Run, holder: str) -> Run:
+    """It sleeps outside the ring, so that a reopened cycle passes it."""
+    message = f"{holder} failed; repair it, or give up on it by setting its stop to Graceful"
+    return replace(run, wake_at=FAR_FUTURE, reason=Reason.HELD_AFTER_FAILURE, message=message)
+
+
+def hold_on_tasks(flow: Job, now: datetime) -> Gate | None:
+    """Why no task of this flow may start, and until when."""
+    if flow.suspended:
+        return Gate(0, Why(Reason.JOB_SUSPENDED, f"{flow.kind} {flow.name} is suspended"), FAR_FUTURE)
+    pause = pauses.in_force(flow.pause, now)
+    return Gate(0, pauses.why_paused(pause), pause.until) if pause else None
+
+
+def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
+    """One whose object is gone can be neither repaired nor given up."""
+    deleted = run.uid is not None and not run.listed
+    return not deleted and holds_later_cycles(
+        spec, phase=run.phase, stop=run.stop, started=run.attempt > 0, reopened_from=record.reopened_from
+    )
+
+
+def reopened(run: Run) -> Run:
+    """Like a retry, it keeps its place at the head of its group."""
+    return replace(
+        run,
+        phase=Phase.QUEUED,
+        reason=WAITING_FOR_SLOT.reason,
+        message=WAITING_FOR_SLOT.message,
+        stop=StopLevel.NONE,
+        stop_cause=None,
+        late_at=None,
+        finish_time=None,
+        kept=False,
+        delete_at=None,
+    )
+
+
+def result_of(run: Run, ending: Ending) -> Result:
+    if ending.phase is Phase.STOPPED and run.stop_cause:
+        why = STOP_CAUSES[run.stop_cause].replace("its Job", "its JobFlow")
+        return Result(ending.phase, run.stop_cause, storable(f"Stopped {why}; {ending.message}"))
+    return Result(ending.phase, ending.reason, storable(ending.message))
+
+
+def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
+    zone = find_zone(spec.time_zone) if spec.time_zone else UTC
+    values: Mapping[str, str | int] = run.request.parameters
+    # They were accepted as it left the queue. A cycle found in the cluster may have known another spec.
+    with suppress(SpecError):
+        values = parameters.resolve(plain_declarations(spec), values)
+    return Cycle(
+        uid=run.key,
+        name=run.name,
+        flow=run.job_name,
+        number=record.number or 0,
+        scheduled_time=run.scheduled_time,
+        scheduled_date=run.request.scheduled_date or run.scheduled_time.astimezone(zone).date(),
+        parameters=values,
+        start_at=run.request.start_at,
+        phase=run.phase,
+        started=run.attempt > 0,
+        stop=run.stop,
+    )
+
+
+def task_key(cycle: Run, run_name: str) -> str:
+    return names.run_key(cycle.namespace, names.task_seed(cycle.key, run_name))
+
+
+def task_run(cycle: Run, launch: TaskStart, job: Job, now: datetime) -> Run:
+    run = Run(
+        key=task_key(cycle, launch.name),
+        seed=names.task_seed(cycle.key, launch.name),
+        job_id=job.id,
+        namespace=cycle.namespace,
+        job_name=job.name,
+        name=launch.name,
+        origin=Origin.CHECK if launch.is_check else Origin.TASK,
+        cycle_key=cycle.key,
+        group_name=cycle.group_name,
+        request=_request(cycle, launch),
+        scheduled_time=cycle.scheduled_time,
+        earliest_start=now,
+        create_time=now,
+    )
+    return admission.asleep(run, launch.wake_at, Reason.NOT_BEFORE) if launch.wake_at else run
+
+
+def _request(cycle: Run, launch: TaskStart) -> Request:
+    around_node = {name: value for name, value in launch.parameters.items() if isinstance(value, tuple)}
+    variables = {name: value for name, value in launch.variables.items() if isinstance(value, str)}
+    return Request(
+        parameters={
+            name: NODE_SHOWN.join(value) if isinstance(value, tuple) else value
+            for name, value in launch.parameters.items()
+        },
+        retry=_NO_RETRY if launch.is_check else cycle.request.retry,
+        task=TaskContext(variables=TaskVariables.model_validate(variables), around_node=around_node),
+        checkpoints=json.loads(launch.checkpoint or "[]"),
+    )

@@ -1,0 +1,155 @@
+"""A Job with all that is needed to decide about its runs, and the question: may one start now?"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from rota.model.custom_object import Why
+from rota.model.job import WAITING_FOR_SLOT, Job
+from rota.model.phases import Phase
+from rota.model.reasons import Reason
+from rota.model.run import Result, Run
+from rota.model.text import storable
+from rota.policy.flows import plain_declarations
+from rota.policy.jobs import parameters, pauses
+from rota.resources.errors import SpecError
+from rota.resources.flow import JobFlowSpec
+from rota.resources.job import JobSpec
+from rota.resources.runnable import Parameter, RunnableSpec
+from rota.resources.values import format_instant
+from rota.timing import JobHours
+
+UNLIMITED = 10**9
+
+_BEHIND_RETRY = Why(Reason.WAITING_FOR_RETRY, "An earlier tick waits to retry, and must finish first")
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """Up to `room` runs may leave the queue. The rest wait with `hold`, until a change or `recheck_at`."""
+
+    room: int
+    hold: Why = WAITING_FOR_SLOT
+    recheck_at: datetime | None = None
+    holds_ticks: bool = False
+    """Whether ticks that have not started must stay in the queue, while other runs may pass them."""
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedJob:
+    job: Job
+    spec: RunnableSpec | None = None
+    hours: JobHours | None = None
+    missing_calendar: str | None = None
+
+    @property
+    def job_spec(self) -> JobSpec | None:
+        return self.spec if isinstance(self.spec, JobSpec) else None
+
+    @property
+    def flow_spec(self) -> JobFlowSpec | None:
+        return self.spec if isinstance(self.spec, JobFlowSpec) else None
+
+    @property
+    def declarations(self) -> tuple[Parameter, ...]:
+        """What the values of a run or a schedule are held against."""
+        if self.flow_spec:
+            return plain_declarations(self.flow_spec)
+        return self.spec.parameters if self.spec else ()
+
+    def obstacle(self) -> Why | None:
+        """What stops every run, whatever the time."""
+        job = self.job
+        if job.uid is None:
+            return Why(Reason.JOB_NOT_FOUND, f"{job.kind} {job.name} does not exist")
+        if job.suspended:
+            return Why(Reason.JOB_SUSPENDED, f"{job.kind} {job.name} is suspended")
+        if self.spec is None:
+            cause = f": {job.problem.message}" if job.problem else ""
+            return Why(Reason.JOB_INVALID, f"{job.kind} {job.name} is invalid{cause}")
+        return why_no_calendar(self.missing_calendar) if self.missing_calendar else None
+
+    def limit(self, now: datetime) -> int:
+        if self.spec is None or self.hours is None:
+            return 0
+        if self.spec.concurrency.policy == "Allow":
+            return UNLIMITED
+        scheduled = self.hours.limit_at(now)
+        return self.spec.concurrency.limit if scheduled is None else scheduled
+
+    def closed(self, now: datetime) -> Gate | None:
+        """The gate, if no attempt may start now even with a slot."""
+        job = self.job
+        if obstacle := self.obstacle():
+            return Gate(0, obstacle)
+        if pause := pauses.in_force(job.pause, now):
+            return Gate(0, pauses.why_paused(pause), pause.until)
+        if job.refusal and job.refused_until and now < job.refused_until:
+            return Gate(0, job.refusal, job.refused_until)
+        if self.hours and not self.hours.is_open(now):
+            opening = self.hours.next_open(now)
+            return Gate(0, _why_outside(opening), opening)
+        return None
+
+    def gate(self, now: datetime) -> Gate:
+        return self._behind_retries(self._gate_by_limit(now), now)
+
+    def _gate_by_limit(self, now: datetime) -> Gate:
+        closed = self.closed(now)
+        # Outside its window a run may have to fail or be skipped, and leaves the queue for that.
+        if closed and not (closed.hold.reason is Reason.OUTSIDE_WINDOW and self.outside_window(now)):
+            return closed
+        room = 0 if self.job.cancel_through is not None else max(0, self.limit(now) - self.job.running)
+        change = self.hours.next_limit_change(now) if self.hours else None
+        if self.job.refusal and room and (self.job.refusals or room > self.job.probes):
+            # A few runs try whether the refusal still stands.
+            return Gate(min(room, self.job.probes), self.job.refusal, change)
+        return Gate(room, WAITING_FOR_SLOT, change)
+
+    def _behind_retries(self, gate: Gate, now: datetime) -> Gate:
+        """Keep a slot from later ticks for each tick that waits to retry, so that ticks finish in order."""
+        job = self.job
+        if not (gate.room and job.retrying_ticks and job.waiting_ticks):
+            return gate
+        if (room_for_ticks := self.limit(now) - job.running - job.retrying_ticks) > 0:
+            return replace(gate, room=min(gate.room, room_for_ticks))
+        other_runs = job.ready - job.waiting_ticks
+        hold = gate.hold if other_runs else _BEHIND_RETRY
+        return replace(gate, room=min(gate.room, other_runs), hold=hold, holds_ticks=True)
+
+    def outside_window(self, now: datetime) -> Result | None:
+        """The end of a run that would start now, if now is outside the windows and it may not wait."""
+        spec = self.job_spec
+        if spec is None or self.hours is None or spec.outside_window == "Wait" or self.hours.is_open(now):
+            return None
+        phase = Phase.FAILED if spec.outside_window == "Fail" else Phase.SKIPPED
+        return Result(phase, Reason.OUTSIDE_WINDOW, _why_outside(self.hours.next_open(now)).message)
+
+    def rejection_of(self, run: Run) -> Result | None:
+        """The end of a run that asks for what the spec does not offer."""
+        # A reopened cycle keeps the spec that it started with.
+        if self.spec is None or self.job.uid is None or (run.is_cycle and run.attempt):
+            return None
+        try:
+            parameters.resolve(self.declarations, run.request.parameters)
+        except SpecError as error:
+            return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, storable(str(error)))
+        if self.flow_spec and (
+            unknown := set(run.request.start_at) - {one.name for one in self.flow_spec.tasks}
+        ):
+            return Result(
+                Phase.FAILED, Reason.UNKNOWN_TASK, f'startAt: the flow has no task "{min(unknown)}"'
+            )
+        account, spec = run.request.service_account_name, self.job_spec
+        if account and spec and account not in spec.allowed_service_accounts:
+            message = f"serviceAccountName: {account} is not among the Job's allowedServiceAccounts"
+            return Result(Phase.FAILED, Reason.SERVICE_ACCOUNT_NOT_ALLOWED, message)
+        return None
+
+
+def why_no_calendar(name: str) -> Why:
+    return Why(Reason.CALENDAR_NOT_FOUND, f"calendars: JobCalendar {name} does not exist or is invalid")
+
+
+def _why_outside(opening: datetime | None) -> Why:
+    when = f"the next opens at {format_instant(opening)}" if opening else "none opens again"
+    return Why(Reason.OUTSIDE_WINDOW, f"Outside the Job's windows; {when}")

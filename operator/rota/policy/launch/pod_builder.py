@@ -1,0 +1,129 @@
+"""The pod for an attempt: the Job's template, whole, with Rota's labels, variables and files."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from rota.model.attempt import Attempt
+from rota.model.job import Job
+from rota.model.run import Origin, Run
+from rota.model.task import NODE_SHOWN
+from rota.policy.jobs import parameters
+from rota.policy.runs.identity import IDENTITY, STOP_MARK, Identity, identity_of, labels_of, owned_by
+from rota.policy.runs.names import pod_name, trace_ids
+from rota.resources.base import GROUP
+from rota.resources.job import JobSpec
+from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME
+from rota.resources.values import format_instant
+from rota.timing import find_zone
+
+Json = dict[str, Any]
+
+TOKEN_AUDIENCE = GROUP
+
+_MOUNT = {"name": ROTA_VOLUME, "mountPath": ROTA_DIRECTORY, "readOnly": True}
+_NODE = {"name": "ROTA_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
+_EXECUTOR = "ROTA_EXECUTOR"
+_STOP_FILE = {"path": "stop", "fieldRef": {"fieldPath": f"metadata.annotations['{STOP_MARK}']"}}
+_VOLUME = {
+    "name": ROTA_VOLUME,
+    "projected": {
+        "sources": [
+            {"downwardAPI": {"items": [_STOP_FILE]}},
+            {"serviceAccountToken": {"path": "token", "audience": TOKEN_AUDIENCE, "expirationSeconds": 3600}},
+        ]
+    },
+}
+
+
+def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> Json:
+    values = _built_ins(run, attempt, spec, report_url) | _parameters(run, spec)
+    variables: list[Json] = [_NODE, *(_variable(name, text, run) for name, text in values.items())]
+    metadata = spec.template.get("metadata") or {}
+    identity = identity_of(run, shard=attempt.shard, attempt=attempt.number)
+    pod = {**spec.template["spec"], "restartPolicy": "Never"}
+    pod["volumes"] = [*(pod.get("volumes") or ()), _VOLUME]
+    for field in ("initContainers", "containers"):
+        if pod.get(field):
+            pod[field] = [_equipped(container, variables) for container in pod[field]]
+    if account := run.request.service_account_name:
+        pod.pop("serviceAccount", None)
+        pod["serviceAccountName"] = account
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            **metadata,
+            "name": attempt.pod_name,
+            "namespace": run.namespace,
+            "labels": (metadata.get("labels") or {}) | labels_of(run),
+            "annotations": (metadata.get("annotations") or {}) | {IDENTITY: identity},
+            "ownerReferences": owned_by("Job", run.job_name, attempt.owner_uid),
+        },
+        "spec": pod,
+    }
+
+
+def _variable(name: str, text: str, run: Run) -> Json:
+    around_node = {**run.request.task.around_node, _EXECUTOR: ("", "")} if run.request.task else {}
+    pieces = (
+        around_node[name] if name in around_node and NODE_SHOWN.join(around_node[name]) == text else (text,)
+    )
+    # The kubelet expands $(NAME) in a value, and turns $$ into $.
+    return {"name": name, "value": "$(ROTA_NODE)".join(piece.replace("$", "$$") for piece in pieces)}
+
+
+def _equipped(container: Json, variables: list[Json]) -> Json:
+    return {
+        **container,
+        "env": [*variables, *(container.get("env") or ())],
+        "volumeMounts": [*(container.get("volumeMounts") or ()), _MOUNT],
+    }
+
+
+def _built_ins(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
+    zone = find_zone(spec.time_zone) if spec.time_zone else UTC
+    day = run.request.scheduled_date or run.scheduled_time.astimezone(zone).date()
+    values = {
+        "ROTA_JOB": run.job_name,
+        "ROTA_RUN": run.name,
+        "ROTA_GROUP": run.group_name,
+        "ROTA_ATTEMPT": str(attempt.number),
+        "ROTA_SCHEDULED_TIME": format_instant(run.scheduled_time),
+        "ROTA_SCHEDULED_DATE": day.isoformat(),
+        "ROTA_LAST_SUCCESS_TIME": format_instant(run.last_success_time) if run.last_success_time else "",
+        "ROTA_SHARD_INDEX": str(attempt.shard),
+        "ROTA_SHARD_COUNT": str(run.shards),
+        "ROTA_CHECKPOINT": attempt.report.checkpoint or "",
+        "ROTA_REPORT_URL": report_url,
+    }
+    if run.request.task:
+        values |= run.request.task.variables.model_dump() | {_EXECUTOR: NODE_SHOWN}
+    if spec.trace:
+        values["TRACEPARENT"] = "00-{:032x}-{:016x}-01".format(*trace_ids(run.key))
+    return values
+
+
+def _parameters(run: Run, spec: JobSpec) -> dict[str, str]:
+    values = parameters.resolve(spec.parameters, run.request.parameters)
+    types = ",".join(f"{one.name}:{one.type}" for one in spec.parameters if one.name in values)
+    return values | {"ROTA_PARAMETERS": types} if values else {}
+
+
+def sample_pod(job: Job, spec: JobSpec, now: datetime) -> Json:
+    """For a dry run of the template."""
+    identity = Identity(
+        seed="check", name=job.name, job=job.name, origin=Origin.REQUEST, group="default", scheduled_time=now
+    )
+    run = identity.as_run(job.namespace, job.id, now)
+    attempt = Attempt(
+        pod_name=pod_name(job.name, run.key, 0, 1),
+        namespace=job.namespace,
+        run_key=run.key,
+        shard=0,
+        number=1,
+        spec=None,
+        owner_uid=job.uid,
+        create_time=now,
+        ready_time=now,
+    )
+    return build_pod(run, attempt, spec.model_copy(update={"parameters": ()}), report_url="")

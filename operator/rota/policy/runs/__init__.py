@@ -1,0 +1,1 @@
+"""Decisions about a run as a whole: its names, its next transition, its retries and its history."""

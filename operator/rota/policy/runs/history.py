@@ -1,0 +1,136 @@
+"""What a run's end changes: in the run, in its Job's record, and for those who asked to be told."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from rota.model.job import Job
+from rota.model.notice import Notice
+from rota.model.phases import Phase
+from rota.model.reasons import Reason
+from rota.model.run import Origin, Result, Run
+from rota.model.trigger import Skip
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.resources.status import LastRun
+from rota.resources.values import NotifyRule, format_instant
+
+_WEIGHT_OF_NEWEST = 0.2
+# The failures by which a start check answers. After any other, it could not do its work.
+_NOT_YET = (Reason.ERROR, Reason.ERRORS_REPORTED, Reason.TIMED_OUT, Reason.OUTSIDE_WINDOW)
+
+
+def finished(run: Run, result: Result, now: datetime) -> Run:
+    if not run.phase.may_become(result.phase):
+        raise ValueError(f"run {run.namespace}/{run.name} is {run.phase} and cannot become {result.phase}")
+    if run.origin is Origin.CHECK and result.phase is Phase.FAILED and result.reason in _NOT_YET:
+        result = Result(Phase.SKIPPED, Reason.NOT_YET, result.message)
+    time, ttl = run.finish_time or now, run.request.ttl_after_finished
+    return replace(
+        run,
+        phase=result.phase,
+        reason=result.reason,
+        message=result.message,
+        finish_time=time,
+        wake_at=None,
+        kept=run.is_own or run.attempt > 0,
+        delete_at=time + ttl if ttl is not None and run.listed else None,
+    )
+
+
+def recorded(job: Job, run: Run) -> Job:
+    """The Job's record, after a run of it has finished."""
+    time = run.finish_time or run.create_time
+    if run.phase is Phase.SKIPPED:
+        return job
+    if run.phase.successful:
+        job = replace(
+            job,
+            last_success_time=max(time, job.last_success_time or time),
+            last_success_due=max(run.scheduled_time, job.last_success_due or run.scheduled_time),
+        )
+        if run.start_time:
+            took, average = time - run.start_time, job.average_duration
+            job = replace(
+                job, average_duration=average + (took - average) * _WEIGHT_OF_NEWEST if average else took
+            )
+    if job.last_run and job.last_run.finish_time > time:
+        return job
+    last = LastRun(
+        name=run.name, phase=run.phase.value, reason=run.reason and run.reason.value, finish_time=time
+    )
+    failing = run.phase is Phase.FAILED or (job.failing and not run.phase.successful)
+    return replace(job, last_run=last, failing=failing)
+
+
+def events_of(job: Job, run: Run) -> list[str]:
+    """From the Job's record before this run."""
+    return [run.phase.value, "Recovered"] if job.failing and run.phase.successful else [run.phase.value]
+
+
+def run_notices(loaded_job: LoadedJob, run: Run, events: Iterable[str], now: datetime) -> list[Notice]:
+    rules = (*(loaded_job.spec.notify if loaded_job.spec else ()), *run.request.notify)
+    if not rules:
+        return []
+    data = {
+        "run": run.name,
+        "phase": run.phase,
+        "reason": run.reason,
+        "message": run.message,
+        "group": run.group_name,
+        "schedule": run.schedule_name,
+        "scheduledTime": run.scheduled_time,
+        "startTime": run.start_time,
+        "finishTime": run.finish_time,
+        "cycle": run.request.cycle,
+        "attempt": None if run.is_cycle else run.attempt or None,
+        "exitCode": run.exit_code,
+        "parameters": run.request.parameters,
+        "outputs": run.outputs,
+        "requestedBy": run.request.requested_by,
+    }
+    pod_name = run.pod_name if run.phase.finished else None
+    return [
+        replace(notice, pod_name=pod_name)
+        for event in events
+        for notice in _notices(loaded_job.job, rules, event, run.key, data, now)
+    ]
+
+
+def missed_notices(loaded_job: LoadedJob, skip: Skip, now: datetime) -> list[Notice]:
+    data = {
+        "reason": skip.reason,
+        "message": skip.message,
+        "schedule": skip.schedule_name,
+        "scheduledTime": skip.last_time,
+        "count": skip.count,
+    }
+    about = f"{skip.schedule_uid}/{skip.first_time.timestamp()}"
+    return _notices(
+        loaded_job.job, loaded_job.spec.notify if loaded_job.spec else (), "Missed", about, data, now
+    )
+
+
+def _notices(
+    job: Job, rules: Iterable[NotifyRule], event: str, about: str, data: dict[str, Any], now: datetime
+) -> list[Notice]:
+    shown = {
+        name: format_instant(value) if isinstance(value, datetime) else value
+        for name, value in data.items()
+        if value not in (None, "", {})
+    }
+    return [
+        Notice(
+            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{about}/{event}/{receiver}/{now.timestamp()}")),
+            receiver=receiver,
+            event=event,
+            time=now,
+            namespace=job.namespace,
+            kind=job.kind,
+            name=job.name,
+            data=shown,
+            send_at=now,
+        )
+        for receiver in dict.fromkeys(rule.receiver for rule in rules if event in rule.events)
+    ]

@@ -1,0 +1,114 @@
+"""The marks on Rota's pods and objects, from which a run can be rebuilt into an empty database."""
+
+from datetime import datetime
+
+from pydantic import Field, ValidationError
+
+from rota.model.attempt import MAX_ATTEMPTS
+from rota.model.run import Origin, Request, Run
+from rota.model.task import TaskContext
+from rota.policy.runs.names import label_value, pod_name, run_key
+from rota.resources.base import API_VERSION, GROUP, Model
+from rota.resources.values import Instant, Line, ObjectName
+
+JOB_LABEL = f"{GROUP}/job"
+RUN_LABEL = f"{GROUP}/run"
+ORIGIN_LABEL = f"{GROUP}/origin"
+SCHEDULE_LABEL = f"{GROUP}/schedule"
+FLOW_LABEL = f"{GROUP}/flow"
+FLOW_RUN_LABEL = f"{GROUP}/flow-run"
+TASK_LABEL = f"{GROUP}/task"
+IDENTITY = f"{GROUP}/identity"
+STOP_MARK = f"{GROUP}/stop"
+
+
+class Identity(Model):
+    seed: Line
+    name: ObjectName
+    job: ObjectName
+    origin: Origin
+    group: Line
+    scheduled_time: Instant
+    schedule: ObjectName | None = None
+    task: TaskContext | None = None
+    shards: int = Field(1, ge=1, le=1000)
+    shard: int = Field(0, ge=0, lt=1000)
+    attempt: int = Field(1, ge=1, le=MAX_ATTEMPTS)
+
+    @property
+    def schedule_uid(self) -> str | None:
+        return self.seed.partition("/")[0] if self.origin is Origin.SCHEDULE else None
+
+    def as_run(self, namespace: str, job_id: int, create_time: datetime) -> Run:
+        return Run(
+            key=run_key(namespace, self.seed),
+            seed=self.seed,
+            job_id=job_id,
+            namespace=namespace,
+            job_name=self.job,
+            name=self.name,
+            origin=self.origin,
+            group_name=self.group,
+            scheduled_time=self.scheduled_time,
+            earliest_start=create_time,
+            create_time=create_time,
+            schedule_uid=self.schedule_uid,
+            schedule_name=self.schedule,
+            shards=self.shards,
+            cycle_key=self.seed.partition("/")[0] if self.task else None,
+            request=Request(task=self.task),
+        )
+
+
+def identity_of(run: Run, *, shard: int = 0, attempt: int = 1) -> str:
+    identity = Identity.model_construct(
+        seed=run.seed,
+        name=run.name,
+        job=run.job_name,
+        origin=run.origin,
+        group=run.group_name,
+        scheduled_time=run.scheduled_time,
+        schedule=run.schedule_name,
+        task=run.request.task,
+        shards=run.shards,
+        shard=shard,
+        attempt=attempt,
+    )
+    return identity.model_dump_json(exclude_defaults=True)
+
+
+def identify_object(annotation: str | None, name: str) -> Identity | None:
+    """A copy that someone saved under another name is theirs, not Rota's."""
+    identity = _read(annotation)
+    return identity if identity and identity.name == name and identity.origin is not Origin.REQUEST else None
+
+
+def identify_pod(annotation: str | None, namespace: str, name: str) -> Identity | None:
+    """Likewise for a copy, such as `kubectl debug` makes."""
+    if (identity := _read(annotation)) is None:
+        return None
+    expected = pod_name(identity.job, run_key(namespace, identity.seed), identity.shard, identity.attempt)
+    return identity if name == expected else None
+
+
+def labels_of(run: Run) -> dict[str, str]:
+    of_job, of_run = (FLOW_LABEL, FLOW_RUN_LABEL) if run.is_cycle else (JOB_LABEL, RUN_LABEL)
+    labels = {of_job: label_value(run.job_name), of_run: label_value(run.name)}
+    if task := run.request.task and run.request.task.variables:
+        labels |= {
+            FLOW_LABEL: label_value(task.flow),
+            FLOW_RUN_LABEL: label_value(task.flow_run),
+            TASK_LABEL: task.task_name,
+        }
+    return labels | {SCHEDULE_LABEL: label_value(run.schedule_name)} if run.schedule_name else labels
+
+
+def owned_by(kind: str, name: str, uid: str | None) -> list[dict[str, object]]:
+    return [{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}]
+
+
+def _read(annotation: str | None) -> Identity | None:
+    try:
+        return Identity.model_validate_json(annotation) if annotation else None
+    except ValidationError:
+        return None

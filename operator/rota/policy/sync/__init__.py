@@ -1,0 +1,1 @@
+"""Decisions for the sync loop: what each object in the cluster becomes in the database."""

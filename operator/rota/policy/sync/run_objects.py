@@ -1,0 +1,134 @@
+"""Runs as the cluster shows them: from a JobRun object, or from a pod that the database does not know."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from rota.model.attempt import Attempt, State, StopStage
+from rota.model.custom_object import CustomObject
+from rota.model.job import Job
+from rota.model.phases import Phase, StopLevel
+from rota.model.pod import Pod
+from rota.model.reasons import Reason
+from rota.model.run import Origin, Request, Result, Run
+from rota.model.text import storable
+from rota.policy.fire import admission
+from rota.policy.runs.identity import Identity, identify_object
+from rota.policy.runs.names import run_key
+from rota.resources.base import parse
+from rota.resources.errors import SpecError
+from rota.resources.flow import JobFlowRunSpec
+from rota.resources.kinds import CYCLE
+from rota.resources.run import JobRunSpec
+from rota.resources.status import JobRunStatus
+
+_REQUESTED = set(Request.model_fields)
+_REASONS = {reason.value: reason for reason in Reason}
+_FINISHED = {phase.value for phase in Phase if phase.finished}
+
+
+def key_of(custom_object: CustomObject) -> str:
+    identity = identify_object(custom_object.identity, custom_object.name)
+    return run_key(custom_object.namespace, identity.seed if identity else custom_object.uid)
+
+
+def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, Result | None]:
+    """With its end, if its spec cannot be read."""
+    identity = identify_object(custom_object.identity, custom_object.name) or Identity.model_construct(
+        seed=custom_object.uid,
+        name=custom_object.name,
+        job=job.name,
+        origin=Origin.REQUEST,
+        group="default",
+        scheduled_time=custom_object.create_time,
+    )
+    run = identity.as_run(custom_object.namespace, job.id, custom_object.create_time)
+    run = replace(
+        run, uid=custom_object.uid, listed=True, always_queues=True, is_cycle=custom_object.kind == CYCLE.name
+    )
+    try:
+        spec = (
+            parse(JobFlowRunSpec, custom_object.spec)
+            if run.is_cycle
+            else parse(JobRunSpec, custom_object.spec)
+        )
+    except SpecError as error:
+        reason = Reason.INVALID_PARAMETERS if error.field.startswith("parameters") else Reason.INVALID_SPEC
+        return run, Result(Phase.FAILED, reason, storable(str(error)))
+    run = replace(
+        run,
+        request=Request(
+            task=identity.task, **{name: getattr(spec, name) for name in _REQUESTED & spec.model_fields_set}
+        ),
+        scheduled_time=spec.scheduled_time or custom_object.create_time,
+        stop=StopLevel.of(spec.stop),
+    )
+    if isinstance(spec, JobFlowRunSpec):
+        return run, None
+    run = replace(run, group_name=spec.group)
+    if spec.not_before and spec.not_before > now:
+        run = admission.asleep(run, spec.not_before, Reason.NOT_BEFORE)
+    return run, None
+
+
+def shows_result(custom_object: CustomObject) -> bool:
+    return custom_object.status.get("phase") in _FINISHED
+
+
+def as_shown(run: Run, custom_object: CustomObject) -> tuple[Run, Result]:
+    """For an object that `shows_result`."""
+    status = JobRunStatus()
+    with suppress(SpecError):  # someone else wrote it; that it is finished is what matters
+        status = parse(JobRunStatus, custom_object.status)
+    run = replace(
+        run,
+        attempt=status.attempt or 0,
+        pod_name=status.pod_name and storable(status.pod_name),
+        exit_code=status.exit_code,
+        progress=status.progress,
+        outputs=dict(status.outputs or {}),
+        start_time=status.start_time,
+        finish_time=status.finish_time,
+    )
+    return run, shown_result(custom_object)
+
+
+def shown_result(custom_object: CustomObject) -> Result:
+    status = custom_object.status
+    phase = Phase(status["phase"])
+    reason = _REASONS.get(status.get("reason", ""), Reason.COMPLETED if phase.successful else Reason.ERROR)
+    return Result(phase, reason, storable(status.get("message", "")))
+
+
+def adopted(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, Attempt]:
+    """The run takes a slot whatever the limit, since the pod is there."""
+    attempt = Attempt(
+        pod_name=pod.name,
+        namespace=pod.namespace,
+        run_key=run.key,
+        shard=identity.shard,
+        number=identity.attempt,
+        spec=job.spec,
+        owner_uid=job.uid,
+        create_time=pod.create_time,
+        ready_time=pod.create_time,
+        state=State.CREATED,
+        pod_uid=pod.uid,
+        in_cluster=True,
+    )
+    if pod.signalled or pod.stop_marked:
+        # Why it was told to stop is not known any more. Not to retry is the safe guess.
+        stage = StopStage.SIGNAL if pod.signalled else StopStage.SAFE_POINT
+        attempt = replace(attempt, stop_cause=Reason.STOP_REQUESTED, stage=stage, check_at=pod.create_time)
+    if run.phase.finished:
+        return run, attempt
+    return replace(
+        run,
+        phase=Phase.STARTING,
+        reason=None,
+        message="",
+        wake_at=None,
+        shards=identity.shards,
+        attempt=max(run.attempt, identity.attempt),
+        start_time=min(pod.create_time, run.start_time or pod.create_time),
+    ), attempt

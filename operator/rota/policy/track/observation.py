@@ -1,0 +1,175 @@
+"""What an attempt becomes, given what its pod shows."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from rota.model.attempt import Attempt, LogState, State
+from rota.model.custom_object import Why
+from rota.model.pod import Pod
+from rota.model.reasons import Reason
+from rota.model.report import Report
+from rota.model.run import Result
+from rota.model.text import storable
+from rota.policy.track import lost_nodes, outcome, reports
+from rota.resources.job import JobSpec
+
+# A node reports whole seconds, a little late. Within this, the database's finer clock is used instead.
+_JUST_NOW = timedelta(seconds=2)
+# The final phase normally follows the exit codes within two seconds. After this long, they alone decide.
+_WAIT_FOR_FINAL_PHASE = timedelta(minutes=1)
+# The last try after a node's refusals is made as startTimeout runs out, and still gets this long to start.
+_LAST_TRY = timedelta(seconds=30)
+_START_FAILURES = {reason.value: reason for reason in outcome.START_FAILURES}
+
+
+def observe(attempt: Attempt, pod: Pod | None, spec: JobSpec | None, now: datetime) -> Attempt:
+    """A pod of None is one that a direct read did not find."""
+    present = pod is not None and not pod.gone
+    if attempt.ended:
+        return replace(attempt, in_cluster=present and attempt.in_cluster)
+    attempt = replace(attempt, state=State.CREATED, in_cluster=present)
+    if pod:
+        attempt = _with_facts(attempt, pod, spec, now)
+        if patience := _wait_for_full_status(attempt, pod, spec):
+            lost_at = attempt.lost_at or now + patience
+            return replace(attempt, lost_at=lost_at, check_at=lost_at)
+        if outcome.is_over(pod, spec):
+            return concluded(attempt, pod, spec, now)
+    if pod and present:
+        return attempt
+    # It may have been placed and started unseen, unless its last state is known.
+    if pod and not pod.node:
+        return end(attempt, outcome.judge(attempt, pod, spec), now)
+    if attempt.lost_at:
+        return attempt
+    lost_at = now + outcome.grace_period(spec)
+    message = "The pod is gone, and keeps its slot for its grace period, since it may still be working"
+    return replace(attempt, lost_at=lost_at, check_at=lost_at, reason=Reason.POD_LOST, message=message)
+
+
+def ends_attempt(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> bool:
+    """Whether `observe` will end this open attempt by the pod's final status."""
+    return outcome.is_over(pod, spec) and not _wait_for_full_status(attempt, pod, spec)
+
+
+def would_work_again(pod: Pod, spec: JobSpec | None) -> bool:
+    """For the pod of an attempt that has ended: whether the cluster shows its work as still to be done."""
+    return not (pod.delete_time or outcome.is_over(pod, spec))
+
+
+def _wait_for_full_status(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> timedelta | None:
+    """How long to wait for the other half of a final status: the kubelet sends exit codes and phase apart."""
+    if pod.gone:
+        return None
+    if outcome.lacks_an_exit_code(pod, spec):
+        return lost_nodes.KUBELET_LAG
+    return _WAIT_FOR_FINAL_PHASE if not attempt.stop_cause and outcome.awaits_final_phase(pod, spec) else None
+
+
+def end(attempt: Attempt, result: Result, time: datetime) -> Attempt:
+    message = ". ".join(filter(None, (result.message, attempt.report.message)))
+    log = attempt.log
+    if log is LogState.LATER:
+        log = LogState.WANTED if attempt.in_cluster and attempt.start_time else LogState.DONE
+    return replace(
+        attempt,
+        state=State.ENDED,
+        phase=result.phase,
+        reason=result.reason,
+        message=storable(message),
+        finish_time=time,
+        check_at=None,
+        log=log,
+    )
+
+
+def termination_reports(pod: Pod, spec: JobSpec | None) -> list[Report]:
+    """The reports in the termination messages, with the decisive container's last."""
+    decisive = outcome.decisive(pod, spec)
+    speakers = [one for one in outcome.deciding(pod, spec) if one is not decisive] + (
+        [decisive] if decisive else []
+    )
+    return [reports.read_termination_message(one.message) for one in speakers if one.ended and one.message]
+
+
+def stalled_since(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> datetime | None:
+    """Since when the pod waits for a node, an image or the like. Time in init containers does not count."""
+    init = [one for one in pod.containers if one.role == "init"]
+    if all(one.start_time for one in outcome.deciding(pod, spec)) or any(one.running for one in init):
+        return None
+    if pod.scheduling_gates or pod.refused_by_node:
+        return None
+    since = attempt.waiting_since or attempt.create_time
+    return max([since, *(one.finish_time for one in init if one.finish_time)])
+
+
+def deadline(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[datetime, Reason] | None:
+    """When the attempt is next out of time, and with what reason."""
+    if spec is None:
+        return None
+    deadlines = []
+    if spec.timeout and attempt.start_time:
+        deadlines.append((attempt.start_time + spec.timeout, Reason.TIMED_OUT))
+    if since := stalled_since(attempt, pod, spec):
+        reason = attempt.reason if attempt.reason in outcome.START_FAILURES else None
+        earliest = attempt.create_time + min(spec.start_timeout, _LAST_TRY)
+        deadlines.append((max(since + spec.start_timeout, earliest), reason or Reason.START_TIMED_OUT))
+    return min(deadlines, default=None)
+
+
+def _with_facts(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
+    started = attempt.start_time or (
+        _when(pod.start_time, attempt.create_time, now) if pod.start_time else None
+    )
+    attempt = replace(attempt, pod_uid=pod.uid, node=pod.node, start_time=started)
+    if attempt.reason is Reason.SCHEDULING_GATED and not pod.scheduling_gates:
+        # The time behind the gate does not count against startTimeout.
+        since = attempt.waiting_since or attempt.create_time
+        attempt = replace(attempt, waiting_since=since + (now - attempt.create_time))
+    if unreachable := lost_nodes.unreachable_time(pod):
+        attempt = replace(attempt, check_at=min(unreachable, attempt.check_at or unreachable))
+    if not attempt.stop_cause and attempt.reason is not Reason.NODE_UNREACHABLE:
+        why = _why_waiting(pod)
+        attempt = replace(attempt, reason=why.reason if why else None, message=why.message if why else "")
+        if limit := deadline(attempt, pod, spec):
+            attempt = replace(attempt, check_at=min(limit[0], attempt.check_at or limit[0]))
+    if (pod.delete_time or pod.eviction is not None) and started and attempt.log is LogState.LATER:
+        # The log goes with the pod, so it is read while the pod ends.
+        attempt = replace(attempt, log=LogState.WANTED)
+    return attempt
+
+
+def _why_waiting(pod: Pod) -> Why | None:
+    if pod.scheduling_gates:
+        gates = ", ".join(pod.scheduling_gates)
+        return Why(
+            Reason.SCHEDULING_GATED,
+            storable(f"The pod waits for its scheduling gates to be removed: {gates}"),
+        )
+    if pod.unschedulable is not None:
+        return Why(Reason.UNSCHEDULABLE, pod.unschedulable)
+    for container in pod.containers:
+        if reason := _START_FAILURES.get(container.reason):
+            return Why(reason, container.message)
+    return None
+
+
+def concluded(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
+    """End an attempt whose pod is over, with the pod's exit code and termination messages."""
+    report = attempt.report
+    for words in termination_reports(pod, spec):
+        report = reports.merged_as_fits(report, words)
+    container = outcome.decisive(pod, spec)
+    attempt = replace(attempt, report=report, exit_code=container.exit_code if container else None)
+    ends = [one.finish_time for one in pod.containers if one.finish_time]
+    finished = _when(max(ends, default=now), attempt.start_time or attempt.create_time, now)
+    result = outcome.judge(attempt, pod, spec)
+    since = attempt.waiting_since
+    if result.reason is Reason.NODE_REFUSED and spec and since and now >= since + spec.start_timeout:
+        result = outcome.did_not_start(Reason.START_TIMED_OUT, result.message, spec)
+    ended = end(attempt, result, finished)
+    return ended if pod.at_rest or pod.gone else replace(ended, check_at=now)
+
+
+def _when(reported: datetime, earliest: datetime, now: datetime) -> datetime:
+    return now if reported > now - _JUST_NOW else max(reported, earliest)

@@ -1,0 +1,146 @@
+"""How an attempt ended. Containers decide, since a pod's phase hides evictions and waits for sidecars."""
+
+from datetime import timedelta
+
+from rota.model.attempt import Attempt, StopStage
+from rota.model.phases import Phase, worst
+from rota.model.pod import Container, Pod
+from rota.model.reasons import Reason
+from rota.model.report import Report
+from rota.model.run import Result
+from rota.policy.track import disruptions
+from rota.resources.durations import format_duration
+from rota.resources.job import DEFAULT_GRACE_PERIOD, JobSpec, Outcome
+
+START_FAILURES = frozenset(
+    {
+        Reason.UNSCHEDULABLE,
+        Reason.IMAGE_PULL_BACK_OFF,
+        Reason.ERR_IMAGE_PULL,
+        Reason.ERR_IMAGE_NEVER_PULL,
+        Reason.INVALID_IMAGE_NAME,
+        Reason.CREATE_CONTAINER_CONFIG_ERROR,
+        Reason.CREATE_CONTAINER_ERROR,
+        Reason.START_TIMED_OUT,
+    }
+)
+ENDINGS = {
+    Reason.CANCELLED: "before it started",
+    Reason.STOPPED_AT_SAFE_POINT: "at a safe point",
+    Reason.STOPPED_BY_SIGNAL: "by SIGTERM",
+    Reason.KILLED: "by SIGKILL",
+    Reason.NODE_LOST: "but its node was lost before it confirmed the end",
+}
+_SIGKILL_EXIT_CODE = 137
+
+
+def deciding(pod: Pod, spec: JobSpec | None) -> list[Container]:
+    main = [one for one in pod.containers if one.role == "main"]
+    return [one for one in main if spec and one.name in spec.deciding_containers] or main
+
+
+def is_over(pod: Pod, spec: JobSpec | None) -> bool:
+    return pod.terminal or all(one.ended for one in deciding(pod, spec))
+
+
+def lacks_an_exit_code(pod: Pod, spec: JobSpec | None) -> bool:
+    """The kubelet may send the final phase with containers as they were before it stopped them."""
+    return pod.terminal and any(one.running for one in deciding(pod, spec))
+
+
+def awaits_final_phase(pod: Pod, spec: JobSpec | None) -> bool:
+    """Whether the containers have exited, and the kubelet has yet to say whether it was the one that ended them.
+
+    The kubelet ends all of a pod's containers in one step. So while any still runs, the others ended by themselves.
+    """
+    cause_is_known = pod.terminal or pod.delete_time or pod.eviction is not None
+    return is_over(pod, spec) and not cause_is_known and not any(each.running for each in pod.containers)
+
+
+def grace_period(spec: JobSpec | None) -> timedelta:
+    return spec.grace_period if spec else DEFAULT_GRACE_PERIOD
+
+
+def decisive(pod: Pod, spec: JobSpec | None) -> Container | None:
+    """The container whose exit code stands for the pod."""
+    failed_init = [one for one in pod.containers if one.role == "init" and one.exit_code]
+    ended = [one for one in failed_init or deciding(pod, spec) if one.has_real_exit_code]
+    warnings = spec.outcome.warning_exit_codes if spec else ()
+    return max(ended, key=lambda one: (one.exit_code not in (0, *warnings), one.exit_code != 0), default=None)
+
+
+def ending(attempt: Attempt) -> Reason:
+    """How an attempt that was cut short came to its end."""
+    if attempt.reason is Reason.NODE_LOST:
+        return Reason.NODE_LOST
+    if attempt.start_time is None:
+        return Reason.CANCELLED
+    if attempt.stage is StopStage.SAFE_POINT:
+        return Reason.STOPPED_AT_SAFE_POINT
+    killed = attempt.stage is StopStage.FORCE or attempt.exit_code in (None, _SIGKILL_EXIT_CODE)
+    return Reason.KILLED if killed else Reason.STOPPED_BY_SIGNAL
+
+
+def judge(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
+    """For an attempt that is over, with its exit code and report filled in."""
+    if cause := attempt.stop_cause:
+        return _cut_short(attempt, cause, spec)
+    if pod is None or not is_over(pod, spec):
+        if pod and pod.eviction is not None:
+            return disruptions.evicted_result(pod)
+        return Result(Phase.FAILED, Reason.POD_LOST, "The pod was deleted before its result was known")
+    if refusal := disruptions.refusal_by_node(attempt, pod):
+        return refusal
+    if disruption := disruptions.disruption(pod, deciding(pod, spec), grace_period(spec)):
+        return disruption
+    if pod.reason == "DeadlineExceeded":
+        return Result(Phase.FAILED, Reason.TIMED_OUT, "The template's activeDeadlineSeconds passed")
+    container = decisive(pod, spec)
+    if container is None or (not container.exit_code and not _all_exited(pod, spec)):
+        detail = f"{pod.reason}: {pod.message}" if pod.reason else "the node lost track of it"
+        return Result(Phase.FAILED, Reason.POD_LOST, f"The pod ended without a result: {detail}")
+    return _by_exit(container, attempt.report, spec.outcome if spec else Outcome())
+
+
+def did_not_start(cause: Reason, detail: str, spec: JobSpec | None) -> Result:
+    within = f" within {format_duration(spec.start_timeout)}" if spec else ""
+    return Result(Phase.FAILED, cause, f"The pod did not start{within}{f': {detail}' if detail else ''}")
+
+
+def _all_exited(pod: Pod, spec: JobSpec | None) -> bool:
+    return all(one.has_real_exit_code for one in deciding(pod, spec))
+
+
+def _cut_short(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
+    how = ending(attempt)
+    if cause in START_FAILURES:
+        return did_not_start(cause, attempt.message, spec)
+    if cause is Reason.TIMED_OUT:
+        return Result(Phase.FAILED, cause, f"Ran out of time, and was stopped {ENDINGS[how]}")
+    return Result(Phase.STOPPED, how, f"Stopped {ENDINGS[how]}")
+
+
+def _by_exit(container: Container, report: Report, outcome: Outcome) -> Result:
+    code = container.exit_code
+    exited = f"Container {container.name} exited with code {code}"
+    if container.reason == "OOMKilled" and code:
+        result = Result(Phase.FAILED, Reason.OOM_KILLED, f"Container {container.name} ran out of memory")
+    elif code in outcome.warning_exit_codes and container.role == "main":
+        result = Result(Phase.WARNING, Reason.WARNING_EXIT_CODE, exited)
+    else:
+        result = (
+            Result(Phase.FAILED, Reason.ERROR, exited) if code else Result(Phase.SUCCEEDED, Reason.COMPLETED)
+        )
+    phase = worst([result.phase, _by_errors(report.errors, outcome)])
+    counts = ", ".join(
+        f"{count} of level {level}" for level, count in sorted(report.errors.items())[::-1] if count
+    )
+    message = ". ".join(filter(None, (result.message, counts and f"Errors reported: {counts}")))
+    return Result(phase, result.reason if phase is result.phase else Reason.ERRORS_REPORTED, message)
+
+
+def _by_errors(errors: dict[int, int], outcome: Outcome) -> Phase:
+    for step in outcome.error_levels:
+        if sum(count for level, count in errors.items() if level >= step.level) >= step.count:
+            return Phase(step.phase)
+    return Phase.SUCCEEDED

@@ -1,0 +1,1 @@
+"""Deletes the pods, objects and history that have had their time."""

@@ -1,0 +1,1 @@
+"""Step 2 of a tick's path: turns due times into queued runs or recorded skips."""

@@ -1,0 +1,1 @@
+"""Brings the database up to date with the cluster at the start of each term."""

@@ -1,0 +1,82 @@
+"""The one way in which a run ends: it frees the slot, writes the history and fills the outbox."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import structlog
+
+from rota.model.loop_names import LoopName
+from rota.model.notice import Notice
+from rota.model.reasons import Reason
+from rota.model.run import Result, Run
+from rota.model.trigger import Skip
+from rota.policy.fire.skips import as_skip, joined
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.runs import history
+from rota.scheduler.runtime.loading import load_jobs_by_id
+from rota.store import jobs, outbox, runs, skips, sweeping, unpublished
+from rota.store.leader import Tx
+from rota.telemetry import metrics, traces
+
+log = structlog.get_logger()
+
+
+async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, news: bool = True) -> None:
+    """A run without a position was never stored. Ends that are no `news` were found in the cluster."""
+    if not endings:
+        return
+    loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run, _ in endings))
+    records = {job_id: loaded_job.job for job_id, loaded_job in loaded_jobs.items()}
+    rows: list[Run] = []
+    ended: list[Run] = []
+    skipped: list[Skip] = []
+    notices: list[Notice] = []
+    for before, result in endings:
+        run = history.finished(before, result, tx.now)
+        if skip := as_skip(before, result):
+            skipped.append(skip)
+            if run.position:
+                rows.append(replace(run, kept=False, delete_at=tx.now if run.listed else None))
+            continue
+        rows.append(run)
+        ended.append(run)
+        events = history.events_of(records[run.job_id], run)
+        notices += history.run_notices(loaded_jobs[run.job_id], run, events, tx.now)
+        records[run.job_id] = history.recorded(records[run.job_id], run)
+    await runs.save(tx, [run for run in rows if run.position])
+    await runs.add(tx, [run for run in rows if not run.position])
+    await jobs.JOBS.update(tx, [replace(job, sweep_at=tx.now) for job in records.values()], *jobs.RECORD)
+    await jobs.mark_unpublished(tx, (records[run.job_id] for run in ended))
+    tx.wake(LoopName.EXPIRE, LoopName.SWEEP)
+    if news:
+        await record_skips(tx, skipped, loaded_jobs)
+        await outbox.add(tx, notices)
+        tx.after_commit(lambda: _announce(ended, loaded_jobs))
+
+
+async def record_skips(tx: Tx, skipped: Iterable[Skip], loaded_jobs: Mapping[int, LoadedJob]) -> None:
+    if not (series := joined(skipped)):
+        return
+    begun = await skips.add(tx, series)
+    missed = (skip for skip in begun if skip.reason is Reason.MISSED)
+    await outbox.add(
+        tx, [one for skip in missed for one in history.missed_notices(loaded_jobs[skip.job_id], skip, tx.now)]
+    )
+    owners = ((skip.schedule_uid, loaded_jobs[skip.job_id].job.namespace) for skip in series)
+    await unpublished.mark(tx, unpublished.Subject.TRIGGER, owners, unpublished.SOON)
+    await sweeping.sweep_soon(tx, {skip.job_id for skip in begun})
+    tx.after_commit(lambda: metrics.count_skips(series))
+
+
+def _announce(ended: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> None:
+    metrics.count_finished(ended)
+    for run in ended:
+        log.info(
+            "Run finished",
+            namespace=run.namespace,
+            run=run.name,
+            phase=run.phase.value,
+            reason=str(run.reason),
+        )
+        if (spec := loaded_jobs[run.job_id].job_spec) and spec.trace:
+            traces.record(run)
