@@ -32,7 +32,7 @@ class Simulation:
         self.graph = Graph(spec)
         known = {"uid": "uid", "name": "nightly-7", "flow": "nightly", "number": 7, "phase": Phase.RUNNING}
         self.cycle = Cycle(scheduled_time=START, scheduled_date=date(2027, 1, 4), **known | cycle)
-        self.custom_objects = {"work": declaring(*declared), "probe": declaring(*declared)}
+        self.declared = {"work": declaring(*declared), "probe": declaring(*declared)}
         self.config = config
         self.now = START
         self.revisions, self.runs, self.launches, self.stops = {}, {}, {}, {}
@@ -47,7 +47,7 @@ class Simulation:
             revisions=needed,
             runs={one.live_run: self.runs[one.live_run] for one in needed if one.live_run},
             actions=dict(list(enumerate(self.actions))[len(self.outcomes) :]),
-            declared=self.custom_objects,
+            declared=self.declared,
             config=self.config,
         )
 

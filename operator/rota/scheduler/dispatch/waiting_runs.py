@@ -6,6 +6,7 @@ from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
+from rota.policy.dispatch import waiting
 from rota.policy.fire import admission
 from rota.policy.runs import history
 from rota.scheduler.runs.finish import finish
