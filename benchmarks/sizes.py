@@ -21,8 +21,8 @@ from rota.model.leadership import Acquisition
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result
-from rota.scheduler.dispatch.loop import Dispatch
-from rota.scheduler.fire.loop import Fire
+from rota.scheduler.dispatch.loop import DispatchLoop
+from rota.scheduler.fire.loop import FireLoop
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runtime.context import Context, Hints, Options
 from rota.store import runs
@@ -117,8 +117,8 @@ class _Probe:
                 tx, [(run, Result(Phase.SUCCEEDED, Reason.COMPLETED)) for run in running], news=False
             )
         figures = {
-            "fire": await _timed(Fire(self._context).step()),
-            "dispatch": await _timed(Dispatch(self._context).step()),
+            "fire": await _timed(FireLoop(self._context).step()),
+            "dispatch": await _timed(DispatchLoop(self._context).step()),
             "page": await _timed(self._page()),
         }
         async with self._context.db.transaction() as tx:

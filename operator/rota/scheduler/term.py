@@ -1,52 +1,53 @@
-"""One term of leadership: recover, then run every loop until it ends."""
+"""Runs one term of leadership: first recovery, and then every loop until the term ends."""
 
 import asyncio
 from collections.abc import Callable
 
-from rota.scheduler.cleanup.expire import Expire
-from rota.scheduler.cleanup.sweep import Sweep
-from rota.scheduler.dispatch.loop import Dispatch
-from rota.scheduler.dispatch.waiting_runs import Queue
-from rota.scheduler.fire.loop import Fire
-from rota.scheduler.flows.advance import Advance
-from rota.scheduler.flows.verify import Verify
-from rota.scheduler.launch.check_templates import Check
-from rota.scheduler.launch.loop import Launch
-from rota.scheduler.publish.loop import Publish
-from rota.scheduler.publish.notify import Notify
+from rota.scheduler.cleanup.expire import ExpireLoop
+from rota.scheduler.cleanup.sweep import SweepLoop
+from rota.scheduler.dispatch.loop import DispatchLoop
+from rota.scheduler.dispatch.waiting_runs import QueueLoop
+from rota.scheduler.fire.loop import FireLoop
+from rota.scheduler.flows.advance import AdvanceLoop
+from rota.scheduler.flows.verify import VerifyLoop
+from rota.scheduler.launch.check_templates import CheckLoop
+from rota.scheduler.launch.loop import LaunchLoop
+from rota.scheduler.publish.loop import PublishLoop
+from rota.scheduler.publish.notify import NotifyLoop
 from rota.scheduler.recovery.recover import recover
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.sync import Sync
-from rota.scheduler.track.collect_logs import Collect
-from rota.scheduler.track.loop import Track
-from rota.scheduler.track.stop_pods import Stop
+from rota.scheduler.sync.loop import SyncLoop
+from rota.scheduler.track.collect_logs import CollectLoop
+from rota.scheduler.track.loop import TrackLoop
+from rota.scheduler.track.stop_pods import StopLoop
 
 _LOOPS = (
-    Fire,
-    Dispatch,
-    Launch,
-    Queue,
-    Stop,
-    Collect,
-    Check,
-    Publish,
-    Expire,
-    Sweep,
-    Notify,
-    Advance,
-    Verify,
+    FireLoop,
+    DispatchLoop,
+    LaunchLoop,
+    QueueLoop,
+    StopLoop,
+    CollectLoop,
+    CheckLoop,
+    PublishLoop,
+    ExpireLoop,
+    SweepLoop,
+    NotifyLoop,
+    AdvanceLoop,
+    VerifyLoop,
 )
 
 
-async def lead(context: Context, recovered: Callable[[], None], *, after_rollback: bool) -> None:
-    """Ends only by being cancelled, or with an exception group."""
-    cache, sync, track = context.cache, Sync(context), Track(context)
+async def lead(context: Context, on_recovered: Callable[[], None], *, after_rollback: bool) -> None:
+    """Recover, call `on_recovered`, and run the loops. This ends only by cancellation or an exception."""
+    # These two loops are created first, because recovery uses them and they must not miss a change.
+    cache, sync, track = context.cache, SyncLoop(context), TrackLoop(context)
     cache.listen(sync.changes, track.changes)
     try:
         await recover(context, sync, track, after_rollback=after_rollback)
-        recovered()
+        on_recovered()
         async with asyncio.TaskGroup() as group:
-            for loop in (*(kind(context) for kind in _LOOPS), sync, track):
+            for loop in (*(loop_class(context) for loop_class in _LOOPS), sync, track):
                 group.create_task(loop.run(), name=loop.loop_name)
     finally:
         cache.listen({}, None)

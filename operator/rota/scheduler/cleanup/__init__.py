@@ -1,1 +1,1 @@
-"""Deletes the pods, objects and history that have had their time."""
+"""Deletes finished pods, run objects and history once they no longer need to be kept."""

@@ -1,4 +1,8 @@
-"""Applies each Job's `history`: dates what is to leave the cluster, and deletes what has passed retention."""
+"""The expire loop, which applies each Job's `history` settings.
+
+It sets a deletion time on surplus pods and run objects, which the sweep loop then deletes. It also deletes
+the history that is older than the retention period.
+"""
 
 import time
 from datetime import timedelta
@@ -7,45 +11,46 @@ from rota.model.loop_names import LoopName
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.resources.runnable import History
 from rota.scheduler.runtime.loading import load_jobs
-from rota.scheduler.runtime.loop import AT_ONCE, BATCH, Loop
+from rota.scheduler.runtime.loop import BATCH_SIZE, IMMEDIATELY, Loop
 from rota.store import specs, sweeping
 from rota.store.leader import Tx
 
 _ROWS_PER_PASS = 500
-_SOONEST_AGAIN = timedelta(seconds=5)
-_TIDY_SECONDS = 600
-# A deleted schedule's row keeps a mirror that lags from bringing it back.
+_MIN_INTERVAL_PER_JOB = timedelta(seconds=5)
+_PURGE_INTERVAL_SECONDS = 600
+# A deleted schedule's row is kept this long, so that an outdated cache cannot bring the schedule back.
 _KEEP_DELETED = timedelta(hours=1)
 
 
-class Expire(Loop):
+class ExpireLoop(Loop):
     loop_name = LoopName.EXPIRE
-    pace = 0.5
-    _tidy_at: float | None = None
+    min_interval = 0.5
+    _purge_at: float | None = None
 
     async def step(self) -> float | None:
         options = self.context.options
         async with self.context.db.transaction() as tx:
-            if not (due := await sweeping.due_jobs(tx, BATCH)):
-                await self._tidy(tx)
+            if not (due_jobs := await sweeping.due_jobs(tx, BATCH_SIZE)):
+                await self._purge_unused_rows(tx)
                 return None
-            rules = [_rule(loaded_job) for loaded_job in (await load_jobs(tx, due)).values()]
+            rules = [_retention_rule(loaded_job) for loaded_job in (await load_jobs(tx, due_jobs)).values()]
             released = await sweeping.release_surplus(tx, rules, options.pod_linger, _ROWS_PER_PASS)
             if await sweeping.expire_history(tx, rules, _ROWS_PER_PASS) and released:
-                await sweeping.plan_next(tx, rules, tx.now + _SOONEST_AGAIN)
+                await sweeping.plan_next(tx, rules, tx.now + _MIN_INTERVAL_PER_JOB)
             await sweeping.cap_pods(tx, options.max_finished_pods)
             tx.wake(LoopName.SWEEP)
-        return AT_ONCE
+        return IMMEDIATELY
 
-    async def _tidy(self, tx: Tx) -> None:
-        if self._tidy_at is None or time.monotonic() >= self._tidy_at:
-            if self._tidy_at is not None:  # a term's first minutes have better things to do
+    async def _purge_unused_rows(self, tx: Tx) -> None:
+        if self._purge_at is None or time.monotonic() >= self._purge_at:
+            # The first purge of a term is skipped, because a new leader has more urgent work.
+            if self._purge_at is not None:
                 await sweeping.forget_the_deleted(tx, tx.now - _KEEP_DELETED)
                 await specs.delete_unused(tx)
-            self._tidy_at = time.monotonic() + _TIDY_SECONDS
+            self._purge_at = time.monotonic() + _PURGE_INTERVAL_SECONDS
 
 
-def _rule(loaded_job: LoadedJob) -> sweeping.Rule:
+def _retention_rule(loaded_job: LoadedJob) -> sweeping.Rule:
     history = loaded_job.spec.history if loaded_job.spec else History()
     kept = (history.keep_succeeded, history.keep_failed) if loaded_job.job.uid else (0, 0)
     return sweeping.Rule(loaded_job.job.id, *kept, history.retention)

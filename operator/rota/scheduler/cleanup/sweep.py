@@ -1,5 +1,6 @@
-"""Deletes the finished pods and objects whose time has come."""
+"""The sweep loop, which deletes finished pods and run objects from the cluster at their deletion time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,47 +10,42 @@ from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.resources.kinds import CYCLE, RUN
-from rota.scheduler.runtime.background_requests import BackgroundRequests
-from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loop import Loop, soonest
+from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, runs, sweeping
+from rota.store.leader import Tx
 
 
-class Sweep(Loop):
+class SweepLoop(RequestLoop[Attempt | Run]):
     loop_name = LoopName.SWEEP
-    pace = 0.1
-    pace_in_burst = 0.5
+    min_interval = 0.1
+    min_interval_in_burst = 0.5
+    capacity = 64
+    slow_after = 2
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._requests = BackgroundRequests[Attempt | Run](self.wake, capacity=64, slow_after=2)
+    async def record_results(self, tx: Tx, results: Sequence[Attempt | Run]) -> None:
+        swept_attempts = [result for result in results if isinstance(result, Attempt)]
+        swept_runs = [result for result in results if isinstance(result, Run)]
+        await attempts.ATTEMPTS.update(tx, swept_attempts, "in_cluster")
+        await runs.RUNS.update(tx, swept_runs, "listed", "delete_at")
 
-    async def close(self) -> None:
-        await self._requests.close()
-
-    async def step(self) -> float | None:
-        requests = self._requests
-        with requests.results() as results:
-            async with self.context.db.transaction() as tx:
-                await attempts.ATTEMPTS.update(
-                    tx, [one for one in results if isinstance(one, Attempt)], "in_cluster"
-                )
-                await runs.RUNS.update(
-                    tx, [one for one in results if isinstance(one, Run)], "listed", "delete_at"
-                )
-                room = self.context.behind_launches(requests.room)
-                objects = await sweeping.due_objects(
-                    tx, (room + 1) // 2, busy=requests.busy, slow=requests.slow
-                )
-                pods = await sweeping.due_pods(
-                    tx, room - len(objects), busy=requests.busy, slow=requests.slow
-                )
-                later = await sweeping.next_deletion(tx)
-        for attempt in pods:
-            requests.start(attempt.pod_name, attempt.namespace, partial(self._delete_pod, attempt))
-        for run in objects:
-            requests.start(run.key, run.namespace, partial(self._delete_object, run))
-        return soonest(tx, later)
+    async def start_requests(self, tx: Tx) -> float | None:
+        requests = self.requests
+        limit = self.context.limit_during_burst(requests.free_capacity)
+        # Run objects get at most half of the requests, so that pods are always deleted too.
+        due_runs = await sweeping.due_objects(
+            tx, (limit + 1) // 2, busy=requests.busy_keys, slow=requests.slow_owners
+        )
+        due_attempts = await sweeping.due_pods(
+            tx, limit - len(due_runs), busy=requests.busy_keys, slow=requests.slow_owners
+        )
+        for attempt in due_attempts:
+            self.start_after_commit(
+                tx, attempt.pod_name, attempt.namespace, partial(self._delete_pod, attempt)
+            )
+        for run in due_runs:
+            self.start_after_commit(tx, run.key, run.namespace, partial(self._delete_object, run))
+        return earliest_on_monotonic_clock(tx, await sweeping.next_deletion(tx))
 
     async def _delete_pod(self, attempt: Attempt) -> Attempt:
         await self.context.api.delete(PODS, Name(attempt.namespace, attempt.pod_name), attempt.pod_uid)

@@ -1,4 +1,7 @@
-"""Gives free slots to the heads of the queues, and commits their attempts. Launch then creates the pods."""
+"""The dispatch loop, which gives free slots to the runs at the front of the queues.
+
+It commits an attempt for each run that starts. The launch loop then creates the pod.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,105 +16,125 @@ from rota.policy.dispatch.turns import by_last_turn, in_turn, share
 from rota.policy.fire import admission
 from rota.policy.jobs.loaded_job import UNLIMITED, LoadedJob
 from rota.policy.runs.transitions import Leave
-from rota.scheduler.flows.queueing import hold_back
+from rota.scheduler.flows.queueing import postpone_held_runs
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.transitions import apply_transitions
 from rota.scheduler.runtime.loading import load_jobs, load_jobs_by_id
-from rota.scheduler.runtime.loop import AT_ONCE, BATCH, Loop, soonest
+from rota.scheduler.runtime.loop import BATCH_SIZE, IMMEDIATELY, Loop, earliest_on_monotonic_clock
 from rota.store import jobs, queue, runs
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
 
-class Dispatch(Loop):
+class DispatchLoop(Loop):
     loop_name = LoopName.DISPATCH
 
     async def step(self) -> float | None:
         async with self.context.db.transaction() as tx:
-            await _wake_sleepers(tx)
-            most, backlogged_namespaces = self.context.options.max_running, self.context.backlogged_namespaces
-            free = UNLIMITED if most is None else max(0, most - await runs.count_in_progress(tx))
-            if due := await jobs.due_for_dispatch(
-                tx, BATCH, starved_too=free > 0, except_namespaces=backlogged_namespaces
+            await _wake_postponed_runs(tx)
+            max_running, backlogged_namespaces = (
+                self.context.options.max_running,
+                self.context.backlogged_namespaces,
+            )
+            free_slots = (
+                UNLIMITED if max_running is None else max(0, max_running - await runs.count_in_progress(tx))
+            )
+            if due_jobs := await jobs.due_for_dispatch(
+                tx, BATCH_SIZE, starved_too=free_slots > 0, except_namespaces=backlogged_namespaces
             ):
-                await _serve(tx, due, free)
-                return AT_ONCE
-            return soonest(
+                await _dispatch_jobs(tx, due_jobs, free_slots)
+                return IMMEDIATELY
+            return earliest_on_monotonic_clock(
                 tx,
                 await jobs.next_dispatch(tx, except_namespaces=backlogged_namespaces),
                 await runs.RUNS.earliest(tx, "wake_at"),
             )
 
 
-async def _wake_sleepers(tx: Tx) -> None:
-    if not (waking := await queue.waking(tx, BATCH)):
+async def _wake_postponed_runs(tx: Tx) -> None:
+    """Handle the runs whose wake time has come.
+
+    A queued run becomes ready, and a run that already holds a slot may start more shards.
+    """
+    if not (waking := await queue.waking(tx, BATCH_SIZE)):
         return
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in waking))
     woken = [waiting.woken(run, loaded_jobs[run.job_id].job) for run in waking if not run.phase.holds_slot]
-    # A retry keeps its place at the head of its group. The others join it only now.
+    # A retry keeps its place at the front of its group. Other runs join the back of their group now.
     joining = await runs.at_back(tx, [run for run in woken if not run.attempt])
     await runs.save(tx, [*joining, *(run for run in woken if run.attempt)])
-    further_shards = [run for run in waking if run.phase.holds_slot]
+    awaiting_more_shards = [run for run in waking if run.phase.holds_slot]
     await apply_transitions(
-        tx, [(run, _leave(tx, run, loaded_jobs[run.job_id])) for run in further_shards], loaded_jobs
+        tx,
+        [(run, _permission_to_start(tx, run, loaded_jobs[run.job_id])) for run in awaiting_more_shards],
+        loaded_jobs,
     )
 
 
-def _leave(tx: Tx, run: Run, loaded_job: LoadedJob) -> Leave:
+def _permission_to_start(tx: Tx, run: Run, loaded_job: LoadedJob) -> Leave:
     return Leave.DENIED if loaded_job.closed(tx.now) or loaded_job.rejection_of(run) else Leave.GRANTED
 
 
-async def _serve(tx: Tx, due: Sequence[Job], free: int) -> None:
-    loaded_jobs = await load_jobs(tx, due)
-    gates = {job.id: loaded_jobs[job.id].gate(tx.now) for job in due}
-    demand = [(job.namespace, job.id, min(job.ready, gates[job.id].room)) for job in due]
-    holding_ticks = {job_id for job_id, gate in gates.items() if gate.holds_ticks}
-    served = share(min(free, BATCH), demand)
+async def _dispatch_jobs(tx: Tx, due_jobs: Sequence[Job], free_slots: int) -> None:
+    """Share the free slots between the Jobs, start their runs, and record why the remaining runs wait."""
+    loaded_jobs = await load_jobs(tx, due_jobs)
+    gates = {job.id: loaded_jobs[job.id].gate(tx.now) for job in due_jobs}
+    demand = [(job.namespace, job.id, min(job.ready, gates[job.id].room)) for job in due_jobs]
+    jobs_holding_ticks = {job_id for job_id, gate in gates.items() if gate.holds_ticks}
+    slot_grants = share(min(free_slots, BATCH_SIZE), demand)
     started = Counter[int]()
-    if served:
-        started = await _start(tx, await _take_heads(tx, Counter(served), holding_ticks), loaded_jobs)
-    order = by_last_turn(served)
+    if slot_grants:
+        started = await _start_runs(
+            tx, await _take_next_runs(tx, Counter(slot_grants), jobs_holding_ticks), loaded_jobs
+        )
+    # Jobs and namespaces take turns, so those that were served move to the back.
+    order = by_last_turn(slot_grants)
     turns = dict(zip(order, await tx.take_turns(len(order)), strict=True))
-    taken, free = Counter(served), free - started.total()
-    after = [
+    taken, free_slots = Counter(slot_grants), free_slots - started.total()
+    updated_jobs = [
         waiting.after_dispatch(
-            loaded_jobs[job.id], taken[job.id], started[job.id], starved=free <= 0, now=tx.now
+            loaded_jobs[job.id], taken[job.id], started[job.id], starved=free_slots <= 0, now=tx.now
         )
-        for job in due
+        for job in due_jobs
     ]
-    after = [replace(job, turn=turns.get(job.id, job.turn)) for job in after]
-    await jobs.JOBS.update(tx, after, *jobs.DISPATCH, "refused_until")
-    if served:
+    updated_jobs = [replace(job, turn=turns.get(job.id, job.turn)) for job in updated_jobs]
+    await jobs.JOBS.update(tx, updated_jobs, *jobs.DISPATCH, "refused_until")
+    if slot_grants:
         await jobs.send_namespaces_to_back(
-            tx, by_last_turn(loaded_jobs[job_id].job.namespace for job_id in served)
+            tx, by_last_turn(loaded_jobs[job_id].job.namespace for job_id in slot_grants)
         )
-    if held_anew := [job for job in after if job.hold != loaded_jobs[job.id].job.hold]:
-        await jobs.mark_unpublished(tx, held_anew)
+    if jobs_with_new_hold := [job for job in updated_jobs if job.hold != loaded_jobs[job.id].job.hold]:
+        await jobs.mark_unpublished(tx, jobs_with_new_hold)
         tx.wake(LoopName.QUEUE)
 
 
-async def _take_heads(tx: Tx, counts: Counter[int], holding_ticks: set[int]) -> list[Run]:
-    """That many runs of each Job, by its ring, which turns accordingly."""
-    rings = await queue.front_groups(tx, counts)
-    for job_id in holding_ticks & counts.keys():
-        rings[job_id] = await queue.front_groups_without_ticks(tx, job_id, counts[job_id])
+async def _take_next_runs(tx: Tx, counts: Counter[int], jobs_holding_ticks: set[int]) -> list[Run]:
+    """Return the next `counts[job_id]` runs of each Job, taking from its groups in round-robin order.
+
+    A group that was served and still has runs moves to the back.
+    """
+    groups_by_job = await queue.front_groups(tx, counts)
+    for job_id in jobs_holding_ticks & counts.keys():
+        groups_by_job[job_id] = await queue.front_groups_without_ticks(tx, job_id, counts[job_id])
     groups_served = [
         (job_id, name)
-        for job_id, ring in rings.items()
-        for name in islice(in_turn(repeat(name, size) for name, size in ring.items()), counts[job_id])
+        for job_id, group_sizes in groups_by_job.items()
+        for name in islice(in_turn(repeat(name, size) for name, size in group_sizes.items()), counts[job_id])
     ]
-    given = Counter(groups_served)
-    if staying := [
-        group for group in by_last_turn(groups_served) if given[group] < rings[group[0]][group[1]]
+    taken_per_group = Counter(groups_served)
+    if groups_with_runs_left := [
+        group
+        for group in by_last_turn(groups_served)
+        if taken_per_group[group] < groups_by_job[group[0]][group[1]]
     ]:
-        await queue.move(tx, staying)
-    return await queue.heads(tx, given, without_ticks=holding_ticks)
+        await queue.move(tx, groups_with_runs_left)
+    return await queue.heads(tx, taken_per_group, without_ticks=jobs_holding_ticks)
 
 
-async def _start(tx: Tx, heads: Sequence[Run], loaded_jobs: dict[int, LoadedJob]) -> Counter[int]:
-    """Returns how many runs of each Job took a slot."""
-    refused, cleared = [], []
-    for run in await hold_back(tx, heads, loaded_jobs):
+async def _start_runs(tx: Tx, next_runs: Sequence[Run], loaded_jobs: dict[int, LoadedJob]) -> Counter[int]:
+    """Start the runs that may start, and finish those that are refused. Return the slots taken, by Job id."""
+    refused, starting = [], []
+    for run in await postpone_held_runs(tx, next_runs, loaded_jobs):
         loaded_job = loaded_jobs[run.job_id]
         if (
             result := admission.missed(run, tx.now)
@@ -120,15 +143,18 @@ async def _start(tx: Tx, heads: Sequence[Run], loaded_jobs: dict[int, LoadedJob]
         ):
             refused.append((run, result))
         else:
-            cleared.append(run if run.attempt else await _with_last_success(tx, run, loaded_job.job))
+            starting.append(run if run.attempt else await _with_last_success(tx, run, loaded_job.job))
     await finish(tx, refused)
-    steps = await apply_transitions(tx, [(run, Leave.GRANTED) for run in cleared], loaded_jobs)
-    waits = [(tx.now - run.earliest_start).total_seconds() for run in cleared if not run.attempt]
+    transitions = await apply_transitions(tx, [(run, Leave.GRANTED) for run in starting], loaded_jobs)
+    waits = [(tx.now - run.earliest_start).total_seconds() for run in starting if not run.attempt]
     tx.after_commit(lambda: metrics.observe_all(metrics.QUEUE_WAIT, waits))
-    return Counter(step.run.job_id for step in steps if step.start or step.run.is_cycle)
+    return Counter(
+        transition.run.job_id for transition in transitions if transition.start or transition.run.is_cycle
+    )
 
 
 async def _with_last_success(tx: Tx, run: Run, job: Job) -> Run:
+    """Give the run the scheduled time of its Job's latest success before its own scheduled time."""
     latest = job.last_success_due
     if latest and latest >= run.scheduled_time:
         latest = await runs.last_success_before(tx, run)

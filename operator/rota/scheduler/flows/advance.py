@@ -1,4 +1,4 @@
-"""Turns results, checks and actions into a cycle's next runs."""
+"""The advance loop, which turns a cycle's task results, checks and user actions into its next task runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,14 +16,13 @@ from rota.policy.flows import NEVER_STARTED, advance, refuse_all
 from rota.policy.flows import cycle_runs as policy
 from rota.policy.runs import history
 from rota.resources.kinds import JOB
-from rota.scheduler.flows.config_maps import ConfigMaps, Reading
-from rota.scheduler.flows.loading import Stored, state_of, stored_cycles
+from rota.scheduler.flows.config_maps import ConfigMapLoop, ConfigMapResult
+from rota.scheduler.flows.loading import LoadedCycle, load_cycle_state, load_cycles
 from rota.scheduler.flows.queueing import review_held_cycles
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
-from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loop import AT_ONCE, Loop, soonest
+from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.store import cycles, jobs, revisions, runs, sweeping, unpublished
 from rota.store.leader import TermEndedError, Tx
 from rota.store.session import DatabaseError
@@ -31,101 +30,109 @@ from rota.store.session import DatabaseError
 log = structlog.get_logger()
 
 _CYCLES_PER_PASS = 20
-_LOOK_FOR_CONFIG = timedelta(seconds=2)
+_RETRY_MISSING_CONFIG_MAP = timedelta(seconds=2)
 _QUARANTINE = timedelta(seconds=30)
 
 
-class Advance(Loop):
+class AdvanceLoop(ConfigMapLoop):
     loop_name = LoopName.ADVANCE
-    pace = 0.01
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._config_maps = ConfigMaps(context.api, self.wake)
-
-    async def close(self) -> None:
-        await self._config_maps.close()
+    min_interval = 0.01
 
     async def step(self) -> float | None:
-        config_maps = self._config_maps
-        with config_maps.readings() as readings:
+        with self.requests.results() as results:
+            config_maps = dict(results)
             async with self.context.db.transaction() as tx:
-                due = await cycles.due(tx, min(_CYCLES_PER_PASS, config_maps.room), busy=config_maps.busy)
-                later = await cycles.next_transition(tx)
-            for key in (*readings, *(record.key for record in due)):
-                await self._take_apart(key, readings.get(key))
-        if due or readings:
-            return AT_ONCE
-        return min(filter(None, (soonest(tx, later), config_maps.look_again)), default=None)
+                due = await cycles.due(
+                    tx, min(_CYCLES_PER_PASS, self.requests.free_capacity), busy=self.requests.busy_keys
+                )
+                next_due = await cycles.next_transition(tx)
+            for key in (*config_maps, *(record.key for record in due)):
+                await self._advance_in_own_transaction(key, config_maps.get(key))
+        if due or config_maps:
+            return IMMEDIATELY
+        return min(
+            filter(None, (earliest_on_monotonic_clock(tx, next_due), self.requests.next_check_time)),
+            default=None,
+        )
 
-    async def _take_apart(self, key: str, reading: Reading | None) -> None:
-        """A transaction for each, so that a large cycle delays no launch, and a faulty one no other cycle."""
+    async def _advance_in_own_transaction(self, key: str, config_map: ConfigMapResult | None) -> None:
+        """Advance one cycle.
+
+        Each cycle gets its own transaction, so that a large one does not delay launches and a faulty one does
+        not block other cycles.
+        """
         try:
             async with self.context.db.transaction() as tx:
-                for stored in await stored_cycles(tx, [key]):
-                    await self._take(tx, stored, reading)
+                for cycle in await load_cycles(tx, [key]):
+                    await self._advance_cycle(tx, cycle, config_map)
         except Exception as error:
             if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.passing):
                 raise
-            log.exception("A cycle cannot be advanced, and is set aside", key=key)
+            log.exception("Could not advance a cycle; it will be retried later", key=key)
             async with self.context.db.transaction() as tx:
                 found = (await cycles.CYCLES.get(tx, [key])).values()
-                await cycles.save(tx, [replace(one, step_at=tx.now + _QUARANTINE) for one in found])
+                await cycles.save(tx, [replace(record, step_at=tx.now + _QUARANTINE) for record in found])
 
-    async def _take(self, tx: Tx, stored: Stored, reading: Reading | None) -> None:
-        run, graph = stored.run, stored.graph
+    async def _advance_cycle(self, tx: Tx, cycle: LoadedCycle, config_map: ConfigMapResult | None) -> None:
+        """Apply the cycle's next step.
+
+        If that needs a ConfigMap, request it and leave the step to a later pass.
+        """
+        run, graph = cycle.run, cycle.graph
         if graph is None:
-            await _apply(tx, stored, _step_without_graph(stored, tx.now))
+            await _apply_step(tx, cycle, _step_without_graph(cycle, tx.now))
             return
-        config_map = graph.spec.config_map_name if run.phase.holds_slot else None
-        if config_map and reading is None:
-            # The graph is settled now, so that the reading is of the right one.
-            await cycles.save(tx, [replace(stored.record, spec=stored.digest)])
-            self._config_maps.ask(run.key, Name(run.namespace, config_map))
+        config_map_name = graph.spec.config_map_name if run.phase.holds_slot else None
+        if config_map_name and config_map is None:
+            # Pin the flow's spec now, so that the ConfigMap that is read is the one that this spec names.
+            await cycles.save(tx, [replace(cycle.record, spec=cycle.digest)])
+            self.request_config_map(run.key, Name(run.namespace, config_map_name))
             return
-        state = await state_of(tx, stored, graph, reading.data if reading else None)
+        state = await load_cycle_state(tx, cycle, graph, config_map.data if config_map else None)
         step = advance(graph, state, tx.now)
-        gate = policy.hold_on_tasks(stored.flow, tx.now) if run.phase.holds_slot else None
-        lacks_config = bool(config_map) and state.config is None
+        gate = policy.hold_on_tasks(cycle.flow, tx.now) if run.phase.holds_slot else None
+        lacks_config = bool(config_map_name) and state.config is None
         times = (
             step.wake_at,
             gate.recheck_at if gate else None,
-            tx.now + _LOOK_FOR_CONFIG if lacks_config else None,
+            tx.now + _RETRY_MISSING_CONFIG_MAP if lacks_config else None,
         )
         step = replace(step, wake_at=min(filter(None, times), default=None))
-        await _apply(tx, stored, step, lacks_config=lacks_config)
+        await _apply_step(tx, cycle, step, lacks_config=lacks_config)
 
 
-def _step_without_graph(stored: Stored, now: datetime) -> CycleStep:
-    run = stored.run
+def _step_without_graph(cycle: LoadedCycle, now: datetime) -> CycleStep:
+    run = cycle.run
     if run.phase.finished and not run.attempt:
-        return CycleStep(outcomes=refuse_all(stored.record.pending, NEVER_STARTED, now))
+        return CycleStep(outcomes=refuse_all(cycle.record.pending, NEVER_STARTED, now))
     if run.phase is Phase.STOPPING:
         return CycleStep(ending=Ending(Phase.STOPPED, Reason.STOP_REQUESTED, "its tasks are not known"))
     return CycleStep()
 
 
-async def _apply(tx: Tx, stored: Stored, step: CycleStep, *, lacks_config: bool = False) -> None:
-    """The record is saved first: what follows may end a run at once, and so ask for the next step."""
-    run, before = stored.run, stored.record
+async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_config: bool = False) -> None:
+    """Store everything that the step decided.
+
+    The cycle's record is saved first, because the later writes may end a task's run immediately and so
+    request another step.
+    """
+    run, before = cycle.run, cycle.record
     result = policy.result_of(run, step.ending) if step.ending else None
     after = history.finished(run, result, tx.now) if result else policy.reopened(run) if step.reopen else run
     handled = {outcome.index for outcome in step.outcomes}
     record = replace(
         before,
-        spec=stored.digest,
+        spec=cycle.digest,
         pending={index: action for index, action in before.pending.items() if index not in handled},
         reopened_from=run.phase if step.reopen else before.reopened_from,
         lacks_config=lacks_config,
         step_at=step.wake_at,
     )
-    record = replace(
-        record, holding=bool(stored.graph and policy.is_holding(stored.graph.spec, after, record))
-    )
+    record = replace(record, holding=bool(cycle.graph and policy.is_holding(cycle.graph.spec, after, record)))
     await cycles.save(tx, [record])
     await revisions.save(tx, run.key, step.revisions)
     await revisions.add_outcomes(tx, run.key, step.outcomes)
-    await _launch(tx, run, step.launches)
+    await _enqueue_tasks(tx, run, step.launches)
     await stop_tasks(tx, run, step.stops)
     if result:
         await finish(tx, [(run, result)])
@@ -133,28 +140,29 @@ async def _apply(tx: Tx, stored: Stored, step: CycleStep, *, lacks_config: bool 
         await runs.save(tx, [after])
     if record.holding != before.holding:
         await review_held_cycles(tx, [run.job_id])
-        await jobs.mark_unpublished(tx, [stored.flow])
+        await jobs.mark_unpublished(tx, [cycle.flow])
         await sweeping.sweep_soon(tx, [run.job_id])
-    # Someone is waiting to hear of an action.
+    # The outcome of an action is published immediately, because a user is waiting for it.
     delay = unpublished.NOW if step.outcomes else unpublished.SOON
     await unpublished.mark(tx, unpublished.Subject.RUN, [(run.key, run.namespace)], delay)
 
 
-async def _launch(tx: Tx, cycle: Run, launches: Sequence[TaskStart]) -> None:
+async def _enqueue_tasks(tx: Tx, cycle: Run, launches: Sequence[TaskStart]) -> None:
     targets = [Name(cycle.namespace, launch.job_name) for launch in launches]
     owners = await jobs.by_name(tx, JOB.name, set(targets))
-    arrivals = [
+    task_runs = [
         policy.task_run(cycle, launch, owners[target], tx.now)
         for launch, target in zip(launches, targets, strict=True)
     ]
-    joined = {run.key for run in await enqueue(tx, arrivals)}
-    if others := [run for run in arrivals if run.key not in joined]:
-        # Refused, or found in the cluster earlier. A pod alone does not say what its retry is to be given.
-        await runs.RUNS.update(tx, others, "request")
+    queued_keys = {run.key for run in await enqueue(tx, task_runs)}
+    if not_queued := [run for run in task_runs if run.key not in queued_keys]:
+        # These runs were refused, or were adopted from the cluster earlier. Store their requests, because an
+        # adopted pod does not say which parameters a retry needs.
+        await runs.RUNS.update(tx, not_queued, "request")
         await cycles.step_now(tx, [cycle.key])
 
 
 async def stop_tasks(tx: Tx, cycle: Run, levels: Mapping[str, StopLevel]) -> None:
-    """`levels` are by the run's name."""
+    """Ask some of a cycle's task runs to stop. `levels` gives the stop level for each run name."""
     found = await runs.RUNS.get(tx, (policy.task_key(cycle, name) for name in levels))
     await request_stop(tx, ((run, levels[run.name]) for run in found.values()), Reason.STOP_REQUESTED)

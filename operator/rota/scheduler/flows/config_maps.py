@@ -1,63 +1,43 @@
-"""Reads flows' ConfigMaps when they are needed. Watching them would mean holding all of a cluster's."""
+"""Reads a flow's ConfigMap when it is needed. A watch would have to cache every ConfigMap in the cluster."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from rota.kube.api import Api, ApiError, Resource
+from rota.kube.api import ApiError, Resource
 from rota.model.custom_object import Name
-from rota.scheduler.runtime.background_requests import BackgroundRequests
+from rota.scheduler.runtime.request_loop import LoopWithRequests
 
 _CONFIG_MAPS = Resource("v1", "configmaps")
 _TIMEOUT_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ConfigMapResult:
     name: Name
     data: dict[str, str] | None
-    fault: str | None = None
-    """Why it is not known whether there is one."""
+    """None if the ConfigMap does not exist or could not be read."""
+    error: str | None = None
+    """Why the read failed. In that case it is unknown whether the ConfigMap exists."""
 
 
-class ConfigMaps:
-    """Each reading is made for one key and serves one pass, so none is older than what it was asked for."""
+class ConfigMapLoop(LoopWithRequests[tuple[str, ConfigMapResult]]):
+    """A loop that reads ConfigMaps in the background.
 
-    def __init__(self, api: Api, wake: Callable[[], None]) -> None:
-        self._api = api
-        self._requests = BackgroundRequests[tuple[str, Reading]](wake, capacity=64)
+    Each read is made for one key and used in one pass, so its data is never older than the request for it.
+    """
 
-    async def close(self) -> None:
-        await self._requests.close()
+    capacity = 64
 
-    @property
-    def busy(self) -> set[str]:
-        return self._requests.busy
+    def request_config_map(self, key: str, name: Name) -> None:
+        self.requests.start(key, name.namespace, partial(self._read_config_map, key, name))
 
-    @property
-    def room(self) -> int:
-        return self._requests.room
-
-    @property
-    def look_again(self) -> float | None:
-        return self._requests.look_again
-
-    @contextmanager
-    def readings(self) -> Iterator[dict[str, Reading]]:
-        with self._requests.results() as results:
-            yield dict(results)
-
-    def ask(self, key: str, name: Name) -> None:
-        self._requests.start(key, name.namespace, partial(self._read, key, name))
-
-    async def _read(self, key: str, name: Name) -> tuple[str, Reading]:
+    async def _read_config_map(self, key: str, name: Name) -> tuple[str, ConfigMapResult]:
         try:
-            body = await self._api.get(_CONFIG_MAPS, name, timeout=_TIMEOUT_SECONDS)
+            body = await self.context.api.get(_CONFIG_MAPS, name, timeout=_TIMEOUT_SECONDS)
         except ApiError as error:
-            return key, Reading(name, None, str(error))
+            return key, ConfigMapResult(name, None, str(error))
         if body is None:
-            return key, Reading(name, None)
-        # Neither a variable nor PostgreSQL can hold NUL.
+            return key, ConfigMapResult(name, None)
+        # Neither an environment variable nor PostgreSQL can hold a NUL character.
         data = {field: text.replace("\0", "\ufffd") for field, text in (body.get("data") or {}).items()}
-        return key, Reading(name, data)
+        return key, ConfigMapResult(name, data)

@@ -1,4 +1,4 @@
-"""A cycle's rows, ready for the policy."""
+"""Loads a cycle with its flow, graph and task states, as the policy needs them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,23 +17,23 @@ from rota.store import flows, jobs, revisions, runs, specs
 from rota.store.cycles import CYCLES
 from rota.store.leader import Tx
 
-_UNDER_WAY = RunState(phase=Phase.RUNNING)
+_UNFINISHED = RunState(phase=Phase.RUNNING)
 
-# By the spec's digest, and sized by tasks.
+# The key is the spec's digest, and the size limit counts tasks.
 _graphs: LRUCache[str, Graph] = LRUCache(20_000, getsizeof=lambda graph: len(graph.tasks))
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class LoadedCycle:
     run: Run
     record: CycleRecord
     flow: Job
     digest: str | None
     graph: Graph | None
-    """None until it has started, and if it was found in the cluster without its flow."""
+    """None until the cycle has started, and for a cycle that was found in the cluster without its flow."""
 
 
-async def graph_of(tx: Tx, digest: str | None) -> Graph | None:
+async def load_graph(tx: Tx, digest: str | None) -> Graph | None:
     if digest and digest not in _graphs:
         spec = (await specs.load(tx, [digest]))[digest]
         if isinstance(spec, JobFlowSpec):
@@ -41,41 +41,51 @@ async def graph_of(tx: Tx, digest: str | None) -> Graph | None:
     return _graphs.get(digest or "")
 
 
-async def stored_cycles(tx: Tx, keys: Sequence[str]) -> list[Stored]:
+async def load_cycles(tx: Tx, keys: Sequence[str]) -> list[LoadedCycle]:
     records = await CYCLES.get(tx, keys)
-    found = await runs.RUNS.get(tx, records)
-    owners = await jobs.JOBS.get(tx, (record.job_id for record in records.values()))
-    stored = []
+    runs_by_key = await runs.RUNS.get(tx, records)
+    flows_by_id = await jobs.JOBS.get(tx, (record.job_id for record in records.values()))
+    cycles = []
     for key, record in records.items():
-        run, flow = found[key], owners[record.job_id]
+        run, flow = runs_by_key[key], flows_by_id[record.job_id]
         digest = (record.spec or flow.spec) if run.attempt else None
-        stored.append(Stored(run, record, flow, digest, await graph_of(tx, digest)))
-    return stored
+        cycles.append(LoadedCycle(run, record, flow, digest, await load_graph(tx, digest)))
+    return cycles
 
 
-async def declarations_for(tx: Tx, flow: Job, graph: Graph) -> dict[str, Sequence[Parameter]]:
-    """The parameters of each Job that the flow needs, if it can run."""
+async def load_job_parameters(tx: Tx, flow: Job, graph: Graph) -> dict[str, Sequence[Parameter]]:
+    """Return the declared parameters of each Job that the flow uses. A Job that cannot run is left out."""
     digests = await flows.job_specs(tx, flow, graph.jobs)
     parsed = await specs.load(tx, digests.values())
     return {name: parsed[digest].parameters for name, digest in digests.items()}
 
 
-async def state_of(
-    tx: Tx, stored: Stored, graph: Graph, config: dict[str, str] | None, *, in_detail: bool = False
+async def load_cycle_state(
+    tx: Tx, cycle: LoadedCycle, graph: Graph, config: dict[str, str] | None, *, in_detail: bool = False
 ) -> CycleState:
-    """A step needs to know of an unfinished run only that it is one, so those are read only `in_detail`."""
-    run = stored.run
-    current = [one for one in await revisions.current(tx, run.key) if one.task in graph.tasks]
-    live = {cycle_runs.task_key(run, one.live_run): one.live_run for one in current if one.live_run}
-    unread = live.keys() & await revisions.unfinished_runs(tx, run.key) if live and not in_detail else set()
-    states = await revisions.run_states(tx, live.keys() - unread)
-    gate = cycle_runs.hold_on_tasks(stored.flow, tx.now)
+    """Load the state of the cycle's tasks.
+
+    A step only needs to know which runs are unfinished, so the rows of those runs are read only if
+    `in_detail` is set.
+    """
+    run = cycle.run
+    current = [revision for revision in await revisions.current(tx, run.key) if revision.task in graph.tasks]
+    live = {
+        cycle_runs.task_key(run, revision.live_run): revision.live_run
+        for revision in current
+        if revision.live_run
+    }
+    unfinished_keys = (
+        live.keys() & await revisions.unfinished_runs(tx, run.key) if live and not in_detail else set()
+    )
+    states = await revisions.run_states(tx, live.keys() - unfinished_keys)
+    gate = cycle_runs.hold_on_tasks(cycle.flow, tx.now)
     return CycleState(
-        cycle=cycle_runs.cycle_of(run, stored.record, graph.spec),
+        cycle=cycle_runs.cycle_of(run, cycle.record, graph.spec),
         revisions=current,
-        runs=states | {live[key]: _UNDER_WAY for key in unread},
-        actions=stored.record.pending,
-        declared=await declarations_for(tx, stored.flow, graph),
+        runs=states | {live[key]: _UNFINISHED for key in unfinished_keys},
+        actions=cycle.record.pending,
+        declared=await load_job_parameters(tx, cycle.flow, graph),
         config=config,
         hold=gate.hold if gate else None,
     )

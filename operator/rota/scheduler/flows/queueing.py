@@ -1,4 +1,4 @@
-"""What a flow adds to the queue: numbers for its cycles, and reasons for them and their tasks to wait."""
+"""The queueing rules that only flows have: numbering cycles, and making cycles and their tasks wait."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,57 +13,64 @@ from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.store import cycles, flows, jobs, queue, runs
 from rota.store.leader import Tx
 
-_FROM_THE_FLOW = (Reason.PAUSED, Reason.JOB_SUSPENDED)
+_REASONS_SET_BY_FLOW = (Reason.PAUSED, Reason.JOB_SUSPENDED)
 
 
-async def admit_cycles(tx: Tx, loaded_job: LoadedJob, arrivals: Sequence[Run]) -> Admission:
-    flow = loaded_job.job.id
-    if holder := await holder_of(tx, loaded_job):
-        arrivals = [
-            run if run.wake_at else policy.held_after_failure(replace(run, always_queues=True), holder)
-            for run in arrivals
+async def admit_cycles(tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run]) -> Admission:
+    """Decide which new cycles join the queue, and give each a number."""
+    flow_id = loaded_job.job.id
+    if blocker := await blocking_cycle(tx, loaded_job):
+        new_cycles = [
+            run if run.wake_at else policy.held_after_failure(replace(run, always_queues=True), blocker)
+            for run in new_cycles
         ]
-    asked = [run.request.cycle for run in arrivals if run.request.cycle is not None]
-    record = (await flows.FLOWS.get(tx, [flow])).get(flow)
-    taken = await cycles.numbered(tx, flow, asked) if asked else {}
-    return policy.numbered(admit(loaded_job, arrivals, tx.now), record.last_cycle if record else None, taken)
+    requested_numbers = [run.request.cycle for run in new_cycles if run.request.cycle is not None]
+    record = (await flows.FLOWS.get(tx, [flow_id])).get(flow_id)
+    taken = await cycles.numbered(tx, flow_id, requested_numbers) if requested_numbers else {}
+    return policy.numbered(
+        admit(loaded_job, new_cycles, tx.now), record.last_cycle if record else None, taken
+    )
 
 
-async def holder_of(tx: Tx, loaded_job: LoadedJob) -> str | None:
+async def blocking_cycle(tx: Tx, loaded_job: LoadedJob) -> str | None:
+    """Return the name of the failed cycle that holds back later ones under `afterFailure: Hold`, if any."""
     spec = loaded_job.flow_spec
     return await cycles.holder(tx, loaded_job.job.id) if spec and spec.after_failure == "Hold" else None
 
 
-async def hold_back(tx: Tx, heads: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> list[Run]:
-    """Of runs that are about to start, puts to sleep those that their flow holds. Returns the others."""
-    holders = {
-        flow: await holder_of(tx, loaded_jobs[flow]) for flow in {run.job_id for run in heads if run.is_cycle}
+async def postpone_held_runs(
+    tx: Tx, next_runs: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]
+) -> list[Run]:
+    """Postpone the runs that are about to start but are held by their flow, and return the others."""
+    blockers = {
+        flow: await blocking_cycle(tx, loaded_jobs[flow])
+        for flow in {run.job_id for run in next_runs if run.is_cycle}
     }
-    halted = await jobs.halted_flows(tx, {run.cycle_key for run in heads if run.cycle_key})
+    halted = await jobs.halted_flows(tx, {run.cycle_key for run in next_runs if run.cycle_key})
     held = {}
-    for run in heads:
-        if not run.attempt and (holder := holders.get(run.job_id)):
-            held[run.key] = policy.held_after_failure(run, holder)
+    for run in next_runs:
+        if not run.attempt and (blocker := blockers.get(run.job_id)):
+            held[run.key] = policy.held_after_failure(run, blocker)
         elif (flow := halted.get(run.cycle_key or "")) and (gate := policy.hold_on_tasks(flow, tx.now)):
-            why = gate.hold
-            held[run.key] = replace(run, wake_at=gate.recheck_at, reason=why.reason, message=why.message)
+            hold = gate.hold
+            held[run.key] = replace(run, wake_at=gate.recheck_at, reason=hold.reason, message=hold.message)
     await runs.save(tx, list(held.values()))
-    return [run for run in heads if run.key not in held]
+    return [run for run in next_runs if run.key not in held]
 
 
 async def review_held_cycles(tx: Tx, flow_ids: Sequence[int]) -> None:
-    """They keep their places, and so their order."""
+    """Release or update the cycles that wait behind a failed cycle. They keep their order in the queue."""
     for loaded_job in (await load_jobs_by_id(tx, flow_ids)).values():
-        holder = await holder_of(tx, loaded_job)
+        blocker = await blocking_cycle(tx, loaded_job)
         held = await queue.held_after_failure(tx, loaded_job.job.id)
         after = (
-            policy.held_after_failure(run, holder) if holder else waiting.woken(run, loaded_job.job)
+            policy.held_after_failure(run, blocker) if blocker else waiting.woken(run, loaded_job.job)
             for run in held
         )
         await runs.save(tx, [run for run, before in zip(after, held, strict=True) if run != before])
 
 
 async def review_held_tasks(tx: Tx, cycle_keys: Sequence[str]) -> None:
-    """Dispatch puts them to sleep again if they are still held."""
-    held = await queue.sleeping_tasks(tx, cycle_keys, _FROM_THE_FLOW)
+    """Wake the tasks that wait for a paused or suspended flow. Dispatch postpones them again if it still is."""
+    held = await queue.sleeping_tasks(tx, cycle_keys, _REASONS_SET_BY_FLOW)
     await runs.save(tx, [replace(run, wake_at=tx.now) for run in held])

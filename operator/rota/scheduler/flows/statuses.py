@@ -1,4 +1,4 @@
-"""The statuses of JobFlows and JobFlowRuns."""
+"""Builds the statuses of JobFlows and JobFlowRuns."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -11,14 +11,14 @@ from rota.policy.flows import cycle_status, status_without_tasks
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.publish import statuses
 from rota.resources.status import RunStatus
-from rota.scheduler.flows.loading import Stored, state_of, stored_cycles
-from rota.scheduler.flows.queueing import holder_of
+from rota.scheduler.flows.loading import LoadedCycle, load_cycle_state, load_cycles
+from rota.scheduler.flows.queueing import blocking_cycle
 from rota.store import flows, revisions
 from rota.store.leader import Tx
 
 Json = dict[str, Any]
 
-_OF_THE_RUN = ("phase", "reason", "message", "startTime", "finishTime")
+_FIELDS_FROM_RUN_STATUS = ("phase", "reason", "message", "startTime", "finishTime")
 _CHECKING = Why(Reason.CHECKING, "The Jobs and the ConfigMap that it names are being looked up")
 
 
@@ -31,23 +31,25 @@ async def flow_status(
     status = statuses.job_status(loaded_job, next_run, receivers, tx.now, unready)
     if record.last_cycle is not None:
         status["lastCycle"] = record.last_cycle
-    if flow.queued and await holder_of(tx, loaded_job):
+    if flow.queued and await blocking_cycle(tx, loaded_job):
         status.setdefault("waitingReason", Reason.HELD_AFTER_FAILURE)
     return status
 
 
 async def cycle_statuses(tx: Tx, keys: Sequence[str]) -> dict[str, Json]:
-    return {stored.run.key: await _cycle_status(tx, stored) for stored in await stored_cycles(tx, keys)}
+    return {cycle.run.key: await _cycle_status(tx, cycle) for cycle in await load_cycles(tx, keys)}
 
 
-async def _cycle_status(tx: Tx, stored: Stored) -> Json:
-    run, graph, as_run = stored.run, stored.graph, statuses.run_status(stored.run)
-    base = RunStatus.model_validate({name: as_run.get(name) for name in _OF_THE_RUN})
+async def _cycle_status(tx: Tx, cycle: LoadedCycle) -> Json:
+    run, graph, run_status = cycle.run, cycle.graph, statuses.run_status(cycle.run)
+    base = RunStatus.model_validate({name: run_status.get(name) for name in _FIELDS_FROM_RUN_STATUS})
     outcomes = await revisions.outcomes(tx, run.key)
     if graph is None:
-        status = status_without_tasks(stored.record.number, outcomes, base)
+        status = status_without_tasks(cycle.record.number, outcomes, base)
     else:
-        # A status needs to know of the ConfigMap only whether it is there.
-        state = await state_of(tx, stored, graph, None if stored.record.lacks_config else {}, in_detail=True)
+        # The status depends only on whether the ConfigMap exists, so empty data can stand in for it.
+        state = await load_cycle_state(
+            tx, cycle, graph, None if cycle.record.lacks_config else {}, in_detail=True
+        )
         status = cycle_status(graph, state, outcomes, base)
-    return status.model_dump(mode="json", exclude_defaults=True) | {"conditions": as_run["conditions"]}
+    return status.model_dump(mode="json", exclude_defaults=True) | {"conditions": run_status["conditions"]}

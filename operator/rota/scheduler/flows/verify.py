@@ -1,4 +1,4 @@
-"""Holds each flow against the Jobs and the ConfigMap that it names, for its Ready condition."""
+"""The verify loop, which checks the Jobs and the ConfigMap that each flow names, for its Ready condition."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -10,62 +10,59 @@ from rota.model.loop_names import LoopName
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.flows import Graph, check_references
-from rota.scheduler.flows.config_maps import ConfigMaps, Reading
-from rota.scheduler.flows.loading import declarations_for, graph_of
-from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loop import AT_ONCE, Loop, soonest
+from rota.scheduler.flows.config_maps import ConfigMapLoop, ConfigMapResult
+from rota.scheduler.flows.loading import load_graph, load_job_parameters
+from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.store import flows, jobs, unpublished
 from rota.store.leader import Tx
 
 _FLOWS_PER_PASS = 10
-# Nothing tells of a change to a ConfigMap.
-_WHILE_UNREADY, _WHILE_READY = timedelta(seconds=5), timedelta(minutes=1)
+# ConfigMaps are not watched, so a flow that names one is checked again periodically.
+_RECHECK_WHILE_UNREADY, _RECHECK_WHILE_READY = timedelta(seconds=5), timedelta(minutes=1)
 
 
-class Verify(Loop):
+class VerifyLoop(ConfigMapLoop):
     loop_name = LoopName.VERIFY
-    pace = 0.2
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._config_maps = ConfigMaps(context.api, self.wake)
-
-    async def close(self) -> None:
-        await self._config_maps.close()
+    min_interval = 0.2
 
     async def step(self) -> float | None:
-        config_maps = self._config_maps
-        with config_maps.readings() as readings:
+        with self.requests.results() as results:
+            config_maps = dict(results)
             async with self.context.db.transaction() as tx:
-                room = self.context.behind_launches(min(_FLOWS_PER_PASS, config_maps.room))
-                records = await flows.due_for_check(tx, room, busy=config_maps.busy)
-                records += (await flows.FLOWS.get(tx, map(int, readings))).values()
-                owners = await jobs.JOBS.get(tx, (record.job_id for record in records))
+                limit = self.context.limit_during_burst(min(_FLOWS_PER_PASS, self.requests.free_capacity))
+                records = await flows.due_for_check(tx, limit, busy=self.requests.busy_keys)
+                records += (await flows.FLOWS.get(tx, map(int, config_maps))).values()
+                flows_by_id = await jobs.JOBS.get(tx, (record.job_id for record in records))
                 for record in records:
-                    await self._verify(tx, record, owners[record.job_id], readings.get(str(record.job_id)))
-                later = await flows.FLOWS.earliest(tx, "check_at")
-        return AT_ONCE if records else soonest(tx, later)
+                    await self._verify(
+                        tx, record, flows_by_id[record.job_id], config_maps.get(str(record.job_id))
+                    )
+                next_due = await flows.FLOWS.earliest(tx, "check_at")
+        return IMMEDIATELY if records else earliest_on_monotonic_clock(tx, next_due)
 
-    async def _verify(self, tx: Tx, record: FlowRecord, flow: Job, reading: Reading | None) -> None:
+    async def _verify(
+        self, tx: Tx, record: FlowRecord, flow: Job, config_map: ConfigMapResult | None
+    ) -> None:
+        """Record whether the flow is ready. If that needs a ConfigMap, request it and decide in a later pass."""
         after = replace(record, checked_spec=flow.spec, unready=None, check_at=None)
-        if graph := await graph_of(tx, flow.spec if flow.uid else None):
-            config_map = graph.spec.config_map_name
-            if config_map and (reading is None or reading.name.name != config_map):
-                self._config_maps.ask(str(flow.id), Name(flow.namespace, config_map))
+        if graph := await load_graph(tx, flow.spec if flow.uid else None):
+            config_map_name = graph.spec.config_map_name
+            if config_map_name and (config_map is None or config_map.name.name != config_map_name):
+                self.request_config_map(str(flow.id), Name(flow.namespace, config_map_name))
                 return
-            unready = await _unready(tx, flow, graph, reading)
-            again = tx.now + (_WHILE_UNREADY if unready else _WHILE_READY)
-            after = replace(after, unready=unready, check_at=again if config_map else None)
+            unready = await _why_unready(tx, flow, graph, config_map)
+            recheck_at = tx.now + (_RECHECK_WHILE_UNREADY if unready else _RECHECK_WHILE_READY)
+            after = replace(after, unready=unready, check_at=recheck_at if config_map_name else None)
         await flows.FLOWS.update(tx, [after], "checked_spec", "unready", "check_at")
         if (after.checked_spec, after.unready) != (record.checked_spec, record.unready):
             await jobs.mark_unpublished(tx, [flow], unpublished.NOW)
 
 
-async def _unready(tx: Tx, flow: Job, graph: Graph, reading: Reading | None) -> Why | None:
-    if reading and reading.fault:
-        message = f'configMapName: the ConfigMap "{reading.name.name}" cannot be read: {reading.fault}'
+async def _why_unready(tx: Tx, flow: Job, graph: Graph, config_map: ConfigMapResult | None) -> Why | None:
+    if config_map and config_map.error:
+        message = f'configMapName: the ConfigMap "{config_map.name.name}" cannot be read: {config_map.error}'
         return Why(Reason.CONFIG_MAP_NOT_FOUND, storable(message))
-    found = check_references(
-        graph, await declarations_for(tx, flow, graph), reading.data if reading else None
+    problem = check_references(
+        graph, await load_job_parameters(tx, flow, graph), config_map.data if config_map else None
     )
-    return Why(found.reason, storable(found.message)) if found else None
+    return Why(problem.reason, storable(problem.message)) if problem else None

@@ -1,6 +1,7 @@
-"""Tries each new template in a strict dry run. Launches do not wait for it."""
+"""The check loop, which tries each new pod template in a strict dry run. Launches do not wait for it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -12,72 +13,65 @@ from rota.policy.launch.pod_builder import sample_pod
 from rota.policy.launch.refusals import judge_refusal
 from rota.policy.sync import job_objects
 from rota.resources.job import JobSpec
-from rota.scheduler.runtime.background_requests import BackgroundRequests
-from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loop import Loop
+from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import jobs, specs, triggers, unpublished
 from rota.store.leader import Tx
 
-_ABOUT_THE_SAMPLE = re.compile(r'^Pod "[^"]*" is invalid: |^Pod in version "v1" cannot be handled as a Pod: ')
+_SAMPLE_POD_PREFIX = re.compile(
+    r'^Pod "[^"]*" is invalid: |^Pod in version "v1" cannot be handled as a Pod: '
+)
 
 
 @dataclass(frozen=True, slots=True)
-class _Checked:
+class _DryRunResult:
     job: Job
-    rejection_of: str | None
+    rejection: str | None
 
 
-class Check(Loop):
+class CheckLoop(RequestLoop[_DryRunResult]):
     loop_name = LoopName.CHECK
-    pace = 0.05
-    pace_in_burst = 0.5
+    min_interval = 0.05
+    min_interval_in_burst = 0.5
+    capacity = 32
+    wakes_for_free_capacity = True
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._requests = BackgroundRequests[_Checked](self.wake, capacity=32)
+    async def record_results(self, tx: Tx, results: Sequence[_DryRunResult]) -> None:
+        """Accept or reject each template. A result is ignored if its Job was edited or replaced meanwhile."""
+        current = await jobs.JOBS.get(tx, (result.job.id for result in results))
+        checked = [
+            job_objects.template_rejected(job, result.rejection, tx.now)
+            if result.rejection
+            else job_objects.template_accepted(job)
+            for result in results
+            if (job := current.get(result.job.id))
+            and (job.uid, job.declared_spec) == (result.job.uid, result.job.declared_spec)
+        ]
+        await jobs.JOBS.update(tx, checked, *jobs.SPECS)
+        await jobs.mark_unpublished(tx, checked, unpublished.NOW)
+        if switched := [job for job in checked if job.spec != current[job.id].spec]:
+            await jobs.reconsider(tx, switched)
+            await triggers.mark_unpublished_for_jobs(tx, [job.id for job in switched])
 
-    async def close(self) -> None:
-        await self._requests.close()
+    async def start_requests(self, tx: Tx) -> None:
+        requests = self.requests
+        limit = self.context.limit_during_burst(requests.free_capacity)
+        due_jobs = await jobs.due_for_check(tx, limit, busy=requests.busy_keys, slow=requests.slow_owners)
+        specs_by_digest = await specs.load(tx, (job.declared_spec for job in due_jobs))
+        for job in due_jobs:
+            if isinstance(spec := specs_by_digest[job.declared_spec], JobSpec):
+                self.start_after_commit(
+                    tx, str(job.id), job.namespace, partial(self._dry_run, job, spec, tx.now)
+                )
 
-    async def step(self) -> float | None:
-        requests = self._requests
-        with requests.results() as results:
-            async with self.context.db.transaction() as tx:
-                await _record(tx, results)
-                room = self.context.behind_launches(requests.room)
-                due = await jobs.due_for_check(tx, room, busy=requests.busy, slow=requests.slow)
-                found = await specs.load(tx, (job.declared_spec for job in due))
-        for job in due:
-            if isinstance(spec := found[job.declared_spec], JobSpec):
-                requests.start(str(job.id), job.namespace, partial(self._dry_run, job, spec, tx.now))
-        return requests.look_again
-
-    async def _dry_run(self, job: Job, spec: JobSpec, now: datetime) -> _Checked:
+    async def _dry_run(self, job: Job, spec: JobSpec, now: datetime) -> _DryRunResult:
         try:
             await self.context.api.create(
                 PODS, sample_pod(job, spec, now), dryRun="All", fieldValidation="Strict"
             )
         except ApiError as error:
             if judge_refusal(error.status, str(error)).blames_template:
-                return _Checked(job, _ABOUT_THE_SAMPLE.sub("", str(error)))
-            # Any other 403, as for a quota or a missing service account, says nothing about the template.
+                return _DryRunResult(job, _SAMPLE_POD_PREFIX.sub("", str(error)))
+            # Any other 403, such as for a quota or a missing service account, says nothing about the template.
             if error.status != 403:
                 raise
-        return _Checked(job, None)
-
-
-async def _record(tx: Tx, results: list[_Checked]) -> None:
-    current = await jobs.JOBS.get(tx, (one.job.id for one in results))
-    checked = [
-        job_objects.template_rejected(job, one.rejection_of, tx.now)
-        if one.rejection_of
-        else job_objects.template_accepted(job)
-        for one in results
-        if (job := current.get(one.job.id))
-        and (job.uid, job.declared_spec) == (one.job.uid, one.job.declared_spec)
-    ]
-    await jobs.JOBS.update(tx, checked, *jobs.SPECS)
-    await jobs.mark_unpublished(tx, checked, unpublished.NOW)
-    if switched := [job for job in checked if job.spec != current[job.id].spec]:
-        await jobs.reconsider(tx, switched)
-        await triggers.mark_unpublished_for_jobs(tx, [job.id for job in switched])
+        return _DryRunResult(job, None)

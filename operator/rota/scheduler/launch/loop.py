@@ -1,7 +1,10 @@
-"""Creates the pods of committed attempts. The create is the only API call between a due time and its pod.
+"""The launch loop, which creates the pods of committed attempts.
 
-A create of unknown outcome puts its attempt in doubt. Until the doubt has passed, the pod is read before
-anything is sent again, and no refusal frees the slot: a refusal does not prove that the pod is absent.
+The create is the only API call between a due time and its pod.
+
+If a create gets no clear answer, the pod may or may not exist, and the attempt is "in doubt" until its
+`doubt_until`. During that time the pod is read before any create is sent again. A refusal does not free the
+slot either, because it does not prove that the earlier create failed.
 """
 
 import asyncio
@@ -21,85 +24,101 @@ from rota.policy.launch.pod_builder import build_pod
 from rota.policy.launch.refusals import Verdict, judge_refusal
 from rota.resources.job import JobSpec
 from rota.scheduler.launch.refusals import CreateFailure, record_refusals
-from rota.scheduler.runtime.background_requests import BackgroundRequests
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loading import specs_of
-from rota.scheduler.runtime.loop import Loop, soonest
+from rota.scheduler.runtime.loading import load_attempt_specs
+from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, jobs, runs
 from rota.store.leader import UNCONFIRMED_SECONDS, Tx
 from rota.telemetry import metrics
 
-# A former leader may send a create for a moment after its term has ended, and the API server may take its time.
-DOUBT = timedelta(seconds=UNCONFIRMED_SECONDS + TIMEOUT_SECONDS + 1)
+# How long a create with no answer may still take effect. A former leader can send one for a moment after its
+# term has ended, and the API server can take until its timeout to act on it.
+CREATE_UNCERTAINTY = timedelta(seconds=UNCONFIRMED_SECONDS + TIMEOUT_SECONDS + 1)
 
-# One namespace cannot take every connection, so another's create never waits behind its burst.
+# One namespace cannot take every connection, so its burst never delays a create in another namespace.
 _CONNECTIONS, _CONNECTIONS_PER_NAMESPACE = 64, 48
-# A large pod costs the API server as much as dozens of others, and everyone would wait for a flood of them.
+# A large pod costs the API server as much as dozens of small ones. Many at once would delay everyone.
 _LARGE_TEMPLATE_BYTES, _LARGE_PER_NAMESPACE = 32 * 1024, 1
-_AHEAD, _AHEAD_PER_NAMESPACE = 800, 200
+_MAX_PENDING, _MAX_PENDING_PER_NAMESPACE = 800, 200
 _TRIES_WHEN_THROTTLED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class _Created:
+class _CreatedPod:
     pod_name: str
     uid: str
     job_id: int
 
 
-class Launch(Loop):
+class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
     loop_name = LoopName.LAUNCH
-    pace = 0.04
-    pace_in_burst = 0.1
+    min_interval = 0.04
+    min_interval_in_burst = 0.1
+    capacity = _MAX_PENDING
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._requests = BackgroundRequests[_Created | CreateFailure](self.wake, capacity=_AHEAD)
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._lanes: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = WeakValueDictionary()
+        # Keyed by the namespace and by whether the template is large.
+        self._namespace_limits: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = (
+            WeakValueDictionary()
+        )
 
-    async def close(self) -> None:
-        await self._requests.close()
+    async def record_results(self, tx: Tx, results: Sequence[_CreatedPod | CreateFailure]) -> None:
+        await _record_created(tx, [result for result in results if isinstance(result, _CreatedPod)])
+        failures = [result for result in results if isinstance(result, CreateFailure)]
+        await record_refusals(tx, failures, CREATE_UNCERTAINTY)
+
+    async def start_requests(self, tx: Tx) -> float | None:
+        unsent = await attempts.unsent(
+            tx,
+            each=_MAX_PENDING_PER_NAMESPACE,
+            limit=self.requests.free_capacity,
+            busy=self.requests.busy_keys,
+            full=self._backlogged_namespaces(),
+        )
+        runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in unsent))
+        specs = await load_attempt_specs(tx, unsent)
+        for attempt in unsent:
+            launch = partial(self._launch, attempt, runs_by_key[attempt.run_key], specs[attempt.spec], tx)
+            self.start_after_commit(tx, attempt.pod_name, attempt.namespace, launch)
+        return earliest_on_monotonic_clock(tx, await attempts.next_send(tx))
 
     async def step(self) -> float | None:
-        with self._requests.results() as results:
-            async with self.context.db.transaction() as tx:
-                await _record_created(tx, [one for one in results if isinstance(one, _Created)])
-                await record_refusals(tx, [one for one in results if isinstance(one, CreateFailure)], DOUBT)
-                await self._take_on(tx)
-                retry = await attempts.next_send(tx)
-        if self.context.backlogged_namespaces - (backlogged_namespaces := self._full_lanes()):
+        """Make a pass, and then tell the other loops how many creates are pending, so that they can yield."""
+        next_pass = await super().step()
+        backlogged = self._backlogged_namespaces()
+        if self.context.backlogged_namespaces - backlogged:
             self.context.hints.wake(LoopName.DISPATCH)
-        self.context.launching, self.context.backlogged_namespaces = (
-            len(self._requests),
-            backlogged_namespaces,
+        self.context.pending_launches = len(self.requests)
+        self.context.backlogged_namespaces = backlogged
+        return next_pass
+
+    def _backlogged_namespaces(self) -> frozenset[str]:
+        counts = self.requests.count_by_owner()
+        return frozenset(
+            namespace for namespace, count in counts.items() if count >= _MAX_PENDING_PER_NAMESPACE
         )
-        return soonest(tx, retry)
 
-    def _full_lanes(self) -> frozenset[str]:
-        counts = self._requests.by_lane()
-        return frozenset(lane for lane, count in counts.items() if count >= _AHEAD_PER_NAMESPACE)
+    async def _launch(
+        self, attempt: Attempt, run: Run, spec: JobSpec, clock: Tx
+    ) -> _CreatedPod | CreateFailure:
+        """Create the attempt's pod, unless it already exists or the run has been told to stop.
 
-    async def _take_on(self, tx: Tx) -> None:
-        full = self._full_lanes()
-        unsent = await attempts.unsent(
-            tx, each=_AHEAD_PER_NAMESPACE, limit=self._requests.room, busy=self._requests.busy, full=full
-        )
-        owners, specs = await runs.RUNS.get(tx, (one.run_key for one in unsent)), await specs_of(tx, unsent)
-        for attempt in unsent:
-            send = partial(self._send, attempt, owners[attempt.run_key], specs[attempt.spec], tx)
-            tx.after_commit(partial(self._requests.start, attempt.pod_name, attempt.namespace, send))
-
-    async def _send(self, attempt: Attempt, run: Run, spec: JobSpec, clock: Tx) -> _Created | CreateFailure:
+        `clock` is a finished transaction. It is used only to convert database times to the monotonic clock.
+        """
         name = Name(attempt.namespace, attempt.pod_name)
         large = spec.template_bytes > _LARGE_TEMPLATE_BYTES
-        width = _LARGE_PER_NAMESPACE if large else _CONNECTIONS_PER_NAMESPACE
-        lane = self._lanes.setdefault((attempt.namespace, large), asyncio.Semaphore(width))
-        async with lane:
-            # A read that begins after the doubt has passed settles it.
+        max_concurrent = _LARGE_PER_NAMESPACE if large else _CONNECTIONS_PER_NAMESPACE
+        namespace_limit = self._namespace_limits.setdefault(
+            (attempt.namespace, large), asyncio.Semaphore(max_concurrent)
+        )
+        async with namespace_limit:
+            # If a read that begins after `doubt_until` finds no pod, it is certain that there is none.
             certain = time.monotonic() >= (clock.monotonic(attempt.doubt_until) or 0)
             try:
-                uid = await self._existing(name, ask=attempt.doubt_until is not None)
+                uid = await self._existing_pod_uid(name, read_directly=attempt.doubt_until is not None)
             except ApiError as error:
                 return CreateFailure(attempt.pod_name, Verdict.PASSING, str(error), certain=False)
             if uid is None and (run.stop_cause or run.phase.finished):
@@ -119,17 +138,18 @@ class Launch(Loop):
                 return CreateFailure(
                     attempt.pod_name, verdict, str(error), certain and verdict is not Verdict.UNKNOWN
                 )
-        return _Created(attempt.pod_name, uid, run.job_id)
+        return _CreatedPod(attempt.pod_name, uid, run.job_id)
 
-    async def _existing(self, name: Name, *, ask: bool) -> str | None:
+    async def _existing_pod_uid(self, name: Name, *, read_directly: bool) -> str | None:
         pods = self.context.cache.pods
-        if ask and not pods.last_known(name, None):
+        if read_directly and not pods.last_known(name, None):
             async with self._connections:
                 await pods.refresh(self.context.api, name)
         pod = pods.last_known(name, None)
         return pod.uid if pod else None
 
     async def _create(self, pod: Json) -> str:
+        """Create the pod and return its UID. Only a 429 is retried here, because it certainly had no effect."""
         tries = _TRIES_WHEN_THROTTLED
         while True:
             try:
@@ -142,8 +162,8 @@ class Launch(Loop):
                 await asyncio.sleep(error.retry_after or 1)
 
 
-async def _record_created(tx: Tx, created: Sequence[_Created]) -> None:
+async def _record_created(tx: Tx, created: Sequence[_CreatedPod]) -> None:
     if created:
-        await attempts.mark_created(tx, {one.pod_name: one.uid for one in created})
-        await jobs.ease_refusals(tx, {one.job_id for one in created})
+        await attempts.mark_created(tx, {pod.pod_name: pod.uid for pod in created})
+        await jobs.ease_refusals(tx, {pod.job_id for pod in created})
         tx.wake(LoopName.STOP)

@@ -1,4 +1,4 @@
-"""What becomes of an attempt for which no pod was created."""
+"""Records what happens to an attempt, its run and its Job when a pod create fails."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +16,11 @@ from rota.policy.launch.refusals import Verdict
 from rota.policy.runs.transitions import Leave
 from rota.policy.sync import job_objects
 from rota.policy.track import observation
-from rota.scheduler.runs.transitions import record, settle
+from rota.scheduler.runs.transitions import advance_runs, record_attempts
 from rota.store import attempts, jobs, queue, runs, sweeping
 from rota.store.leader import Tx
 
-_TRY_AGAIN = timedelta(seconds=1)
+_RETRY_DELAY = timedelta(seconds=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,53 +29,69 @@ class CreateFailure:
     verdict: Verdict
     message: str
     certain: bool
-    """That there is no pod, and that none is on its way."""
+    """Whether it is certain that the pod does not exist, and that no earlier create can still make it."""
 
 
-async def record_refusals(tx: Tx, refusals: Sequence[CreateFailure], doubt: timedelta) -> None:
-    found = await attempts.ATTEMPTS.get(tx, (refusal.pod_name for refusal in refusals))
-    refused = [(found[one.pod_name], one) for one in refusals if one.pod_name in found]
+async def record_refusals(tx: Tx, refusals: Sequence[CreateFailure], uncertainty: timedelta) -> None:
+    """Apply each failed create to its attempt, in one of three ways.
+
+    If the pod may exist, the attempt keeps its slot and is tried again. If the refusal is the attempt's own
+    fault, the attempt fails. Otherwise the attempt is withdrawn, and its run returns to the queue.
+    """
+    attempts_by_pod = await attempts.ATTEMPTS.get(tx, (refusal.pod_name for refusal in refusals))
+    refused = [
+        (attempts_by_pod[refusal.pod_name], refusal)
+        for refusal in refusals
+        if refusal.pod_name in attempts_by_pod
+    ]
     refused = [(attempt, refusal) for attempt, refusal in refused if attempt.state is State.UNSENT]
     if not refused:
         return
-    owners = await runs.RUNS.get(tx, (attempt.run_key for attempt, _ in refused))
-    known = await jobs.JOBS.get(tx, (run.job_id for run in owners.values()))
+    runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt, _ in refused))
+    jobs_by_id = await jobs.JOBS.get(tx, (run.job_id for run in runs_by_key.values()))
     kept: list[Attempt] = []
     withdrawn: list[Attempt] = []
-    changed: dict[int, Job] = {}
+    changed_jobs: dict[int, Job] = {}
     for attempt, refusal in refused:
-        run = owners[attempt.run_key]
-        job = known[run.job_id]
+        run = runs_by_key[attempt.run_key]
+        job = jobs_by_id[run.job_id]
         if not refusal.certain:
-            kept.append(_in_doubt(tx, attempt, refusal, doubt))
+            kept.append(_with_unknown_outcome(tx, attempt, refusal, uncertainty))
         elif _spends_attempt(refusal, attempt, run, job):
             kept.append(_rejected(tx, attempt, refusal))
             if refusal.verdict is Verdict.POD_SECURITY:
-                changed[job.id] = job_objects.template_rejected(job, refusal.message, tx.now)
+                changed_jobs[job.id] = job_objects.template_rejected(job, refusal.message, tx.now)
         else:
             withdrawn.append(attempt)
             if not (run.stop_cause or run.phase.finished):
-                changed[job.id] = _after(tx, refusal, attempt, job)
+                changed_jobs[job.id] = _job_after_refusal(tx, refusal, attempt, job)
     await attempts.withdraw(tx, withdrawn)
-    await jobs.JOBS.update(tx, list(changed.values()), *jobs.REFUSAL, *jobs.SPECS)
-    await _requeue(tx, [owners[key] for key in dict.fromkeys(attempt.run_key for attempt in withdrawn)])
-    await record(tx, kept)
-    await jobs.reconsider(tx, list(changed.values()))
-    # Finished pods count against this kind of quota.
-    if crowded := {attempt.namespace for attempt, one in refused if "count/pods" in one.message}:
-        await sweeping.free_quota(tx, crowded)
+    await jobs.JOBS.update(tx, list(changed_jobs.values()), *jobs.REFUSAL, *jobs.SPECS)
+    await _requeue(tx, [runs_by_key[key] for key in dict.fromkeys(attempt.run_key for attempt in withdrawn)])
+    await record_attempts(tx, kept)
+    await jobs.reconsider(tx, list(changed_jobs.values()))
+    # Finished pods count against this kind of quota, so deleting them early makes room.
+    if namespaces_at_pod_quota := {
+        attempt.namespace for attempt, refusal in refused if "count/pods" in refusal.message
+    }:
+        await sweeping.free_quota(tx, namespaces_at_pod_quota)
 
 
-def _in_doubt(tx: Tx, attempt: Attempt, refusal: CreateFailure, doubt: timedelta) -> Attempt:
-    until = tx.now + doubt if refusal.verdict is Verdict.UNKNOWN else attempt.doubt_until
-    # The first look is at once: most often the pod is there, and only the answer was lost.
-    again = tx.now + _TRY_AGAIN if attempt.reason else tx.now
+def _with_unknown_outcome(
+    tx: Tx, attempt: Attempt, refusal: CreateFailure, uncertainty: timedelta
+) -> Attempt:
+    until = tx.now + uncertainty if refusal.verdict is Verdict.UNKNOWN else attempt.doubt_until
+    # The first check is immediate, because usually the pod exists and only the answer was lost.
+    send_at = tx.now + _RETRY_DELAY if attempt.reason else tx.now
     message = storable(f"The pod may exist, so the run keeps its slot until Rota knows: {refusal.message}")
-    return replace(attempt, doubt_until=until, send_at=again, reason=_reason(refusal), message=message)
+    return replace(attempt, doubt_until=until, send_at=send_at, reason=_reason(refusal), message=message)
 
 
 def _spends_attempt(refusal: CreateFailure, attempt: Attempt, run: Run, job: Job) -> bool:
-    """No attempt is spent if the Job has another version of its template to try."""
+    """Whether the refusal counts as a failed attempt.
+
+    It does not if the Job has another version of its template to try.
+    """
     if not refusal.verdict.spends_attempt or run.stop_cause or attempt.spec != job.spec:
         return False
     can_fall_back = job.proven_spec not in (None, job.spec)
@@ -87,7 +103,7 @@ def _rejected(tx: Tx, attempt: Attempt, refusal: CreateFailure) -> Attempt:
     return observation.end(attempt, Result(Phase.FAILED, Reason.POD_REJECTED, refusal.message), tx.now)
 
 
-def _after(tx: Tx, refusal: CreateFailure, attempt: Attempt, job: Job) -> Job:
+def _job_after_refusal(tx: Tx, refusal: CreateFailure, attempt: Attempt, job: Job) -> Job:
     if not refusal.verdict.spends_attempt:
         message = storable(
             f"No pod was created and no attempt was spent; Rota tries again: {refusal.message}"
@@ -100,9 +116,13 @@ def _reason(refusal: CreateFailure) -> Reason:
     return Reason.QUOTA_EXCEEDED if refusal.verdict is Verdict.QUOTA else Reason.API_ERROR
 
 
-async def _requeue(tx: Tx, owners: Sequence[Run]) -> None:
-    """Their groups have not had their turn after all."""
-    steps = await settle(tx, sorted(owners, key=lambda run: run.position), Leave.DENIED)
-    back = [step.run for step in steps if not step.result and step.run.phase is Phase.QUEUED]
-    if groups := list(dict.fromkeys((run.job_id, run.group_name) for run in back)):
+async def _requeue(tx: Tx, refused_runs: Sequence[Run]) -> None:
+    """Return the runs to the queue. Their groups move to the front, because they did not get their turn."""
+    transitions = await advance_runs(tx, sorted(refused_runs, key=lambda run: run.position), Leave.DENIED)
+    requeued = [
+        transition.run
+        for transition in transitions
+        if not transition.result and transition.run.phase is Phase.QUEUED
+    ]
+    if groups := list(dict.fromkeys((run.job_id, run.group_name) for run in requeued)):
         await queue.move(tx, groups, to_front=True)

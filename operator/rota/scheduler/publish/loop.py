@@ -1,4 +1,8 @@
-"""Writes statuses, Events and the objects of Rota's own runs, behind the launches."""
+"""The publish loop, which writes statuses and Events, and creates the objects of Rota's own runs.
+
+Other loops leave a mark on whatever they change. This loop works through the marks, and writes only the
+statuses that differ from the cluster. It slows down during a burst of launches.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,109 +19,120 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.loop_names import LoopName
 from rota.policy.publish import events, statuses
 from rota.policy.sync import run_objects
-from rota.scheduler.publish.publications import OBJECTS_AHEAD_OF_A_STATUS, Publication, publications_for
-from rota.scheduler.runtime.background_requests import BackgroundRequests
+from rota.scheduler.publish.publications import MAX_OBJECTS_BEFORE_STATUS, Publication, publications_for
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loop import AT_ONCE, Loop, soonest
+from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import triggers, unpublished
 from rota.store.leader import Tx
 from rota.store.unpublished import Mark
 
 log = structlog.get_logger()
 
-_AFTER_A_FAULT, _AFTER_A_REFUSAL = timedelta(seconds=2), timedelta(seconds=30)
+_RETRY_AFTER_ERROR, _RETRY_AFTER_REFUSAL = timedelta(seconds=2), timedelta(seconds=30)
 
 
 @dataclass(frozen=True, slots=True)
-class _Done:
+class _WriteResult:
     mark: Mark
     publication: Publication | None
     retry_in: timedelta | None = None
 
-    def again_at(self, now: datetime) -> datetime | None:
+    def republish_at(self, now: datetime) -> datetime | None:
         if self.retry_in:
             return now + self.retry_in
-        return self.publication.again_at if self.publication else None
+        return self.publication.republish_at if self.publication else None
 
 
-class Publish(Loop):
+class PublishLoop(RequestLoop[_WriteResult]):
     loop_name = LoopName.PUBLISH
-    pace = 0.05
-    pace_in_burst = 1
+    min_interval = 0.05
+    min_interval_in_burst = 1
+    capacity = 64
+    slow_after = 2
+    wakes_for_free_capacity = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._requests = BackgroundRequests[_Done](self.wake, capacity=64, slow_after=2)
-        self._creating = WeakValueDictionary[Name, asyncio.Lock]()
+        self._create_locks = WeakValueDictionary[Name, asyncio.Lock]()
 
-    async def close(self) -> None:
-        await self._requests.close()
+    async def record_results(self, tx: Tx, results: Sequence[_WriteResult]) -> None:
+        await _settle_marks(tx, results)
+        if results:
+            # A mark that was renewed while its status was being written is due again immediately.
+            tx.wake(LoopName.PUBLISH)
 
-    async def step(self) -> float | None:
-        requests = self._requests
-        with requests.results() as results:
-            async with self.context.db.transaction() as tx:
-                await _record(tx, results)
-                room = self.context.behind_launches(requests.room)
-                marks = await unpublished.due(tx, room, busy=requests.busy, slow=requests.slow)
-                await self._take_on(tx, marks)
-                later = await unpublished.next_due(tx)
-        # A mark that was renewed while it was being written is due at once.
-        return (
-            AT_ONCE
-            if marks or results
-            else min(filter(None, (soonest(tx, later), requests.look_again)), default=None)
-        )
+    async def start_requests(self, tx: Tx) -> float | None:
+        requests = self.requests
+        limit = self.context.limit_during_burst(requests.free_capacity)
+        marks = await unpublished.due(tx, limit, busy=requests.busy_keys, slow=requests.slow_owners)
+        await self._start_writes(tx, marks)
+        next_due = await unpublished.next_due(tx)
+        return IMMEDIATELY if marks else earliest_on_monotonic_clock(tx, next_due)
 
-    async def _take_on(self, tx: Tx, marks: Sequence[Mark]) -> None:
-        publications, needless = await publications_for(tx, marks, self.context.options), []
+    async def _start_writes(self, tx: Tx, marks: Sequence[Mark]) -> None:
+        """Start a write for each mark whose object is out of date, and settle the other marks now."""
+        publications = await publications_for(tx, marks, self.context.options)
+        up_to_date = []
         for mark in marks:
-            one = publications.get((mark.subject, mark.key))
-            shown = one and self._object_of(one)
-            if one and (_status(one, shown, tx.now) != shown.status if shown else one.new_object):
-                write = partial(self._write, mark, one, tx.now)
-                tx.after_commit(
-                    partial(self._requests.start, f"{mark.subject}/{mark.key}", mark.namespace, write)
-                )
+            publication = publications.get((mark.subject, mark.key))
+            if publication and self._needs_write(publication, tx.now):
+                write = partial(self._write, mark, publication, tx.now)
+                self.start_after_commit(tx, f"{mark.subject}/{mark.key}", mark.namespace, write)
             else:
-                needless.append(_Done(mark, one))
-        await _record(tx, needless)
+                up_to_date.append(_WriteResult(mark, publication))
+        await _settle_marks(tx, up_to_date)
 
-    def _object_of(self, publication: Publication) -> CustomObject | None:
-        shown = self.context.cache.custom_objects[publication.kind].objects.get(publication.name)
-        if shown is None or shown.uid == publication.uid:
-            return shown
-        return shown if publication.run and run_objects.key_of(shown) == publication.run.key else None
+    def _needs_write(self, publication: Publication, now: datetime) -> bool:
+        if cached := self._cached_object(publication):
+            return _merged_status(publication, cached, now) != cached.status
+        return bool(publication.new_object)
 
-    async def _write(self, mark: Mark, publication: Publication, now: datetime) -> _Done:
+    def _cached_object(self, publication: Publication) -> CustomObject | None:
+        """Return the publication's object from the cache, but not a different object that has the same name."""
+        cached = self.context.cache.custom_objects[publication.kind].objects.get(publication.name)
+        if cached is None or cached.uid == publication.uid:
+            return cached
+        return cached if publication.run and run_objects.key_of(cached) == publication.run.key else None
+
+    async def _write(self, mark: Mark, publication: Publication, now: datetime) -> _WriteResult:
         try:
-            if not await self._create_ahead(publication):
-                return _Done(mark, publication, unpublished.SOON)
-            if shown := await self._made(publication):
-                await self._write_status(publication, shown, now)
+            if not await self._create_prerequisites(publication):
+                return _WriteResult(mark, publication, unpublished.SOON)
+            if cached := await self._get_or_create(publication):
+                await self._write_status(publication, cached, now)
         except ApiError as error:
             if error.status != 404:
-                log.warning("Could not write a status", **publication.name._asdict(), cause=str(error))
-            return _Done(
-                mark, publication, _AFTER_A_REFUSAL if error.status in (400, 403) else _AFTER_A_FAULT
+                log.warning(
+                    "Could not write a status; it will be retried",
+                    **publication.name._asdict(),
+                    cause=str(error),
+                )
+            return _WriteResult(
+                mark, publication, _RETRY_AFTER_REFUSAL if error.status in (400, 403) else _RETRY_AFTER_ERROR
             )
-        return _Done(mark, publication)
+        return _WriteResult(mark, publication)
 
-    async def _create_ahead(self, publication: Publication) -> bool:
-        """Whether its status may follow. It does after a refusal, which may last for ever."""
+    async def _create_prerequisites(self, publication: Publication) -> bool:
+        """Create the objects that must exist before the status is written, and return whether it may be
+        written now.
+
+        A full batch means that more may be missing. After a refusal the status is written anyway, because the
+        refusal may be permanent.
+        """
         try:
-            for one in publication.ahead:
-                await self._made(one)
+            for prerequisite in publication.prerequisites:
+                await self._get_or_create(prerequisite)
         except ApiError as error:
             if error.status not in (400, 403, 413, 422):
                 raise
             return True
-        return len(publication.ahead) < OBJECTS_AHEAD_OF_A_STATUS
+        return len(publication.prerequisites) < MAX_OBJECTS_BEFORE_STATUS
 
-    async def _made(self, publication: Publication) -> CustomObject | None:
-        # A run's own errand and its schedule's mostly get here together.
-        async with self._creating.setdefault(publication.name, asyncio.Lock()):
-            return self._object_of(publication) or await self._create(publication)
+    async def _get_or_create(self, publication: Publication) -> CustomObject | None:
+        # The requests for a run and for its schedule usually get here together, and only one should create it.
+        async with self._create_locks.setdefault(publication.name, asyncio.Lock()):
+            return self._cached_object(publication) or await self._create(publication)
 
     async def _create(self, publication: Publication) -> CustomObject | None:
         store = self.context.cache.custom_objects[publication.kind]
@@ -129,30 +144,34 @@ class Publish(Loop):
             if error.status != 409:
                 raise
             await store.refresh(self.context.api, publication.name)
-        return self._object_of(publication)
+        return self._cached_object(publication)
 
-    async def _write_status(self, publication: Publication, shown: CustomObject, now: datetime) -> None:
+    async def _write_status(self, publication: Publication, cached: CustomObject, now: datetime) -> None:
         api, store = self.context.api, self.context.cache.custom_objects[publication.kind]
-        status = _status(publication, shown, now)
-        store.saw_body(await api.write_status(store.resource, shown.key, shown.uid, status))
-        leaving = publication.run and publication.run.delete_at and publication.run.delete_at <= now
-        for event in events.events_between(shown.status, status):
-            if event.warning or not leaving:
-                with suppress(ApiError):  # Events are a courtesy, here as everywhere in Kubernetes
-                    await api.create(EVENTS, events.event_object(event, shown, now), brief=True)
+        status = _merged_status(publication, cached, now)
+        store.saw_body(await api.write_status(store.resource, cached.key, cached.uid, status))
+        about_to_be_deleted = (
+            publication.run and publication.run.delete_at and publication.run.delete_at <= now
+        )
+        for event in events.events_between(cached.status, status):
+            if event.warning or not about_to_be_deleted:
+                # Events are best effort, as everywhere in Kubernetes.
+                with suppress(ApiError):
+                    await api.create(EVENTS, events.event_object(event, cached, now), brief=True)
 
 
-def _status(publication: Publication, shown: CustomObject, now: datetime) -> dict[str, object]:
-    return statuses.over(publication.status, shown.status, now)
+def _merged_status(publication: Publication, cached: CustomObject, now: datetime) -> dict[str, object]:
+    return statuses.over(publication.status, cached.status, now)
 
 
-async def _record(tx: Tx, results: Sequence[_Done]) -> None:
-    await unpublished.settle(tx, [(one.mark, one.again_at(tx.now)) for one in results])
-    written = [one.publication.trigger for one in results if one.publication and not one.retry_in]
+async def _settle_marks(tx: Tx, results: Sequence[_WriteResult]) -> None:
+    """Clear or postpone the marks, and record the last schedule time that each schedule's status now shows."""
+    await unpublished.settle(tx, [(result.mark, result.republish_at(tx.now)) for result in results])
+    written = [result.publication.trigger for result in results if result.publication and not result.retry_in]
     advanced = [
-        replace(one, published_time=one.last_schedule_time)
-        for one in written
-        if one and one.published_time != one.last_schedule_time
+        replace(trigger, published_time=trigger.last_schedule_time)
+        for trigger in written
+        if trigger and trigger.published_time != trigger.last_schedule_time
     ]
     await triggers.TRIGGERS.update(tx, advanced, "published_time")
     if results:

@@ -1,4 +1,4 @@
-"""Works out, for each unpublished mark, what the cluster should show."""
+"""Works out what the cluster should show for each object that is marked as unpublished."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,134 +22,155 @@ from rota.store.unpublished import Mark, Subject
 
 Json = dict[str, Any]
 
-OBJECTS_AHEAD_OF_A_STATUS = 50
+MAX_OBJECTS_BEFORE_STATUS = 50
 
 _KINDS = {kind.name: kind for kind in KINDS}
 
 
 @dataclass(frozen=True, slots=True)
 class Publication:
+    """The status that one object should have. `new_object` is the body to create if the object is missing."""
+
     kind: Kind
     name: Name
     uid: str | None
     status: Json
-    again_at: datetime | None = None
-    """When the status changes by itself, as a pause does."""
+    republish_at: datetime | None = None
+    """When the status will change with time alone, for example because a pause ends."""
     trigger: Trigger | None = None
     run: Run | None = None
     new_object: Json | None = None
-    ahead: Sequence["Publication"] = ()
-    """Objects to create first. A database that is rebuilt takes a schedule's status for the truth."""
+    prerequisites: Sequence["Publication"] = ()
+    """The run objects to create before this status is written.
+
+    Recovery trusts a schedule's status, so it must not show a tick as fired before the run has an object.
+    """
 
 
 async def publications_for(
     tx: Tx, marks: Sequence[Mark], options: Options
 ) -> dict[tuple[Subject, str], Publication]:
-    """A mark whose subject is gone has none."""
+    """Return the publication for each mark, by subject and key. A mark whose subject is gone has none."""
     keys = {subject: [mark.key for mark in marks if mark.subject is subject] for subject in Subject}
-    found = {
-        Subject.TRIGGER: await _of_triggers(tx, keys[Subject.TRIGGER]),
-        Subject.JOB: await _of_jobs(tx, keys[Subject.JOB], options),
-        Subject.RUN: await _of_runs(tx, keys[Subject.RUN]),
-        Subject.CALENDAR: await _of_calendars(tx, keys[Subject.CALENDAR]),
+    by_subject = {
+        Subject.TRIGGER: await _schedule_publications(tx, keys[Subject.TRIGGER]),
+        Subject.JOB: await _job_publications(tx, keys[Subject.JOB], options),
+        Subject.RUN: await _run_publications(tx, keys[Subject.RUN]),
+        Subject.CALENDAR: await _calendar_publications(tx, keys[Subject.CALENDAR]),
     }
-    return {(subject, key): one for subject, by_key in found.items() for key, one in by_key.items()}
+    return {
+        (subject, key): publication
+        for subject, by_key in by_subject.items()
+        for key, publication in by_key.items()
+    }
 
 
-async def _of_jobs(tx: Tx, keys: Sequence[str], options: Options) -> dict[str, Publication]:
+async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> dict[str, Publication]:
     if not keys:
         return {}
-    loaded_jobs, found = await load_jobs_by_id(tx, map(int, keys)), {}
+    loaded_jobs, publications = await load_jobs_by_id(tx, map(int, keys)), {}
     next_runs = await jobs.next_run_times(tx, loaded_jobs)
-    for job, loaded_job in (
-        (loaded_job.job, loaded_job) for loaded_job in loaded_jobs.values() if loaded_job.job.uid
-    ):
-        receivers = [name for name, one in options.receivers.items() if one.serves(job.namespace)]
+    for loaded_job in loaded_jobs.values():
+        job = loaded_job.job
+        if not job.uid:
+            continue
+        receivers = [name for name, receiver in options.receivers.items() if receiver.serves(job.namespace)]
         if job.kind == FLOW.name:
             status = await flow_status(tx, loaded_job, next_runs[job.id], receivers)
         else:
             status = statuses.job_status(loaded_job, next_runs[job.id], receivers, tx.now)
-        found[str(job.id)] = Publication(_KINDS[job.kind], job.key, job.uid, status, _end_of(job.pause, tx))
-    return found
-
-
-async def _of_triggers(tx: Tx, uids: Sequence[str]) -> dict[str, Publication]:
-    if not (live := [one for one in (await triggers.TRIGGERS.get(tx, uids)).values() if not one.delete_time]):
-        return {}
-    schedules, loaded_jobs = (
-        await load_schedules(tx, live),
-        await load_jobs_by_id(tx, (one.job_id for one in live)),
-    )
-    last_skips = await skips.latest(tx, uids)
-    deferred = await queue.first_deferred(tx, [one.uid for one in live if one.calendars])
-    ahead = await _objects_owed(tx, uids, loaded_jobs)
-    found, moved = {}, []
-    for trigger in live:
-        schedule, loaded_job, start = (
-            schedules.get(trigger.uid),
-            loaded_jobs.get(trigger.job_id or 0),
-            deferred.get(trigger.uid),
+        publications[str(job.id)] = Publication(
+            _KINDS[job.kind], job.key, job.uid, status, _pause_end(job.pause, tx)
         )
-        next_run = statuses.next_run_time(trigger, schedule, loaded_job, start)
+    return publications
+
+
+async def _schedule_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publication]:
+    """Build the schedules' statuses. If a next run time has changed, store it and mark the Job as unpublished."""
+    if not (
+        live := [
+            trigger for trigger in (await triggers.TRIGGERS.get(tx, uids)).values() if not trigger.delete_time
+        ]
+    ):
+        return {}
+    schedules = await load_schedules(tx, live)
+    loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in live))
+    last_skips = await skips.latest(tx, uids)
+    deferred = await queue.first_deferred(tx, [trigger.uid for trigger in live if trigger.calendars])
+    prerequisites = await _missing_run_objects(tx, uids, loaded_jobs)
+    publications, with_new_next_run = {}, []
+    for trigger in live:
+        schedule, loaded_job = schedules.get(trigger.uid), loaded_jobs.get(trigger.job_id or 0)
+        deferred_start = deferred.get(trigger.uid)
+        next_run = statuses.next_run_time(trigger, schedule, loaded_job, deferred_start)
         status = statuses.schedule_status(
             trigger, schedule, loaded_job, next_run, last_skips.get(trigger.uid), tx.now
         )
-        again_at = min(filter(None, (start, _end_of(trigger.pause, tx))), default=None)
-        found[trigger.uid] = Publication(
-            SCHEDULE, trigger.key, trigger.uid, status, again_at, trigger=trigger, ahead=ahead[trigger.uid]
+        republish_at = min(filter(None, (deferred_start, _pause_end(trigger.pause, tx))), default=None)
+        publications[trigger.uid] = Publication(
+            SCHEDULE,
+            trigger.key,
+            trigger.uid,
+            status,
+            republish_at,
+            trigger=trigger,
+            prerequisites=prerequisites[trigger.uid],
         )
         if next_run != trigger.next_run:
-            moved.append(replace(trigger, next_run=next_run))
-    await triggers.TRIGGERS.update(tx, moved, "next_run")
+            with_new_next_run.append(replace(trigger, next_run=next_run))
+    await triggers.TRIGGERS.update(tx, with_new_next_run, "next_run")
     await jobs.mark_unpublished(
-        tx, (loaded_jobs[one.job_id].job for one in moved if one.job_id in loaded_jobs)
+        tx,
+        (loaded_jobs[trigger.job_id].job for trigger in with_new_next_run if trigger.job_id in loaded_jobs),
     )
-    return found
+    return publications
 
 
-async def _objects_owed(
+async def _missing_run_objects(
     tx: Tx, uids: Sequence[str], loaded_jobs: Mapping[int, LoadedJob]
 ) -> dict[str, list[Publication]]:
-    owed: dict[str, list[Publication]] = {uid: [] for uid in uids}
-    for run in await runs.without_objects(tx, uids, OBJECTS_AHEAD_OF_A_STATUS):
+    missing: dict[str, list[Publication]] = {uid: [] for uid in uids}
+    for run in await runs.without_objects(tx, uids, MAX_OBJECTS_BEFORE_STATUS):
         if run.schedule_uid and (loaded_job := loaded_jobs.get(run.job_id)) and loaded_job.job.uid:
-            owed[run.schedule_uid].append(_of_run(run, {}, loaded_job.job.uid))
-    return owed
+            missing[run.schedule_uid].append(_run_publication(run, {}, loaded_job.job.uid))
+    return missing
 
 
-def _of_run(run: Run, status: Json, owner_uid: str | None) -> Publication:
+def _run_publication(run: Run, status: Json, owner_uid: str | None) -> Publication:
     new_object = statuses.run_object(run, owner_uid) if owner_uid else None
     name = Name(run.namespace, run.name)
     return Publication(CYCLE if run.is_cycle else RUN, name, run.uid, status, run=run, new_object=new_object)
 
 
-async def _of_runs(tx: Tx, keys: Sequence[str]) -> dict[str, Publication]:
-    found = await runs.RUNS.get(tx, keys)
-    unmade = {key for key, run in found.items() if _deserves_an_object(run)}
-    owners = await jobs.JOBS.get(tx, (found[key].job_id for key in unmade))
-    of_cycles = await cycle_statuses(tx, [key for key, run in found.items() if run.is_cycle])
+async def _run_publications(tx: Tx, keys: Sequence[str]) -> dict[str, Publication]:
+    runs_by_key = await runs.RUNS.get(tx, keys)
+    needing_objects = {key for key, run in runs_by_key.items() if _needs_object(run)}
+    owners = await jobs.JOBS.get(tx, (runs_by_key[key].job_id for key in needing_objects))
+    statuses_of_cycles = await cycle_statuses(tx, [key for key, run in runs_by_key.items() if run.is_cycle])
     return {
-        key: _of_run(
+        key: _run_publication(
             run,
-            of_cycles[key] if run.is_cycle else statuses.run_status(run),
-            owners[run.job_id].uid if key in unmade else None,
+            statuses_of_cycles[key] if run.is_cycle else statuses.run_status(run),
+            owners[run.job_id].uid if key in needing_objects else None,
         )
-        for key, run in found.items()
+        for key, run in runs_by_key.items()
     }
 
 
-def _deserves_an_object(run: Run) -> bool:
+def _needs_object(run: Run) -> bool:
     if run.origin is Origin.CHECK and (run.wake_at or run.reason is Reason.NOT_YET):
-        return False  # it may be asked every minute, all night
+        # A check may run every minute all night, so one that is waiting or answered "not yet" gets no object.
+        return False
     return run.is_own and run.uid is None and (run.kept or not run.phase.finished)
 
 
-async def _of_calendars(tx: Tx, uids: Sequence[str]) -> dict[str, Publication]:
-    found = await calendars.CALENDARS.get(tx, uids)
+async def _calendar_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publication]:
+    calendars_by_uid = await calendars.CALENDARS.get(tx, uids)
     return {
-        uid: Publication(CALENDAR, one.key, uid, statuses.calendar_status(one)) for uid, one in found.items()
+        uid: Publication(CALENDAR, calendar.key, uid, statuses.calendar_status(calendar))
+        for uid, calendar in calendars_by_uid.items()
     }
 
 
-def _end_of(pause: Pause | None, tx: Tx) -> datetime | None:
+def _pause_end(pause: Pause | None, tx: Tx) -> datetime | None:
     return pause.until if pause and pauses.in_force(pause, tx.now) else None

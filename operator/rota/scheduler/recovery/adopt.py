@@ -1,4 +1,4 @@
-"""Takes on pods that the database does not know: after a restore, or from a leader that was frozen."""
+"""Adopts pods that the database does not know, after a restore or from a former leader that was frozen."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,38 +26,49 @@ from rota.store.leader import Tx
 
 
 async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
-    """What they show is left to be tracked."""
-    # A finished pod that is being deleted was swept, and its history may have expired since.
-    wanted = [pod for pod in pods if not pod.gone and not (pod.at_rest and pod.delete_time)]
-    found = [(pod, one) for pod in wanted if (one := identify_pod(pod.identity, pod.namespace, pod.name))]
-    if not found:
+    """Store an attempt for each pod, and a run if that is missing too.
+
+    The track loop then records their state.
+    """
+    # A finished pod that is being deleted was already cleaned up, and its history may have expired since.
+    candidates = [pod for pod in pods if not pod.gone and not (pod.at_rest and pod.delete_time)]
+    identified = [
+        (pod, identity)
+        for pod in candidates
+        if (identity := identify_pod(pod.identity, pod.namespace, pod.name))
+    ]
+    if not identified:
         return
-    owners = await jobs.ensure(tx, JOB.name, (Name(pod.namespace, identity.job) for pod, identity in found))
-    known = await runs.RUNS.get(tx, (run_key(pod.namespace, identity.seed) for pod, identity in found))
+    owners = await jobs.ensure(
+        tx, JOB.name, (Name(pod.namespace, identity.job) for pod, identity in identified)
+    )
+    known = await runs.RUNS.get(tx, (run_key(pod.namespace, identity.seed) for pod, identity in identified))
     loaded_jobs = await load_jobs(tx, owners.values())
-    taken: dict[str, Run] = {}
-    new = []
-    for pod, identity in found:
+    adopted_runs: dict[str, Run] = {}
+    new_attempts = []
+    for pod, identity in identified:
         key, job = run_key(pod.namespace, identity.seed), owners[Name(pod.namespace, identity.job)]
         give_up = lost_nodes.give_up_time(pod, loaded_jobs[job.id].job_spec)
         if key not in known and give_up and give_up <= tx.now and identity.origin is not Origin.REQUEST:
-            continue  # a pod on a lost node can outlast its run's history, and must not bring the run back
-        run = taken.get(key) or known.get(key) or _rebuilt(tx, cache, pod, identity, job)
-        taken[key], attempt = run_objects.adopted(run, pod, identity, job)
-        new.append(attempt)
-    await runs.save(tx, [run for run in taken.values() if run.key in known])
-    added = await runs.add(tx, [run for run in taken.values() if run.key not in known])
-    await attempts.add(tx, new)
-    unwanted = ((run, StopLevel.GRACEFUL) for run in added if not run.is_own and not run.listed)
-    await request_stop(tx, unwanted, Reason.RUN_DELETED)
+            # A pod on a lost node can outlast its run's history, and must not bring the run back.
+            continue
+        run = adopted_runs.get(key) or known.get(key) or _rebuild_run(tx, cache, pod, identity, job)
+        adopted_runs[key], attempt = run_objects.adopted(run, pod, identity, job)
+        new_attempts.append(attempt)
+    await runs.save(tx, [run for run in adopted_runs.values() if run.key in known])
+    added = await runs.add(tx, [run for run in adopted_runs.values() if run.key not in known])
+    await attempts.add(tx, new_attempts)
+    without_object = ((run, StopLevel.GRACEFUL) for run in added if not run.is_own and not run.listed)
+    await request_stop(tx, without_object, Reason.RUN_DELETED)
 
 
-def _rebuilt(tx: Tx, cache: Cache, pod: Pod, identity: Identity, job: Job) -> Run:
+def _rebuild_run(tx: Tx, cache: Cache, pod: Pod, identity: Identity, job: Job) -> Run:
+    """Rebuild a pod's run from its JobRun if that exists, or else from the pod's identity and its schedule."""
     run = identity.as_run(pod.namespace, job.id, pod.create_time)
-    declared = cache.custom_objects[RUN].objects.get(Name(pod.namespace, identity.name))
-    if declared and run_objects.key_of(declared) == run.key:
-        # Its stop, if it has one, is applied when the object is synced.
-        return replace(run_objects.run_of(declared, job, tx.now)[0], stop=StopLevel.NONE)
+    run_object = cache.custom_objects[RUN].objects.get(Name(pod.namespace, identity.name))
+    if run_object and run_objects.key_of(run_object) == run.key:
+        # Any `stop` is applied later, when the object is synced.
+        return replace(run_objects.run_of(run_object, job, tx.now)[0], stop=StopLevel.NONE)
     if schedule := cache.custom_objects[SCHEDULE].objects.get(Name(pod.namespace, identity.schedule or "")):
         with suppress(SpecError):
             spec = parse(JobScheduleSpec, schedule.spec)

@@ -1,1 +1,1 @@
-"""The changes to a run that several loops share: enqueue it, move it on, stop it and finish it."""
+"""The changes to a run that several loops share: enqueue it, advance it, stop it and finish it."""

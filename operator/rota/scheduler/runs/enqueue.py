@@ -1,4 +1,4 @@
-"""The one way in which a run begins, whoever asks for it."""
+"""Adds runs to the queue. Every run begins here, whether a schedule, a user or a flow asked for it."""
 
 from collections.abc import Sequence
 
@@ -18,28 +18,28 @@ _SUPERSEDED = Result(Phase.SKIPPED, Reason.SUPERSEDED, "A later tick took its pl
 
 
 async def enqueue(
-    tx: Tx, arrivals: Sequence[Run], loaded_jobs: dict[int, LoadedJob] | None = None
+    tx: Tx, new_runs: Sequence[Run], loaded_jobs: dict[int, LoadedJob] | None = None
 ) -> list[Run]:
-    """Returns those that joined the queue. One that is known already is left as it is.
+    """Admit or refuse each run, and return those that joined the queue. A run that is already stored is ignored.
 
-    `works` saves reading the Jobs, if no run of theirs has changed since they were read.
+    Pass `loaded_jobs` to avoid reading the Jobs again, but only if none of their runs has changed since.
     """
-    if not arrivals:
+    if not new_runs:
         return []
-    known = await runs.known(tx, [run.key for run in arrivals])
+    known_keys = await runs.known(tx, [run.key for run in new_runs])
     by_job: dict[int, list[Run]] = {}
-    for run in arrivals:
-        if run.key not in known:
+    for run in new_runs:
+        if run.key not in known_keys:
             by_job.setdefault(run.job_id, []).append(run)
     loaded_jobs = loaded_jobs or await load_jobs_by_id(tx, by_job)
     admissions = {
-        job_id: await admit_cycles(tx, loaded_jobs[job_id], new)
-        if new[0].is_cycle
-        else admit(loaded_jobs[job_id], new, tx.now)
-        for job_id, new in by_job.items()
+        job_id: await admit_cycles(tx, loaded_jobs[job_id], job_runs)
+        if job_runs[0].is_cycle
+        else admit(loaded_jobs[job_id], job_runs, tx.now)
+        for job_id, job_runs in by_job.items()
     }
-    admitted = await runs.add(tx, [run for one in admissions.values() for run in one.admitted])
-    await finish(tx, [ending for one in admissions.values() for ending in one.refused])
+    admitted = await runs.add(tx, [run for admission in admissions.values() for run in admission.admitted])
+    await finish(tx, [ending for admission in admissions.values() for ending in admission.refused])
     for job_id, admission in admissions.items():
         if admission.displacing:
             await _displace(tx, loaded_jobs[job_id], admission.displacing)
@@ -47,15 +47,19 @@ async def enqueue(
 
 
 async def _displace(tx: Tx, loaded_job: LoadedJob, count: int) -> None:
-    """Each such tick takes the place of the oldest run under Replace, or else of the oldest waiting tick."""
+    """Make room for `count` new ticks.
+
+    Under the Replace policy each stops the oldest run in progress. Otherwise it supersedes the oldest waiting
+    tick.
+    """
     if loaded_job.spec and loaded_job.spec.concurrency.policy == "Replace" and loaded_job.limit(tx.now):
-        begun = [run for run in await runs.in_progress(tx, [loaded_job.job.id]) if not run.stop_cause]
+        started = [run for run in await runs.in_progress(tx, [loaded_job.job.id]) if not run.stop_cause]
         if loaded_job.job.retrying_ticks:
-            begun += await queue.retrying_ticks(tx, loaded_job.job.id, loaded_job.job.retrying_ticks)
-        oldest = sorted(begun, key=lambda run: run.start_time or run.create_time)[:count]
+            started += await queue.retrying_ticks(tx, loaded_job.job.id, loaded_job.job.retrying_ticks)
+        oldest = sorted(started, key=lambda run: run.start_time or run.create_time)[:count]
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in oldest), Reason.REPLACED)
         count -= len(oldest)
     if count:
-        # Never the newest.
+        # The newest tick is never superseded.
         superseded = (await queue.oldest_ticks(tx, loaded_job.job.id, count + 1))[:-1]
         await finish(tx, [(run, _SUPERSEDED) for run in superseded])

@@ -1,4 +1,4 @@
-"""The one way in which a run ends: it frees the slot, writes the history and fills the outbox."""
+"""Ends runs. Every run ends here, which frees its slot, writes its history and queues its notifications."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,12 +21,16 @@ from rota.telemetry import metrics, traces
 log = structlog.get_logger()
 
 
-async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, news: bool = True) -> None:
-    """A run without a position was never stored. Ends that are no `news` were found in the cluster."""
+async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: bool = True) -> None:
+    """Store each run with its result, or record a skip if the result means that its tick was skipped.
+
+    A run without a position has not been stored before, so it is inserted. Pass `announce=False` for results
+    that were found in the cluster. Those are not new, so they cause no notification, metric or skip record.
+    """
     if not endings:
         return
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run, _ in endings))
-    records = {job_id: loaded_job.job for job_id, loaded_job in loaded_jobs.items()}
+    updated_jobs = {job_id: loaded_job.job for job_id, loaded_job in loaded_jobs.items()}
     rows: list[Run] = []
     ended: list[Run] = []
     skipped: list[Skip] = []
@@ -40,35 +44,42 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, news: bool = 
             continue
         rows.append(run)
         ended.append(run)
-        events = history.events_of(records[run.job_id], run)
+        events = history.events_of(updated_jobs[run.job_id], run)
         notices += history.run_notices(loaded_jobs[run.job_id], run, events, tx.now)
-        records[run.job_id] = history.recorded(records[run.job_id], run)
+        updated_jobs[run.job_id] = history.recorded(updated_jobs[run.job_id], run)
     await runs.save(tx, [run for run in rows if run.position])
     await runs.add(tx, [run for run in rows if not run.position])
-    await jobs.JOBS.update(tx, [replace(job, sweep_at=tx.now) for job in records.values()], *jobs.RECORD)
-    await jobs.mark_unpublished(tx, (records[run.job_id] for run in ended))
+    await jobs.JOBS.update(tx, [replace(job, sweep_at=tx.now) for job in updated_jobs.values()], *jobs.RECORD)
+    await jobs.mark_unpublished(tx, (updated_jobs[run.job_id] for run in ended))
     tx.wake(LoopName.EXPIRE, LoopName.SWEEP)
-    if news:
+    if announce:
         await record_skips(tx, skipped, loaded_jobs)
         await outbox.add(tx, notices)
         tx.after_commit(lambda: _announce(ended, loaded_jobs))
 
 
 async def record_skips(tx: Tx, skipped: Iterable[Skip], loaded_jobs: Mapping[int, LoadedJob]) -> None:
+    """Store the skips, joining consecutive ones into series, and notify about each new series of missed ticks."""
     if not (series := joined(skipped)):
         return
-    begun = await skips.add(tx, series)
-    missed = (skip for skip in begun if skip.reason is Reason.MISSED)
+    new_series = await skips.add(tx, series)
+    missed = (skip for skip in new_series if skip.reason is Reason.MISSED)
     await outbox.add(
-        tx, [one for skip in missed for one in history.missed_notices(loaded_jobs[skip.job_id], skip, tx.now)]
+        tx,
+        [
+            notice
+            for skip in missed
+            for notice in history.missed_notices(loaded_jobs[skip.job_id], skip, tx.now)
+        ],
     )
-    owners = ((skip.schedule_uid, loaded_jobs[skip.job_id].job.namespace) for skip in series)
-    await unpublished.mark(tx, unpublished.Subject.TRIGGER, owners, unpublished.SOON)
-    await sweeping.sweep_soon(tx, {skip.job_id for skip in begun})
+    schedules = ((skip.schedule_uid, loaded_jobs[skip.job_id].job.namespace) for skip in series)
+    await unpublished.mark(tx, unpublished.Subject.TRIGGER, schedules, unpublished.SOON)
+    await sweeping.sweep_soon(tx, {skip.job_id for skip in new_series})
     tx.after_commit(lambda: metrics.count_skips(series))
 
 
 def _announce(ended: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> None:
+    """Report the finished runs in metrics, the log and traces."""
     metrics.count_finished(ended)
     for run in ended:
         log.info(

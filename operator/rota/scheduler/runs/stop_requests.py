@@ -1,4 +1,4 @@
-"""Asking runs to stop. A waiting run ends at once; the stop loop sees to the pods of the others."""
+"""Records requests to stop runs."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,20 +12,21 @@ from rota.store import attempts, runs
 from rota.store.leader import Tx
 
 
-async def request_stop(tx: Tx, wanted: Iterable[tuple[Run, StopLevel]], cause: Reason) -> None:
-    cancelled, noted = [], []
-    for before, level in wanted:
+async def request_stop(tx: Tx, requests: Iterable[tuple[Run, StopLevel]], cause: Reason) -> None:
+    """Raise each run's stop level. A queued run ends now, and the stop loop stops the pods of the others."""
+    cancelled, updated = [], []
+    for before, level in requests:
         if before.phase.finished or level <= before.stop:
             continue
         run = replace(before, stop=level)
         if run.phase is Phase.QUEUED and (level > StopLevel.IF_QUEUED or not run.attempt):
             cancelled.append((run, stopped_in_queue(run, cause)))
         else:
-            # Waking it ends a run that is between two waves of shards, and has no pod to stop.
-            noted.append(
+            # A run that is between two waves of shards has no pod to stop. Waking it makes dispatch end it.
+            updated.append(
                 replace(stopping(run, cause), wake_at=tx.now) if level > StopLevel.IF_QUEUED else run
             )
     await finish(tx, cancelled)
-    if stopped := [run.key for run in noted if run.stop_cause]:
+    if stopped := [run.key for run in updated if run.stop_cause]:
         await attempts.review_now(tx, stopped)
-    await runs.save(tx, noted)
+    await runs.save(tx, updated)

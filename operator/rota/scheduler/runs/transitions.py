@@ -1,4 +1,4 @@
-"""Moving runs on after their attempts have changed, or when dispatch lets them start."""
+"""Moves runs to their next state after their attempts change, or when dispatch lets them start."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,30 +18,37 @@ from rota.telemetry import metrics
 async def apply_transitions(
     tx: Tx, moving: Sequence[tuple[Run, Leave]], loaded_jobs: Mapping[int, LoadedJob]
 ) -> list[Transition]:
-    made = await attempts.of_runs(tx, [run.key for run, _ in moving if run.attempt])
-    steps = [
-        next_transition(run, made.get(run.key, ()), loaded_jobs[run.job_id], tx.now, leave)
+    """Ask the policy for each run's next state, and store it with any new attempts and results."""
+    attempts_by_run = await attempts.of_runs(tx, [run.key for run, _ in moving if run.attempt])
+    transitions = [
+        next_transition(run, attempts_by_run.get(run.key, ()), loaded_jobs[run.job_id], tx.now, leave)
         for run, leave in moving
     ]
     changed = [
-        step.run for (run, _), step in zip(moving, steps, strict=True) if not step.result and step.run != run
+        transition.run
+        for (run, _), transition in zip(moving, transitions, strict=True)
+        if not transition.result and transition.run != run
     ]
     await runs.save(tx, changed)
-    await attempts.add(tx, [attempt for step in steps for attempt in step.start])
-    await finish(tx, [(step.run, step.result) for step in steps if step.result])
-    return steps
+    await attempts.add(tx, [attempt for transition in transitions for attempt in transition.start])
+    await finish(tx, [(transition.run, transition.result) for transition in transitions if transition.result])
+    return transitions
 
 
-async def settle(tx: Tx, affected: Iterable[Run], leave: Leave = Leave.NOT_ASKED) -> list[Transition]:
+async def advance_runs(tx: Tx, affected: Iterable[Run], leave: Leave = Leave.NOT_ASKED) -> list[Transition]:
+    """Load the Jobs of the unfinished runs, and move each of those runs to its next state."""
     unfinished = [run for run in affected if not run.phase.finished]
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in unfinished))
     return await apply_transitions(tx, [(run, leave) for run in unfinished], loaded_jobs)
 
 
-async def record(tx: Tx, changed: Sequence[Attempt]) -> None:
+async def record_attempts(tx: Tx, changed: Sequence[Attempt]) -> None:
+    """Save the changed attempts, and move their runs to the states that follow."""
     affected = await runs.RUNS.get(tx, (attempt.run_key for attempt in changed))
-    await attempts.save(tx, [_outliving(tx, attempt, affected[attempt.run_key]) for attempt in changed])
-    await settle(tx, affected.values())
+    await attempts.save(
+        tx, [_reconciled_with_run(tx, attempt, affected[attempt.run_key]) for attempt in changed]
+    )
+    await advance_runs(tx, affected.values())
 
 
 def count_disruptions(tx: Tx, before: Iterable[Attempt], after: Iterable[Attempt]) -> None:
@@ -52,11 +59,14 @@ def count_disruptions(tx: Tx, before: Iterable[Attempt], after: Iterable[Attempt
             tx.after_commit(metrics.DISRUPTED_ATTEMPTS.labels(attempt.reason).inc)
 
 
-def _outliving(tx: Tx, attempt: Attempt, run: Run) -> Attempt:
-    """A pod that turns up after its run was told to stop, or has ended, is stopped on sight."""
+def _reconciled_with_run(tx: Tx, attempt: Attempt, run: Run) -> Attempt:
+    """Mark a pod to be stopped if it appears after its run has ended or was told to stop.
+
+    If both have ended and the run is no longer kept in the cluster, the pod is marked for deletion.
+    """
     if not run.phase.finished:
-        not_told = run.stop_cause and not (attempt.ended or attempt.stop_cause or attempt.lost_at)
-        return replace(attempt, check_at=tx.now) if not_told else attempt
+        needs_stop = run.stop_cause and not (attempt.ended or attempt.stop_cause or attempt.lost_at)
+        return replace(attempt, check_at=tx.now) if needs_stop else attempt
     if not attempt.ended and not attempt.stop_cause:
         return replace(attempt, stop_cause=Reason.STOP_REQUESTED, check_at=tx.now)
     return (

@@ -1,4 +1,4 @@
-"""Requests that a loop has under way. They run beside it, so that no pass waits for the network."""
+"""Runs a loop's network requests as background tasks, so that no transaction waits for the network."""
 
 import asyncio
 import time
@@ -20,22 +20,27 @@ _PAUSE_AFTER_FAILURE_SECONDS = 2
 
 
 class _Request(NamedTuple):
-    lane: str
-    began: float
+    owner: str
+    start_time: float
     task: asyncio.Task[None]
 
 
 class BackgroundRequests(Generic[R]):
-    """An errand is `busy` until its result has been committed, so that it is never started twice.
+    """The requests that one loop has in progress, and the results that it has not committed yet.
 
-    One that raises leaves no result. Its key stays busy for a moment, and the loop then finds it due again.
-    Errands belong to lanes, mostly namespaces. Slow ones count against their own lane, not against the room.
+    Each request has a key, which stays busy until its result is committed, so the same request is never
+    started twice. A request that raises leaves no result. Its key stays busy for a short pause, and then the
+    loop finds the work due again.
+
+    Each request also has an owner, usually a namespace. A request that has run for `slow_after` seconds stops
+    counting against `capacity`, and counts against its owner's `max_slow` instead. So a slow owner cannot use
+    up the capacity that the others need.
     """
 
     def __init__(
-        self, wake: Callable[[], None], *, capacity: int, slow_after: float = 1, most_slow: int = 16
+        self, wake: Callable[[], None], *, capacity: int, slow_after: float = 1, max_slow: int = 16
     ) -> None:
-        self._wake, self._capacity, self._slow_after, self._most_slow = wake, capacity, slow_after, most_slow
+        self._wake, self._capacity, self._slow_after, self._max_slow = wake, capacity, slow_after, max_slow
         self._running: dict[str, _Request] = {}
         self._results: dict[str, R] = {}
 
@@ -43,35 +48,45 @@ class BackgroundRequests(Generic[R]):
         return len(self._running)
 
     @property
-    def busy(self) -> set[str]:
+    def busy_keys(self) -> set[str]:
         return self._running.keys() | self._results.keys()
 
     @property
-    def room(self) -> int:
-        return max(0, self._capacity - len(self._running) + self.by_lane(self._slow_after).total())
+    def free_capacity(self) -> int:
+        return max(0, self._capacity - len(self._running) + self.count_by_owner(self._slow_after).total())
 
     @property
-    def slow(self) -> list[str]:
-        return [lane for lane, count in self.by_lane(self._slow_after).items() if count >= self._most_slow]
+    def slow_owners(self) -> list[str]:
+        """The owners that have too many slow requests, and should not be given more."""
+        return [
+            owner for owner, count in self.count_by_owner(self._slow_after).items() if count >= self._max_slow
+        ]
 
     @property
-    def look_again(self) -> float | None:
-        """When room may have come about without an errand ending."""
+    def next_check_time(self) -> float | None:
+        """When the loop should run again even if no request ends, on the monotonic clock.
+
+        Results may still be waiting, and capacity is freed when a running request becomes slow.
+        """
         if self._results:
             return 0
         return time.monotonic() + self._slow_after if self._running else None
 
-    def by_lane(self, older_than: float = 0) -> Counter[str]:
-        before = time.monotonic() - older_than
-        return Counter(request.lane for request in self._running.values() if request.began <= before)
+    def count_by_owner(self, older_than: float = 0) -> Counter[str]:
+        cutoff = time.monotonic() - older_than
+        return Counter(request.owner for request in self._running.values() if request.start_time <= cutoff)
 
-    def start(self, key: str, lane: str, work: Callable[[], Awaitable[R]]) -> None:
+    def start(self, key: str, owner: str, send: Callable[[], Awaitable[R]]) -> None:
+        """Start a request in the background, unless its key is busy."""
         if key not in self._running and key not in self._results:
-            self._running[key] = _Request(lane, time.monotonic(), asyncio.create_task(self._run(key, work)))
+            self._running[key] = _Request(owner, time.monotonic(), asyncio.create_task(self._run(key, send)))
 
     @contextmanager
     def results(self, limit: int | None = None) -> Iterator[list[R]]:
-        """Put the transaction inside: if it fails, they are given again."""
+        """Yield the results that are ready, and forget them when the block succeeds.
+
+        Put the transaction that records them inside the block. If it fails, the next pass gets them again.
+        """
         taken = dict(islice(self._results.items(), limit))
         yield list(taken.values())
         for key in taken:
@@ -83,13 +98,13 @@ class BackgroundRequests(Generic[R]):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _run(self, key: str, work: Callable[[], Awaitable[R]]) -> None:
+    async def _run(self, key: str, send: Callable[[], Awaitable[R]]) -> None:
         try:
-            self._results[key] = await work()
+            self._results[key] = await send()
         except Exception as error:
             expected = isinstance(error, ApiError)
             log.warning(
-                "A request failed, and is tried again", about=key, cause=str(error), exc_info=not expected
+                "A request failed and will be retried", about=key, cause=str(error), exc_info=not expected
             )
             await asyncio.sleep(max(_PAUSE_AFTER_FAILURE_SECONDS, getattr(error, "retry_after", 0)))
         finally:

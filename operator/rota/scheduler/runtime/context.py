@@ -1,4 +1,4 @@
-"""What the loops of one term share."""
+"""The connections, options and state that all loops share during one term."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,10 @@ from rota.model.loop_names import LoopName
 from rota.receivers import Receiver
 from rota.store.leader import Leader
 
-# With more creates than this under way, all other API work slows to a trickle.
-_BURST = 32
-_TRICKLE = 8
+# With more pod creates pending than this, the leader is in a burst, and the other loops start only a few API
+# requests in each pass.
+_BURST_THRESHOLD = 32
+_MAX_REQUESTS_IN_BURST = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +25,12 @@ class Options:
     max_finished_pods: int
     receivers: Mapping[str, Receiver]
     namespaces: Sequence[str] = ()
-    """Those that are served. Empty for all."""
+    """The namespaces that this installation serves. Empty means all of them."""
 
 
 class Hints:
+    """Lets one loop wake another. A lost hint only causes a delay, because every loop also polls."""
+
     def __init__(self) -> None:
         self.events = {loop_name: asyncio.Event() for loop_name in LoopName}
 
@@ -42,13 +45,14 @@ class Context:
     cache: Cache
     hints: Hints
     options: Options
-    launching: int = 0
+    pending_launches: int = 0
     backlogged_namespaces: frozenset[str] = frozenset()
-    """The namespaces that have enough creates lined up. Dispatching more would only hold up the others."""
+    """The namespaces that have enough creates pending. Dispatching more would only delay the others."""
 
     @property
     def in_burst(self) -> bool:
-        return self.launching > _BURST
+        return self.pending_launches > _BURST_THRESHOLD
 
-    def behind_launches(self, room: int) -> int:
-        return min(room, _TRICKLE) if self.in_burst else room
+    def limit_during_burst(self, wanted: int) -> int:
+        """Return how many of the wanted requests a loop may start. In a burst, pod creates come first."""
+        return min(wanted, _MAX_REQUESTS_IN_BURST) if self.in_burst else wanted

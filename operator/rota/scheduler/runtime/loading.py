@@ -1,4 +1,4 @@
-"""Rows together with the specs and calendars that they refer to, ready for the policy."""
+"""Loads Jobs and schedules with the specs and calendars that they refer to, as the policy needs them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -21,19 +21,20 @@ from rota.timing import compile_hours
 
 CalendarTexts = Mapping[Name, str]
 
-_schedules: LRUCache[tuple[object, ...], LoadedSchedule] = LRUCache(
-    4_000_000, getsizeof=lambda schedule: 200 + _size(schedule)
+_schedule_cache: LRUCache[tuple[object, ...], LoadedSchedule] = LRUCache(
+    4_000_000, getsizeof=lambda schedule: 200 + _parameter_size(schedule)
 )
 
 
-def _size(schedule: LoadedSchedule) -> int:
+def _parameter_size(schedule: LoadedSchedule) -> int:
     return sum(len(str(value)) for value in schedule.spec.parameters.values())
 
 
 async def load_jobs(session: Session, jobs: Iterable[Job]) -> dict[int, LoadedJob]:
+    """Attach the parsed spec and the compiled hours to each Job or JobFlow. The result is keyed by id."""
     jobs = list(jobs)
     parsed = await specs.load(session, (job.spec for job in jobs))
-    texts = await calendar_texts(
+    texts = await load_calendar_texts(
         session, (Name(job.namespace, name) for job in jobs for name in job.calendars)
     )
     loaded_jobs = {}
@@ -41,9 +42,9 @@ async def load_jobs(session: Session, jobs: Iterable[Job]) -> dict[int, LoadedJo
         if (spec := parsed.get(job.spec)) is None:
             loaded_jobs[job.id] = LoadedJob(job)
             continue
-        wanted = spec.calendars if isinstance(spec, JobSpec) else ()
-        found = _calendars(job.namespace, wanted, texts)
-        missing = next((name for name in wanted if name not in found), None)
+        calendar_names = spec.calendars if isinstance(spec, JobSpec) else ()
+        found = _parse_calendars(job.namespace, calendar_names, texts)
+        missing = next((name for name in calendar_names if name not in found), None)
         loaded_jobs[job.id] = LoadedJob(job, spec, compile_hours(spec, calendars=found), missing)
     return loaded_jobs
 
@@ -52,40 +53,48 @@ async def load_jobs_by_id(session: Session, ids: Iterable[int | None]) -> dict[i
     return await load_jobs(session, (await JOBS.get(session, filter(None, ids))).values())
 
 
-async def specs_of(session: Session, attempts: Iterable[Attempt]) -> dict[str | None, JobSpec]:
-    """By digest."""
+async def load_attempt_specs(session: Session, attempts: Iterable[Attempt]) -> dict[str | None, JobSpec]:
+    """Return the specs that the attempts were started with, keyed by digest."""
     found = await specs.load(session, (attempt.spec for attempt in attempts))
     return {digest: spec for digest, spec in found.items() if isinstance(spec, JobSpec)}
 
 
 async def load_schedules(session: Session, triggers: Sequence[Trigger]) -> dict[str, LoadedSchedule]:
-    """By UID, for those that have a spec that works."""
+    """Return the triggers' compiled schedules by UID. A trigger without a usable spec is left out."""
     names = (Name(trigger.namespace, name) for trigger in triggers for name in trigger.calendars)
-    texts, schedules = await calendar_texts(session, names), {}
+    texts, schedules = await load_calendar_texts(session, names), {}
     for trigger in triggers:
         if trigger.spec:
             try:
                 schedules[trigger.uid] = cached_schedule(trigger.key, trigger.spec, trigger.calendars, texts)
             except SpecError:
-                continue  # a calendar has come to leave it no day; its status says so
+                # A calendar now excludes every day of this schedule. The schedule's status reports that.
+                continue
     return schedules
 
 
-def cached_schedule(name: Name, spec: str, wanted: Sequence[str], texts: CalendarTexts) -> LoadedSchedule:
-    """Raises SpecError."""
-    key = (name, spec, *(texts.get(Name(name.namespace, calendar)) for calendar in wanted))
-    if (schedule := _schedules.get(key)) is None:
-        schedule = _schedules[key] = load_schedule(
-            spec, "/".join(name), _calendars(name.namespace, wanted, texts)
+def cached_schedule(
+    name: Name, spec: str, calendar_names: Sequence[str], texts: CalendarTexts
+) -> LoadedSchedule:
+    """Compile a schedule, or reuse the result for the same spec and calendars. Raises SpecError."""
+    key = (name, spec, *(texts.get(Name(name.namespace, calendar)) for calendar in calendar_names))
+    if (schedule := _schedule_cache.get(key)) is None:
+        schedule = _schedule_cache[key] = load_schedule(
+            spec, "/".join(name), _parse_calendars(name.namespace, calendar_names, texts)
         )
     return schedule
 
 
-async def calendar_texts(session: Session, names: Iterable[Name]) -> CalendarTexts:
+async def load_calendar_texts(session: Session, names: Iterable[Name]) -> CalendarTexts:
+    """Return the JSON spec of each named calendar that exists and has a valid spec."""
     return {
-        name: one.spec for name, one in (await calendars.by_name(session, set(names))).items() if one.spec
+        name: calendar.spec
+        for name, calendar in (await calendars.by_name(session, set(names))).items()
+        if calendar.spec
     }
 
 
-def _calendars(namespace: str, wanted: Iterable[str], texts: CalendarTexts) -> dict[str, JobCalendarSpec]:
-    return {name: calendar_of(text) for name in wanted if (text := texts.get(Name(namespace, name)))}
+def _parse_calendars(
+    namespace: str, calendar_names: Iterable[str], texts: CalendarTexts
+) -> dict[str, JobCalendarSpec]:
+    return {name: calendar_of(text) for name in calendar_names if (text := texts.get(Name(namespace, name)))}

@@ -1,4 +1,4 @@
-"""The shape of every loop: make a pass, then sleep until the next due time, a hint, or a slow poll."""
+"""The base class of every loop, and helpers for handling changed objects in batches."""
 
 import asyncio
 import time
@@ -21,20 +21,28 @@ from rota.telemetry import health, metrics
 
 log = structlog.get_logger()
 
-BATCH = 200
-AT_ONCE = 0.0
+BATCH_SIZE = 200
+IMMEDIATELY = 0.0
 
 _LONGEST_BACKOFF_SECONDS = 5
 _QUARANTINE_SECONDS = 30
 
 
 class Loop(ABC):
+    """Makes a pass, then sleeps until more work is due, another loop wakes it, or the poll interval ends.
+
+    A pass that fails is retried with a backoff. All intervals are in seconds.
+    """
+
     loop_name: ClassVar[LoopName]
-    poll: ClassVar[float] = 5
-    pace: ClassVar[float] = 0
-    """The least time from one pass to the next, which lets batches form. The first after a rest never waits."""
-    pace_in_burst: ClassVar[float] = 0
-    """The same during a burst of launches. A pass costs much the same for one row as for dozens."""
+    poll_interval: ClassVar[float] = 5
+    min_interval: ClassVar[float] = 0
+    """The shortest time between the starts of two passes, which lets work collect into batches.
+
+    A loop that has been idle for longer starts immediately.
+    """
+    min_interval_in_burst: ClassVar[float] = 0
+    """The same limit during a burst of launches. A pass costs about as much for one row as for dozens."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -42,10 +50,10 @@ class Loop(ABC):
 
     @abstractmethod
     async def step(self) -> float | None:
-        """One pass. Returns when the next is due, on the monotonic clock."""
+        """Make one pass. Return when the next is due on the monotonic clock, or None if nothing is planned."""
 
     async def close(self) -> None:  # noqa: B027
-        """End whatever it started."""
+        """Cancel any background work that the loop started."""
 
     def wake(self) -> None:
         self._hint.set()
@@ -58,52 +66,65 @@ class Loop(ABC):
                 began = time.monotonic()
                 try:
                     with health.pass_of(self.loop_name):
-                        due = await self.step()
+                        next_pass = await self.step()
                 except TermEndedError:
                     raise
                 except Exception as error:
-                    self._report(error)
+                    self._report_failure(error)
                     failures += 1
                     await asyncio.sleep(min(_LONGEST_BACKOFF_SECONDS, 0.05 * 2 ** min(failures, 10)))
                     continue
                 failures = 0
-                await self._rest(began, due)
+                await self._sleep_until_next_pass(began, next_pass)
         finally:
             await self.close()
 
-    async def _rest(self, began: float, due: float | None) -> None:
-        pace = max(self.pace, self.pace_in_burst if self.context.in_burst else 0)
-        await asyncio.sleep(max(0, began + pace - time.monotonic()))
+    async def _sleep_until_next_pass(self, began: float, next_pass: float | None) -> None:
+        min_interval = max(self.min_interval, self.min_interval_in_burst if self.context.in_burst else 0)
+        await asyncio.sleep(max(0, began + min_interval - time.monotonic()))
         with suppress(TimeoutError):
-            async with asyncio.timeout(self.poll if due is None else min(self.poll, due - time.monotonic())):
+            async with asyncio.timeout(
+                self.poll_interval
+                if next_pass is None
+                else min(self.poll_interval, next_pass - time.monotonic())
+            ):
                 await self._hint.wait()
 
-    def _report(self, error: Exception) -> None:
+    def _report_failure(self, error: Exception) -> None:
         metrics.LOOP_ERRORS.labels(self.loop_name).inc()
         metrics.DATABASE_ERRORS.inc(isinstance(error, DatabaseError))
         expected = isinstance(error, DatabaseError | ApiError)
         log.error(
-            "A pass failed, and is tried again",
+            "A pass failed and will be retried",
             loop=self.loop_name.value,
             cause=str(error),
             exc_info=not expected,
         )
 
 
-def soonest(tx: Tx, *times: datetime | None) -> float | None:
+def earliest_on_monotonic_clock(tx: Tx, *times: datetime | None) -> float | None:
+    """Convert the earliest of these database times to the monotonic clock, for `step` to return."""
     return tx.monotonic(min(filter(None, times), default=None))
 
 
 async def handle_changes(changes: Changes, handle: Callable[[list[Name]], Awaitable[object]]) -> None:
-    """One batch. An object that cannot be handled is set aside for a while, and keeps no other waiting."""
-    with changes.batch(BATCH) as names:
+    """Handle one batch of changed objects.
+
+    An object that fails is retried later, so that it does not block the others.
+    """
+    with changes.batch(BATCH_SIZE) as names:
         if names:
-            for name in await handle_apart(names, handle):
+            for name in await handle_isolating_failures(names, handle):
                 asyncio.get_running_loop().call_later(_QUARANTINE_SECONDS, changes.add, [name])
 
 
-async def handle_apart(names: list[Name], handle: Callable[[list[Name]], Awaitable[object]]) -> list[Name]:
-    """Returns the names that fail on their own."""
+async def handle_isolating_failures(
+    names: list[Name], handle: Callable[[list[Name]], Awaitable[object]]
+) -> list[Name]:
+    """Handle the names together, and return those that fail even when handled alone.
+
+    A batch that fails is split in half until the faulty objects are found.
+    """
     try:
         await handle(names)
     except Exception as error:
@@ -111,7 +132,9 @@ async def handle_apart(names: list[Name], handle: Callable[[list[Name]], Awaitab
             raise
         if len(names) > 1:
             half = len(names) // 2
-            return await handle_apart(names[:half], handle) + await handle_apart(names[half:], handle)
-        log.exception("An object cannot be handled, and is set aside", **names[0]._asdict())
+            return await handle_isolating_failures(names[:half], handle) + await handle_isolating_failures(
+                names[half:], handle
+            )
+        log.exception("Could not handle an object; it will be retried later", **names[0]._asdict())
         return names
     return []

@@ -1,4 +1,7 @@
-"""JobCalendars. A change to one is an edit of every schedule that uses it."""
+"""Syncs JobCalendars into the database.
+
+A change to a calendar counts as an edit of every schedule that uses it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +11,7 @@ from rota.model.trigger import Calendar
 from rota.policy.sync import job_objects
 from rota.policy.sync.schedule_objects import calendar_of, caught_up
 from rota.resources.errors import SpecError
-from rota.scheduler.fire.loop import fire_triggers
+from rota.scheduler.fire.ticks import fire_triggers
 from rota.scheduler.sync.schedules import sync_schedules
 from rota.store import calendars, jobs, triggers
 from rota.store.leader import Tx
@@ -21,23 +24,26 @@ async def sync_calendars(
     known = await calendars.by_name(tx, objects)
     for name, custom_object in objects.items():
         before = known.get(name)
-        after = _calendar(custom_object, before) if custom_object else None
+        after = _calendar_from_object(custom_object, before) if custom_object else None
         if (before and before.spec) == (after and after.spec):
             await calendars.put(tx, name, after)
             continue
-        # A schedule that has changed too is left to its own sync.
-        users = [
-            caught_up(one, shown, None, tx.now)
-            for one in await triggers.using_calendar(tx, name)
-            if (shown := schedules.get(one.key))
-            and (shown.uid, shown.generation) == (one.uid, one.generation)
+        # A schedule that has also changed is left out here, because its own sync handles it.
+        dependents = [
+            caught_up(trigger, schedule, None, tx.now)
+            for trigger in await triggers.using_calendar(tx, name)
+            if (schedule := schedules.get(trigger.key))
+            and (schedule.uid, schedule.generation) == (trigger.uid, trigger.generation)
         ]
-        unchanged = {one.key: schedules[one.key] for one in users}
-        # While it was missing no tick could be judged, so those that are due wait for it.
-        if before and before.spec and users:
-            fired = await fire_triggers(tx, users, dict.fromkeys((one.uid for one in users), tx.now))
+        unchanged = {trigger.key: schedules[trigger.key] for trigger in dependents}
+        # Fire the due ticks under the old calendar. If there was none, they could not be decided, so they wait
+        # for the new one.
+        if before and before.spec and dependents:
+            fired = await fire_triggers(
+                tx, dependents, dict.fromkeys((trigger.uid for trigger in dependents), tx.now)
+            )
             await triggers.save(
-                tx, [replace(one, cursor=max(one.cursor, tx.now), next_due=None) for one in fired]
+                tx, [replace(trigger, cursor=max(trigger.cursor, tx.now), next_due=None) for trigger in fired]
             )
         await calendars.put(tx, name, after)
         await sync_schedules(tx, unchanged, {})
@@ -45,7 +51,8 @@ async def sync_calendars(
         await triggers.mark_unpublished_for_jobs(tx, [job.id for job in affected])
 
 
-def _calendar(custom_object: CustomObject, before: Calendar | None) -> Calendar:
+def _calendar_from_object(custom_object: CustomObject, before: Calendar | None) -> Calendar:
+    """Build the calendar's row. After an invalid edit, the last valid spec stays in force."""
     spec, problem = custom_object.spec_json, None
     try:
         check_calendar(calendar_of(spec))

@@ -1,4 +1,8 @@
-"""JobFlowRuns. A user's asks for a cycle; any gives its `actions`, its `stop` and its deletion."""
+"""Syncs JobFlowRun objects into the database.
+
+A JobFlowRun that a user created requests a new cycle. On any JobFlowRun, a user can also add `actions`, set
+`stop`, or delete the object.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,86 +16,93 @@ from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.flow import Action
 from rota.resources.kinds import FLOW
-from rota.scheduler.flows.recovery import as_started, catch_up, restore_holds, shown_status
+from rota.scheduler.flows.recovery import as_started, catch_up, published_status, restore_holds
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.loading import load_jobs
-from rota.scheduler.sync.runs import has_expired, link, unlist
+from rota.scheduler.sync.runs import has_expired, link_objects, record_deleted_objects
 from rota.store import cycles, jobs, runs
 from rota.store.leader import Tx
 
 
 async def sync_cycles(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None:
-    present = {run_objects.key_of(one): one for one in objects.values() if one}
+    present = {
+        run_objects.key_of(custom_object): custom_object
+        for custom_object in objects.values()
+        if custom_object
+    }
     gone = [run for run in await runs.listed_as(tx, objects, of_flows=True) if run.key not in present]
-    await unlist(tx, gone)
+    await record_deleted_objects(tx, gone)
     await cycles.step_now(tx, [run.key for run in gone])
     known = await runs.known(tx, present)
-    new = (one for key, one in present.items() if key not in known)
-    await _receive(tx, sorted(new, key=lambda one: (one.create_time, one.version)))
+    new_objects = (custom_object for key, custom_object in present.items() if key not in known)
+    await _add_new_cycles(
+        tx, sorted(new_objects, key=lambda custom_object: (custom_object.create_time, custom_object.version))
+    )
     found = await runs.RUNS.get(tx, present)
     records = await cycles.CYCLES.get(tx, found)
-    for run in await link(tx, [(run, present[key]) for key, run in found.items()]):
-        await _follow(tx, run, records[run.key], present[run.key])
-    await restore_holds(tx, [key for key, one in present.items() if run_objects.shows_result(one)])
+    for run in await link_objects(tx, [(run, present[key]) for key, run in found.items()]):
+        await _update_known_cycle(tx, run, records[run.key], present[run.key])
+    await restore_holds(
+        tx, [key for key, custom_object in present.items() if run_objects.shows_result(custom_object)]
+    )
 
 
-async def _receive(tx: Tx, new: Sequence[CustomObject]) -> None:
-    targets = [Name(one.namespace, one.spec["flowName"]) for one in new]
+async def _add_new_cycles(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
+    """Store the cycles that the database does not know. After a restore, some have already started or ended."""
+    targets = [Name(custom_object.namespace, custom_object.spec["flowName"]) for custom_object in new_objects]
     owners = await jobs.ensure(tx, FLOW.name, targets)
     loaded_jobs = await load_jobs(tx, owners.values())
-    begun: list[Run] = []
+    started: list[Run] = []
     waiting: list[Run] = []
-    unreadable: list[tuple[Run, Result]] = []
-    never_begun: list[tuple[Run, Result]] = []
-    for custom_object, target in zip(new, targets, strict=True):
-        (run, problem), status = (
-            run_objects.run_of(custom_object, owners[target], tx.now),
-            shown_status(custom_object),
-        )
+    invalid: list[tuple[Run, Result]] = []
+    ended_without_starting: list[tuple[Run, Result]] = []
+    for custom_object, target in zip(new_objects, targets, strict=True):
+        run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
+        status = published_status(custom_object)
         if status.cycle is not None:
             run = replace(run, request=run.request.model_copy(update={"cycle": status.cycle}))
-        ended, unanswered = (
-            replace(run, finish_time=status.finish_time),
-            _asked(custom_object)[len(status.actions) :],
-        )
+        ended = replace(run, finish_time=status.finish_time)
+        unanswered = _requested_actions(custom_object)[len(status.actions) :]
         if has_expired(tx, ended, loaded_jobs[run.job_id]) and not unanswered:
             continue
         if status.start_time:
-            begun.append(as_started(run, status))
+            started.append(as_started(run, status))
         elif run_objects.shows_result(custom_object):
-            never_begun.append((ended, run_objects.shown_result(custom_object)))
+            ended_without_starting.append((ended, run_objects.shown_result(custom_object)))
         elif problem:
-            unreadable.append((run, problem))
+            invalid.append((run, problem))
         else:
             waiting.append(run)
-    # Their numbers are taken before any is given out.
-    await runs.add(tx, begun)
-    await finish(tx, never_begun, news=False)
+    # Cycles that already have a number are stored first, so that no new cycle is given the same number.
+    await runs.add(tx, started)
+    await finish(tx, ended_without_starting, announce=False)
     await enqueue(tx, waiting)
-    await finish(tx, unreadable)
+    await finish(tx, invalid)
 
 
-async def _follow(tx: Tx, run: Run, record: CycleRecord, custom_object: CustomObject) -> None:
-    asked, stop = _asked(custom_object), StopLevel.of(custom_object.spec.get("stop"))
-    run, record = await catch_up(tx, run, record, custom_object, asked)
-    # A stop stays in the spec after an action has reopened the cycle, so it counts only as it grows.
-    stops = stop > record.asked_stop
+async def _update_known_cycle(tx: Tx, run: Run, record: CycleRecord, custom_object: CustomObject) -> None:
+    """Record the object's new actions for the advance loop, and apply its `stop`."""
+    actions, stop = _requested_actions(custom_object), StopLevel.of(custom_object.spec.get("stop"))
+    run, record = await catch_up(tx, run, record, custom_object, actions)
+    # `stop` stays in the spec after an action reopens the cycle. So it takes effect only when it is raised to a
+    # stronger level.
+    stop_raised = stop > record.asked_stop
     record = replace(
         record,
         generation=custom_object.generation,
         asked_stop=max(stop, record.asked_stop),
-        asked_actions=max(len(asked), record.asked_actions),
-        pending=record.pending | dict(list(enumerate(asked))[record.asked_actions :]),
+        asked_actions=max(len(actions), record.asked_actions),
+        pending=record.pending | dict(list(enumerate(actions))[record.asked_actions :]),
         step_at=tx.now if run.attempt or run.phase.finished else None,
     )
     await cycles.save(tx, [record])
-    if stops and run.phase.finished:
+    if stop_raised and run.phase.finished:
         await runs.RUNS.update(tx, [replace(run, stop=max(stop, run.stop))], "stop")
-    elif stops:
+    elif stop_raised:
         await request_stop(tx, [(run, stop)], Reason.STOP_REQUESTED)
 
 
-def _asked(custom_object: CustomObject) -> list[Action]:
-    return [parse(Action, one) for one in custom_object.spec.get("actions", ())]
+def _requested_actions(custom_object: CustomObject) -> list[Action]:
+    return [parse(Action, action) for action in custom_object.spec.get("actions", ())]

@@ -1,4 +1,4 @@
-"""What a change to a JobFlow, or to a Job that one may name, means for flows."""
+"""Re-evaluates flows and their cycles after a JobFlow changes, or a Job that a flow may use."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,24 +9,31 @@ from rota.store import cycles, flows, runs
 from rota.store.leader import Tx
 
 
-async def after_flows(
+async def on_flows_changed(
     tx: Tx, rows: Mapping[Name, Job], objects: Mapping[Name, CustomObject | None], changed: Sequence[Job]
 ) -> None:
-    shown = {rows[name].id: one.status.get("lastCycle") for name, one in objects.items() if one}
-    await flows.note_numbers(tx, {flow: number for flow, number in shown.items() if number is not None})
-    if ids := [flow.id for flow in changed]:
-        await review_held_tasks(tx, await _look_again(tx, ids))
-        await review_held_cycles(tx, ids)
-        await cycles.step_now(tx, await cycles.without_graph(tx, ids))
+    # After a restore, a status may show a higher cycle number than the database. It must not be used again.
+    last_cycle_numbers = {
+        rows[name].id: custom_object.status.get("lastCycle")
+        for name, custom_object in objects.items()
+        if custom_object
+    }
+    await flows.note_numbers(
+        tx, {flow: number for flow, number in last_cycle_numbers.items() if number is not None}
+    )
+    if flow_ids := [flow.id for flow in changed]:
+        await review_held_tasks(tx, await _recheck_flows(tx, flow_ids))
+        await review_held_cycles(tx, flow_ids)
+        await cycles.step_now(tx, await cycles.without_graph(tx, flow_ids))
 
 
-async def after_jobs(tx: Tx, changed: Sequence[Job]) -> None:
-    if changed and (ids := await flows.in_namespaces(tx, {job.namespace for job in changed})):
-        await _look_again(tx, ids)
+async def on_jobs_changed(tx: Tx, changed: Sequence[Job]) -> None:
+    if changed and (flow_ids := await flows.in_namespaces(tx, {job.namespace for job in changed})):
+        await _recheck_flows(tx, flow_ids)
 
 
-async def _look_again(tx: Tx, flow_ids: Sequence[int]) -> list[str]:
-    """Returns the keys of their cycles in progress."""
+async def _recheck_flows(tx: Tx, flow_ids: Sequence[int]) -> list[str]:
+    """Have the flows verified and their cycles in progress advanced. Return the keys of those cycles."""
     await flows.check_now(tx, flow_ids)
     keys = [run.key for run in await runs.in_progress(tx, flow_ids)]
     await cycles.step_now(tx, keys)

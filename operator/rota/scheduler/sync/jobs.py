@@ -1,4 +1,4 @@
-"""Jobs and JobFlows."""
+"""Syncs Job and JobFlow objects into the database."""
 
 from collections.abc import Mapping
 
@@ -10,42 +10,44 @@ from rota.policy.sync import job_objects
 from rota.resources.errors import SpecError
 from rota.resources.kinds import FLOW, Kind
 from rota.scheduler.runs.stop_requests import request_stop
-from rota.scheduler.sync.flows import after_flows, after_jobs
+from rota.scheduler.sync.flows import on_flows_changed, on_jobs_changed
 from rota.store import jobs, runs, specs, triggers, unpublished
 from rota.store.leader import Tx
 
 
 async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | None]) -> None:
+    """Store the objects of one kind. An object of None was deleted, and its runs in progress are stopped."""
     rows = await jobs.ensure(
         tx, kind.name, (name for name, custom_object in objects.items() if custom_object)
     )
     rows |= await jobs.by_name(tx, kind.name, objects.keys() - rows.keys())
-    changed, deleted, bodies = [], [], {}
+    changed, deleted_ids, specs_by_digest = [], [], {}
     for name, before in rows.items():
         job, custom_object = before, objects[name]
         if job.uid and (custom_object is None or custom_object.uid != job.uid):
             job = job_objects.vacated(job, (await tx.take_turns(1))[0])
-            deleted.append(job.id)
+            deleted_ids.append(job.id)
         if custom_object:
-            if isinstance(verdict := _verdict(custom_object), str):
-                bodies[verdict] = custom_object.spec_json
-            job = job_objects.declared_as(job, custom_object, verdict, tx.now)
+            if isinstance(digest_or_problem := _digest_or_problem(custom_object), str):
+                specs_by_digest[digest_or_problem] = custom_object.spec_json
+            job = job_objects.declared_as(job, custom_object, digest_or_problem, tx.now)
         if job != before:
             changed.append(job)
-    await specs.add(tx, kind.name, bodies)
+    await specs.add(tx, kind.name, specs_by_digest)
     await jobs.JOBS.update(tx, changed, *jobs.DECLARATION, *jobs.SPECS)
-    if deleted:
-        in_progress = await runs.in_progress(tx, deleted)
+    if deleted_ids:
+        in_progress = await runs.in_progress(tx, deleted_ids)
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in in_progress), Reason.JOB_DELETED)
-    # The dry run is usually over by then, and one write tells of both.
+    # Delay the status of a Job that awaits its dry run, so that one write usually reports both.
     await jobs.reconsider(tx, [job for job in changed if job.check_at], unpublished.SOON)
     await jobs.reconsider(tx, [job for job in changed if not job.check_at])
     await triggers.mark_unpublished_for_jobs(tx, [job.id for job in changed])
-    await (after_flows(tx, rows, objects, changed) if kind is FLOW else after_jobs(tx, changed))
+    await (on_flows_changed(tx, rows, objects, changed) if kind is FLOW else on_jobs_changed(tx, changed))
     tx.wake(LoopName.CHECK)
 
 
-def _verdict(custom_object: CustomObject) -> str | Why:
+def _digest_or_problem(custom_object: CustomObject) -> str | Why:
+    """Return the digest of the object's spec if it is valid, or else the reason why it is not."""
     try:
         job_objects.check_spec(specs.parsed(custom_object.kind, custom_object.spec_json))
     except SpecError as error:

@@ -1,4 +1,8 @@
-"""JobRuns. A user's asks for a run; one of Rota's own gives only its `stop` and its deletion."""
+"""Syncs JobRun objects into the database.
+
+A JobRun that a user created requests a new run. For one that Rota created, only a stop request or a deletion
+matters.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,81 +22,91 @@ from rota.scheduler.runtime.loading import load_jobs
 from rota.store import jobs, runs, unpublished
 from rota.store.leader import Tx
 
-_LINK = ("uid", "listed", "delete_at")
+_OBJECT_COLUMNS = ("uid", "listed", "delete_at")
 
 
 async def sync_runs(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None:
-    present = {run_objects.key_of(one): one for one in objects.values() if one}
-    await unlist(tx, [run for run in await runs.listed_as(tx, objects) if run.key not in present])
+    present = {
+        run_objects.key_of(custom_object): custom_object
+        for custom_object in objects.values()
+        if custom_object
+    }
+    await record_deleted_objects(
+        tx, [run for run in await runs.listed_as(tx, objects) if run.key not in present]
+    )
     known = await runs.RUNS.get(tx, present)
-    await _follow(tx, [(run, present[key]) for key, run in known.items()])
-    new = (one for key, one in present.items() if key not in known)
-    await _receive(tx, sorted(new, key=lambda one: (one.create_time, one.version)))
+    await _update_known_runs(tx, [(run, present[key]) for key, run in known.items()])
+    new_objects = (custom_object for key, custom_object in present.items() if key not in known)
+    await _add_new_runs(
+        tx, sorted(new_objects, key=lambda custom_object: (custom_object.create_time, custom_object.version))
+    )
 
 
-async def unlist(tx: Tx, gone: Sequence[Run]) -> None:
-    """For runs whose objects were deleted."""
+async def record_deleted_objects(tx: Tx, gone: Sequence[Run]) -> None:
+    """Record that the objects of these runs were deleted, and stop the runs that have not finished."""
     unlisted = [replace(run, listed=False, delete_at=None) for run in gone]
-    await runs.RUNS.update(tx, unlisted, *_LINK)
+    await runs.RUNS.update(tx, unlisted, *_OBJECT_COLUMNS)
     await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in unlisted), Reason.RUN_DELETED)
 
 
-async def link(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> list[Run]:
-    """Returns all the runs, each with its object's UID."""
-    linked, every = [], []
+async def link_objects(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> list[Run]:
+    """Record which object shows each run, and return all the runs with their object's UID."""
+    newly_linked, all_runs = [], []
     for run, custom_object in pairs:
         # An object that Rota knew as deleted comes back with the same UID when etcd is restored.
         if run.uid != custom_object.uid or not run.listed:
-            swept_already = run.is_own and run.phase.finished and not run.kept
+            no_longer_kept = run.is_own and run.phase.finished and not run.kept
             run = replace(
-                run, uid=custom_object.uid, listed=True, delete_at=tx.now if swept_already else run.delete_at
+                run, uid=custom_object.uid, listed=True, delete_at=tx.now if no_longer_kept else run.delete_at
             )
-            linked.append(run)
-        every.append(run)
-    await runs.RUNS.update(tx, linked, *_LINK)
+            newly_linked.append(run)
+        all_runs.append(run)
+    await runs.RUNS.update(tx, newly_linked, *_OBJECT_COLUMNS)
     await unpublished.mark(
-        tx, unpublished.Subject.RUN, ((run.key, run.namespace) for run in linked), unpublished.SOON
+        tx, unpublished.Subject.RUN, ((run.key, run.namespace) for run in newly_linked), unpublished.SOON
     )
-    return every
+    return all_runs
 
 
-async def _follow(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> None:
-    stops, done = [], []
-    for run, (_, custom_object) in zip(await link(tx, pairs), pairs, strict=True):
+async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> None:
+    """Apply each object's `stop`. If an object shows a result that the database lacks, finish the run with it."""
+    stops, finished = [], []
+    for run, (_, custom_object) in zip(await link_objects(tx, pairs), pairs, strict=True):
         if not run.phase.finished and run_objects.shows_result(custom_object):
-            done.append(run_objects.as_shown(run, custom_object))
+            finished.append(run_objects.as_shown(run, custom_object))
         else:
             stops.append((run, StopLevel.of(custom_object.spec.get("stop"))))
-    await finish(tx, done, news=False)
+    await finish(tx, finished, announce=False)
     await request_stop(tx, stops, Reason.STOP_REQUESTED)
 
 
-async def _receive(tx: Tx, new: Sequence[CustomObject]) -> None:
-    targets = [Name(one.namespace, one.spec["jobName"]) for one in new]
+async def _add_new_runs(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
+    """Store the runs that the database does not know. Those that already show a result are not run again."""
+    targets = [Name(custom_object.namespace, custom_object.spec["jobName"]) for custom_object in new_objects]
     owners = await jobs.ensure(tx, JOB.name, targets)
     loaded_jobs = await load_jobs(tx, owners.values())
     waiting: list[Run] = []
-    unreadable: list[tuple[Run, Result]] = []
-    done: list[tuple[Run, Result]] = []
-    for custom_object, target in zip(new, targets, strict=True):
+    invalid: list[tuple[Run, Result]] = []
+    finished: list[tuple[Run, Result]] = []
+    for custom_object, target in zip(new_objects, targets, strict=True):
         run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
         if run_objects.shows_result(custom_object):
-            done.append(run_objects.as_shown(run, custom_object))
+            finished.append(run_objects.as_shown(run, custom_object))
         elif problem:
-            unreadable.append((run, problem))
+            invalid.append((run, problem))
         else:
             waiting.append(run)
     await enqueue(tx, waiting, loaded_jobs)
-    await finish(tx, unreadable)
+    await finish(tx, invalid)
     await finish(
         tx,
-        [(run, result) for run, result in done if not has_expired(tx, run, loaded_jobs[run.job_id])],
-        news=False,
+        [(run, result) for run, result in finished if not has_expired(tx, run, loaded_jobs[run.job_id])],
+        announce=False,
     )
 
 
 def has_expired(tx: Tx, run: Run, loaded_job: LoadedJob) -> bool:
-    """Its history has passed retention, and Rota has nothing left to do for it."""
+    """Whether a finished run is older than its retention period, and Rota has nothing left to do for it."""
     retention = (loaded_job.spec.history if loaded_job.spec else History()).retention
     if run.is_own or run.request.ttl_after_finished is not None or run.finish_time is None:
         return False

@@ -1,4 +1,7 @@
-"""JobSchedules. An edit fires the old spec's due ticks and installs the new one, in one transaction."""
+"""Syncs JobSchedule objects into the database, where each has a trigger that records its progress.
+
+An edit fires the ticks that are due under the old spec and installs the new spec, in one transaction.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,10 +17,10 @@ from rota.policy.fire.firing import LoadedSchedule
 from rota.policy.sync import job_objects, schedule_objects
 from rota.resources.errors import SpecError
 from rota.resources.kinds import FLOW, JOB
-from rota.scheduler.fire.loop import fire_triggers, past_found_runs
+from rota.scheduler.fire.ticks import advance_past_found_runs, fire_triggers
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
-from rota.scheduler.runtime.loading import CalendarTexts, cached_schedule, calendar_texts, load_schedules
+from rota.scheduler.runtime.loading import CalendarTexts, cached_schedule, load_calendar_texts, load_schedules
 from rota.store import jobs, queue, runs, triggers
 from rota.store.leader import Tx
 
@@ -25,38 +28,46 @@ from rota.store.leader import Tx
 async def sync_schedules(
     tx: Tx, objects: Mapping[Name, CustomObject | None], latest_runs: Mapping[str, datetime]
 ) -> None:
-    present = {one.uid: one for one in objects.values() if one}
-    gone = [one for one in (await triggers.by_name(tx, objects)).values() if one.uid not in present]
+    """Create, update or delete the trigger of each schedule. An object of None was deleted."""
+    present = {custom_object.uid: custom_object for custom_object in objects.values() if custom_object}
+    gone = [
+        trigger for trigger in (await triggers.by_name(tx, objects)).values() if trigger.uid not in present
+    ]
     known = await triggers.TRIGGERS.get(tx, present)
-    present = {uid: one for uid, one in present.items() if uid not in known or not known[uid].delete_time}
-    verdicts = await _verdicts(tx, list(present.values()))
-    schedules = {uid: one for uid, one in verdicts.items() if isinstance(one, LoadedSchedule)}
+    # An outdated cache must not bring back a schedule that is known to be deleted.
+    present = {uid: present[uid] for uid in present if uid not in known or not known[uid].delete_time}
+    compiled = await _compile_all(tx, list(present.values()))
+    schedules = {uid: schedule for uid, schedule in compiled.items() if isinstance(schedule, LoadedSchedule)}
     known = {
-        uid: schedule_objects.caught_up(known[uid], one, schedules.get(uid), tx.now)
-        for uid, one in present.items()
+        uid: schedule_objects.caught_up(known[uid], custom_object, schedules.get(uid), tx.now)
+        for uid, custom_object in present.items()
         if uid in known
     }
-    edited = [one for one in known.values() if _is_edited(one, present[one.uid])]
-    known |= await _hand_over(tx, await past_found_runs(tx, edited, latest_runs), present)
-    targets = await _targets(tx, present, schedules)
-    installed = [
-        _installed(known.get(uid) or _new(tx, one, schedules.get(uid)), one, verdicts[uid], targets.get(uid))
-        for uid, one in present.items()
+
+    edited = [trigger for trigger in known.values() if _is_edited(trigger, present[trigger.uid])]
+    known |= await _fire_old_specs(tx, await advance_past_found_runs(tx, edited, latest_runs), present)
+
+    job_ids = await _target_ids(tx, present, schedules)
+    installed = []
+    for uid, custom_object in present.items():
+        trigger = known.get(uid) or _new_trigger(tx, custom_object, schedules.get(uid))
+        installed.append(_with_new_spec(trigger, custom_object, compiled[uid], job_ids.get(uid)))
+    installed = await advance_past_found_runs(tx, installed, latest_runs)
+    deleted = [replace(trigger, delete_time=tx.now, next_due=None) for trigger in gone]
+    await _save_and_reschedule(tx, installed, deleted=deleted)
+
+    retargeted = [
+        trigger
+        for trigger in installed
+        if trigger.uid in known and trigger.job_id != known[trigger.uid].job_id
     ]
-    installed = await past_found_runs(tx, installed, latest_runs)
-    await _rearm(tx, installed, also=[replace(one, delete_time=tx.now, next_due=None) for one in gone])
-    await _retire(
-        tx,
-        gone,
-        [one for one in installed if one.uid in known and one.job_id != known[one.uid].job_id],
-        known,
-    )
+    await _detach_from_jobs(tx, gone, retargeted, known)
 
 
-async def _targets(
+async def _target_ids(
     tx: Tx, present: Mapping[str, CustomObject], schedules: Mapping[str, LoadedSchedule]
 ) -> dict[str, int]:
-    """The id of each valid schedule's Job or JobFlow."""
+    """Return the id of each valid schedule's Job or JobFlow, by schedule UID."""
     specs = {uid: schedule.spec for uid, schedule in schedules.items()}
     ids: dict[str, int] = {}
     for kind in (JOB, FLOW):
@@ -70,10 +81,14 @@ async def _targets(
     return ids
 
 
-async def _rearm(tx: Tx, changed: Sequence[Trigger], *, also: Sequence[Trigger] = ()) -> None:
-    """Saves them with the next due times, and the starts of deferred ticks, that they now have."""
+async def _save_and_reschedule(
+    tx: Tx, changed: Sequence[Trigger], *, deleted: Sequence[Trigger] = ()
+) -> None:
+    """Save the triggers with their next due times, and move or skip their deferred ticks to match the new specs."""
     schedules = await load_schedules(tx, changed)
-    await triggers.save(tx, [*also, *(firing.armed(one, schedules.get(one.uid)) for one in changed)])
+    await triggers.save(
+        tx, [*deleted, *(firing.armed(trigger, schedules.get(trigger.uid)) for trigger in changed)]
+    )
     moved, dropped = [], []
     for run in await queue.deferred(
         tx, [uid for uid, schedule in schedules.items() if not schedule.missing_calendar]
@@ -90,36 +105,54 @@ def _is_edited(trigger: Trigger, custom_object: CustomObject) -> bool:
     return (trigger.generation, trigger.pause) != (custom_object.generation, custom_object.pause)
 
 
-async def _hand_over(
+async def _fire_old_specs(
     tx: Tx, edited: Sequence[Trigger], present: Mapping[str, CustomObject]
 ) -> dict[str, Trigger]:
+    """Fire the ticks that were due before each edit, and return the advanced triggers by UID."""
     if not edited:
         return {}
-    ends = {one.uid: schedule_objects.handover(one, present[one.uid], tx.now) for one in edited}
-    # Nothing records when an annotation was changed, so a tick that either pause covers is skipped.
+    spec_end_times = {
+        trigger.uid: schedule_objects.handover(trigger, present[trigger.uid], tx.now) for trigger in edited
+    }
+    # Nothing records when the pause annotation changed, so a tick is skipped if the old or the new pause covers
+    # it.
     paused = [
         replace(
-            one,
+            trigger,
             pause=max(
-                filter(None, (one.pause, present[one.uid].pause)), key=lambda pause: pause.until, default=None
+                filter(None, (trigger.pause, present[trigger.uid].pause)),
+                key=lambda pause: pause.until,
+                default=None,
             ),
         )
-        for one in edited
+        for trigger in edited
     ]
     return {
-        one.uid: replace(one, cursor=max(one.cursor, tx.now)) for one in await fire_triggers(tx, paused, ends)
+        trigger.uid: replace(trigger, cursor=max(trigger.cursor, tx.now))
+        for trigger in await fire_triggers(tx, paused, spec_end_times)
     }
 
 
-async def _verdicts(tx: Tx, present: Sequence[CustomObject]) -> dict[str, LoadedSchedule | Why]:
-    wanted = {one.uid: one.spec.get("calendars") or () for one in present}
-    texts = await calendar_texts(
-        tx, (Name(one.namespace, name) for one in present for name in wanted[one.uid])
+async def _compile_all(tx: Tx, present: Sequence[CustomObject]) -> dict[str, LoadedSchedule | Why]:
+    """Return each compiled schedule, or the reason why it is invalid, by UID."""
+    calendar_names = {
+        custom_object.uid: custom_object.spec.get("calendars") or () for custom_object in present
+    }
+    texts = await load_calendar_texts(
+        tx,
+        (
+            Name(custom_object.namespace, name)
+            for custom_object in present
+            for name in calendar_names[custom_object.uid]
+        ),
     )
-    return {one.uid: _verdict(one, wanted[one.uid], texts) for one in present}
+    return {
+        custom_object.uid: _compile(custom_object, calendar_names[custom_object.uid], texts)
+        for custom_object in present
+    }
 
 
-def _verdict(
+def _compile(
     custom_object: CustomObject, calendars: Sequence[str], texts: CalendarTexts
 ) -> LoadedSchedule | Why:
     try:
@@ -128,7 +161,7 @@ def _verdict(
         return job_objects.why_invalid(error)
 
 
-def _new(tx: Tx, custom_object: CustomObject, schedule: LoadedSchedule | None) -> Trigger:
+def _new_trigger(tx: Tx, custom_object: CustomObject, schedule: LoadedSchedule | None) -> Trigger:
     trigger = Trigger(
         uid=custom_object.uid,
         namespace=custom_object.namespace,
@@ -139,9 +172,10 @@ def _new(tx: Tx, custom_object: CustomObject, schedule: LoadedSchedule | None) -
     return schedule_objects.caught_up(trigger, custom_object, schedule, tx.now)
 
 
-def _installed(
-    trigger: Trigger, custom_object: CustomObject, verdict: LoadedSchedule | Why, job_id: int | None
+def _with_new_spec(
+    trigger: Trigger, custom_object: CustomObject, compiled: LoadedSchedule | Why, job_id: int | None
 ) -> Trigger:
+    """Copy the object's settings to its trigger. After an invalid edit, the last valid spec stays in force."""
     trigger = replace(
         trigger,
         version=custom_object.version,
@@ -149,22 +183,22 @@ def _installed(
         pause=custom_object.pause,
         suspended=bool(custom_object.spec.get("suspend")),
     )
-    if isinstance(verdict, Why):
-        # An edit of one of its calendars may be what makes it valid.
+    if isinstance(compiled, Why):
+        # Remember the invalid spec's calendars too, because an edit to one of them may make it valid.
         calendars = dict.fromkeys((*custom_object.spec.get("calendars", ()), *trigger.calendars))
-        return replace(trigger, problem=verdict, calendars=tuple(calendars)[:64])
+        return replace(trigger, problem=compiled, calendars=tuple(calendars)[:64])
     return replace(
-        trigger, problem=None, spec=custom_object.spec_json, calendars=verdict.spec.calendars, job_id=job_id
+        trigger, problem=None, spec=custom_object.spec_json, calendars=compiled.spec.calendars, job_id=job_id
     )
 
 
-async def _retire(
+async def _detach_from_jobs(
     tx: Tx, gone: Sequence[Trigger], retargeted: Sequence[Trigger], before: Mapping[str, Trigger]
 ) -> None:
-    """The Jobs that lost a schedule have another next run, and a deleted one's deferred ticks do not run."""
-    left = [one.job_id for one in (*gone, *(before[one.uid] for one in retargeted))]
-    ids = filter(None, (*left, *(one.job_id for one in retargeted)))
+    """Republish the Jobs that lost or gained a schedule, and cancel the deferred ticks of deleted schedules."""
+    former_job_ids = [trigger.job_id for trigger in (*gone, *(before[trigger.uid] for trigger in retargeted))]
+    ids = filter(None, (*former_job_ids, *(trigger.job_id for trigger in retargeted)))
     await jobs.mark_unpublished(tx, (await jobs.JOBS.get(tx, ids)).values())
     if gone:
-        deferred = await queue.deferred(tx, [one.uid for one in gone])
+        deferred = await queue.deferred(tx, [trigger.uid for trigger in gone])
         await request_stop(tx, ((run, StopLevel.IF_QUEUED) for run in deferred), Reason.SCHEDULE_DELETED)

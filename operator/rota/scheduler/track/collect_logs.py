@@ -1,6 +1,10 @@
-"""Stores the end of each attempt's log. A pod that is about to be deleted is followed to its last line."""
+"""The collect loop, which stores the end of each attempt's log.
+
+If a running pod is about to be deleted, its log is followed until the last line.
+"""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -16,92 +20,93 @@ from rota.model.pod import Container, Pod
 from rota.policy.track.log_tails import LogTails
 from rota.resources.job import JobSpec
 from rota.resources.runnable import History
-from rota.scheduler.runtime.background_requests import BackgroundRequests
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loading import specs_of
-from rota.scheduler.runtime.loop import Loop
+from rota.scheduler.runtime.loading import load_attempt_specs
+from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, logs
 from rota.store.leader import Tx
 
 _MEMORY_BUDGET = 128 * 1024 * 1024
 _BYTES_PER_PASS = 16 * 1024 * 1024
 _READ_SECONDS = 120
-# For how long a node that does not answer is asked for a finished pod's log.
-_PATIENCE = timedelta(minutes=10)
+# How long to keep asking a node that does not answer for the log of a finished pod.
+_GIVE_UP_AFTER = timedelta(minutes=10)
 
 
 @dataclass(frozen=True, slots=True)
-class _Collected:
+class _CollectedLog:
     pod_name: str
     tails: LogTails
 
 
-class Collect(Loop):
+class CollectLoop(RequestLoop[_CollectedLog]):
     loop_name = LoopName.COLLECT
-    pace = 0.05
-    pace_in_burst = 0.2
+    min_interval = 0.05
+    min_interval_in_burst = 0.2
+    capacity = 24
+    slow_after = 0.25
+    max_slow = 100
+    wakes_for_free_capacity = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._requests = BackgroundRequests[_Collected](
-            self.wake, capacity=24, slow_after=0.25, most_slow=100
-        )
-        self._reserved: dict[str, int] = {}
-        self._following: set[str] = set()
+        self._reserved_bytes: dict[str, int] = {}
+        self._newly_followed: set[str] = set()
 
-    async def close(self) -> None:
-        await self._requests.close()
+    def max_results_per_pass(self) -> int:
+        return _BYTES_PER_PASS // max([1, *self._reserved_bytes.values()])
 
-    async def step(self) -> float | None:
-        with self._requests.results(_BYTES_PER_PASS // max([1, *self._reserved.values()])) as results:
-            following, self._following = self._following, set()
-            async with self.context.db.transaction() as tx:
-                for one in results:
-                    await logs.save(tx, one.pod_name, one.tails.contents, one.tails.cut)
-                await _mark(tx, following, {one.pod_name for one in results})
-                await self._take_on(tx)
-        return self._requests.look_again
+    async def record_results(self, tx: Tx, results: Sequence[_CollectedLog]) -> None:
+        following, self._newly_followed = self._newly_followed, set()
+        for collected in results:
+            await logs.save(tx, collected.pod_name, collected.tails.contents, collected.tails.cut)
+        await _record_log_states(tx, following, {collected.pod_name for collected in results})
 
-    async def _take_on(self, tx: Tx) -> None:
-        requests = self._requests
-        busy = requests.busy
-        self._reserved = {name: size for name, size in self._reserved.items() if name in busy}
-        due = await attempts.with_log_due(tx, requests.room, busy=busy, slow=requests.slow)
-        specs, room = await specs_of(tx, due), self.context.behind_launches(len(due))
-        for attempt in (one for index, one in enumerate(due) if index < room or not one.ended):
+    async def start_requests(self, tx: Tx) -> None:
+        """Start reading the logs that are due, as far as the memory budget allows."""
+        requests = self.requests
+        busy = requests.busy_keys
+        self._reserved_bytes = {name: size for name, size in self._reserved_bytes.items() if name in busy}
+        due = await attempts.with_log_due(tx, requests.free_capacity, busy=busy, slow=requests.slow_owners)
+        specs = await load_attempt_specs(tx, due)
+        burst_limit = self.context.limit_during_burst(len(due))
+        for index, attempt in enumerate(due):
+            # The log of a running pod is read even in a burst, because a stop is waiting for it.
+            if index >= burst_limit and attempt.ended:
+                continue
             spec = specs.get(attempt.spec)
             limit = (spec.history if spec else History()).max_log_bytes
-            if sum(self._reserved.values()) + limit > _MEMORY_BUDGET:
+            if sum(self._reserved_bytes.values()) + limit > _MEMORY_BUDGET:
                 return
-            self._reserved[attempt.pod_name] = limit
-            last_try = bool(attempt.finish_time and attempt.finish_time + _PATIENCE < tx.now)
-            requests.start(
-                attempt.pod_name, attempt.namespace, partial(self._read, attempt, spec, limit, last_try)
-            )
+            self._reserved_bytes[attempt.pod_name] = limit
+            last_try = bool(attempt.finish_time and attempt.finish_time + _GIVE_UP_AFTER < tx.now)
+            read = partial(self._read_pod_log, attempt, spec, limit, last_try)
+            requests.start(attempt.pod_name, attempt.namespace, read)
 
-    async def _read(self, attempt: Attempt, spec: JobSpec | None, limit: int, last_try: bool) -> _Collected:
-        name, pods, tails = (
-            Name(attempt.namespace, attempt.pod_name),
-            self.context.cache.pods,
-            LogTails(limit),
-        )
+    async def _read_pod_log(
+        self, attempt: Attempt, spec: JobSpec | None, limit: int, last_try: bool
+    ) -> _CollectedLog:
+        """Read the logs of all started containers. A failure is raised only if a later try could do better."""
+        name = Name(attempt.namespace, attempt.pod_name)
+        pods, tails = self.context.cache.pods, LogTails(limit)
         pod = pods.last_known(name, attempt.pod_uid)
         if pod and not pod.gone and limit:
-            started = [one for one in pod.containers if one.start_time]
-            unopened = {one.name for one in started}
-            reads = (self._read_one(pod, one, spec, tails, unopened) for one in started)
+            started = [container for container in pod.containers if container.start_time]
+            unopened = {container.name for container in started}
+            reads = (self._read_container_log(pod, container, spec, tails, unopened) for container in started)
             for failure in filter(None, await asyncio.gather(*reads, return_exceptions=True)):
-                hopeless = isinstance(failure, ApiError) and failure.status in (400, 403, 404)
-                leaving = (latest := pods.objects.get(name)) is None or (
+                permanent = isinstance(failure, ApiError) and failure.status in (400, 403, 404)
+                being_deleted = (latest := pods.objects.get(name)) is None or (
                     latest.delete_time and tails.contents
                 )
-                if not (hopeless or leaving or last_try):
+                if not (permanent or being_deleted or last_try):
                     raise failure
-        return _Collected(attempt.pod_name, tails)
+        return _CollectedLog(attempt.pod_name, tails)
 
-    async def _read_one(
+    async def _read_container_log(
         self, pod: Pod, container: Container, spec: JobSpec | None, tails: LogTails, unopened: set[str]
     ) -> None:
+        """Read one container's log into `tails`. The pod counts as followed once `unopened` is empty."""
         grace = spec.grace_period.total_seconds() if spec and not container.ended else 0
         params = {
             "container": container.name,
@@ -114,7 +119,7 @@ class Collect(Loop):
         ) as log:
             unopened.discard(container.name)
             if not unopened and not pod.at_rest:
-                self._following.add(pod.name)
+                self._newly_followed.add(pod.name)
                 self.wake()
             tails.add(container.name, b"")
             try:
@@ -126,8 +131,8 @@ class Collect(Loop):
                     raise
 
 
-async def _mark(tx: Tx, following: set[str], done: set[str]) -> None:
-    """A stop that deletes the pod is waiting for either."""
+async def _record_log_states(tx: Tx, following: set[str], done: set[str]) -> None:
+    """Record which logs are being followed or are stored. A stop deletes a pod only after one of the two."""
     changed = []
     for name, attempt in (await attempts.ATTEMPTS.get(tx, following | done)).items():
         state = LogState.DONE if name in done or attempt.log is LogState.DONE else LogState.FOLLOWING

@@ -1,4 +1,7 @@
-"""Records what pods show and report. A pod that the watch does not show is looked for by a direct read."""
+"""The track loop, which records the state of pods and the reports that they send.
+
+If a pod is missing from the cache, it is read directly before its attempt is considered lost.
+"""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -16,11 +19,11 @@ from rota.policy.track import observation
 from rota.policy.track.reports import merged_as_fits
 from rota.resources.job import JobSpec
 from rota.scheduler.recovery.adopt import adopt
-from rota.scheduler.runs.transitions import count_disruptions, record
-from rota.scheduler.runtime.background_requests import BackgroundRequests
+from rota.scheduler.runs.transitions import count_disruptions, record_attempts
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loading import specs_of
-from rota.scheduler.runtime.loop import AT_ONCE, BATCH, Loop, handle_changes
+from rota.scheduler.runtime.loading import load_attempt_specs
+from rota.scheduler.runtime.loop import BATCH_SIZE, IMMEDIATELY, handle_changes
+from rota.scheduler.runtime.request_loop import LoopWithRequests
 from rota.store import attempts, reports
 from rota.store.leader import Tx
 
@@ -28,74 +31,86 @@ _AUDIT_SECONDS = 4
 _REPORTS_SECONDS = 1
 
 
-class Track(Loop):
+class TrackLoop(LoopWithRequests[Name | None]):
+    """A request's result is the name of a pod that is confirmed to be gone, or None."""
+
     loop_name = LoopName.TRACK
-    pace = 0.03
-    pace_in_burst = 0.3
+    min_interval = 0.03
+    min_interval_in_burst = 0.3
+    capacity = 16
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._pods = context.cache.pods
         self.changes = Changes(self.wake)
-        self._requests = BackgroundRequests[Name | None](self.wake, capacity=16)
-        self._suspects: set[Name] = set()
+        self._missing_at_last_audit: set[Name] = set()
         self._audit_at = self._reports_at = 0.0
-
-    async def close(self) -> None:
-        await self._requests.close()
 
     async def step(self) -> float | None:
         await handle_changes(self.changes, self.track)
-        with self._requests.results() as results:
+        with self.requests.results() as results:
             if absent := [name for name in results if name]:
                 await self.track(absent, absent)
         if time.monotonic() >= self._reports_at:
             async with self.context.db.transaction() as tx:
-                await self._fold_reports(tx)
+                await self._merge_reports(tx)
                 if time.monotonic() >= self._audit_at:
-                    await self._audit(tx)
-        return AT_ONCE if self.changes else self._reports_at
+                    await self._find_missing_pods(tx)
+        return IMMEDIATELY if self.changes else self._reports_at
 
     async def track(self, names: Sequence[Name], absent: Collection[Name] = ()) -> None:
+        """Update the attempts of the named pods from the cache. `absent` names the pods confirmed to be gone."""
         async with self.context.db.transaction() as tx:
-            known = await _attempts_for(tx, self.context.cache, names)
-            specs, seen = await specs_of(tx, known), []
+            known = await _load_or_adopt_attempts(tx, self.context.cache, names)
+            specs, observed = await load_attempt_specs(tx, known), []
             for attempt in known:
                 name = Name(attempt.namespace, attempt.pod_name)
                 pod, current = self._pods.last_known(name, attempt.pod_uid), self._pods.objects.get(name)
+                # A pod that has the attempt's name, but is not the attempt's own pod, is a late duplicate.
                 if current and (current is not pod or (attempt.ended and not attempt.pod_uid)):
-                    self._requests.start(
-                        current.uid, name.namespace, partial(self._delete_duplicate, current)
-                    )
+                    self.requests.start(current.uid, name.namespace, partial(self._delete_duplicate, current))
                 elif (
                     current
                     and attempt.ended
                     and observation.would_work_again(current, specs.get(attempt.spec))
                 ):
-                    self._requests.start(current.uid, name.namespace, partial(self._delete_revived, current))
+                    self.requests.start(current.uid, name.namespace, partial(self._delete_revived, current))
                 if pod or current or name in absent:
-                    seen.append((attempt, pod))
-            await _observe(tx, seen, specs)
+                    observed.append((attempt, pod))
+            await _record_observations(tx, observed, specs)
 
-    async def _fold_reports(self, tx: Tx) -> None:
-        fresh = await reports.take_fresh(tx, BATCH)
-        found = await attempts.ATTEMPTS.get(tx, fresh)
-        await record(tx, [_with(one, fresh[name]) for name, one in found.items() if not one.ended])
-        self._reports_at = time.monotonic() + (0 if len(fresh) == BATCH else _REPORTS_SECONDS)
+    async def _merge_reports(self, tx: Tx) -> None:
+        """Merge one batch of newly posted reports into their attempts."""
+        new_reports = await reports.take_fresh(tx, BATCH_SIZE)
+        found = await attempts.ATTEMPTS.get(tx, new_reports)
+        await record_attempts(
+            tx,
+            [
+                _with_report(attempt, new_reports[name])
+                for name, attempt in found.items()
+                if not attempt.ended
+            ],
+        )
+        self._reports_at = time.monotonic() + (0 if len(new_reports) == BATCH_SIZE else _REPORTS_SECONDS)
 
-    async def _audit(self, tx: Tx) -> None:
-        """A pod must be missing twice in a row, as the watch is always a little behind."""
+    async def _find_missing_pods(self, tx: Tx) -> None:
+        """Start a direct read of each pod that should be in the cache and is not.
+
+        A pod must be missing twice in a row, because the watch is always a little behind.
+        """
         created = await attempts.created_pods(tx)
         missing = {
             name
             for name, uid in created.items()
             if (pod := self._pods.objects.get(name)) is None or pod.uid != uid
         }
-        for name in list(missing & self._suspects)[:BATCH]:
-            self._requests.start(name.name, name.namespace, partial(self._look_for, name, created[name]))
-        self._suspects, self._audit_at = missing, time.monotonic() + _AUDIT_SECONDS
+        for name in list(missing & self._missing_at_last_audit)[:BATCH_SIZE]:
+            self.requests.start(
+                name.name, name.namespace, partial(self._confirm_absence, name, created[name])
+            )
+        self._missing_at_last_audit, self._audit_at = missing, time.monotonic() + _AUDIT_SECONDS
 
-    async def _look_for(self, name: Name, uid: str | None) -> Name | None:
+    async def _confirm_absence(self, name: Name, uid: str | None) -> Name | None:
         pod = await self._pods.refresh(self.context.api, name)
         return None if pod and pod.uid == uid else name
 
@@ -105,39 +120,44 @@ class Track(Loop):
 
     async def _delete_revived(self, pod: Pod) -> None:
         """Delete a pod that a restore of etcd shows as unfinished, before its node runs it again."""
-        # The version keeps a finished pod safe from a mirror that is merely behind.
+        # The version precondition protects a finished pod if the cache is merely out of date.
         await self.context.api.delete(PODS, pod.key, pod.uid, version=pod.version)
 
 
-async def _attempts_for(tx: Tx, cache: Cache, names: Sequence[Name]) -> list[Attempt]:
+async def _load_or_adopt_attempts(tx: Tx, cache: Cache, names: Sequence[Name]) -> list[Attempt]:
     known = await attempts.ATTEMPTS.get(tx, (name.name for name in names))
     if unknown := [pod for name in names if name.name not in known and (pod := cache.pods.objects.get(name))]:
         await adopt(tx, cache, unknown)
         known |= await attempts.ATTEMPTS.get(tx, (pod.name for pod in unknown))
-    return [one for name in names if (one := known.get(name.name)) and one.namespace == name.namespace]
+    return [
+        attempt for name in names if (attempt := known.get(name.name)) and attempt.namespace == name.namespace
+    ]
 
 
-async def _observe(
-    tx: Tx, seen: Sequence[tuple[Attempt, Pod | None]], specs: Mapping[str | None, JobSpec]
+async def _record_observations(
+    tx: Tx, observed: Sequence[tuple[Attempt, Pod | None]], specs: Mapping[str | None, JobSpec]
 ) -> None:
+    """Apply each pod's state to its attempt. An attempt that ends also takes in its final reports."""
     ending = {
-        one.pod_name: pod
-        for one, pod in seen
-        if pod and not one.ended and observation.ends_attempt(one, pod, specs.get(one.spec))
+        attempt.pod_name: pod
+        for attempt, pod in observed
+        if pod and not attempt.ended and observation.ends_attempt(attempt, pod, specs.get(attempt.spec))
     }
     posted = await reports.take_final(tx, ending)
     changed = []
-    for before, pod in seen:
+    for before, pod in observed:
         spec = specs.get(before.spec)
-        after = observation.observe(_with(before, posted.get(before.pod_name)), pod, spec, tx.now)
+        after = observation.observe(_with_report(before, posted.get(before.pod_name)), pod, spec, tx.now)
         if after != before:
             changed.append(after)
-        words = observation.termination_reports(pod, spec) if pod and before.pod_name in ending else ()
-        if messages := [message for report in words for message in report.messages]:
+        termination_reports = (
+            observation.termination_reports(pod, spec) if pod and before.pod_name in ending else ()
+        )
+        if messages := [message for report in termination_reports for message in report.messages]:
             await reports.add_messages(tx, before.pod_name, messages)
-    await record(tx, changed)
-    count_disruptions(tx, (attempt for attempt, _ in seen), changed)
+    await record_attempts(tx, changed)
+    count_disruptions(tx, (attempt for attempt, _ in observed), changed)
 
 
-def _with(attempt: Attempt, posted: Report | None) -> Attempt:
+def _with_report(attempt: Attempt, posted: Report | None) -> Attempt:
     return replace(attempt, report=merged_as_fits(attempt.report, posted)) if posted else attempt

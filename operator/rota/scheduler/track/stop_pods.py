@@ -1,5 +1,6 @@
-"""Carries out stops and timeouts on pods."""
+"""The stop loop, which carries out stop requests and timeouts on pods."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,65 +12,67 @@ from rota.model.loop_names import LoopName
 from rota.model.pod import Pod
 from rota.policy.runs.identity import STOP_MARK
 from rota.policy.track import stopping
-from rota.scheduler.runs.transitions import count_disruptions, record
-from rota.scheduler.runtime.background_requests import BackgroundRequests
-from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loading import specs_of
-from rota.scheduler.runtime.loop import BATCH, Loop, soonest
+from rota.scheduler.runs.transitions import count_disruptions, record_attempts
+from rota.scheduler.runtime.loading import load_attempt_specs
+from rota.scheduler.runtime.loop import BATCH_SIZE, earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, runs
 from rota.store.leader import Tx
 
-# With a grace period of 0 the pod object goes at once, and its process runs on unseen.
+# With a grace period of 0, the pod object would disappear immediately while its process kept running.
 _SHORTEST_GRACE_SECONDS = 1
 
 
-class Stop(Loop):
+class StopLoop(RequestLoop[str | None]):
     loop_name = LoopName.STOP
-    pace = 0.1
-    pace_in_burst = 0.25
+    min_interval = 0.1
+    min_interval_in_burst = 0.25
+    capacity = BATCH_SIZE
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._requests = BackgroundRequests[str | None](self.wake, capacity=BATCH)
+    async def record_results(self, tx: Tx, results: Sequence[str | None]) -> None:
+        """Switch to deleting the pods that the API server did not let Rota signal."""
+        not_signalled = (await attempts.ATTEMPTS.get(tx, filter(None, results))).values()
+        to_delete = [
+            replace(stopping.at_stage(attempt, StopStage.DELETE, tx.now), check_at=tx.now)
+            for attempt in not_signalled
+        ]
+        await attempts.save(tx, to_delete)
 
-    async def close(self) -> None:
-        await self._requests.close()
+    async def start_requests(self, tx: Tx) -> float | None:
+        await self._review_attempts(tx)
+        next_review = await attempts.ATTEMPTS.earliest(tx, "check_at", "state <> 'Unsent'")
+        return earliest_on_monotonic_clock(tx, next_review)
 
-    async def step(self) -> float | None:
-        with self._requests.results() as results:
-            async with self.context.db.transaction() as tx:
-                forbidden = (await attempts.ATTEMPTS.get(tx, filter(None, results))).values()
-                by_deletion = [
-                    replace(stopping.at_stage(one, StopStage.DELETE, tx.now), check_at=tx.now)
-                    for one in forbidden
-                ]
-                await attempts.save(tx, by_deletion)
-                await self._review(tx)
-                return soonest(tx, await attempts.ATTEMPTS.earliest(tx, "check_at", "state <> 'Unsent'"))
-
-    async def _review(self, tx: Tx) -> None:
-        due = await attempts.due_for_review(tx, self._requests.room)
-        owners, specs = await runs.RUNS.get(tx, (one.run_key for one in due)), await specs_of(tx, due)
+    async def _review_attempts(self, tx: Tx) -> None:
+        """Decide the next stage of each stop or timeout that is due, and send it once that is committed."""
+        due = await attempts.due_for_review(tx, self.requests.free_capacity)
+        runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in due))
+        specs = await load_attempt_specs(tx, due)
         reviewed = []
         for before in due:
             pod = self.context.cache.pods.last_known(Name(before.namespace, before.pod_name), before.pod_uid)
-            attempt = stopping.review(before, owners[before.run_key], pod, specs.get(before.spec), tx.now)
+            attempt = stopping.review(
+                before, runs_by_key[before.run_key], pod, specs.get(before.spec), tx.now
+            )
             reviewed.append(attempt)
-            if pod and (order := stopping.order_for(attempt, pod, tx.now)):
-                send = partial(self._send, order, pod, str(attempt.stop_cause))
-                tx.after_commit(partial(self._requests.start, pod.name, pod.namespace, send))
-        await record(tx, reviewed)
+            if pod and (stage := stopping.order_for(attempt, pod, tx.now)):
+                send = partial(self._apply_stage, stage, pod, str(attempt.stop_cause))
+                self.start_after_commit(tx, pod.name, pod.namespace, send)
+        await record_attempts(tx, reviewed)
         count_disruptions(tx, due, reviewed)
 
-    async def _send(self, order: StopStage, pod: Pod, cause: str) -> str | None:
-        """Returns the pod's name if it cannot be signalled but by deleting it."""
+    async def _apply_stage(self, stage: StopStage, pod: Pod, cause: str) -> str | None:
+        """Carry out one stage of a stop.
+
+        Return the pod's name if signalling it is refused, so it must be deleted.
+        """
         api = self.context.api
-        if order is StopStage.CANCEL:
-            # If it has started since it was seen, it gets a proper stop instead.
+        if stage is StopStage.CANCEL:
+            # The version precondition spares a pod that has started meanwhile. It gets a graceful stop instead.
             await api.delete(PODS, pod.key, pod.uid, version=pod.version)
-        elif order is StopStage.SAFE_POINT:
+        elif stage is StopStage.SAFE_POINT:
             await api.merge(PODS, pod.key, {"metadata": {"uid": pod.uid, "annotations": {STOP_MARK: cause}}})
-        elif order is StopStage.SIGNAL:
+        elif stage is StopStage.SIGNAL:
             # Unlike a deletion, this keeps the pod, its log and its termination message.
             patch = {"metadata": {"uid": pod.uid}, "spec": {"activeDeadlineSeconds": SIGNAL_DEADLINE_SECONDS}}
             try:
@@ -80,6 +83,6 @@ class Stop(Loop):
                 return pod.name
         else:
             await api.delete(
-                PODS, pod.key, pod.uid, grace=_SHORTEST_GRACE_SECONDS if order is StopStage.FORCE else None
+                PODS, pod.key, pod.uid, grace=_SHORTEST_GRACE_SECONDS if stage is StopStage.FORCE else None
             )
         return None

@@ -1,0 +1,113 @@
+"""Turns the due times of triggers into queued runs and recorded skips.
+
+The fire loop calls this when a trigger is due. Sync calls it before it applies an edit, so that the ticks
+that were due under the old spec are not lost.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from rota.model.trigger import Trigger
+from rota.policy.fire import firing
+from rota.policy.fire.firing import Firing, LoadedSchedule
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.sync import schedule_objects
+from rota.scheduler.runs.enqueue import enqueue
+from rota.scheduler.runs.finish import record_skips
+from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
+from rota.store import runs
+from rota.store.leader import Tx
+
+_RUNS_PER_PASS = 500
+# Objects may be applied in any order, so a one-off schedule waits this long for its Job and calendars.
+# Otherwise its only tick would be skipped.
+_WAIT_FOR_REFERENCES = timedelta(seconds=10)
+_RECHECK_REFERENCES_AFTER = timedelta(milliseconds=200)
+
+
+async def fire_triggers(
+    tx: Tx, due_triggers: Sequence[Trigger], spec_end_times: dict[str, datetime] | None = None
+) -> list[Trigger]:
+    """Fire the triggers, and return them advanced. The caller must save them in the same transaction.
+
+    When specs are being replaced, `spec_end_times` gives the time at which each old spec ends, by schedule
+    UID.
+    """
+    schedules = await load_schedules(tx, due_triggers)
+    loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in due_triggers))
+    firings: list[Firing] = []
+    run_count = 0
+    for trigger in due_triggers:
+        schedule, loaded_job = schedules.get(trigger.uid), loaded_jobs.get(trigger.job_id or 0)
+        if schedule is None or loaded_job is None:
+            firings.append(Firing(replace(trigger, next_due=None)))
+        elif spec_end_times:
+            firings.append(
+                firing.fire(trigger, schedule, loaded_job.job, tx.now, final=spec_end_times[trigger.uid])
+            )
+        elif _awaits_references(trigger, schedule, loaded_job, tx.now):
+            firings.append(Firing(replace(trigger, next_due=tx.now + _RECHECK_REFERENCES_AFTER)))
+        elif run_count < _RUNS_PER_PASS:
+            firings.append(firing.fire(trigger, schedule, loaded_job.job, tx.now))
+            run_count += len(firings[-1].runs)
+    return await _record_firings(tx, firings, loaded_jobs)
+
+
+async def advance_past_found_runs(
+    tx: Tx, triggers: Sequence[Trigger], latest_runs: Mapping[str, datetime]
+) -> list[Trigger]:
+    """Return all the triggers, each advanced to the latest run that recovery found for it in the cluster.
+
+    Runs get their pods and objects in no fixed order, so an earlier due time may have left no trace in the
+    cluster. Such due times are fired here.
+    """
+    if not (
+        behind := [
+            trigger for trigger in triggers if latest_runs.get(trigger.uid, trigger.cursor) > trigger.cursor
+        ]
+    ):
+        return list(triggers)
+    schedules, loaded_jobs = (
+        await load_schedules(tx, behind),
+        await load_jobs_by_id(tx, (trigger.job_id for trigger in behind)),
+    )
+    due_times_with_runs = await runs.due_times_past_cursors(tx, behind)
+    firings = [
+        firing.fire_between(
+            trigger,
+            schedules[trigger.uid],
+            loaded_jobs[trigger.job_id],
+            tx.now,
+            due_times_with_runs.get(trigger.uid, ()),
+        )
+        for trigger in behind
+        if trigger.uid in schedules and trigger.job_id in loaded_jobs
+    ]
+    advanced = {trigger.uid: trigger for trigger in await _record_firings(tx, firings, loaded_jobs)}
+    return [
+        schedule_objects.past_run(advanced.get(trigger.uid, trigger), latest_runs.get(trigger.uid))
+        for trigger in triggers
+    ]
+
+
+async def _record_firings(
+    tx: Tx, firings: Sequence[Firing], loaded_jobs: dict[int, LoadedJob]
+) -> list[Trigger]:
+    """Store the skips and enqueue the runs. Return the triggers with their last schedule time updated."""
+    await record_skips(tx, (skip for fired in firings for skip in fired.skips), loaded_jobs)
+    new_runs = sorted((run for fired in firings for run in fired.runs), key=lambda run: run.scheduled_time)
+    latest = {run.schedule_uid: run.scheduled_time for run in await enqueue(tx, new_runs, loaded_jobs)}
+    return [
+        replace(
+            fired.trigger, last_schedule_time=latest.get(fired.trigger.uid, fired.trigger.last_schedule_time)
+        )
+        for fired in firings
+    ]
+
+
+def _awaits_references(
+    trigger: Trigger, schedule: LoadedSchedule, loaded_job: LoadedJob, now: datetime
+) -> bool:
+    missing = loaded_job.job.uid is None or schedule.missing_calendar or loaded_job.missing_calendar
+    return bool(schedule.spec.at and missing) and now < trigger.create_time + _WAIT_FOR_REFERENCES
