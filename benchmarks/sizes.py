@@ -114,7 +114,7 @@ class _Probe:
         async with self._context.db.transaction() as tx:
             running = await runs.in_progress(tx, [self._job_id])
             await finish(
-                tx, [(run, Result(Phase.SUCCEEDED, Reason.COMPLETED)) for run in running], news=False
+                tx, [(run, Result(Phase.SUCCEEDED, Reason.COMPLETED)) for run in running], announce=False
             )
         figures = {
             "fire": await _timed(FireLoop(self._context).step()),

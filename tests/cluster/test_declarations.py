@@ -201,7 +201,7 @@ def test_a_run_is_immutable_and_its_stop_only_grows(bare):
 
 
 def test_a_start_among_many_objects_knows_them_all_and_hears_of_what_follows(bare):
-    names = [f"c{number}" for number in range(resync.MANY)]
+    names = [f"c{number}" for number in range(resync.PRELOAD_THRESHOLD)]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(bare.apply, (resource("JobCalendar", name, {}) for name in names)))
     bare.start_operator()

@@ -87,7 +87,7 @@ class Replay:
         """The cache takes the event, and the track loop has not looked yet."""
         pod_body = copy.deepcopy(pod_body)
         pod_body["metadata"]["resourceVersion"] = str(next(self._versions))
-        self._pods.saw_body(pod_body)
+        self._pods.observe_body(pod_body)
 
     def track(self, pod_body, second=101):
         self.watch(pod_body)

@@ -1,4 +1,4 @@
-"""A replica's life: stand by, lead for a term, and stand by again."""
+"""Alternates a replica between standing by and leading for a term."""
 
 import asyncio
 
@@ -25,15 +25,15 @@ _RETRY_SECONDS = 0.5
 
 
 async def wait_for_database(url: str) -> None:
-    """Raises UnusableDatabaseError."""
-    reported = None
+    """Wait until the database is reachable and migrated. Raises UnusableDatabaseError if waiting cannot help."""
+    last_logged_error = None
     while True:
         try:
             return await migrate(url)
         except DatabaseError as error:
             metrics.DATABASE_ERRORS.inc()
-            if str(error) != reported:
-                log.warning("Waiting for the database", cause=(reported := str(error)))
+            if str(error) != last_logged_error:
+                log.warning("Waiting for the database", cause=(last_logged_error := str(error)))
         await asyncio.sleep(_RETRY_SECONDS)
 
 
@@ -59,7 +59,7 @@ class Leadership:
         while True:
             self._elector.compete(True)
             try:
-                await self._term(await self._stand_by(lease_changed), lease_changed)
+                await self._lead_for_one_term(await self._stand_by(lease_changed), lease_changed)
             except* (TermEndedError, DatabaseError, ApiError) as ended:
                 log.warning("No longer the leader", cause=_first_cause(ended))
             finally:
@@ -82,7 +82,7 @@ class Leadership:
         finally:
             watching.cancel()
 
-    async def _term(self, hold: Acquisition, lease_changed: asyncio.Event) -> None:
+    async def _lead_for_one_term(self, hold: Acquisition, lease_changed: asyncio.Event) -> None:
         hints, settings, elector = Hints(), self._settings, self._elector
         await migrate(settings.database_url)
         async with Leader.begin_term(
@@ -94,7 +94,8 @@ class Leadership:
         ) as db:
             api = Api(self._connection, may_write=lambda: elector.hold == hold and db.recently_confirmed)
             context = Context(db=db, api=api, cache=self._cache, hints=hints, options=self._options)
-            # Outside the group, so that it also ends a wait for PostgreSQL while the group is being cancelled.
+            # The watchdog runs outside the task group, so that it can still end a wait for PostgreSQL while the
+            # group is being cancelled.
             watchdog = asyncio.create_task(db.hang_up_when_silent())
             try:
                 async with asyncio.TaskGroup() as group:
@@ -108,15 +109,25 @@ class Leadership:
                 watchdog.cancel()
 
     async def _lead(self, context: Context) -> None:
-        led_since_resync = self._has_led or self._elector.saw_another_holder
-        await self._resync.make_sure(of_all=led_since_resync and await self._may_have_lost_progress(context))
+        anyone_has_led = self._has_led or self._elector.saw_another_holder
+        await self._resync.verify_before_leading(
+            all_kinds=anyone_has_led and await self._may_have_lost_progress(context)
+        )
         await lead(context, lambda: self._announce(context.db.term), after_rollback=self._after_rollback)
 
     async def _may_have_lost_progress(self, context: Context) -> bool:
-        """Emptied, or further behind than a takeover explains. It would fire again whatever the mirror lacks."""
+        """Whether the database looks emptied or restored: it has no schedule, or is further behind than a
+        takeover explains.
+
+        If so, the cache must be complete before firing, or finished ticks could run again.
+        """
         async with context.db.transaction() as tx:
-            due = await triggers.TRIGGERS.earliest(tx, "next_due")
-            return due < tx.now - 2 * self._settings.lease_duration if due else not await triggers.exist(tx)
+            due_time = await triggers.TRIGGERS.earliest(tx, "next_due")
+            return (
+                due_time < tx.now - 2 * self._settings.lease_duration
+                if due_time
+                else not await triggers.exist(tx)
+            )
 
     def _announce(self, term: int) -> None:
         self.leading, self._after_rollback = True, False

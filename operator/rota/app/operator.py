@@ -14,7 +14,7 @@ import structlog
 from aiohttp import web
 
 from rota.app.leadership import Leadership, wait_for_database
-from rota.app.settings import Address, SettingError, Settings, spelled
+from rota.app.settings import Address, SettingError, Settings, setting_label
 from rota.kube.api import Api
 from rota.kube.cache import Cache, RolledBackError
 from rota.kube.connection import Access, Connection, NoClusterError
@@ -39,10 +39,11 @@ _LEASE_NAME = "rota"
 
 
 def run(settings: Settings, access: Access) -> None:
-    """Raises SettingError."""
+    """Run the operator until it is told to stop. Raises SettingError if it cannot work with these settings."""
     logs.configure(settings.log_level, settings.log_format)
     gc.freeze()
-    # A request gives up the GIL dozens of times, and a Lease renewal must not wait 5 ms to regain it at each.
+    # A request releases the GIL dozens of times. With the default interval, a Lease renewal could wait 5 ms to
+    # get it back each time.
     sys.setswitchinterval(0.001)
     try:
         asyncio.run(_until_signalled(settings, access))
@@ -51,21 +52,21 @@ def run(settings: Settings, access: Access) -> None:
 
 
 async def _until_signalled(settings: Settings, access: Access) -> None:
-    operating = asyncio.create_task(_Operator(settings, access).run())
-    for number in (signal.SIGTERM, signal.SIGINT):
+    operator_task = asyncio.create_task(_Operator(settings, access).run())
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(
-            number, lambda: operating.cancelling() or operating.cancel()
+            signal_number, lambda: operator_task.cancelling() or operator_task.cancel()
         )
-    await asyncio.wait([operating])
-    if not operating.cancelled():
-        operating.result()
+    await asyncio.wait([operator_task])
+    if not operator_task.cancelled():
+        operator_task.result()
     log.info("Stopped")
 
 
 class _Operator:
     def __init__(self, settings: Settings, access: Access) -> None:
         self._settings, self._access = settings, access
-        self._awaited: str | None = "the database"
+        self._waiting_for: str | None = "the database"
         self._cache = Cache()
         self._leadership: Leadership | None = None
         self._lease_changed, self._rolled_back = asyncio.Event(), asyncio.Event()
@@ -74,8 +75,8 @@ class _Operator:
             Name(settings.namespace, _LEASE_NAME),
             identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
             duration=settings.lease_duration,
-            changed=partial(asyncio.get_running_loop().call_soon_threadsafe, self._lease_changed.set),
-            rolled_back=partial(asyncio.get_running_loop().call_soon_threadsafe, self._rolled_back.set),
+            on_change=partial(asyncio.get_running_loop().call_soon_threadsafe, self._lease_changed.set),
+            on_rollback=partial(asyncio.get_running_loop().call_soon_threadsafe, self._rolled_back.set),
         )
         metrics.LEASE_AGE.set_function(lambda: self._elector.renewal_age)
 
@@ -83,21 +84,21 @@ class _Operator:
         settings, cache = self._settings, self._cache
         async with AsyncExitStack() as stack:
             receivers = _receivers(settings)
-            metrics.begin(max_running=settings.max_running, receivers=receivers)
+            metrics.initialize(max_running=settings.max_running, receivers=receivers)
             for receiver in receivers.values():
                 stack.push_async_callback(receiver.close)
             connection = await Connection.open(self._access)
             await stack.enter_async_context(connection.session)
             options = Options(
                 max_running=settings.max_running,
-                report_url=await self._serve(stack, Api(connection)),
+                report_url=await self._start_http_server(stack, Api(connection)),
                 pod_linger=settings.pod_linger,
                 max_finished_pods=settings.max_finished_pods,
                 receivers=receivers,
                 namespaces=settings.watch_namespaces,
             )
             await wait_for_database(settings.database_url)
-            self._awaited = "the API server"
+            self._waiting_for = "the API server"
             await Resync(Api(connection), cache, settings.watch_namespaces).wait_until_served()
             self._elector.start()
             stack.push_async_callback(asyncio.to_thread, self._elector.close)
@@ -116,7 +117,10 @@ class _Operator:
     async def _follow_cluster(
         self, connection: Connection, options: Options, *, after_rollback: bool
     ) -> None:
-        """Fill the mirror, keep it current, and compete for leadership. Raises RolledBackError."""
+        """Fill the cache, keep it current, and compete for leadership.
+
+        Raises RolledBackError if etcd is restored.
+        """
         settings, cache = self._settings, self._cache
         resync = Resync(Api(connection), cache, settings.watch_namespaces)
         if after_rollback:
@@ -129,7 +133,7 @@ class _Operator:
                     group.create_task(PodWatch(Api(connection), cache.pods, scope, resync.request).run())
                 group.create_task(resync.run())
                 await resync.complete.wait()
-                self._awaited = None
+                self._waiting_for = None
                 log.info("Standing by", identity=self._elector.identity)
                 self._leadership = Leadership(
                     settings,
@@ -146,8 +150,8 @@ class _Operator:
         finally:
             watches.stop()
 
-    async def _serve(self, stack: AsyncExitStack, api: Api) -> str:
-        """Returns the URL that pods report to."""
+    async def _start_http_server(self, stack: AsyncExitStack, api: Api) -> str:
+        """Start serving HTTP, and return the URL that pods send their reports to."""
         services = self._services(await stack.enter_async_context(Pool(self._settings.database_url)), api)
         runner = web.AppRunner(application(services), access_log=None, shutdown_timeout=1)
         await runner.setup()
@@ -157,7 +161,7 @@ class _Operator:
             await web.TCPSite(runner, host or None, port).start()
         except OSError as error:
             raise SettingError(
-                f"{spelled('listen')}: cannot listen on {host}:{port}: {error.strerror}"
+                f"{setting_label('listen')}: cannot listen on {host}:{port}: {error.strerror}"
             ) from None
         address = Address(host, runner.addresses[0][1])
         log.info("Listening", **address._asdict())
@@ -174,7 +178,7 @@ class _Operator:
             pool=pool,
             reviews=Reviews(api),
             why_not_live=self._why_not_live,
-            why_not_ready=lambda: self._awaited and f"waiting for {self._awaited}",
+            why_not_ready=lambda: self._waiting_for and f"waiting for {self._waiting_for}",
             replica=replica,
             cache=self._cache,
             max_running=self._settings.max_running,
@@ -182,7 +186,7 @@ class _Operator:
         )
 
     def _why_not_live(self) -> str | None:
-        if self._awaited is None and not self._elector.alive:
+        if self._waiting_for is None and not self._elector.alive:
             return "the elector has died"
         return f"stuck loops: {', '.join(stuck)}" if (stuck := health.stuck_loops()) else None
 
@@ -196,4 +200,4 @@ def _receivers(settings: Settings) -> dict[str, Receiver]:
     try:
         return load_receivers(settings.receivers_file) if settings.receivers_file else {}
     except ValueError as error:
-        raise SettingError(f"{spelled('receivers_file')}: {error}") from None
+        raise SettingError(f"{setting_label('receivers_file')}: {error}") from None

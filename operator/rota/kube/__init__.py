@@ -1,1 +1,1 @@
-"""Kubernetes: the API client, the Lease, and the watches that keep a mirror of the cluster."""
+"""Everything that talks to Kubernetes: the API client, the Lease, and the watches that fill the cache."""

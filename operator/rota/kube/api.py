@@ -1,4 +1,7 @@
-"""Requests to the API server, as plain JSON. Nothing here retries: only a caller knows when that is safe."""
+"""Sends requests to the API server as plain JSON.
+
+Nothing here retries, because only the caller knows when that is safe.
+"""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -21,14 +24,19 @@ Json = dict[str, Any]
 TIMEOUT_SECONDS = 30
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
-_ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-# The server then encodes, and Rota reads, a fraction of a pod.
-_BRIEF = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"}
+_METADATA_ONLY_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+# Asking for metadata only saves the server from encoding, and Rota from parsing, most of a pod.
+_METADATA_ONLY_HEADERS = {
+    "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
+}
 _PAGE_SIZE = 500
 
 
 class ApiError(Exception):
-    """A status of 0 means that no answer came. Unless `unsent`, the request may still have had its effect."""
+    """A request failed.
+
+    A status of 0 means no answer, and then the request may have taken effect unless `unsent` is set.
+    """
 
     def __init__(self, status: int, message: str, *, retry_after: float = 0, unsent: bool = False) -> None:
         super().__init__(storable(message))
@@ -61,6 +69,8 @@ EVENTS = Resource("v1", "events")
 
 
 class Api:
+    """A client for the API server. It refuses to send a write while `may_write` returns False."""
+
     def __init__(self, connection: Connection, *, may_write: Callable[[], bool] = lambda: True) -> None:
         self._connection, self._may_write = connection, may_write
 
@@ -74,7 +84,10 @@ class Api:
         headers: Mapping[str, str] | None = None,
         timeout: float = TIMEOUT_SECONDS,
     ) -> Json:
-        """Raises ApiError. The server is given the same timeout, so that it does not act long after."""
+        """Send a request and return the JSON answer. Raises ApiError.
+
+        The server is given the same timeout, so that it does not act long after Rota has stopped waiting.
+        """
         params = {"timeout": f"{timeout:g}s", **(params or {})}
         limit = aiohttp.ClientTimeout(total=timeout + 1)
         async with self.stream(method, path, body, params=params, headers=headers, timeout=limit) as response:
@@ -108,11 +121,14 @@ class Api:
             ) as response:
                 metrics.API_REQUESTS.labels(method, response.status).inc()
                 if response.status >= 300:
-                    raise await _refusal(response)
+                    raise await _error_from_response(response)
                 yield response
 
     async def get(self, resource: Resource, name: Name, *, timeout: float = TIMEOUT_SECONDS) -> Json | None:
-        """None only if the server says that this very object does not exist."""
+        """Read an object.
+
+        Return None only if the server says that this object, and not just its kind, is missing.
+        """
         try:
             return await self.request("GET", resource.path(name), timeout=timeout)
         except ApiError as error:
@@ -121,15 +137,17 @@ class Api:
             raise
 
     async def create(self, resource: Resource, body: Json, *, brief: bool = False, **params: str) -> Json:
-        """A `brief` answer has only the metadata."""
+        """Create an object and return it. With `brief`, only its metadata is returned."""
         path = resource.collection(body["metadata"]["namespace"])
-        return await self.request("POST", path, body, params=params, headers=_BRIEF if brief else None)
+        return await self.request(
+            "POST", path, body, params=params, headers=_METADATA_ONLY_HEADERS if brief else None
+        )
 
     async def merge(self, resource: Resource, name: Name, patch: Json) -> Json:
         return await self.request("PATCH", resource.path(name), patch, headers={"Content-Type": MERGE_PATCH})
 
     async def write_status(self, resource: Resource, name: Name, uid: str, status: Json) -> Json:
-        # A merge patch would land on a re-created namesake, even with the old UID in it.
+        # A merge patch would also apply to a new object of the same name, even if it held the old UID.
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
@@ -147,11 +165,11 @@ class Api:
         version: int | None = None,
         grace: int | None = None,
     ) -> None:
-        """Does nothing if it is gone, or is no longer the object with that UID and version."""
+        """Delete an object. Nothing happens if it is already gone, or no longer has the given UID and version."""
         preconditions = {"uid": uid, "resourceVersion": version and str(version)}
         options = {"preconditions": preconditions, "gracePeriodSeconds": grace}
         try:
-            await self.request("DELETE", resource.path(name), options, headers=_BRIEF)
+            await self.request("DELETE", resource.path(name), options, headers=_METADATA_ONLY_HEADERS)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
@@ -166,7 +184,7 @@ class Api:
         only_metadata: bool = False,
     ) -> AsyncIterator[Json]:
         params = {"limit": str(_PAGE_SIZE), "labelSelector": selector, "fieldSelector": fields}
-        headers = {"Accept": _ONLY_METADATA} if only_metadata else None
+        headers = {"Accept": _METADATA_ONLY_LIST} if only_metadata else None
         while True:
             page = await self.request("GET", resource.collection(namespace), params=params, headers=headers)
             yield page | {"items": page["items"] or []}
@@ -175,7 +193,7 @@ class Api:
             params["continue"] = token
 
 
-async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
+async def _error_from_response(response: aiohttp.ClientResponse) -> ApiError:
     text = await response.text(errors="replace")
     if response.content_type == "application/json":
         text = (await response.json()).get("message", text)

@@ -1,8 +1,9 @@
-"""The latest known state of Rota's objects and pods. Every replica keeps one, so a standby is always warm.
+"""The latest known state of Rota's objects and pods. Every replica keeps this cache, so a standby can take
+over quickly.
 
-It is fed by the watches and by direct reads, in any order: an older version never replaces a newer one,
-and an object that was seen to go never comes back. Only a restore of etcd breaks those two rules, and then the
-whole mirror is emptied and filled again.
+Watches and direct reads feed the cache in any order. An older version never replaces a newer one, and a
+deleted object never comes back. Only a restore of etcd breaks those two rules, and then the whole cache is
+emptied and filled again.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -30,7 +31,7 @@ class RolledBackError(Exception):
 
 
 class Changes:
-    """The names that changed, each once, in order."""
+    """A work queue of the names of changed objects. It keeps their order, and holds each name once."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._names: dict[Name, None] = {}
@@ -45,7 +46,7 @@ class Changes:
 
     @contextmanager
     def batch(self, limit: int) -> Iterator[list[Name]]:
-        """If handling them fails, they return to the front."""
+        """Take up to `limit` names. If the block raises, they return to the front of the queue."""
         names = list(islice(self._names, limit))
         for name in names:
             del self._names[name]
@@ -57,52 +58,55 @@ class Changes:
 
 
 class ObjectStore(Generic[T]):
-    """The objects of one resource."""
+    """The cached objects of one resource."""
 
     def __init__(self, resource: Resource, read: Callable[[Json], T], selector: str = "") -> None:
         self.resource, self.selector = resource, selector
         self.read: Callable[[Json], T] = read
         self.objects: dict[Name, T] = {}
-        self.departed: TTLCache[Name, T] = TTLCache(maxsize=20_000, ttl=300)
+        self.recently_deleted: TTLCache[Name, T] = TTLCache(maxsize=20_000, ttl=300)
         self.changes: Changes | None = None
-        """Set by the leader, for as long as it wants to hear of them."""
+        """The queue that receives the names of changed objects. It is set only while this replica leads."""
 
-    def is_leaving(self, metadata: Json) -> bool:
-        """An object that only waits for someone's finalizer counts as deleted."""
+    def counts_as_deleted(self, metadata: Json) -> bool:
+        """Whether to treat the object as deleted, even though it may still wait for someone's finalizer."""
         return "deletionTimestamp" in metadata
 
-    def saw(self, new: T, *, gone: bool = False) -> None:
-        old, departed = self.objects.get(new.key), self.departed.get(new.key)
-        if departed and departed.uid == new.uid:
+    def observe(self, new: T, *, gone: bool = False) -> None:
+        """Store a version of an object, or its deletion, unless the cache already knows something newer."""
+        old, deleted = self.objects.get(new.key), self.recently_deleted.get(new.key)
+        if deleted and deleted.uid == new.uid:
             return
         if old and old.version >= new.version and not (gone and old.uid == new.uid):
             return
-        new = self._latest(old, new, gone=gone)
+        new = self._to_store(old, new, gone=gone)
         if gone:
             self.objects.pop(new.key, None)
-            self.departed[new.key] = new
+            self.recently_deleted[new.key] = new
         else:
             self.objects[new.key] = new
-        if self.changes is not None and (gone or old is None or self._matters(old, new)):
+        if self.changes is not None and (gone or old is None or self._needs_handling(old, new)):
             self.changes.add([new.key])
 
-    def saw_body(self, body: Json) -> T:
-        self.saw(new := self.read(body), gone=self.is_leaving(body["metadata"]))
+    def observe_body(self, body: Json) -> T:
+        self.observe(new := self.read(body), gone=self.counts_as_deleted(body["metadata"]))
         return new
 
     async def refresh(self, api: Api, name: Name) -> T | None:
-        """Read it directly. Raises ApiError."""
+        """Read the object from the API server, update the cache, and return it if it exists. Raises ApiError."""
         before = self.objects.get(name)
         if body := await api.get(self.resource, name):
-            self.saw_body(body)
+            self.observe_body(body)
         elif before:
-            self.saw(before, gone=True)
+            self.observe(before, gone=True)
         return self.objects.get(name)
 
-    def _latest(self, old: T | None, new: T, *, gone: bool) -> T:
+    def _to_store(self, old: T | None, new: T, *, gone: bool) -> T:
+        """Return what to keep in the cache, given the previous version and the new one."""
         return new
 
-    def _matters(self, old: T, new: T) -> bool:
+    def _needs_handling(self, old: T, new: T) -> bool:
+        """Whether the leader must hear of this update."""
         return True
 
 
@@ -110,10 +114,10 @@ class CustomObjectStore(ObjectStore[CustomObject]):
     def __init__(self, kind: Kind) -> None:
         super().__init__(Resource.of(kind), lambda body: read_custom_object(kind.name, body))
 
-    def _latest(self, old: CustomObject | None, new: CustomObject, *, gone: bool) -> CustomObject:
+    def _to_store(self, old: CustomObject | None, new: CustomObject, *, gone: bool) -> CustomObject:
         return replace(new, spec_json="{}", status_json="{}") if gone else new
 
-    def _matters(self, old: CustomObject, new: CustomObject) -> bool:
+    def _needs_handling(self, old: CustomObject, new: CustomObject) -> bool:
         return (old.uid, old.generation, old.pause) != (new.uid, new.generation, new.pause)
 
 
@@ -122,14 +126,18 @@ class PodStore(ObjectStore[Pod]):
         super().__init__(PODS, read_pod, RUN_LABEL)
 
     def last_known(self, name: Name, uid: str | None) -> Pod | None:
-        """The pod with this UID, or with any if none is given, even if it has gone since."""
-        known = (self.objects.get(name), self.departed.get(name))
+        """Return the pod with this name and UID, even if it was recently deleted.
+
+        A UID of None matches any pod.
+        """
+        known = (self.objects.get(name), self.recently_deleted.get(name))
         return next((pod for pod in known if pod and uid in (None, pod.uid)), None)
 
-    def is_leaving(self, metadata: Json) -> bool:
+    def counts_as_deleted(self, metadata: Json) -> bool:
+        """A terminating pod may still be running, so it counts until it is really gone."""
         return False
 
-    def _latest(self, old: Pod | None, new: Pod, *, gone: bool) -> Pod:
+    def _to_store(self, old: Pod | None, new: Pod, *, gone: bool) -> Pod:
         if old and old.uid == new.uid:
             new = with_history(old, new)
         return replace(new, gone=True) if gone else new
@@ -144,9 +152,10 @@ class Cache:
         stores: list[ObjectStore[Any]] = [*self.custom_objects.values(), self.pods]
         for store in stores:
             store.objects.clear()
-            store.departed.clear()
+            store.recently_deleted.clear()
 
-    def listen(self, declared: Mapping[Kind, Changes], pods: Changes | None) -> None:
+    def listen(self, changes_by_kind: Mapping[Kind, Changes], pods: Changes | None) -> None:
+        """Send the names of changed objects to these queues from now on."""
         self.pods.changes = pods
         for kind, store in self.custom_objects.items():
-            store.changes = declared.get(kind)
+            store.changes = changes_by_kind.get(kind)

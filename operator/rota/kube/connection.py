@@ -1,4 +1,4 @@
-"""Where the API server is, and an HTTP session that proves who is calling."""
+"""Finds the API server, and opens an authenticated HTTP session to it."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ class NoClusterError(Exception):
 
 
 def own_namespace() -> str | None:
-    """That of the pod that this process runs in."""
+    """Return the namespace of the pod that this process runs in, or None outside a pod."""
     return _OWN_NAMESPACE.read_text().strip() if _in_pod() else None
 
 
@@ -32,7 +32,7 @@ def _in_pod() -> bool:
     )
 
 
-class Loaded(NamedTuple):
+class ClusterConfig(NamedTuple):
     settings: Any
     """The client library's configuration."""
     namespace: str
@@ -42,14 +42,18 @@ class Loaded(NamedTuple):
 
 @dataclass(frozen=True)
 class Access:
-    """Without a kubeconfig: KUBECONFIG, else the pod that this runs in, else ~/.kube/config."""
+    """Says which cluster to use.
+
+    The default is KUBECONFIG, then the pod's service account, then ~/.kube/config.
+    """
 
     kubeconfig: str | None = None
     context: str | None = None
 
-    async def load(self) -> Loaded:
-        """Raises NoClusterError."""
-        # It takes over half a second to import, which a command that needs no cluster should not pay.
+    async def load(self) -> ClusterConfig:
+        """Read the cluster's address and credentials. Raises NoClusterError."""
+        # This import takes over half a second, which a command that needs no cluster should not have to wait
+        # for.
         from kubernetes.aio import client, config
 
         settings = client.Configuration()
@@ -57,34 +61,35 @@ class Access:
         try:
             if not self.kubeconfig and not self.context and (namespace := own_namespace()):
                 config.load_incluster_config(client_configuration=settings)
-                return Loaded(settings, namespace)
-            chosen = await kubeconfig.choose(path, self.context)
-            await config.load_kube_config_from_dict(chosen.as_kubeconfig(), None, settings)
+                return ClusterConfig(settings, namespace)
+            selected = await kubeconfig.choose(path, self.context)
+            await config.load_kube_config_from_dict(selected.as_kubeconfig(), None, settings)
         except (config.ConfigException, OSError, ValueError, TypeError, aiohttp.ClientError) as error:
             raise NoClusterError(
                 f"cannot use the kubeconfig {path}: {' '.join(str(error).split())}"
             ) from error
-        return Loaded(settings, chosen.namespace, chosen.name, _impersonation(chosen.user))
+        return ClusterConfig(settings, selected.namespace, selected.name, _impersonation(selected.user))
 
 
 def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
-    # The library drops these, and the caller would act with more rights than they chose.
+    """Return the impersonation headers that the kubeconfig asks for."""
+    # The client library ignores these settings, so the caller would act with more rights than they chose.
     named = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
     groups = [("Impersonate-Group", group) for group in user.get("as-groups", ())]
     return [(header, str(value)) for header, value in (*named, *groups) if value]
 
 
 class Connection:
-    """For one event loop."""
+    """An authenticated session with the API server. It can be used only in the event loop that opened it."""
 
-    def __init__(self, access: Access, loaded: Loaded) -> None:
-        settings = self._settings = loaded.settings
-        self._access, self._renewing = access, asyncio.Lock()
-        self.namespace, self.context = loaded.namespace, loaded.context
+    def __init__(self, access: Access, cluster_config: ClusterConfig) -> None:
+        settings = self._settings = cluster_config.settings
+        self._access, self._renewal_lock = access, asyncio.Lock()
+        self.namespace, self.context = cluster_config.namespace, cluster_config.context
         self.server: str = settings.host.rstrip("/")
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=_tls(settings), limit=0),
-            headers=[("User-Agent", "rota"), *loaded.headers],
+            headers=[("User-Agent", "rota"), *cluster_config.headers],
             middlewares=[self._authenticated],
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=settings.proxy,
@@ -101,13 +106,13 @@ class Connection:
         header = await self._settings.get_api_key_with_prefix("BearerToken")
         return str(header).partition(" ")[2] if header else None
 
-    async def renewed_token(self, refused: str) -> str | None:
-        """Another, if the token has been rotated or a plugin gives a new one."""
-        async with self._renewing:
-            if await self.bearer_token() == refused:
+    async def renewed_token(self, refused_token: str) -> str | None:
+        """Reload the credentials after a 401. Return the new token, or None if it is the one that was refused."""
+        async with self._renewal_lock:
+            if await self.bearer_token() == refused_token:
                 self._settings = (await self._access.load()).settings
-            fresh = await self.bearer_token()
-        return None if fresh == refused else fresh
+            new_token = await self.bearer_token()
+        return None if new_token == refused_token else new_token
 
     async def _authenticated(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -117,9 +122,9 @@ class Connection:
             request.headers["Authorization"] = f"Bearer {token}"
         response = await send(request)
         # A request that was refused had no effect, so it can be repeated.
-        if response.status == 401 and token and (fresh := await self.renewed_token(token)):
+        if response.status == 401 and token and (new_token := await self.renewed_token(token)):
             response.release()
-            request.headers["Authorization"] = f"Bearer {fresh}"
+            request.headers["Authorization"] = f"Bearer {new_token}"
             return await send(request)
         return response
 

@@ -1,10 +1,10 @@
-"""Leader election on a Lease.
+"""Leader election on a Kubernetes Lease.
 
-The elector has a thread and a connection of its own, so that no burst of launches can starve a renewal. It trusts
+The elector has its own thread and connection, so that a burst of launches cannot delay a renewal. It trusts
 only this process's monotonic clock.
 
-The Lease decides who may begin a term, but it does not protect the term: the database does that. So a holder that
-cannot renew keeps its hold until it sees that someone else has taken the Lease.
+The Lease decides who may begin a term, but the database is what keeps a former leader from acting. So a
+holder that cannot renew keeps its hold until it sees that another replica has taken the Lease.
 """
 
 import asyncio
@@ -39,15 +39,15 @@ class Elector:
         *,
         identity: str,
         duration: timedelta,
-        changed: Callable[[], object],
-        rolled_back: Callable[[], object],
+        on_change: Callable[[], object],
+        on_rollback: Callable[[], object],
     ) -> None:
-        """Both callbacks are called from the elector's thread. `rolled_back` means that etcd was restored."""
-        self._access, self._name, self._changed, self._rolled_back = access, name, changed, rolled_back
+        """Both callbacks are called from the elector's thread. `on_rollback` means that etcd was restored."""
+        self._access, self._name, self._on_change, self._on_rollback = access, name, on_change, on_rollback
         self.identity = identity
         self._duration = duration.total_seconds()
         self._competing = self._closing = False
-        self._nudge = threading.Event()
+        self._wakeup = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), name="lease", daemon=True)
         self._lease: Json | None = None
         self._hold: Acquisition | None = None
@@ -57,14 +57,17 @@ class Elector:
         self._confirmed_at = self._renewed_at = 0.0
         self._write_timeout = self._duration / 2
         self._must_read = True
-        self._reported: str | None = None
-        self._has_looked = False
+        self._last_logged_error: str | None = None
+        self._has_read_lease = False
         self.saw_another_holder = False
         """Whether anyone else has renewed, taken or released the Lease in this process's life."""
 
     @property
     def hold(self) -> Acquisition | None:
-        """Stays the same from when this replica takes the Lease until it gives it up or sees it taken."""
+        """This replica's acquisition of the Lease, or None.
+
+        It stays the same until the Lease is released or lost.
+        """
         return self._hold if self._competing else None
 
     @property
@@ -89,20 +92,20 @@ class Elector:
         self._thread.start()
 
     def compete(self, competing: bool) -> None:
-        """A replica that stops competing releases the Lease."""
+        """Start or stop competing for the Lease. A replica that stops also releases it."""
         self._competing = competing
         if not competing:
             self._hold = None
-        self._nudge.set()
+        self._wakeup.set()
 
     def term_has_ended(self, acquisition: Acquisition) -> None:
-        """Report that the leader which took the Lease so has lost its database session. Nobody need wait for it."""
+        """Report that the leader with this acquisition has lost its database session, so its Lease can be taken now."""
         if acquisition != self._ended_term:
             self._ended_term = acquisition
-            self._nudge.set()
+            self._wakeup.set()
 
     def close(self) -> None:
-        """Block until the Lease is released, or the API server has had its chance."""
+        """Release the Lease. This blocks until that is done, or for at most half of the Lease's duration."""
         self._closing = True
         self.compete(False)
         self._thread.join(self._duration / 2)
@@ -113,14 +116,15 @@ class Elector:
             api = Api(connection)
             while True:
                 closing = self._closing
-                self._nudge.clear()
+                self._wakeup.clear()
                 pause = await self._try_step(api)
                 if closing:
                     return
-                self._nudge.wait(pause)  # blocks an event loop that has nothing else to do
+                # This blocks the event loop, which has nothing else to do.
+                self._wakeup.wait(pause)
 
     async def _try_step(self, api: Api) -> float:
-        """Return how long to pause before the next step."""
+        """Make one step of the election, and return how many seconds to wait before the next."""
         began = time.monotonic()
         try:
             await self._step(api)
@@ -129,11 +133,11 @@ class Elector:
             if self._silence:
                 self._silence.request_failed()
             lost_a_race = error.status == 409 or (error.status == 404 and self._lease is not None)
-            if not lost_a_race and str(error) != self._reported:
-                log.warning("Could not read or write the Lease", cause=str(error))
-            self._reported = str(error)
+            if not lost_a_race and str(error) != self._last_logged_error:
+                log.warning("Could not read or write the Lease; it will be retried", cause=str(error))
+            self._last_logged_error = str(error)
             return _POLL_SECONDS
-        self._reported = None
+        self._last_logged_error = None
         return max(0, began + self._duration / 5 - time.monotonic()) if self.hold else _POLL_SECONDS
 
     async def _step(self, api: Api) -> None:
@@ -145,7 +149,8 @@ class Elector:
         elif self._silence is None or self._silence.is_long_enough or self._holder_is_gone():
             await self._take_or_renew(api)
         elif self._silence.wants_write_test:
-            # If only writes are stalled, the holder cannot renew either, and its silence means nothing.
+            # Test that writes work. If they are stalled, the holder cannot renew either, and may still be
+            # alive.
             await self._write(api, annotations={_WRITE_TEST: f"{self.identity} {_timestamp()}"})
             self._silence.write_succeeded(time.monotonic())
 
@@ -153,17 +158,17 @@ class Elector:
         return self._ended_term is not None and self._ended_term == _acquisition(self._lease)
 
     async def _read(self, api: Api) -> None:
-        sent = time.monotonic()
+        sent_at = time.monotonic()
         lease = await api.get(LEASES, self._name, timeout=self._duration / 2)
         previous, self._lease, self._must_read = self._lease, lease, False
         if lease and previous and _version(lease) < _version(previous):
-            self._rolled_back()
+            self._on_rollback()
         unchanged = (lease or {}).get("spec") == (previous or {}).get("spec")
-        self.saw_another_holder |= self._has_looked and not unchanged and self.holder != self.identity
-        self._has_looked = True
+        self.saw_another_holder |= self._has_read_lease and not unchanged and self.holder != self.identity
+        self._has_read_lease = True
         if self.holder == self.identity:
-            self._silence, self._confirmed_at = None, sent
-            self._changed()
+            self._silence, self._confirmed_at = None, sent_at
+            self._on_change()
         elif unchanged and self._silence:
             self._silence.nothing_changed(time.monotonic())
         elif self.holder or (lease is None and self._silence):
@@ -173,7 +178,7 @@ class Elector:
                 None,
                 Silence(seconds, time.monotonic(), test_writes=lease is not None),
             )
-            self._changed()
+            self._on_change()
         else:
             self._silence = None
 
@@ -182,12 +187,13 @@ class Elector:
         spec: Json = {"holderIdentity": hold.holder, "acquireTime": hold.time}
         if self.holder != self.identity:
             spec["leaseTransitions"] = (self._lease or {}).get("spec", {}).get("leaseTransitions", -1) + 1
-        sent, was_held = time.monotonic(), self.hold is not None
+        sent_at, was_held = time.monotonic(), self.hold is not None
         await self._write(api, spec=spec | {"leaseDurationSeconds": math.ceil(self._duration)})
-        self._silence, self._confirmed_at, self._renewed_at = None, sent, sent
-        if self._competing and not was_held:  # a hold that was given up meanwhile stays given up
+        self._silence, self._confirmed_at, self._renewed_at = None, sent_at, sent_at
+        # A hold that was given up during the write is not restored.
+        if self._competing and not was_held:
             self._hold = hold
-        self._changed()
+        self._on_change()
 
     async def _write(self, api: Api, *, spec: Json | None = None, annotations: Json | None = None) -> None:
         """Replace the Lease, provided that it is still as it was last seen."""
@@ -202,13 +208,13 @@ class Elector:
             if self._lease
             else ("POST", LEASES.collection(self._name.namespace))
         )
-        sent = time.monotonic()
+        sent_at = time.monotonic()
         try:
             self._lease = await api.request(method, path, lease, timeout=self._write_timeout)
         finally:
-            # A short timeout gets past a lost request in time. A slow API server needs a longer one.
-            took = time.monotonic() - sent
-            self._write_timeout = min(max(self._duration / 2, 2.5 * took), 3 * self._duration)
+            # A short timeout leaves time to retry a lost request, but a slow API server needs a longer one.
+            elapsed = time.monotonic() - sent_at
+            self._write_timeout = min(max(self._duration / 2, 2.5 * elapsed), 3 * self._duration)
 
 
 def _acquisition(lease: Json | None) -> Acquisition | None:

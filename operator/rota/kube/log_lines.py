@@ -1,7 +1,7 @@
-"""The lines of a pod's log, asked for with timestamps.
+"""Splits a pod's log, requested with timestamps, into lines.
 
-The kubelet answers 200 before it reads, and writes any later error into the body. Only the missing timestamp
-tells that from the container's own text.
+The kubelet answers 200 before it reads the log, and writes any later error into the body. Only the missing
+timestamp distinguishes such an error from the container's own output.
 """
 
 from collections.abc import AsyncIterator
@@ -10,25 +10,25 @@ _LONGEST_LINE = 1024 * 1024
 
 
 class LogBrokeOffError(Exception):
-    """With the kubelet's words, mostly that the container has been removed."""
+    """The kubelet wrote an error into the log. Usually it says that the container has been removed."""
 
 
 async def stamped_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[tuple[bytes, bytes]]]:
-    """Timestamps and texts. A very long line comes in parts, under one timestamp."""
-    rest = b""
+    """Yield batches of (timestamp, text). A very long line comes in several parts with the same timestamp."""
+    partial_line = b""
     async for chunk in chunks:
-        *whole, rest = (rest + chunk).split(b"\n")
-        lines = [_split(line + b"\n") for line in whole]
-        if len(rest) > _LONGEST_LINE:
-            lines.append(_split(rest))
-            rest = lines[-1][0] + b" "
+        *complete_lines, partial_line = (partial_line + chunk).split(b"\n")
+        lines = [_split_timestamp(line + b"\n") for line in complete_lines]
+        if len(partial_line) > _LONGEST_LINE:
+            lines.append(_split_timestamp(partial_line))
+            partial_line = lines[-1][0] + b" "
         yield lines
-    if rest:
-        yield [_split(rest)]
+    if partial_line:
+        yield [_split_timestamp(partial_line)]
 
 
-def _split(line: bytes) -> tuple[bytes, bytes]:
-    stamp, _, text = line.partition(b" ")
-    if not stamp[:4].isdigit():
+def _split_timestamp(line: bytes) -> tuple[bytes, bytes]:
+    timestamp, _, text = line.partition(b" ")
+    if not timestamp[:4].isdigit():
         raise LogBrokeOffError(line.decode(errors="replace"))
-    return stamp, text
+    return timestamp, text

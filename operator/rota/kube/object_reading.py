@@ -1,4 +1,4 @@
-"""Reads the JSON of Rota's custom resources into the model."""
+"""Converts the JSON of Rota's custom resources into the CustomObject model."""
 
 import json
 import sys
@@ -20,8 +20,10 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
     metadata = body["metadata"]
     annotations = metadata.get("annotations") or {}
     created = datetime.fromisoformat(metadata["creationTimestamp"])
-    writes = [
-        one.get("time") for one in metadata.get("managedFields") or () if "f:spec" in one.get("fieldsV1", ())
+    spec_write_times = [
+        entry.get("time")
+        for entry in metadata.get("managedFields") or ()
+        if "f:spec" in entry.get("fieldsV1", ())
     ]
     return CustomObject(
         kind=kind,
@@ -31,7 +33,7 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         version=int(metadata["resourceVersion"]),
         generation=metadata["generation"],
         create_time=created,
-        write_time=max([created, *map(datetime.fromisoformat, filter(None, writes))]),
+        write_time=max([created, *map(datetime.fromisoformat, filter(None, spec_write_times))]),
         spec_json=compact(body.get("spec") or {}),
         status_json=compact(body.get("status") or {}),
         pause=read_pause(annotations),

@@ -1,4 +1,4 @@
-"""Reads a pod's JSON into the model, which keeps only what Rota decides by."""
+"""Converts a pod's JSON into the Pod model, which keeps only the fields that Rota's decisions need."""
 
 import sys
 from collections.abc import Iterator
@@ -24,10 +24,13 @@ _LONGEST_GRACE_SECONDS = 10**9
 def read_pod(body: Json) -> Pod:
     metadata, spec, status = body["metadata"], body["spec"], body.get("status") or {}
     annotations = metadata.get("annotations") or {}
-    conditions = {(each["type"], each["status"]): each for each in status.get("conditions") or ()}
-    unplaced = conditions.get(("PodScheduled", "False"))
-    if unplaced and unplaced.get("reason") == "SchedulingGated":
-        unplaced = None  # the condition stays after the gates are removed, until the scheduler has tried
+    conditions = {
+        (condition["type"], condition["status"]): condition for condition in status.get("conditions") or ()
+    }
+    unscheduled = conditions.get(("PodScheduled", "False"))
+    if unscheduled and unscheduled.get("reason") == "SchedulingGated":
+        # This condition remains after the gates are removed, until the scheduler has tried the pod.
+        unscheduled = None
     disruption = conditions.get(("DisruptionTarget", "True"))
     eviction = disruption or (status if status.get("reason") == "Evicted" else None)
     terminal = status.get("phase") in _FINAL_PHASES
@@ -48,8 +51,8 @@ def read_pod(body: Json) -> Pod:
         message=storable(status.get("message", "")),
         containers=containers,
         scheduling_gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
-        unschedulable=storable(unplaced.get("message", "")) if unplaced else None,
-        refused_by_node=terminal and _is_refusal(status),
+        unschedulable=storable(unscheduled.get("message", "")) if unscheduled else None,
+        refused_by_node=terminal and _was_refused_by_node(status),
         delete_time=deadline and deadline - timedelta(seconds=grace_seconds),
         delete_deadline=deadline,
         delete_time_moved=bool(
@@ -64,12 +67,12 @@ def read_pod(body: Json) -> Pod:
     )
 
 
-def _is_refusal(status: Json) -> bool:
+def _was_refused_by_node(status: Json) -> bool:
     reason, message = str(status.get("reason", "")), str(status.get("message", ""))
     return message.startswith("Pod was rejected") or reason.startswith(_REFUSAL_REASONS)
 
 
-def _is_final_delete(body: Json, containers: tuple[Container, ...], deleted: datetime) -> bool:
+def _is_final_delete(body: Json, containers: tuple[Container, ...], deletion_time: datetime) -> bool:
     """Whether a deletion without a grace period is the kubelet's, which follows an earlier, graceful one.
 
     From Kubernetes 1.33, where pods have a generation, that deletion overwrites the time of the first. The pod then
@@ -84,25 +87,38 @@ def _is_final_delete(body: Json, containers: tuple[Container, ...], deleted: dat
     if observed:
         return bool(observed >= generation)
     # A kubelet of 1.33 does not say what it has observed. It deletes a pod just after the containers have ended.
-    return any(each.finish_time and deleted - each.finish_time <= KUBELET_LAG for each in containers)
+    return any(
+        container.finish_time and deletion_time - container.finish_time <= KUBELET_LAG
+        for container in containers
+    )
 
 
 def _containers(spec: Json, status: Json, *, restarting_all: bool) -> tuple[Container, ...]:
     reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     statuses = {container["name"]: container for container in reported}
-    declared = [(container, role, statuses.get(container["name"], {})) for container, role in _declared(spec)]
+    declared = [
+        (container, role, statuses.get(container["name"], {}))
+        for container, role in _containers_with_roles(spec)
+    ]
     terminal = status.get("phase") in _FINAL_PHASES
     actions = [
-        None if terminal else _restart_action(container, role, seen) for container, role, seen in declared
+        None if terminal else _restart_action(container, role, container_status)
+        for container, role, container_status in declared
     ]
     restarting_all = not terminal and (restarting_all or "RestartAllContainers" in actions)
     return tuple(
-        _container(container["name"], role, seen, restarts=restarting_all or bool(action), terminal=terminal)
-        for (container, role, seen), action in zip(declared, actions, strict=True)
+        _container(
+            container["name"],
+            role,
+            container_status,
+            restarts=restarting_all or bool(action),
+            terminal=terminal,
+        )
+        for (container, role, container_status), action in zip(declared, actions, strict=True)
     )
 
 
-def _declared(spec: Json) -> Iterator[tuple[Json, Role]]:
+def _containers_with_roles(spec: Json) -> Iterator[tuple[Json, Role]]:
     for container in spec.get("initContainers") or ():
         yield container, "sidecar" if container.get("restartPolicy") == "Always" else "init"
     for container in spec["containers"]:
@@ -110,7 +126,7 @@ def _declared(spec: Json) -> Iterator[tuple[Json, Role]]:
 
 
 def _restart_action(container: Json, role: Role, status: Json) -> str | None:
-    """What the kubelet will do about a container that has exited, by the container's own rules and policy."""
+    """Return what the kubelet will do about an exited container, by the container's restart rules and policy."""
     exit_code = ((status.get("state") or {}).get("terminated") or {}).get("exitCode")
     if exit_code is None:
         return None
@@ -124,7 +140,7 @@ def _restart_action(container: Json, role: Role, status: Json) -> str | None:
 
 
 def _container(name: str, role: Role, status: Json, *, restarts: bool, terminal: bool) -> Container:
-    """A container that the kubelet is going to restart has started, and has not ended."""
+    """Build a Container. If the kubelet is going to restart it, it counts as started and not ended."""
     state = status.get("state") or {}
     last_exit = (status.get("lastState") or {}).get("terminated") or {}
     ending = (
@@ -143,7 +159,7 @@ def _container(name: str, role: Role, status: Json, *, restarts: bool, terminal:
 
 
 def _time(text: str | None) -> datetime | None:
-    # A container that could not be executed "started" at the epoch.
+    # A container that could not be executed reports the epoch as its start time.
     if not text or text.startswith("1970-01-01"):
         return None
     return min(max(datetime.fromisoformat(text), EPOCH), FAR_FUTURE)

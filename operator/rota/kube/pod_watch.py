@@ -1,7 +1,7 @@
-"""The watch on Rota's pods, feeding the mirror.
+"""Watches Rota's pods, and feeds the events into the cache.
 
-It does without kopf. Pods make most of all events, and kopf's task and bookkeeping for each cost several
-times what reading it does, at the very moment when the next pod is waiting to be created.
+This watch does not use kopf. Most events are about pods, and kopf's work for an event costs several times as
+much as reading it. That work would come just when the next pods are waiting to be created.
 """
 
 import asyncio
@@ -23,33 +23,42 @@ _TIMEOUT = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10, sock_connect=5, sock
 
 
 class PodWatch:
-    def __init__(self, api: Api, store: PodStore, scope: str | None, relisted: Callable[[], None]) -> None:
-        """`scope` is a namespace, or None for all."""
-        self._api, self._store, self._scope, self._relisted = api, store, scope, relisted
+    def __init__(
+        self, api: Api, store: PodStore, namespace: str | None, on_relist: Callable[[], None]
+    ) -> None:
+        """A `namespace` of None means all namespaces. `on_relist` is called after each full list."""
+        self._api, self._store, self._namespace, self._on_relist = api, store, namespace, on_relist
         self._version: str | None = None
 
     async def run(self) -> None:
-        reported = None
+        last_logged_error = None
         while True:
             try:
-                await self._follow(self._version or await self._list())
-                reported = None
+                await self._watch_from(self._version or await self._list())
+                last_logged_error = None
             except ApiError as error:
-                if error.status:  # the version may be too old for the server, or too new
+                # The resourceVersion may be too old or too new for the server, so start again with a list.
+                if error.status:
                     self._version = None
-                if error.status != 410 and str(error) != reported:
-                    log.warning("The watch on pods failed, and starts again", cause=(reported := str(error)))
+                if error.status != 410 and str(error) != last_logged_error:
+                    log.warning(
+                        "The watch on pods failed and will be restarted",
+                        cause=(last_logged_error := str(error)),
+                    )
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _list(self) -> str:
-        async for page in self._api.pages(self._store.resource, self._scope, selector=self._store.selector):
+        async for page in self._api.pages(
+            self._store.resource, self._namespace, selector=self._store.selector
+        ):
             for body in page["items"]:
-                self._store.saw_body(body)
-        self._relisted()  # a list reports no deletions
+                self._store.observe_body(body)
+        # A list does not report deletions, so the cache must be checked for them.
+        self._on_relist()
         self._version = version = str(page["metadata"]["resourceVersion"])
         return version
 
-    async def _follow(self, version: str) -> None:
+    async def _watch_from(self, version: str) -> None:
         params = {
             "watch": "true",
             "resourceVersion": version,
@@ -57,22 +66,25 @@ class PodWatch:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(_WATCH_SECONDS),
         }
-        path = self._store.resource.collection(self._scope)
+        path = self._store.resource.collection(self._namespace)
         async with self._api.stream("GET", path, params=params, timeout=_TIMEOUT) as response:
             async for event in _events(response):
-                change, body = event["type"], event["object"]
-                if change == "ERROR":
+                event_type, body = event["type"], event["object"]
+                if event_type == "ERROR":
                     raise ApiError(body.get("code") or 500, body.get("message", ""))
-                if change != "BOOKMARK":
-                    self._store.saw(self._store.read(body), gone=change == "DELETED")
+                if event_type != "BOOKMARK":
+                    self._store.observe(self._store.read(body), gone=event_type == "DELETED")
                 self._version = body["metadata"]["resourceVersion"]
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
-    """aiohttp's own reading of lines refuses one as long as a pod can be."""
-    rest = b""
+    """Yield the events of a watch.
+
+    Lines are split here, because aiohttp refuses a line as long as a large pod.
+    """
+    partial_line = b""
     async for chunk in response.content.iter_any():
-        *lines, rest = (rest + chunk).split(b"\n")
+        *lines, partial_line = (partial_line + chunk).split(b"\n")
         for line in filter(None, lines):
             try:
                 yield from_json(line)

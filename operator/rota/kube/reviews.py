@@ -12,7 +12,7 @@ from rota.resources.base import GROUP
 
 _TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews")
 _ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
-_EXTRA = "authentication.kubernetes.io/pod-"
+_POD_CLAIM_PREFIX = "authentication.kubernetes.io/pod-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class PodIdentity:
 
 @dataclass(frozen=True, slots=True)
 class Permission:
-    """On one of Rota's resources."""
+    """A verb on one of Rota's resources."""
 
     verb: str
     resource: str
@@ -34,13 +34,15 @@ class Permission:
 
 
 class Reviews:
+    """Sends TokenReviews and SubjectAccessReviews, and briefly caches the positive answers."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._users: TTLCache[tuple[bytes, str | None], Json] = TTLCache(maxsize=10_000, ttl=60)
         self._granted: TTLCache[str, bool] = TTLCache(maxsize=10_000, ttl=10)
 
     async def user(self, token: str, audience: str | None = None) -> Json | None:
-        """None if the token is not valid, for this audience if one is given. Raises ApiError."""
+        """Return the token's user, or None if the token is invalid or is not for `audience`. Raises ApiError."""
         key = hashlib.sha256(token.encode(errors="replace")).digest(), audience
         if user := self._users.get(key):
             return user
@@ -54,15 +56,21 @@ class Reviews:
         return dict(status["user"])
 
     async def pod(self, token: str, audience: str) -> PodIdentity | None:
-        """The pod that the token is bound to."""
+        """Return the pod that the token is bound to, or None if it is not a valid token of a pod."""
         user = await self.user(token, audience) or {}
         extra, username = user.get("extra") or {}, user.get("username", "")
-        if f"{_EXTRA}uid" not in extra or not username.startswith("system:serviceaccount:"):
+        if f"{_POD_CLAIM_PREFIX}uid" not in extra or not username.startswith("system:serviceaccount:"):
             return None
-        return PodIdentity(Name(username.split(":")[2], extra[f"{_EXTRA}name"][0]), extra[f"{_EXTRA}uid"][0])
+        return PodIdentity(
+            Name(username.split(":")[2], extra[f"{_POD_CLAIM_PREFIX}name"][0]),
+            extra[f"{_POD_CLAIM_PREFIX}uid"][0],
+        )
 
     async def allows(self, user: Json, permission: Permission, namespace: str | None, name: str = "") -> bool:
-        """Without a namespace: in all of them. A refusal is not remembered, so a new grant works at once."""
+        """Whether the user has the permission in the namespace, or in all namespaces if that is None.
+
+        A denial is not cached, so a new grant works immediately.
+        """
         spec = {
             "user": user["username"],
             **{field: user.get(field) for field in ("uid", "groups", "extra")},

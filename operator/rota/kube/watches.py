@@ -1,7 +1,7 @@
-"""kopf's watches on Rota's own kinds, feeding the mirror.
+"""Watches Rota's custom resources with kopf, and feeds the events into the cache.
 
-kopf has a thread and an event loop of its own, since on exit it cancels every task that it finds. Only event
-handlers are used: they write nothing to the objects.
+kopf runs in its own thread and event loop, because on exit it cancels every task that it finds. Only event
+handlers are used, since they write nothing to the objects.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ _RESTART_SECONDS = 1
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
-    """kopf would otherwise copy every object, to compare it for handlers that Rota does not have."""
+    """Stops kopf from copying every object to detect changes, which only other kinds of handler need."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
@@ -37,14 +37,16 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 
 class Watches:
+    """Runs kopf, and restarts it if it fails. `on_relist` is called whenever a deletion may have been missed."""
+
     def __init__(
-        self, access: Access, cache: Cache, namespaces: Sequence[str], relisted: Callable[[], None]
+        self, access: Access, cache: Cache, namespaces: Sequence[str], on_relist: Callable[[], None]
     ) -> None:
-        self._access, self._namespaces, self._relisted = access, namespaces, relisted
+        self._access, self._namespaces, self._on_relist = access, namespaces, on_relist
         self._stores: list[ObjectStore[Any]] = list(cache.custom_objects.values())
-        self._home = asyncio.get_running_loop()
-        self._news = deque[Callable[[], None]]()
-        self._announced = False
+        self._main_loop = asyncio.get_running_loop()
+        self._pending_calls = deque[Callable[[], None]]()
+        self._flush_scheduled = False
         self._stop = threading.Event()
         self._cancel_kopf: Callable[[], object] = lambda: None
         self._thread = threading.Thread(target=self._supervise, name="kopf", daemon=True)
@@ -53,9 +55,10 @@ class Watches:
         self._thread.start()
 
     def stop(self) -> None:
-        """End the watches. Nothing that they have read reaches the mirror after this."""
+        """End the watches. No event reaches the cache after this call."""
         self._stop.set()
-        with suppress(RuntimeError):  # kopf's event loop has just ended by itself
+        # kopf's event loop may have just ended by itself.
+        with suppress(RuntimeError):
             self._cancel_kopf()
 
     def _supervise(self) -> None:
@@ -65,9 +68,9 @@ class Watches:
             except (Exception, asyncio.CancelledError) as error:
                 if not self._stop.is_set():
                     log.warning(
-                        "The watches failed, and start again", cause=str(error) or type(error).__name__
+                        "The watches failed and will be restarted", cause=str(error) or type(error).__name__
                     )
-            self._tell(self._relisted)
+            self._call_in_main_loop(self._on_relist)
             self._stop.wait(_RESTART_SECONDS)
 
     async def _watch(self) -> None:
@@ -77,7 +80,7 @@ class Watches:
             return
         connection = await Connection.open(self._access)
         registry, settings = kopf.OperatorRegistry(), _settings()
-        # With one login only, a 401 ends this operator, and the next reads its credentials afresh.
+        # Only one login is offered, so a 401 ends this run of kopf. The next run reads the credentials again.
         logins = [kopf.AiohttpSession(server=connection.server, aiohttp_session=connection.session)]
 
         @kopf.on.login(registry=registry)
@@ -94,7 +97,8 @@ class Watches:
                 registry=registry,
                 settings=settings,
                 standalone=True,
-                identity=cast(Any, "rota"),  # or kopf asks for the user's name, and a uid may have none
+                # Without an identity kopf looks up the user's name, and a container's UID may have none.
+                identity=cast(Any, "rota"),
                 clusterwide=not self._namespaces,
                 namespaces=self._namespaces,
             )
@@ -104,28 +108,29 @@ class Watches:
 
         def read(event: kopf.RawEvent, **_: Any) -> bool:
             body: Any = event["object"]
-            gone = event["type"] == "DELETED" or store.is_leaving(body["metadata"])
-            seen = store.read(body)
-            self._tell(lambda: store.saw(seen, gone=gone))
+            gone = event["type"] == "DELETED" or store.counts_as_deleted(body["metadata"])
+            custom_object = store.read(body)
+            self._call_in_main_loop(lambda: store.observe(custom_object, gone=gone))
             if event["type"] is None:
-                # A list reports no deletions.
-                self._tell(self._relisted)
+                # The object came from a list, and a list does not report deletions.
+                self._call_in_main_loop(self._on_relist)
             return False
 
         return read
 
-    def _tell(self, callback: Callable[[], None]) -> None:
-        self._news.append(callback)
-        # Waking the other thread for each of many events would have the two fight over the GIL.
-        if not self._announced and not self._stop.is_set():
-            self._announced = True
-            with suppress(RuntimeError):  # the process is ending
-                self._home.call_soon_threadsafe(self._hear)
+    def _call_in_main_loop(self, callback: Callable[[], None]) -> None:
+        self._pending_calls.append(callback)
+        # Wake the main thread once for many events. Otherwise the two threads would compete for the GIL.
+        if not self._flush_scheduled and not self._stop.is_set():
+            self._flush_scheduled = True
+            # The main loop is already closed if the process is ending.
+            with suppress(RuntimeError):
+                self._main_loop.call_soon_threadsafe(self._flush_pending_calls)
 
-    def _hear(self) -> None:
-        self._announced = False
-        while self._news and not self._stop.is_set():
-            self._news.popleft()()
+    def _flush_pending_calls(self) -> None:
+        self._flush_scheduled = False
+        while self._pending_calls and not self._stop.is_set():
+            self._pending_calls.popleft()()
 
 
 async def _never_called(**_: Any) -> None:

@@ -1,7 +1,7 @@
-"""The leader's series about Jobs, written as text a page of Jobs at a time.
+"""Writes the leader's metrics about Jobs in the Prometheus text format, one page of Jobs at a time.
 
-The client library builds and writes all its samples in one call. For 10,000 Jobs that is 80,000 of them, and a
-launch would wait for the interpreter's lock even if that call were on another thread.
+The Prometheus client library builds and writes all its samples in one call. For 10,000 Jobs that is 80,000
+samples, and launches would wait for the GIL even if the call ran on another thread.
 """
 
 from collections import Counter, defaultdict
@@ -44,13 +44,16 @@ _PAGES_PER_WRITE = 10
 _TOTALS = ("rota_running_runs", "rota_queued_runs", "rota_overdue_runs", "rota_failing_jobs")
 
 
-class Invalid(NamedTuple):
-    declared: CustomObject
+class InvalidObject(NamedTuple):
+    custom_object: CustomObject
     reason: Reason
 
 
 class Exposition:
-    """No label needs escaping: each is a Kubernetes name, or comes from a closed list."""
+    """Collects the series of one scrape.
+
+    Label values need no escaping, because each is a Kubernetes name or comes from a fixed list.
+    """
 
     def __init__(self, tallies: Tallies, *, per_job: bool) -> None:
         self._tallies, self._per_job = tallies, per_job
@@ -64,25 +67,27 @@ class Exposition:
         self, jobs: Iterable[JobFigures], overdue: Mapping[int, int], unreachable: Mapping[int, int]
     ) -> None:
         for job in jobs:
-            late = overdue.get(job.id, 0)
-            self._add_to_totals(job, late)
+            overdue_runs = overdue.get(job.id, 0)
+            self._add_to_totals(job, overdue_runs)
             self._totals["rota_node_unreachable_runs", JOB.name] += unreachable.get(job.id, 0)
             if self._per_job and job.declared:
                 labels = f'namespace="{job.namespace}",kind="{job.kind}",name="{job.name}"'
-                self._add_gauges(job, labels, late)
+                self._add_gauges(job, labels, overdue_runs)
                 self._add("rota_job_node_unreachable_runs", labels, unreachable.get(job.id))
                 self._add_counters(job, labels)
         self._end_page()
 
-    def add_resources(self, kind: str, count: int, invalid: list[Invalid]) -> None:
+    def add_resources(self, kind: str, count: int, invalid: list[InvalidObject]) -> None:
         self._totals["rota_resources", kind] += count
         self._totals["rota_invalid_resources", kind] += len(invalid)
-        for one, reason in invalid if self._per_job else ():
-            labels = f'namespace="{one.namespace}",kind="{kind}",name="{one.name}",reason="{reason}"'
+        for custom_object, reason in invalid if self._per_job else ():
+            namespace, name = custom_object.key
+            labels = f'namespace="{namespace}",kind="{kind}",name="{name}",reason="{reason}"'
             self._add("rota_resource_invalid", labels, 1)
         self._end_page()
 
     def finish(self, backlog: Backlog) -> Iterator[bytes]:
+        """Add the totals, and yield the text in chunks with the series of each metric together."""
         for (name, kind), total in self._totals.items():
             self._add(name, f'kind="{kind}"', total)
         for reason, stall in self._stalls.items():

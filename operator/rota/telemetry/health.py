@@ -1,4 +1,4 @@
-"""Whether the loops are making their passes."""
+"""Times the passes of the loops, so that the liveness probe can tell when a loop is stuck."""
 
 import time
 from collections.abc import Iterator
@@ -6,21 +6,21 @@ from contextlib import contextmanager
 
 from rota.telemetry import metrics
 
-# Every wait inside a pass has a timeout, and all are far shorter.
+# Every wait inside a pass has a timeout, and all of those are far shorter than this.
 _STUCK_SECONDS = 120
 
-_under_way: dict[str, float] = {}
+_pass_start_times: dict[str, float] = {}
 
 
 @contextmanager
-def pass_of(loop: str) -> Iterator[None]:
-    _under_way[loop] = began = time.monotonic()
+def timed_pass(loop: str) -> Iterator[None]:
+    _pass_start_times[loop] = began = time.monotonic()
     try:
         yield
     finally:
-        del _under_way[loop]
+        del _pass_start_times[loop]
         metrics.LOOP_PASS.labels(loop).observe(time.monotonic() - began)
 
 
 def stuck_loops() -> list[str]:
-    return [loop for loop, began in _under_way.items() if time.monotonic() - began > _STUCK_SECONDS]
+    return [loop for loop, began in _pass_start_times.items() if time.monotonic() - began > _STUCK_SECONDS]

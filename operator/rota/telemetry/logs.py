@@ -1,4 +1,4 @@
-"""Structured logs on standard error, the libraries' included."""
+"""Sends structured logs to standard error, including those of libraries."""
 
 import logging
 import sys
@@ -6,8 +6,8 @@ from typing import Literal
 
 import structlog
 
-# They narrate every object and connection. What goes wrong in them is reported by their callers.
-_TALKATIVE = {
+# These libraries log every object and connection. Rota reports their failures where it calls them.
+_LIBRARY_LOG_LEVELS = {
     "kopf": logging.CRITICAL,
     "kubernetes": logging.ERROR,
     "psycopg": logging.ERROR,
@@ -16,7 +16,7 @@ _TALKATIVE = {
 
 
 def configure(level: str, style: Literal["json", "text"]) -> None:
-    stamps: list[structlog.typing.Processor] = [
+    shared_processors: list[structlog.typing.Processor] = [
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", key="time"),
         structlog.processors.format_exc_info,
@@ -27,13 +27,15 @@ def configure(level: str, style: Literal["json", "text"]) -> None:
         else structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), timestamp_key="time")
     )
     structlog.configure(
-        processors=[*stamps, renderer],
+        processors=[*shared_processors, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=stamps))
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared_processors)
+    )
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
-    for name, least in _TALKATIVE.items():
-        logging.getLogger(name).setLevel(logging.INFO if level == "debug" else least)
+    for name, library_level in _LIBRARY_LOG_LEVELS.items():
+        logging.getLogger(name).setLevel(logging.INFO if level == "debug" else library_level)

@@ -18,24 +18,20 @@ disable_created_metrics()
 VERSION = version("rota")
 NO_ANSWER = "0"
 
-_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_HOURS = (1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 12 * 3600, 24 * 3600)
+_SHORT_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_LONG_BUCKETS = (1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 12 * 3600, 24 * 3600)
 _SKIP_REASONS = (
-    *(
-        Reason.OVERLAP,
-        Reason.SUPERSEDED,
-        Reason.MISSED,
-        Reason.EXCLUDED,
-        Reason.PAUSED,
-        Reason.OUTSIDE_WINDOW,
-    ),
-    *(
-        Reason.QUEUE_FULL,
-        Reason.JOB_SUSPENDED,
-        Reason.JOB_NOT_FOUND,
-        Reason.JOB_INVALID,
-        Reason.CALENDAR_NOT_FOUND,
-    ),
+    Reason.OVERLAP,
+    Reason.SUPERSEDED,
+    Reason.MISSED,
+    Reason.EXCLUDED,
+    Reason.PAUSED,
+    Reason.OUTSIDE_WINDOW,
+    Reason.QUEUE_FULL,
+    Reason.JOB_SUSPENDED,
+    Reason.JOB_NOT_FOUND,
+    Reason.JOB_INVALID,
+    Reason.CALENDAR_NOT_FOUND,
 )
 
 BUILD = Gauge("rota_build_info", "1, with the version.", ["version"])
@@ -47,12 +43,12 @@ LEASE_AGE = Gauge(
 LAUNCH_DELAY = Histogram(
     "rota_launch_delay_seconds",
     "From when a run could start until its pod was created. Time spent waiting for a slot is not in it.",
-    buckets=_SECONDS,
+    buckets=_SHORT_BUCKETS,
 )
 QUEUE_WAIT = Histogram(
-    "rota_queue_wait_seconds", "From a run's due time until it left the queue.", buckets=_HOURS
+    "rota_queue_wait_seconds", "From a run's due time until it left the queue.", buckets=_LONG_BUCKETS
 )
-RUN_DURATION = Histogram("rota_run_duration_seconds", "From a run's start to its end.", buckets=_HOURS)
+RUN_DURATION = Histogram("rota_run_duration_seconds", "From a run's start to its end.", buckets=_LONG_BUCKETS)
 RUNS = Counter("rota_runs_total", "Finished runs.", ["phase"])
 CYCLES = Counter("rota_cycles_total", "Ends of flows' cycles. A repaired one ends again.", ["phase"])
 DISRUPTED_ATTEMPTS = Counter(
@@ -61,7 +57,9 @@ DISRUPTED_ATTEMPTS = Counter(
 SKIPS = Counter("rota_skips_total", "Due times that did not become a run.", ["reason"])
 LAST_MISSED = Gauge("rota_last_missed_timestamp_seconds", "When this replica last found a due time missed.")
 MAX_RUNNING = Gauge("rota_max_running_runs", "The slots of the installation: ROTA_MAX_RUNNING, or +Inf.")
-LOOP_PASS = Histogram("rota_loop_pass_seconds", "How long a pass of a loop took.", ["loop"], buckets=_SECONDS)
+LOOP_PASS = Histogram(
+    "rota_loop_pass_seconds", "How long a pass of a loop took.", ["loop"], buckets=_SHORT_BUCKETS
+)
 LOOP_ERRORS = Counter("rota_loop_errors_total", "Passes of a loop that failed.", ["loop"])
 API_REQUESTS = Counter(
     "rota_api_requests_total", "Requests to the API server. Code 0 is no answer.", ["method", "code"]
@@ -72,8 +70,8 @@ NOTIFICATIONS = Counter(
 )
 
 
-def begin(*, max_running: int | None, receivers: Iterable[str]) -> None:
-    """Counters start at zero, since `increase()` does not see a series appear."""
+def initialize(*, max_running: int | None, receivers: Iterable[str]) -> None:
+    """Create the counters' series at zero, because `increase()` misses the first count of a series that is new."""
     BUILD.labels(VERSION).set(1)
     MAX_RUNNING.set(float("inf") if max_running is None else max_running)
     for phase in (phase for phase in Phase if phase.finished):

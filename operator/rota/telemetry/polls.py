@@ -1,4 +1,4 @@
-"""The latest looks that this process took for due triggers."""
+"""Remembers the fire loop's latest polls for due triggers, which the status page shows."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from rota.model.trigger import Trigger
 class Poll(NamedTuple):
     time: datetime
     triggers: int
-    """How many were due."""
+    """How many triggers were due."""
     lag: float
-    """For how many seconds the earliest of them had been."""
+    """How many seconds the earliest of them was overdue."""
 
 
 latest: deque[Poll] = deque(maxlen=100)

@@ -1,4 +1,4 @@
-"""A span per run, recorded when the run ends, with the ids that its pods were given."""
+"""Records one span for each run when it ends, with the trace and span ids that its pods were given."""
 
 from functools import cache
 
@@ -14,7 +14,7 @@ from rota.model.run import Run
 from rota.policy.runs.names import trace_ids
 
 
-class _GivenIds(IdGenerator):
+class _PresetIdGenerator(IdGenerator):
     ids = (0, 0)
 
     def generate_trace_id(self) -> int:
@@ -24,23 +24,23 @@ class _GivenIds(IdGenerator):
         return self.ids[1]
 
 
-_next = _GivenIds()
+_id_generator = _PresetIdGenerator()
 
 
 @cache
 def _provider() -> TracerProvider:
-    # Slow to import, and most installations trace nothing.
+    # The exporter is slow to import, and most installations do not use tracing.
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
     resource = Resource.create({"service.name": "rota"}).merge(OTELResourceDetector().detect())
-    provider = TracerProvider(sampler=ALWAYS_ON, resource=resource, id_generator=_next)
+    provider = TracerProvider(sampler=ALWAYS_ON, resource=resource, id_generator=_id_generator)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     return provider
 
 
 def record(run: Run) -> None:
-    ended = run.finish_time or run.create_time
-    attributes = {
+    end_time = run.finish_time or run.create_time
+    attributes: dict[str, str | int] = {
         "k8s.namespace.name": run.namespace,
         "rota.job": run.job_name,
         "rota.run": run.name,
@@ -49,9 +49,13 @@ def record(run: Run) -> None:
         "rota.phase": run.phase.value,
         "rota.reason": str(run.reason),
     }
-    _next.ids = trace_ids(run.key)
-    began = int((run.start_time or ended).timestamp() * 1e9)
-    span = _provider().get_tracer("rota").start_span(run.job_name, attributes=attributes, start_time=began)  # type: ignore[arg-type]
+    _id_generator.ids = trace_ids(run.key)
+    start_nanoseconds = int((run.start_time or end_time).timestamp() * 1e9)
+    span = (
+        _provider()
+        .get_tracer("rota")
+        .start_span(run.job_name, attributes=attributes, start_time=start_nanoseconds)
+    )
     if run.phase is Phase.FAILED:
         span.set_status(StatusCode.ERROR, run.message)
-    span.end(int(ended.timestamp() * 1e9))
+    span.end(int(end_time.timestamp() * 1e9))

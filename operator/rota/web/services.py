@@ -1,4 +1,4 @@
-"""What the handlers may use, and how they refuse."""
+"""The dependencies that HTTP handlers share, and helpers for reading tokens and refusing requests."""
 
 import asyncio
 import json
@@ -32,19 +32,23 @@ class Services:
     cache: Cache
     max_running: int | None
     per_job_metrics: bool
-    open_reads: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """The pages that need no token share one of the pool's connections, and leave the rest to reports."""
+    anonymous_read_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Limits the pages that need no token to one database connection, so that the rest stay free for reports."""
 
 
 SERVICES = web.AppKey("services", Services)
 
 
 def refusal(kind: type[web.HTTPError], message: str, **headers: str) -> web.HTTPError:
+    """Build an HTTP error with the message in a JSON body."""
     return kind(text=json.dumps({"message": message}), content_type="application/json", headers=headers)
 
 
 def bearer_token(request: web.Request) -> str:
-    """The API server's service proxy strips Authorization, and passes X-Rota-Token."""
+    """Return the request's token, or raise a 401.
+
+    X-Rota-Token is accepted too, because the API server's service proxy strips the Authorization header.
+    """
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     token = request.headers.get("X-Rota-Token") or (token if scheme.lower() == "bearer" else "")
     if not token.strip() or not token.isascii():

@@ -75,7 +75,7 @@ async def _slot_totals(services: Services) -> Json | None:
     try:
         async with (
             asyncio.timeout(_TIMEOUT_SECONDS),
-            services.open_reads,
+            services.anonymous_read_lock,
             services.pool.transaction() as session,
         ):
             slots = await figures.slots(session)

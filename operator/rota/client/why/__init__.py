@@ -10,7 +10,7 @@ from rota.client.schedules import Schedule
 from rota.client.times import read_time
 from rota.client.why.explanation import Explanation, Inquiry
 from rota.client.why.moment import explain_moment
-from rota.client.why.runs import explain_run, in_full
+from rota.client.why.runs import explain_run, fetch_run_detail
 from rota.client.why.work import ExplainedJob, explain_job
 from rota.kube.api import Json
 from rota.model.custom_object import Name
@@ -52,7 +52,7 @@ async def _identify(inquiry: Inquiry, kinds: tuple[str, ...]) -> tuple[str, Json
                 return kind, body
     for kind in filter(_WORK_KIND_OF.__contains__, kinds):
         if kind.endswith("Run"):
-            known: object = await in_full(inquiry, _WORK_KIND_OF[kind], name)
+            known: object = await fetch_run_detail(inquiry, _WORK_KIND_OF[kind], name)
         else:
             known = await inquiry.ask(
                 client.job(name, kind=_WORK_KIND_OF[kind], recent=0, namespace=namespace)
@@ -70,7 +70,7 @@ async def _identify(inquiry: Inquiry, kinds: tuple[str, ...]) -> tuple[str, Json
 
 
 async def _explain_named_run(inquiry: Inquiry, kind: WorkKind, body: Json | None) -> None:
-    run = await in_full(inquiry, kind, inquiry.subject.name)
+    run = await fetch_run_detail(inquiry, kind, inquiry.subject.name)
     if body and (run is None or run.uid not in (None, body["metadata"]["uid"])):
         run = run_record(body)
     if run is None:

@@ -8,7 +8,7 @@ from rota.client.errors import RotaError
 from rota.client.schedules import Schedule
 from rota.client.times import Span
 from rota.client.why.explanation import Inquiry, counted
-from rota.client.why.runs import ROTA_IS_AWAY, explain_run, in_full
+from rota.client.why.runs import CHECK_OPERATOR_ADVICE, explain_run, fetch_run_detail
 from rota.client.why.work import ExplainedJob, explain_skip
 from rota.model.reasons import Reason
 from rota.model.records import RunRecord, SkipRecord
@@ -64,7 +64,7 @@ async def _explain_span(
             await _explain_overlap(inquiry, job, due)
     for run in sorted(runs, key=lambda run: run.phase.successful)[:_MAX_EXPLAINED]:
         lead = f"The run for {inquiry.time(run.scheduled_time)}, {run.name},"
-        detail = await in_full(inquiry, run.kind, run.name)
+        detail = await fetch_run_detail(inquiry, run.kind, run.name)
         await explain_run(inquiry, detail if detail and detail.uid == run.uid else run, lead=lead)
     if len(runs) > _MAX_EXPLAINED:
         more = " or more" if len(runs) >= _MAX_RUNS_READ else ""
@@ -158,4 +158,4 @@ def _explain_missing_tick(inquiry: Inquiry, job: ExplainedJob, schedule: Schedul
             f"{lead}: the schedule {schedule.name} has been edited, and was suspended or different then"
         )
     else:
-        inquiry.say(f"{lead}: it was due, and Rota has not acted on it", ROTA_IS_AWAY)
+        inquiry.say(f"{lead}: it was due, and Rota has not acted on it", CHECK_OPERATOR_ADVICE)

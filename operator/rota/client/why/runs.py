@@ -1,4 +1,4 @@
-"""Why one run or cycle stands as it does."""
+"""Explains the state of one run or cycle, for `rota why`."""
 
 from collections.abc import Iterable
 from contextlib import aclosing, suppress
@@ -13,10 +13,10 @@ from rota.model.reasons import Reason
 from rota.model.records import CycleDetail, RunDetail, RunRecord, WorkKind
 
 NOTICED_WITHIN = timedelta(seconds=30)
-ROTA_IS_AWAY = "Check that the operator is running, and that it watches this namespace"
+CHECK_OPERATOR_ADVICE = "Check that the operator is running, and that it watches this namespace"
 
 _LINES_OF_LOG = 5
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 _VERBS = {
     Phase.QUEUED: "is waiting",
     Phase.STARTING: "is starting",
@@ -30,20 +30,24 @@ _VERBS = {
 }
 
 
-async def in_full(inquiry: Inquiry, kind: WorkKind, name: str) -> RunRecord | None:
+async def fetch_run_detail(inquiry: Inquiry, kind: WorkKind, name: str) -> RunRecord | None:
+    """Read a run with its attempts, or a cycle with its tasks. Return None if it cannot be read."""
     read = inquiry.client.cycle if kind == "JobFlow" else inquiry.client.run
     return await inquiry.ask(read(name, namespace=inquiry.namespace))
 
 
 async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = None) -> None:
-    """`lead` names the run at the head of the sentence."""
+    """Add the run's state, timeline and next steps to the answer.
+
+    `lead` replaces its name in the first sentence.
+    """
     lead = lead or run.name
     if run.phase is Phase.QUEUED and run.reason is None:
         overdue = inquiry.now - run.create_time > NOTICED_WITHIN
-        inquiry.say(f"{lead} has not been seen by Rota yet", ROTA_IS_AWAY if overdue else None)
+        inquiry.say(f"{lead} has not been seen by Rota yet", CHECK_OPERATOR_ADVICE if overdue else None)
         return
-    inquiry.say(f"{lead} {_state(run.phase, run.reason)}", run.message, REMEDIES.get(run.reason))
-    inquiry.say(_course(inquiry, run))
+    inquiry.say(f"{lead} {_describe_state(run.phase, run.reason)}", run.message, REMEDIES.get(run.reason))
+    inquiry.say(_describe_timeline(inquiry, run))
     if run.phase is Phase.QUEUED:
         await _explain_wait(inquiry, run)
     if isinstance(run, CycleDetail):
@@ -52,13 +56,16 @@ async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = No
         await _explain_attempts(inquiry, run)
 
 
-def _state(phase: Phase, reason: str | None) -> str:
-    """The reason of what is under way tells what holds it up, and not why it is under way."""
-    under_way = phase in (Phase.STARTING, Phase.RUNNING) or reason == Reason.NODE_UNREACHABLE
-    return _VERBS[phase] + (because(reason, link=", but") if under_way else because(reason))
+def _describe_state(phase: Phase, reason: str | None) -> str:
+    """Put a phase and reason into words.
+
+    For a run in progress the reason is what delays it, so it follows "but".
+    """
+    in_progress = phase in (Phase.STARTING, Phase.RUNNING) or reason == Reason.NODE_UNREACHABLE
+    return _VERBS[phase] + (because(reason, link=", but") if in_progress else because(reason))
 
 
-def _course(inquiry: Inquiry, run: RunRecord) -> str:
+def _describe_timeline(inquiry: Inquiry, run: RunRecord) -> str:
     if run.schedule:
         parts = [f"It was due at {inquiry.time(run.scheduled_time)}, by the schedule {run.schedule}"]
     else:
@@ -86,36 +93,39 @@ async def _explain_wait(inquiry: Inquiry, run: RunRecord) -> None:
 
 
 async def explain_hold(inquiry: Inquiry, kind: WorkKind, job: str, reason: str | None) -> None:
+    """Say what keeps the Job's runs waiting for this reason, and suggest a command to try next."""
     if reason == Reason.PAUSED:
         inquiry.suggest(f"rota resume {'flow' if kind == 'JobFlow' else 'job'}/{job}")
     if reason == Reason.QUOTA_EXCEEDED:
         inquiry.suggest("kubectl describe resourcequota")
     if reason == Reason.WAITING_FOR_RETRY:
-        await _name_retrying_ticks(inquiry, kind, job)
+        await _list_retrying_ticks(inquiry, kind, job)
     if reason != Reason.WAITING_FOR_SLOT:
         return
     phases = [phase for phase in Phase if phase.holds_slot]
     page = await inquiry.ask(
-        inquiry.client.history(job, kind=kind, phases=phases, limit=_MOST_LISTED, namespace=inquiry.namespace)
+        inquiry.client.history(job, kind=kind, phases=phases, limit=_MAX_LISTED, namespace=inquiry.namespace)
     )
     if page and page.items:
-        inquiry.quote("In progress now:", _holders(inquiry, page.items, more=page.next is not None))
+        inquiry.quote(
+            "In progress now:", _describe_slot_holders(inquiry, page.items, more=page.next is not None)
+        )
         inquiry.suggest(f"rota why {page.items[-1].name}")
     elif page:
         inquiry.say("No run is in progress, so the limit may be 0: see concurrency.limit and limitSchedule")
 
 
-async def _name_retrying_ticks(inquiry: Inquiry, kind: WorkKind, job: str) -> None:
+async def _list_retrying_ticks(inquiry: Inquiry, kind: WorkKind, job: str) -> None:
     page = await inquiry.ask(
         inquiry.client.history(job, kind=kind, phases=[Phase.QUEUED], namespace=inquiry.namespace)
     )
     retrying = [run for run in page.items if run.schedule and run.attempt] if page else []
     if retrying:
-        inquiry.quote("Waiting to retry:", (f"{run.name}: {run.message}" for run in retrying[:_MOST_LISTED]))
+        inquiry.quote("Waiting to retry:", (f"{run.name}: {run.message}" for run in retrying[:_MAX_LISTED]))
         inquiry.suggest(f"rota why {retrying[0].name}")
 
 
-def _holders(inquiry: Inquiry, runs: Iterable[RunRecord], *, more: bool) -> Iterable[str]:
+def _describe_slot_holders(inquiry: Inquiry, runs: Iterable[RunRecord], *, more: bool) -> Iterable[str]:
     for run in runs:
         yield f"{run.name}, {run.phase} since {inquiry.when(run.start_time or run.create_time)}"
     if more:
@@ -124,12 +134,12 @@ def _holders(inquiry: Inquiry, runs: Iterable[RunRecord], *, more: bool) -> Iter
 
 async def _explain_attempts(inquiry: Inquiry, run: RunRecord) -> None:
     attempts = run.attempts if isinstance(run, RunDetail) else []
-    troubled = [one for one in attempts if one.phase is not Phase.SUCCEEDED][-_MOST_LISTED:]
-    if troubled and len(attempts) > 1:
+    unsuccessful = [attempt for attempt in attempts if attempt.phase is not Phase.SUCCEEDED][-_MAX_LISTED:]
+    if unsuccessful and len(attempts) > 1:
         lines = (
-            f"attempt {one.number}{f' of shard {one.shard}' if run.shards > 1 else ''}"
-            f" {_state(one.phase, one.reason)}{f': {one.message}' if one.message else ''}"
-            for one in troubled
+            f"attempt {attempt.number}{f' of shard {attempt.shard}' if run.shards > 1 else ''}"
+            f" {_describe_state(attempt.phase, attempt.reason)}{f': {attempt.message}' if attempt.message else ''}"
+            for attempt in unsuccessful
         )
         inquiry.quote("Its attempts:", lines)
     if run.reason == Reason.NODE_UNREACHABLE:
@@ -142,7 +152,8 @@ async def _explain_attempts(inquiry: Inquiry, run: RunRecord) -> None:
 
 
 async def _quote_log(inquiry: Inquiry, run: RunRecord) -> None:
-    with suppress(RotaError):  # logs need a right of their own, and the answer stands without them
+    # Reading logs needs a separate permission, and the answer is still useful without them.
+    with suppress(RotaError):
         async with aclosing(
             inquiry.client.logs(run.name, tail=_LINES_OF_LOG, namespace=run.namespace)
         ) as log:
@@ -153,14 +164,16 @@ async def _quote_log(inquiry: Inquiry, run: RunRecord) -> None:
 
 
 def _explain_tasks(inquiry: Inquiry, cycle: CycleDetail) -> None:
-    quiet = (Reason.WAITING_FOR_TASKS, Reason.HELD_BY_TASK, Reason.BEFORE_START, Reason.CANCELLED)
-    standing = ((task.name, task.revisions[-1]) for task in cycle.tasks if cycle.start_time)
+    routine_reasons = (Reason.WAITING_FOR_TASKS, Reason.HELD_BY_TASK, Reason.BEFORE_START, Reason.CANCELLED)
+    latest_revisions = ((task.name, task.revisions[-1]) for task in cycle.tasks if cycle.start_time)
     notable = [
-        (name, one) for name, one in standing if one.phase != Phase.SUCCEEDED and one.reason not in quiet
+        (name, revision)
+        for name, revision in latest_revisions
+        if revision.phase != Phase.SUCCEEDED and revision.reason not in routine_reasons
     ]
-    for name, task in notable[:_MOST_LISTED]:
+    for name, task in notable[:_MAX_LISTED]:
         phase = Phase(task.phase) if task.phase in _VERBS else Phase.QUEUED
-        inquiry.say(f"The task {name} {_state(phase, task.reason)}", task.message)
+        inquiry.say(f"The task {name} {_describe_state(phase, task.reason)}", task.message)
         if task.run:
             inquiry.suggest(f"rota why run/{task.run}")
         if task.reason == Reason.WAITING_FOR_RELEASE:

@@ -5,7 +5,13 @@ from datetime import datetime, timedelta
 
 from rota.client.objects import not_ready_condition
 from rota.client.why.explanation import Inquiry, counted
-from rota.client.why.runs import NOTICED_WITHIN, ROTA_IS_AWAY, explain_hold, explain_run, in_full
+from rota.client.why.runs import (
+    CHECK_OPERATOR_ADVICE,
+    NOTICED_WITHIN,
+    explain_hold,
+    explain_run,
+    fetch_run_detail,
+)
 from rota.client.why.words import REMEDIES, because
 from rota.kube.api import Json
 from rota.model.phases import Phase
@@ -52,14 +58,14 @@ def _explain_obstacles(inquiry: Inquiry, body: Json) -> None:
     subject, path = f"The {body['kind']} {metadata['name']}", f"{body['kind'].lower()}/{metadata['name']}"
     next_run_time = status.get("nextRunTime")
     if not status and inquiry.now - datetime.fromisoformat(metadata["creationTimestamp"]) > NOTICED_WITHIN:
-        inquiry.say(f"{subject} has never been seen by Rota", ROTA_IS_AWAY)
+        inquiry.say(f"{subject} has never been seen by Rota", CHECK_OPERATOR_ADVICE)
     elif (
         next_run_time
         and body["kind"] == "JobSchedule"
         and inquiry.now - datetime.fromisoformat(next_run_time) > _OVERDUE
     ):
         due = inquiry.when(datetime.fromisoformat(next_run_time))
-        inquiry.say(f"{subject} was due at {due}, and Rota has not acted on it", ROTA_IS_AWAY)
+        inquiry.say(f"{subject} was due at {due}, and Rota has not acted on it", CHECK_OPERATOR_ADVICE)
     if body["spec"].get("suspend"):
         inquiry.say(f"{subject} is suspended: its spec has suspend: true")
     if pause := in_force(read_pause(metadata.get("annotations", {})), inquiry.now):
@@ -96,7 +102,7 @@ async def _explain_latest(inquiry: Inquiry, job: ExplainedJob) -> None:
 
 async def _explain_latest_run(inquiry: Inquiry, run: RunRecord) -> None:
     lead = f"The latest {'cycle' if run.kind == 'JobFlow' else 'run'}, {run.name},"
-    await explain_run(inquiry, await in_full(inquiry, run.kind, run.name) or run, lead=lead)
+    await explain_run(inquiry, await fetch_run_detail(inquiry, run.kind, run.name) or run, lead=lead)
 
 
 def explain_skip(inquiry: Inquiry, skip: SkipRecord, due: datetime | None = None) -> None:

@@ -32,10 +32,8 @@ class DispatchLoop(Loop):
     async def step(self) -> float | None:
         async with self.context.db.transaction() as tx:
             await _wake_postponed_runs(tx)
-            max_running, backlogged_namespaces = (
-                self.context.options.max_running,
-                self.context.backlogged_namespaces,
-            )
+            max_running = self.context.options.max_running
+            backlogged_namespaces = self.context.backlogged_namespaces
             free_slots = (
                 UNLIMITED if max_running is None else max(0, max_running - await runs.count_in_progress(tx))
             )

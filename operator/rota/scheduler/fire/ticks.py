@@ -62,16 +62,13 @@ async def advance_past_found_runs(
     Runs get their pods and objects in no fixed order, so an earlier due time may have left no trace in the
     cluster. Such due times are fired here.
     """
-    if not (
-        behind := [
-            trigger for trigger in triggers if latest_runs.get(trigger.uid, trigger.cursor) > trigger.cursor
-        ]
-    ):
+    behind = [
+        trigger for trigger in triggers if latest_runs.get(trigger.uid, trigger.cursor) > trigger.cursor
+    ]
+    if not behind:
         return list(triggers)
-    schedules, loaded_jobs = (
-        await load_schedules(tx, behind),
-        await load_jobs_by_id(tx, (trigger.job_id for trigger in behind)),
-    )
+    schedules = await load_schedules(tx, behind)
+    loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in behind))
     due_times_with_runs = await runs.due_times_past_cursors(tx, behind)
     firings = [
         firing.fire_between(

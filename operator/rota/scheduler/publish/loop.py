@@ -139,7 +139,7 @@ class PublishLoop(RequestLoop[_WriteResult]):
         if publication.new_object is None:
             return None
         try:
-            store.saw_body(await self.context.api.create(store.resource, publication.new_object))
+            store.observe_body(await self.context.api.create(store.resource, publication.new_object))
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -149,7 +149,7 @@ class PublishLoop(RequestLoop[_WriteResult]):
     async def _write_status(self, publication: Publication, cached: CustomObject, now: datetime) -> None:
         api, store = self.context.api, self.context.cache.custom_objects[publication.kind]
         status = _merged_status(publication, cached, now)
-        store.saw_body(await api.write_status(store.resource, cached.key, cached.uid, status))
+        store.observe_body(await api.write_status(store.resource, cached.key, cached.uid, status))
         about_to_be_deleted = (
             publication.run and publication.run.delete_at and publication.run.delete_at <= now
         )

@@ -38,7 +38,9 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
         await attempts.doubt_unsent(tx, tx.now + CREATE_UNCERTAINTY)
         ended_pods = await attempts.ended_pods(tx)
         # Record deleted pods now. Only this process may know that they existed, and it may not lead for long.
-        deleted_pods = [name for name in await attempts.open_pods(tx) if name in context.cache.pods.departed]
+        deleted_pods = [
+            name for name in await attempts.open_pods(tx) if name in context.cache.pods.recently_deleted
+        ]
     comparison = Comparison(context, rolled_back=after_rollback)
     for kind in (JOB, FLOW):
         await sync_in_batches(kind, await comparison.differences(kind))

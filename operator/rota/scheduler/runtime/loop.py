@@ -65,7 +65,7 @@ class Loop(ABC):
                 self._hint.clear()
                 began = time.monotonic()
                 try:
-                    with health.pass_of(self.loop_name):
+                    with health.timed_pass(self.loop_name):
                         next_pass = await self.step()
                 except TermEndedError:
                     raise

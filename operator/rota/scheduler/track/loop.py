@@ -32,7 +32,7 @@ _REPORTS_SECONDS = 1
 
 
 class TrackLoop(LoopWithRequests[Name | None]):
-    """A request's result is the name of a pod that is confirmed to be gone, or None."""
+    """Tracks pods. The result of one of its requests is the name of a pod that is confirmed gone, or None."""
 
     loop_name = LoopName.TRACK
     min_interval = 0.03
