@@ -7,7 +7,7 @@ handlers are used, since they write nothing to the objects.
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
@@ -90,8 +90,7 @@ class Watches:
         for store in self._stores:
             group, _, version = store.resource.api_version.rpartition("/")
             plural = store.resource.plural
-            on_event = kopf.on.event(group, version, plural, when=self._reader(store), registry=registry)
-            on_event(_never_called)
+            kopf.on.event(group, version, plural, registry=registry)(self._event_handler(store))
         async with connection.session:
             await kopf.operator(
                 registry=registry,
@@ -103,10 +102,13 @@ class Watches:
                 namespaces=self._namespaces,
             )
 
-    def _reader(self, store: ObjectStore[Any]) -> Any:
-        """A filter that reads each event and lets none through: running a handler costs kopf far more."""
+    def _event_handler(self, store: ObjectStore[Any]) -> Callable[..., Awaitable[None]]:
+        """Build the kopf handler that passes the events of one resource to its store.
 
-        def read(event: kopf.RawEvent, **_: Any) -> bool:
+        The handler must return None, because kopf writes any other result to the object's status.
+        """
+
+        async def on_event(event: kopf.RawEvent, **_: Any) -> None:
             body: Any = event["object"]
             gone = event["type"] == "DELETED" or store.counts_as_deleted(body["metadata"])
             custom_object = store.read(body)
@@ -114,9 +116,8 @@ class Watches:
             if event["type"] is None:
                 # The object came from a list, and a list does not report deletions.
                 self._call_in_main_loop(self._on_relist)
-            return False
 
-        return read
+        return on_event
 
     def _call_in_main_loop(self, callback: Callable[[], None]) -> None:
         self._pending_calls.append(callback)
@@ -131,10 +132,6 @@ class Watches:
         self._flush_scheduled = False
         while self._pending_calls and not self._stop.is_set():
             self._pending_calls.popleft()()
-
-
-async def _never_called(**_: Any) -> None:
-    """kopf watches only what has a handler."""
 
 
 def _settings() -> kopf.OperatorSettings:
