@@ -1,1 +1,1 @@
-"""Plain, frozen values that the other layers pass to each other."""
+"""The immutable values that the other layers pass to each other."""

@@ -1,4 +1,4 @@
-"""One attempt of one shard, which is one pod."""
+"""An attempt: one try of one shard of a run. Each attempt has one pod."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,27 +13,41 @@ MAX_ATTEMPTS = 9999
 
 class State(StrEnum):
     UNSENT = "Unsent"
-    """Committed; its pod has not been seen."""
+    """The attempt is committed to the database, but its pod is not yet known to exist."""
     CREATED = "Created"
     ENDED = "Ended"
 
 
 class StopStage(StrEnum):
-    """How far a stop has gone."""
+    """How far Rota has gone in stopping an attempt's pod."""
 
     CANCEL = "Cancel"
+    """The pod is deleted, because it has not started or is being deleted anyway."""
     SAFE_POINT = "SafePoint"
+    """The job is asked to exit at its next safe point."""
     SIGNAL = "Signal"
+    """The kubelet is made to send SIGTERM by a deadline on the pod, which leaves the pod and its log in
+    place.
+    """
     DELETE = "Delete"
-    """The signal, sent by deleting the pod, where a quota forbids the gentler way or it has had no effect."""
+    """SIGTERM is sent by deleting the pod, because a quota forbids the deadline or the deadline had no
+    effect.
+    """
     FORCE = "Force"
+    """The pod is deleted without waiting for the job to shut down."""
 
 
 class LogState(StrEnum):
+    """How far Rota has got with storing an attempt's log."""
+
     LATER = "Later"
+    """The log does not need to be read yet."""
     WANTED = "Wanted"
+    """The collect loop should read the log now."""
     FOLLOWING = "Following"
+    """The log is being streamed while the pod ends."""
     DONE = "Done"
+    """All that will be stored of the log has been stored."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,45 +57,56 @@ class Attempt:
     run_key: str
     shard: int
     number: int
+    """Counts the attempts of this shard, from 1."""
     spec: str | None
-    """The digest of the Job's spec as of its start. None for an adopted pod whose Job is gone."""
+    """The digest of the Job's spec when the attempt started. None for an adopted pod whose Job is gone."""
     owner_uid: str | None
+    """The UID of the Job object that owns the pod."""
     create_time: datetime
     ready_time: datetime
-    """Since when nothing but Rota's own speed has kept it from starting."""
+    """The time from which only Rota's own speed delayed the attempt. Launch latency is measured from it."""
 
     state: State = State.UNSENT
     send_at: datetime | None = None
-    """When to try the create again."""
+    """When to send the request that creates the pod again."""
     doubt_until: datetime | None = None
-    """A create was sent with unknown outcome, and may take effect until then."""
+    """A create request had an unknown outcome, and may still take effect until this time."""
     pod_uid: str | None = None
     node: str | None = None
     start_time: datetime | None = None
     finish_time: datetime | None = None
     phase: Phase | None = None
-    """Its result."""
+    """The attempt's result. None until it has ended."""
     reason: Reason | None = None
-    """Why it has not started, or how it ended."""
+    """Why the attempt has not started, or how it ended."""
     message: str = ""
     exit_code: int | None = None
     report: Report = field(default_factory=Report)
+    """What the job has reported about its own work."""
 
     waiting_since: datetime | None = None
-    """From when `startTimeout` counts, after a scheduling gate or a node's refusal. Otherwise `create_time`."""
+    """When `startTimeout` began to count, after a scheduling gate or a node's refusal. None: `create_time`.
+    """
     refusal_may_pass: bool | None = None
-    """For an attempt that ended as PodRejected: whether a later try could be accepted."""
+    """For an attempt that ended as PodRejected: whether a later attempt could be accepted."""
 
     check_at: datetime | None = None
+    """When the stop loop next looks at the attempt, for a timeout or for the next stage of a stop."""
     stop_cause: Reason | None = None
+    """Why the attempt is being stopped. None if it is not."""
     stage: StopStage | None = None
     stage_time: datetime | None = None
+    """When the stop reached its current `stage`."""
     lost_at: datetime | None = None
-    """Its pod vanished, or its final status is incomplete. It keeps its slot until then, unless more is heard."""
+    """Set when the pod has vanished or its final status is incomplete. The attempt keeps its slot until this
+    time, unless the pod's result arrives first.
+    """
 
     log: LogState = LogState.LATER
     in_cluster: bool = False
+    """Whether the pod still exists."""
     delete_at: datetime | None = None
+    """When the finished pod may be deleted."""
 
     @property
     def ended(self) -> bool:

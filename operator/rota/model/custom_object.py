@@ -1,4 +1,4 @@
-"""One of Rota's custom resources, as the cluster shows it."""
+"""A compact copy of one of Rota's custom resources, and small values that many models share."""
 
 import json
 from dataclasses import dataclass
@@ -9,43 +9,55 @@ from rota.model.reasons import Reason
 
 
 class Name(NamedTuple):
+    """The namespace and name that identify an object of a given kind."""
+
     namespace: str
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Why:
+    """A reason for programs together with a message for people, as in a Kubernetes condition."""
+
     reason: Reason
     message: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pause:
+    """A pause, as read from an object's annotations."""
+
     until: datetime
     reason: str | None = None
     by: str | None = None
+    """Who paused the object."""
     unreadable: str | None = None
-    """The annotation's text, if it is no instant. Such a pause lasts until it is corrected."""
+    """The annotation's text, if it is not a valid time. Such a pause lasts until it is corrected."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CustomObject:
-    """Spec and status stay JSON text, a fifth of the size, since every replica holds every object."""
+    """One of Rota's objects, as it was last read from the API server.
+
+    The spec and status stay JSON text, which takes a fifth of the memory, because every replica caches every
+    object.
+    """
 
     kind: str
     namespace: str
     name: str
     uid: str
     version: int
+    """The object's `resourceVersion`."""
     generation: int
     create_time: datetime
     write_time: datetime
-    """The spec was last changed at this second or later."""
+    """The spec was last changed in this second or later."""
     spec_json: str
     status_json: str
     pause: Pause | None
     identity: str | None
-    """On the objects that Rota made itself: which run this is."""
+    """The identity annotation. On an object that Rota created, it says which run the object shows."""
 
     @property
     def key(self) -> Name:

@@ -1,4 +1,7 @@
-"""What monitoring reads from the database. Instants are Unix times and durations are seconds, as in Prometheus."""
+"""The figures that monitoring reads from the database.
+
+As in Prometheus, instants are Unix times and durations are seconds.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +12,7 @@ class JobFigures(NamedTuple):
     namespace: str
     name: str
     declared: bool
-    """False while runs wait for a Job that the cluster does not have, or outlive it."""
+    """Whether the object exists. Runs can wait for a Job that is missing, or outlive a deleted one."""
     running: int
     queued: int
     failing: bool
@@ -17,13 +20,15 @@ class JobFigures(NamedTuple):
     next_run: float | None
     average_duration: float | None
     hold: str
+    """The reason why the Job's ready runs do not start."""
     wait: float | None
-    """Of the run that has stood in the ring for longest."""
+    """How long the oldest ready run has waited. None if no run is ready."""
     since_last_end: float | None
+    """The time since a run last finished. None if no run is ready."""
 
     @property
     def stall(self) -> float | None:
-        """For how long runs have waited without any ending. A long queue that moves is not stalled."""
+        """How long runs have waited without any run finishing. A long queue that moves is not stalled."""
         if self.wait is None or self.since_last_end is None:
             return self.wait
         return min(self.wait, self.since_last_end)
@@ -31,8 +36,9 @@ class JobFigures(NamedTuple):
 
 class Backlog(NamedTuple):
     fire_lag: float
-    """For how long the earliest due time has waited to be fired."""
+    """How long the earliest due time has waited to be fired."""
     notifications: int
+    """How many notifications wait for delivery."""
 
 
 class Slots(NamedTuple):

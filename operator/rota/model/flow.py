@@ -1,4 +1,4 @@
-"""What is stored of a JobFlow besides its row as a Job, and of a cycle besides its row as a run."""
+"""The extra state of flows and cycles. A JobFlow is also stored as a Job, and a cycle as a run."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,30 +14,35 @@ class FlowRecord:
     last_cycle: int | None = None
     """The highest number that a cycle has had."""
     checked_spec: str | None = None
-    """The digest of the spec that was last held against the Jobs and the ConfigMap."""
+    """The digest of the spec that was last checked against the Jobs and the ConfigMap that it names."""
     unready: Why | None = None
+    """What that check found to be missing or wrong."""
     check_at: datetime | None = None
+    """When the verify loop checks the flow again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CycleRecord:
     key: str
-    """Its run's."""
+    """The key of the cycle's run."""
     job_id: int
     number: int | None
-    """None if it was refused on arrival."""
+    """None if the cycle was refused before it joined the queue."""
     spec: str | None = None
-    """The digest of the flow's spec as of its first step."""
+    """The digest of the flow's spec at the cycle's first step. The cycle keeps that spec."""
 
-    # How much of its object has been read.
+    # What has been read from the cycle's object so far: its generation, its stop and its number of actions.
     generation: int = 0
     asked_stop: StopLevel = StopLevel.NONE
     asked_actions: int = 0
     pending: dict[int, Action] = field(default_factory=dict)
-    """The actions that have no outcome yet, by their place."""
+    """The actions that have no outcome yet, by their index in `spec.actions`."""
 
     reopened_from: Phase | None = None
+    """The phase in which the cycle had ended when it was last reopened."""
     holding: bool = False
-    """Whether it keeps the flow's later cycles in the queue."""
+    """Whether this cycle keeps the flow's later cycles in the queue, because of `afterFailure: Hold`."""
     lacks_config: bool = False
+    """Whether the flow's ConfigMap was missing at the last step."""
     step_at: datetime | None = None
+    """When the advance loop takes the cycle's next step."""

@@ -1,4 +1,11 @@
-"""A Job or JobFlow as stored. The row follows the name, so it outlives the object and may precede it."""
+"""A Job or JobFlow as it is stored.
+
+The row belongs to a name, not to an object, so it can exist before the object is created and after it is
+deleted.
+
+A queued run is either *ready*, which means that it starts as soon as the Job can start it, or *delayed* until
+its `wake_at`. In SQL, the column `in_ring` is true for ready runs.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,48 +27,62 @@ class Job:
     uid: str | None = None
     """None while the cluster has no such object."""
     version: int = 0
+    """The `resourceVersion` of the object when it was last synced."""
     generation: int = 0
     suspended: bool = False
     pause: Pause | None = None
     problem: Why | None = None
+    """What is wrong with the latest spec, if anything."""
     calendars: tuple[str, ...] = ()
 
-    # Digests of specs: the latest that parsed, the one in force, and the latest that passed its dry run.
     declared_spec: str | None = None
+    """The digest of the latest spec that could be parsed."""
     spec: str | None = None
+    """The digest of the spec that is in force."""
     proven_spec: str | None = None
+    """The digest of the latest spec whose template passed a dry run."""
     check_at: datetime | None = None
+    """When the template is next tried in a dry run."""
 
-    # Kept by the database.
+    # Triggers in the database keep these counts up to date.
     running: int = 0
     queued: int = 0
     ready: int = 0
-    """The queued runs that stand in the ring, rather than sleep until a time."""
+    """The queued runs that are not delayed until a later time."""
     waiting_ticks: int = 0
+    """The ready runs that come from a schedule and have had no attempt yet."""
     retrying_ticks: int = 0
     """The ticks that wait for their next attempt. They hold no slot, but later ticks treat them as in progress."""
 
     turn: int = 0
+    """The Job's place in line when Jobs compete for slots. The lowest goes first."""
     dispatch_at: datetime | None = None
+    """When the dispatch loop next looks at the Job's queue."""
     hold: Why = WAITING_FOR_SLOT
-    """Why the runs in the ring do not start."""
+    """Why the ready runs do not start."""
     explain_after: int | None = None
-    """Runs after this position may still show an earlier hold."""
+    """Runs after this queue position may still show an earlier `hold`, and must be updated."""
     cancel_through: int | None = None
-    """Runs up to this position waited for a Job that was deleted."""
+    """Runs up to this queue position waited for a Job that has been deleted, and must be cancelled."""
     refusal: Why | None = None
-    """Why the API server last refused a pod for the time being."""
+    """Why the API server last refused a pod, if the cause is temporary."""
     refusals: int = 0
+    """How many such refusals came in a row. It decides the backoff."""
     probes: int = 1
-    """How many runs try at once after a refusal. It doubles while they succeed."""
+    """How many runs may try at once after a refusal. It doubles while their pods are accepted."""
     refused_until: datetime | None = None
+    """The end of the backoff after a refusal."""
 
     last_run: LastRun | None = None
     failing: bool = False
+    """Whether a run has failed and none has succeeded since."""
     last_success_time: datetime | None = None
+    """When a successful run last finished."""
     last_success_due: datetime | None = None
+    """The latest scheduled time among the successful runs."""
     average_duration: timedelta | None = None
     sweep_at: datetime | None = None
+    """When the Job's history is next checked for runs that have expired."""
 
     @property
     def key(self) -> Name:

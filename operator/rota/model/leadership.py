@@ -1,10 +1,10 @@
-"""What ties a term in the database to the Lease under which it began."""
+"""The link between a term in the database and the Lease under which the term began."""
 
 from typing import NamedTuple
 
 
 class Acquisition(NamedTuple):
-    """One taking of the Lease: its `holderIdentity` and its `acquireTime`."""
+    """One acquisition of the Lease, identified by its `holderIdentity` and `acquireTime`."""
 
     holder: str
     time: str

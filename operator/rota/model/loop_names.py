@@ -1,10 +1,10 @@
-"""The leader's loops, by name, so that one can hint to another that there is work."""
+"""The names of the leader's loops, by which a transaction wakes the loops that it has made work for."""
 
 from enum import StrEnum, auto
 
 
 class LoopName(StrEnum):
-    """Those that one transaction wakes get the database in this order: a launch before its status."""
+    """Loops that one transaction wakes run in this order, so a pod is launched before its status is written."""
 
     SYNC = auto()
     CHECK = auto()

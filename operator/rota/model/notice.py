@@ -1,4 +1,4 @@
-"""A notification in the outbox."""
+"""A notification that waits in the outbox for delivery."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +15,9 @@ class Notice:
     kind: str
     name: str
     data: dict[str, Any]
+    """The details of the event, such as the run's name and result."""
     pod_name: str | None = None
-    """The pod whose log ends the message."""
+    """The pod whose last log lines are appended to the message."""
     send_at: datetime
+    """When to try the next delivery."""
     tries: int = 0

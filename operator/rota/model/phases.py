@@ -37,11 +37,13 @@ _BEST_TO_WORST = (Phase.SUCCEEDED, Phase.WARNING, Phase.SKIPPED, Phase.STOPPED, 
 
 
 def worst(phases: Iterable[Phase]) -> Phase:
-    """Of finished phases. None at all is a success."""
+    """Return the worst of these finished phases, or Succeeded if there are none."""
     return max(phases, key=_BEST_TO_WORST.index, default=Phase.SUCCEEDED)
 
 
 class StopLevel(IntEnum):
+    """How strongly a stop was requested. A higher level overrides a lower one."""
+
     NONE = 0
     IF_QUEUED = 1
     GRACEFUL = 2
@@ -49,5 +51,5 @@ class StopLevel(IntEnum):
 
     @classmethod
     def of(cls, stop: str | None) -> "StopLevel":
-        """From a spec's `stop` field."""
+        """Convert the `stop` field of a spec."""
         return cls((None, "IfQueued", "Graceful", "Force").index(stop))

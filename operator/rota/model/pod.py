@@ -1,4 +1,4 @@
-"""The little that Rota needs to know of a pod."""
+"""The parts of a pod that Rota's decisions depend on."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from rota.model.custom_object import Name
 class Container:
     name: str
     role: Literal["init", "sidecar", "main"] = "main"
-    """A sidecar here is Kubernetes' own kind, which the kubelet ends by itself."""
+    """"sidecar" means a native sidecar: an init container that keeps running until the kubelet ends it."""
     start_time: datetime | None = None
     finish_time: datetime | None = None
     exit_code: int | None = None
@@ -33,7 +33,10 @@ class Container:
 
     @property
     def has_real_exit_code(self) -> bool:
-        """Whether it has ended with a code of its own. The node makes one up for a container that it has lost."""
+        """Whether the container ended with its own exit code.
+
+        The node invents one for a container that it has lost.
+        """
         return self.ended and self.reason != "ContainerStatusUnknown" and not self.lost_in_reboot
 
 
@@ -43,31 +46,40 @@ class Pod:
     name: str
     uid: str
     version: int
+    """The pod's `resourceVersion`."""
     create_time: datetime
     identity: str | None = None
+    """The identity annotation, which says what run and attempt the pod belongs to."""
     node: str | None = None
     admit_time: datetime | None = None
+    """When the kubelet accepted the pod."""
     terminal: bool = False
+    """Whether the pod's phase is Succeeded or Failed."""
     reason: str = ""
     message: str = ""
     containers: tuple[Container, ...] = ()
     scheduling_gates: tuple[str, ...] = ()
     unschedulable: str | None = None
+    """The scheduler's message, if it cannot place the pod."""
     refused_by_node: bool = False
     """Whether the kubelet declined to admit the pod."""
     delete_time: datetime | None = None
-    """When its deletion was asked for."""
+    """When the pod's deletion was requested."""
     delete_deadline: datetime | None = None
     """When the grace period of its deletion ends."""
     delete_time_moved: bool = False
     """Whether `delete_time` is that of the kubelet's final delete, so that the real request came earlier."""
     eviction: str | None = None
+    """The cause of the pod's eviction. None if it was not evicted."""
     evict_time: datetime | None = None
     evicted_by_kubelet: bool = False
     """The kubelet reports an eviction only after the containers have exited, so `evict_time` may be too late."""
     stop_marked: bool = False
+    """Whether the pod has the annotation that asks the job to stop at a safe point."""
     signalled: bool = False
+    """Whether the pod has the deadline by which Rota makes the kubelet send SIGTERM."""
     gone: bool = False
+    """Whether the pod no longer exists, so that this is its last known state."""
 
     @property
     def key(self) -> Name:
@@ -75,9 +87,15 @@ class Pod:
 
     @property
     def start_time(self) -> datetime | None:
-        return min((one.start_time for one in self.containers if one.start_time), default=None)
+        return min(
+            (container.start_time for container in self.containers if container.start_time), default=None
+        )
 
     @property
     def at_rest(self) -> bool:
-        """Nothing more will run in it, or the kubelet is about to see to that."""
-        return self.terminal or all(one.ended for one in self.containers if one.role == "main")
+        """Whether the pod's work is over: nothing more runs in it, or only sidecars that the kubelet will
+        end.
+        """
+        return self.terminal or all(
+            container.ended for container in self.containers if container.role == "main"
+        )

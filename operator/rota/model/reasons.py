@@ -1,4 +1,4 @@
-"""The closed list of reasons. Programs match on them, so none is ever renamed."""
+"""Every reason that a status can show. Programs match on these values, so none is ever renamed."""
 
 from enum import StrEnum
 
@@ -55,7 +55,7 @@ class Reason(StrEnum):
     INVALID_PARAMETERS = "InvalidParameters"
     SERVICE_ACCOUNT_NOT_ALLOWED = "ServiceAccountNotAllowed"
 
-    # Why a pod did not start within startTimeout, in the kubelet's or the scheduler's word
+    # Why a pod did not start within startTimeout. Most come straight from the kubelet or the scheduler.
     UNSCHEDULABLE = "Unschedulable"
     IMAGE_PULL_BACK_OFF = "ImagePullBackOff"
     ERR_IMAGE_PULL = "ErrImagePull"
@@ -96,3 +96,4 @@ class Reason(StrEnum):
 
 
 DISRUPTIONS = frozenset({Reason.EVICTED, Reason.POD_LOST, Reason.NODE_LOST})
+"""The failures that the cluster caused, not the job. `retry.disruptionLimit` applies to them."""

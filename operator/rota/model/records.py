@@ -1,4 +1,7 @@
-"""What the read API answers. The operator writes these, the client reads them, and OpenAPI describes them."""
+"""The responses of the read API.
+
+The operator writes them, the client reads them, and the OpenAPI document describes them.
+"""
 
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
@@ -35,14 +38,14 @@ class Page(Record, Generic[R]):
     items: list[R]
     next: str | None = Field(
         default=None,
-        description="Send it as `after` for the next page. Only its absence marks the end: a page may be short,"
-        " or empty.",
+        description="Send this as `after` to get the next page. Only its absence marks the end, because a page"
+        " may be short or empty.",
     )
-    total: int | None = Field(default=None, description="Over all pages, where counting is cheap.")
+    total: int | None = Field(default=None, description="The count over all pages, where it is cheap to get.")
 
 
 class RunMark(Record):
-    """The least that shows a run or a cycle in a row of results."""
+    """A short summary of a run or a cycle, for a list of recent results."""
 
     name: str
     phase: Phase
@@ -53,7 +56,7 @@ class RunMark(Record):
 
     @property
     def seconds(self) -> float | None:
-        """From start to finish."""
+        """How long the run took from start to finish. None unless it has done both."""
         if self.start_time and self.finish_time:
             return (self.finish_time - self.start_time).total_seconds()
         return None
@@ -65,11 +68,11 @@ class RunRecord(RunMark):
     namespace: str
     kind: WorkKind = "Job"
     job: str
-    """The Job or JobFlow."""
+    """The name of the Job or JobFlow."""
     uid: str | None = None
-    """Of its object, once it has had one."""
+    """The UID of the run's JobRun or JobFlowRun, once it has had one."""
     origin: str = "Request"
-    """Request, Schedule, Task or Check."""
+    """What started the run: Request, Schedule, Task or Check."""
     schedule: str | None = None
     group: str = "default"
     message: str = ""
@@ -77,18 +80,18 @@ class RunRecord(RunMark):
     requested_by: str | None = None
     create_time: datetime
     wake_time: datetime | None = None
-    """A queued run sleeps until then, as before a retry."""
+    """The time until which a queued run is delayed, for example before a retry."""
     attempt: int = 0
     shards: int = 1
     pod_name: str | None = None
     exit_code: int | None = None
     progress: int | None = None
-    """From 0 to 1000."""
+    """The progress that the job reported, from 0 to 1000."""
     outputs: Values = Field(default_factory=dict)
     cycle: int | None = None
-    """A cycle's number."""
+    """The cycle's number, if this is a cycle."""
     flow: str | None = None
-    """Like the next two, only on the run of a flow's task or check."""
+    """The JobFlow's name. Like `flowRun` and `task`, it is set only on the run of a task or a check."""
     flow_run: str | None = None
     task: str | None = None
 
@@ -99,7 +102,7 @@ class MessageRecord(Record):
 
 
 class AttemptRecord(Record):
-    """One attempt of one shard, which is one pod."""
+    """One try of one shard of a run. It has one pod."""
 
     number: int
     shard: int
@@ -117,26 +120,26 @@ class AttemptRecord(Record):
     finish_time: datetime | None = None
     progress: int | None = None
     errors: dict[int, int] = Field(default_factory=dict)
-    """How many the job reported, by level."""
+    """How many errors the job reported, by level."""
     log_stored: bool
-    """Whether Rota has stored all that it will of the log."""
+    """Whether Rota has finished storing the log."""
 
 
 class RunDetail(RunRecord):
     attempts: list[AttemptRecord] = Field(default_factory=list)
-    """By number, then shard. Of more than 2,000, the latest."""
+    """The attempts, ordered by number and then by shard. Only the latest 2,000 are given."""
     ahead: int | None = None
-    """How many waiting runs start before it, as the queue stands."""
+    """How many waiting runs would start before this run, if the queue did not change."""
 
 
 class LogRecord(Record):
     container: str
     text: str
-    """Bytes that are not UTF-8 are replaced."""
+    """The log. Bytes that are not valid UTF-8 are replaced."""
     truncated: bool = False
-    """Whether its beginning is missing."""
+    """Whether the beginning of the log is missing."""
     alone: bool = True
-    """False if the same answer may also have other containers' lines."""
+    """False if the same response may also contain lines from other containers."""
 
 
 class SkipRecord(Record):
@@ -160,6 +163,8 @@ class PauseRecord(Record):
 
 
 class ScheduleMark(Record):
+    """A short summary of one of a Job's schedules."""
+
     name: str
     next_run_time: datetime | None = None
     suspended: bool = False
@@ -175,11 +180,11 @@ class JobRecord(Record):
     name: str
     display_name: str = ""
     exists: bool
-    """False for one that is deleted, or only referred to."""
+    """False if the object has been deleted, or if something refers to it before it is created."""
     suspended: bool
     pause: PauseRecord | None = None
     problem: str | None = None
-    """What is wrong with its spec."""
+    """What is wrong with the spec, if anything."""
     running: int
     queued: int
     waiting_reason: str | None = None
@@ -190,9 +195,9 @@ class JobRecord(Record):
     next_run_time: datetime | None = None
     schedules: list[ScheduleMark] = Field(default_factory=list)
     recent: list[RunMark] = Field(default_factory=list)
-    """Newest first."""
+    """The latest runs, newest first."""
     skips: list[SkipRecord] = Field(default_factory=list)
-    """Newest first."""
+    """The latest series of skips, newest first."""
 
 
 class GroupRecord(Record):
@@ -201,38 +206,42 @@ class GroupRecord(Record):
     name: str
     size: int
     head: str
-    """The run that it gives next."""
+    """The name of the group's next run."""
     head_since: datetime
+    """When that run could first have started."""
 
 
 class Statistics(Record):
-    """Over a Job's latest finished runs."""
+    """Statistics over a Job's latest finished runs."""
 
     runs: int
     since: datetime | None = None
-    """The scheduled time of the oldest that was counted."""
+    """The scheduled time of the oldest run that was counted."""
     phases: dict[str, int]
+    """How many runs ended in each phase."""
     retried: int
+    """How many runs needed more than one attempt."""
     median_seconds: float | None = None
-    """Like the next two, of the successful runs."""
+    """The median duration. Like `p95Seconds` and `longestSeconds`, it covers only successful runs."""
     p95_seconds: float | None = Field(None, alias="p95Seconds")
     longest_seconds: float | None = None
     median_wait_seconds: float | None = None
-    """From when it could first have started, until it did."""
+    """The median time from when a run could first have started until it did."""
 
 
 class RevisionRecord(Record):
-    """One go at a task."""
+    """One version of a task within a cycle. A rerun, resume or skip makes a new one."""
 
     number: int
     phase: str
-    """Waiting, or a run's phase."""
+    """Waiting, or the phase of the revision's run."""
     reason: str | None = None
     message: str = ""
     action: str | None = None
-    """The action that made it."""
+    """The action that created this revision."""
     requested_by: str | None = None
     why: str = ""
+    """The reason that was given for the action."""
     run: str | None = None
     progress: int | None = None
     node: str | None = None
@@ -248,7 +257,7 @@ class TaskRecord(Record):
     manual: bool = False
     resumable: bool = False
     revisions: list[RevisionRecord]
-    """Oldest first, and never empty: the last one is how the task stands."""
+    """The task's revisions, oldest first. There is always at least one, and the last is the current state."""
 
 
 class ActionRecord(Record):
@@ -264,5 +273,5 @@ class ActionRecord(Record):
 
 class CycleDetail(RunRecord):
     tasks: list[TaskRecord] = Field(default_factory=list)
-    """The graph that the cycle started with."""
+    """The tasks that the flow had when the cycle started."""
     actions: list[ActionRecord] = Field(default_factory=list)

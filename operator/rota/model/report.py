@@ -1,4 +1,4 @@
-"""What a job says about its own work, by HTTP or in its termination message."""
+"""What a job reports about its own work, over HTTP or in its termination message."""
 
 from typing import Annotated
 
@@ -22,17 +22,18 @@ def outputs_fit(outputs: Outputs) -> bool:
     return len(outputs) <= MAX_OUTPUTS and size <= MAX_OUTPUT_BYTES
 
 
-def _within_limits(outputs: Outputs) -> Outputs:
+def _validate_outputs(outputs: Outputs) -> Outputs:
     if not outputs_fit(outputs):
-        raise ValueError(f"at most {MAX_OUTPUTS} outputs, of {MAX_OUTPUT_BYTES} bytes in all")
-    # The API server holds integers in 64 bits.
+        raise ValueError(f"at most {MAX_OUTPUTS} outputs, of {MAX_OUTPUT_BYTES} bytes in all, are allowed")
+    # The API server stores integers in 64 bits, so larger ones become strings.
     return {
         name: str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
         for name, value in outputs.items()
     }
 
 
-def _fits_a_variable(checkpoint: str) -> str:
+def _validate_checkpoint(checkpoint: str) -> str:
+    """Check that the checkpoint fits in the environment variable through which the next attempt gets it."""
     if "\0" in checkpoint or len(checkpoint.encode()) > MAX_CHECKPOINT_BYTES:
         raise ValueError(f"must be at most {MAX_CHECKPOINT_BYTES} bytes, without NUL")
     return checkpoint
@@ -45,17 +46,17 @@ Total = Annotated[int, Field(strict=True, ge=0, le=10**15)]
 
 class Message(Model):
     time: Instant | None = None
-    """Unset: when it arrives."""
+    """If unset, the time at which the message arrives is used."""
     text: Text
 
 
 class Report(Model):
-    outputs: Annotated[dict[VariableName, Value], AfterValidator(_within_limits)] = Field(
+    outputs: Annotated[dict[VariableName, Value], AfterValidator(_validate_outputs)] = Field(
         default_factory=dict
     )
     message: Text | None = None
     errors: dict[Level, Total] = Field(default_factory=dict)
-    """Totals by level, not increments, so that a repeated report changes nothing."""
+    """The error counts by level. They are totals, not increments, so a repeated report changes nothing."""
     progress: Annotated[int, Field(strict=True, ge=0, le=1000)] | None = None
-    checkpoint: Annotated[str, AfterValidator(_fits_a_variable)] | None = None
+    checkpoint: Annotated[str, AfterValidator(_validate_checkpoint)] | None = None
     messages: tuple[Message, ...] = Field((), max_length=MAX_MESSAGES_PER_REPORT)

@@ -1,4 +1,4 @@
-"""A run, from its arrival in the queue to its place in history."""
+"""A run: one execution of a Job, from its arrival in the queue until it expires from history."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -14,6 +14,8 @@ from rota.resources.values import Duration, NotifyRules, RetryOverride
 
 
 class Origin(StrEnum):
+    """What started a run: a user's JobRun or JobFlowRun, a schedule, a flow's task, or a task's start check."""
+
     REQUEST = "Request"
     SCHEDULE = "Schedule"
     TASK = "Task"
@@ -21,7 +23,7 @@ class Origin(StrEnum):
 
 
 class Request(Model):
-    """What was asked for. It never changes."""
+    """The settings with which a run was requested. They never change."""
 
     parameters: dict[str, str | int] = Field(default_factory=dict)
     retry: RetryOverride = RetryOverride()
@@ -30,20 +32,22 @@ class Request(Model):
     requested_by: str | None = None
     ttl_after_finished: Duration | None = None
     scheduled_date: date | None = None
-    """In the schedule's zone. Without it, the Job's zone decides."""
+    """The date that the run stands for, in its schedule's zone. If unset, the Job's zone decides."""
 
-    # A cycle's. Its number is filled in as it joins the queue.
+    # These are set only for a cycle. Its number is filled in when it joins the queue.
     cycle: int | None = None
     start_at: tuple[str, ...] = ()
 
-    # A task's or a check's.
+    # These are set only for the run of a task or a check.
     task: TaskContext | None = None
     checkpoints: tuple[str, ...] = ()
-    """To resume from, by shard."""
+    """The checkpoint from which each shard resumes."""
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """How a run or an attempt ended."""
+
     phase: Phase
     reason: Reason
     message: str = ""
@@ -52,8 +56,11 @@ class Result:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     key: str
-    """A digest of namespace and seed. Whatever has the same key is the same run."""
+    """A digest of the namespace and the seed. Two runs with the same key are the same run."""
     seed: str
+    """What makes the run unique: a schedule and due time, a cycle and task run, or the UID of a user's
+    object.
+    """
     job_id: int
     namespace: str
     job_name: str
@@ -62,54 +69,66 @@ class Run:
     group_name: str = "default"
     request: Request = field(default_factory=Request)
     scheduled_time: datetime
+    """The time that the run stands for. For a tick, it is the due time."""
     create_time: datetime
 
     schedule_uid: str | None = None
     schedule_name: str | None = None
     tick: int | None = None
+    """The tick's number within its schedule. See `Trigger.ticks`."""
     always_queues: bool = False
-    """A deferred or made-up tick, to which the Job's concurrency policy does not apply."""
+    """Whether the Job's concurrency policy is not applied, as for a deferred or catch-up tick."""
 
     is_cycle: bool = False
-    """A run of a JobFlow. It has no pods, and its `attempt` counts how often it has left the queue."""
+    """Whether this is a run of a JobFlow. A cycle has no pods, and `attempt` counts how often it left the
+    queue.
+    """
     cycle_key: str | None = None
-    """On the run of a task or a check: its cycle's."""
+    """For the run of a task or a check: the key of its cycle."""
 
     uid: str | None = None
-    """Of its object, once it has had one."""
+    """The UID of the run's JobRun or JobFlowRun object, once it has had one."""
     listed: bool = False
-    """Whether that object is in the cluster."""
+    """Whether that object currently exists in the cluster."""
 
     phase: Phase = Phase.QUEUED
     reason: Reason | None = None
     message: str = ""
     position: int = 0
+    """The run's place in its group's queue. The lowest starts first."""
     earliest_start: datetime
-    """The first moment at which it could have started."""
+    """The first moment at which the run could have started."""
     wake_at: datetime | None = None
-    """When it joins the ring, or, if it holds a slot, when further shards may start."""
+    """When a delayed run becomes ready. For a run that holds a slot: when further shards may start."""
     start_by: datetime | None = None
+    """When the schedule's `startDeadline` passes."""
     end_by: datetime | None = None
+    """When the Job's `runTimeout` passes."""
     late_at: datetime | None = None
+    """When the Job's `finishWithin` passes. It is cleared once the Late event has been raised."""
     stop: StopLevel = StopLevel.NONE
+    """The strongest stop that has been requested."""
     stop_cause: Reason | None = None
+    """Why the run is being stopped. None if it is not."""
 
     shards: int = 1
     attempt: int = 0
+    """The highest attempt number among the shards. It is 0 before the first attempt."""
     pod_name: str | None = None
     exit_code: int | None = None
     progress: int | None = None
     outputs: dict[str, str | int] = field(default_factory=dict)
     last_success_time: datetime | None = None
+    """The value of ROTA_LAST_SUCCESS_TIME: the scheduled time of an earlier successful run."""
     start_time: datetime | None = None
     finish_time: datetime | None = None
 
     kept: bool = False
-    """Among the latest finished runs, whose pods and objects stay in the cluster."""
+    """Whether the run is among the latest finished ones, whose pods and objects stay in the cluster."""
     delete_at: datetime | None = None
-    """When its object goes."""
+    """When the run's object is deleted."""
 
     @property
     def is_own(self) -> bool:
-        """Whether Rota, not a user, writes its object."""
+        """Whether Rota, not a user, creates the run's object."""
         return self.origin is not Origin.REQUEST

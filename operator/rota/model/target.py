@@ -1,4 +1,4 @@
-"""Which cluster, and which Rota in it, a client talks to."""
+"""Which cluster a client talks to, and which installation of Rota in that cluster."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,6 @@ class Target:
     context: str | None = None
     namespace: str | None = None
     server: str | None = None
-    """The read API's URL, instead of the API server's service proxy."""
+    """The read API's URL. If unset, the client goes through the API server's service proxy."""
     rota_namespace: str | None = None
     rota_service: str | None = None

@@ -1,4 +1,4 @@
-"""What the run of a task or a check is told by its cycle."""
+"""The information that a cycle passes to the run of a task or a check."""
 
 from pydantic import Field
 
@@ -8,10 +8,15 @@ from rota.resources.flow import TaskName
 from rota.resources.values import ObjectName, Word
 
 NODE_SHOWN = "{Executor}"
+"""The placeholder for the node's name in a parameter, since the node is unknown until the pod is placed."""
 
 
 class TaskVariables(Model):
-    """A closed list: it is also read back from annotations, which must not be able to set other variables."""
+    """The environment variables of a task.
+
+    The list is closed because it is also read back from annotations, and an annotation must not be able to
+    set any other variable.
+    """
 
     flow: ObjectName = Field(alias="ROTA_FLOW")
     flow_run: ObjectName = Field(alias="ROTA_FLOW_RUN")
@@ -26,4 +31,5 @@ class TaskVariables(Model):
 class TaskContext(Model):
     variables: TaskVariables
     around_node: dict[str, AroundNode] = Field(default_factory=dict)
-    """The parameters that hold the node's name. The run shows them with NODE_SHOWN in its place."""
+    """The parameters that contain the node's name. The run shows them with NODE_SHOWN in place of that name.
+    """

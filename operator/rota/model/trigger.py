@@ -1,4 +1,4 @@
-"""A JobSchedule as stored, the calendars that it may use, and its due times that did not run."""
+"""A JobSchedule as it is stored, the calendars that it uses, and its skipped ticks."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,11 +9,14 @@ from rota.model.reasons import Reason
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trigger:
+    """The stored state of a JobSchedule: its spec, and how far it has fired."""
+
     uid: str
     namespace: str
     name: str
     create_time: datetime
     version: int = 0
+    """The `resourceVersion` of the object when it was last synced."""
     generation: int = 0
     job_id: int | None = None
     spec: str | None = None
@@ -22,17 +25,21 @@ class Trigger:
     suspended: bool = False
     pause: Pause | None = None
     problem: Why | None = None
+    """What is wrong with the latest spec, if anything."""
     cursor: datetime
-    """Every due time up to this one is accounted for."""
+    """Every due time up to and including this instant has been handled."""
     next_due: datetime | None = None
+    """The first due time after the cursor. None if the schedule will not fire."""
     ticks: int = 0
-    """How many due times it has had. Their numbers tell whether a series of skips is unbroken."""
+    """How many ticks the schedule has had. Tick numbers show whether a series of skips is unbroken."""
     last_schedule_time: datetime | None = None
+    """The latest due time that became a run."""
     published_time: datetime | None = None
     """The `last_schedule_time` that the object's status shows."""
     next_run: datetime | None = None
-    """The `nextRunTime` that it shows."""
+    """The `nextRunTime` that the object's status shows."""
     delete_time: datetime | None = None
+    """When the object was deleted. The row is kept for a while after that."""
 
     @property
     def key(self) -> Name:
@@ -68,3 +75,4 @@ class Skip:
     last_time: datetime
     count: int
     last_tick: int | None
+    """The number of the series' last tick. A skip of the very next tick can extend the series."""
