@@ -1,1 +1,4 @@
-"""Every decision, as pure functions: no clock, no database, no cluster."""
+"""Every decision that Rota makes, as pure functions.
+
+Nothing here reads a clock, a database or the cluster.
+"""

@@ -18,7 +18,7 @@ class Silence:
 
     @property
     def wants_write_test(self) -> bool:
-        """Whether the count stands still until the standby has shown that the API server accepts writes."""
+        """Whether counting is on hold until the standby has shown that the API server accepts writes."""
         return not self._writes_work and self._seconds >= _WRITE_TEST_AT * self._lease_seconds
 
     @property

@@ -1,4 +1,4 @@
-"""Taking turns: between a Job's groups, and between namespaces and their Jobs."""
+"""Round-robin order, used between a Job's groups and between namespaces and their Jobs."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,19 +8,23 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def in_turn(ring: Iterable[Iterable[T]]) -> Iterator[T]:
-    """The front member gives its first item and moves to the back; an empty one leaves."""
-    members = deque(map(iter, ring))
-    while members:
-        member = members.popleft()
-        for item in member:
+def in_turn(queues: Iterable[Iterable[T]]) -> Iterator[T]:
+    """Yield one item from each queue in turn, until all of the queues are empty."""
+    rotation = deque(map(iter, queues))
+    while rotation:
+        queue = rotation.popleft()
+        for item in queue:
             yield item
-            members.append(member)
+            rotation.append(queue)
             break
 
 
 def share(slots: int, demand: Iterable[tuple[str, int, int]]) -> list[int]:
-    """A Job's id for each slot, from (namespace, id, slots wanted) with the longest wait first."""
+    """Share out the slots evenly between namespaces, and within a namespace between its Jobs.
+
+    `demand` has (namespace, Job id, slots wanted), with the Job that has waited longest first. The result has
+    one Job id for each slot that is given out.
+    """
     namespaces: dict[str, list[Iterable[int]]] = {}
     for namespace, job_id, wanted in demand:
         namespaces.setdefault(namespace, []).append(repeat(job_id, wanted))
@@ -28,5 +32,8 @@ def share(slots: int, demand: Iterable[tuple[str, int, int]]) -> list[int]:
 
 
 def by_last_turn(served: Iterable[T]) -> list[T]:
-    """The order in which those served stand at the back afterwards."""
+    """Return the distinct items, ordered by when each was last served.
+
+    This is the order in which they move to the back of the rotation.
+    """
     return list(dict.fromkeys(reversed(list(served))))[::-1]

@@ -1,4 +1,4 @@
-"""The one door: whether an arriving run joins the queue."""
+"""Decides whether a new run joins the queue. Every run passes through here, whatever started it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,8 @@ CANCELLED = Result(Phase.STOPPED, Reason.CANCELLED, "Stopped on request before i
 
 @dataclass
 class Admission:
+    """The new runs of one Job, divided into those that join the queue and those that end at once."""
+
     admitted: list[Run] = field(default_factory=list)
     refused: list[tuple[Run, Result]] = field(default_factory=list)
     displacing: int = 0
@@ -24,37 +26,43 @@ class Admission:
 
 
 def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admission:
-    """For runs of one Job, in the order of their arrival."""
+    """Decide which of a Job's new runs join its queue. `arrivals` must be in the order in which they came."""
     job, admission = loaded_job.job, Admission()
     concurrency = loaded_job.spec.concurrency if loaded_job.spec else Concurrency()
-    limit, queued, ticks = loaded_job.limit(now), job.queued, job.waiting_ticks
-    closed = loaded_job.closed(now)
-    hold = closed.hold if closed else job.hold if job.ready else WAITING_FOR_SLOT
-    # Runs that are about to start are not a backlog.
-    passing = max(0, limit - job.running) if hold == WAITING_FOR_SLOT else 0
+    limit, queued, waiting_ticks = loaded_job.limit(now), job.queued, job.waiting_ticks
+    blocked = loaded_job.closed(now)
+    waiting_reason = blocked.hold if blocked else job.hold if job.ready else WAITING_FOR_SLOT
+    # Runs that are about to take a free slot do not count against maxQueued.
+    free_slots = max(0, limit - job.running) if waiting_reason == WAITING_FOR_SLOT else 0
     for run in arrivals:
-        competes = run.origin is Origin.SCHEDULE and not run.always_queues
-        crowded = competes and job.running + job.retrying_ticks + ticks >= limit
-        displaces = crowded and concurrency.policy in ("QueueLatest", "Replace")
-        refusal = _refusal(loaded_job, run, now)
-        if not refusal and crowded and limit and concurrency.policy == "Skip":
+        policy_applies = run.origin is Origin.SCHEDULE and not run.always_queues
+        at_limit = policy_applies and job.running + job.retrying_ticks + waiting_ticks >= limit
+        displaces = at_limit and concurrency.policy in ("QueueLatest", "Replace")
+        refusal = _result_if_refused(loaded_job, run, now)
+        if not refusal and at_limit and limit and concurrency.policy == "Skip":
             refusal = Result(Phase.SKIPPED, Reason.OVERLAP, _why_overlap(limit, job.retrying_ticks))
         if (
             not refusal
             and not displaces
-            and queued - (0 if run.wake_at else passing) >= concurrency.max_queued
+            and queued - (0 if run.wake_at else free_slots) >= concurrency.max_queued
         ):
-            refusal = Result(Phase.SKIPPED, Reason.QUEUE_FULL, f"{concurrency.max_queued} runs already wait")
+            refusal = Result(
+                Phase.SKIPPED,
+                Reason.QUEUE_FULL,
+                f"{concurrency.max_queued} runs already wait; raise concurrency.maxQueued to allow more",
+            )
         if refusal:
             admission.refused.append((run, refusal))
             continue
         queued += 1
-        ticks += run.origin is Origin.SCHEDULE and not run.wake_at
+        waiting_ticks += run.origin is Origin.SCHEDULE and not run.wake_at
         admission.displacing += displaces
-        within = loaded_job.spec.finish_within if loaded_job.spec else None
+        finish_within = loaded_job.spec.finish_within if loaded_job.spec else None
         if not run.wake_at:
-            run = replace(run, reason=hold.reason, message=hold.message)
-        admission.admitted.append(replace(run, late_at=run.earliest_start + within if within else None))
+            run = replace(run, reason=waiting_reason.reason, message=waiting_reason.message)
+        admission.admitted.append(
+            replace(run, late_at=run.earliest_start + finish_within if finish_within else None)
+        )
     return admission
 
 
@@ -63,13 +71,14 @@ def _why_overlap(limit: int, retrying_ticks: int) -> str:
     return f"Earlier runs fill the limit of {limit}{retrying}"
 
 
-def _refusal(loaded_job: LoadedJob, run: Run, now: datetime) -> Result | None:
+def _result_if_refused(loaded_job: LoadedJob, run: Run, now: datetime) -> Result | None:
+    """Return the result of a run that must not join the queue, however much room there is."""
     if run.stop is not StopLevel.NONE:
         return CANCELLED
-    if obstacle := loaded_job.obstacle():
-        suspended = obstacle.reason is Reason.JOB_SUSPENDED
+    if unavailable := loaded_job.obstacle():
+        suspended = unavailable.reason is Reason.JOB_SUSPENDED
         if run.origin is Origin.SCHEDULE or (suspended and run.origin is Origin.REQUEST):
-            return Result(Phase.SKIPPED, obstacle.reason, obstacle.message)
+            return Result(Phase.SKIPPED, unavailable.reason, unavailable.message)
     return (
         missed(run, now)
         or loaded_job.rejection_of(run)
@@ -78,13 +87,14 @@ def _refusal(loaded_job: LoadedJob, run: Run, now: datetime) -> Result | None:
 
 
 def missed(run: Run, now: datetime) -> Result | None:
+    """Return the result of a run whose `startDeadline` has passed before its first attempt."""
     if run.start_by is None or run.attempt or now < run.start_by:
         return None
     return Result(Phase.SKIPPED, Reason.MISSED, "Not started within startDeadline")
 
 
 def asleep(run: Run, until: datetime, reason: Reason) -> Run:
-    """A new run that joins the queue later."""
+    """Delay a new run, so that it becomes ready only at `until`."""
     verb = "Deferred by a calendar until" if reason is Reason.DEFERRED else "Joins the queue at"
     return replace(
         run, wake_at=until, earliest_start=until, reason=reason, message=f"{verb} {format_instant(until)}"
@@ -92,7 +102,7 @@ def asleep(run: Run, until: datetime, reason: Reason) -> Run:
 
 
 def deferred_anew(run: Run, until: datetime) -> Run:
-    """Its deadlines count from its start, and move with it."""
+    """Move a deferred run to another start time. Its deadlines count from that time, so they move too."""
     shift = until - run.earliest_start
     run = replace(
         run, start_by=run.start_by and run.start_by + shift, late_at=run.late_at and run.late_at + shift

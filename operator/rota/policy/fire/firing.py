@@ -1,4 +1,4 @@
-"""What becomes of a schedule's due times. Each one is in exactly one run or one skip."""
+"""Turns a schedule's due times into runs and skips. Each due time ends up in exactly one run or one skip."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -20,55 +20,60 @@ from rota.timing import Timetable
 TICKS_PER_PASS = 300
 MAX_TICKS_AT_AN_EDIT = 1000
 
-_INSTANT = timedelta(microseconds=1)
-_MISSED = Why(Reason.MISSED, "Not fired within misfire.after")
-_OVERTAKEN = Why(Reason.SUPERSEDED, "Its record was lost with the database, and a later tick took its place")
+_MICROSECOND = timedelta(microseconds=1)
+_MISSED = Why(Reason.MISSED, "Not fired within misfire.after; set misfire.policy to run such ticks late")
+_SUPERSEDED = Why(Reason.SUPERSEDED, "Its record was lost with the database, and a later tick took its place")
 _EXCLUDED = Why(Reason.EXCLUDED, "Excluded by a calendar")
 
 
 @dataclass(frozen=True, slots=True)
 class LoadedSchedule:
-    """A trigger's spec, ready to use."""
+    """A trigger's spec, parsed and compiled together with its calendars."""
 
     spec: JobScheduleSpec
     timetable: Timetable
     missing_calendar: str | None = None
+    """The name of a calendar that the spec uses, but that does not exist or is invalid."""
 
-    def start_of(self, due: datetime) -> datetime | None:
-        """None if the calendars drop this tick."""
-        if not self.timetable.is_excluded(due):
-            return due
-        return self.timetable.deferred_to(due) if self.spec.when_excluded == "Defer" else None
+    def start_of(self, due_time: datetime) -> datetime | None:
+        """Return when the tick may start: later if a calendar defers it, or None if a calendar skips it."""
+        if not self.timetable.is_excluded(due_time):
+            return due_time
+        return self.timetable.deferred_to(due_time) if self.spec.when_excluded == "Defer" else None
 
-    def request(self, due: datetime) -> Request:
-        day = due.astimezone(self.timetable.zone).date()
+    def request(self, due_time: datetime) -> Request:
+        day = due_time.astimezone(self.timetable.zone).date()
         return Request(parameters=self.spec.parameters, retry=self.spec.retry, scheduled_date=day)
 
 
 @dataclass
 class Firing:
+    """The runs and skips that firing produced, and the trigger with its cursor moved past them."""
+
     trigger: Trigger
     runs: list[Run] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
 
 
 def armed(trigger: Trigger, schedule: LoadedSchedule | None) -> Trigger:
-    live = schedule and not trigger.suspended and not trigger.delete_time
+    """Set the trigger's next due time. An invalid, suspended or deleted schedule has none."""
+    active = schedule and not trigger.suspended and not trigger.delete_time
     return replace(
-        trigger, next_due=schedule.timetable.next_after(trigger.cursor) if schedule and live else None
+        trigger, next_due=schedule.timetable.next_after(trigger.cursor) if schedule and active else None
     )
 
 
 def fire(
     trigger: Trigger, schedule: LoadedSchedule, job: Job, now: datetime, *, final: datetime | None = None
 ) -> Firing:
-    """Account for the times due by now, or for as many as one pass takes.
+    """Turn the due times up to now into runs and skips, but no more of them than fit in one pass.
 
-    With `final`, the spec is about to be replaced, and all times up to that instant are accounted for.
+    Pass `final` when the spec is about to be replaced. All due times up to that instant are then handled,
+    however many there are.
     """
-    run = _Pass(trigger, schedule, job, now)
-    run.account_through(final or now, whole=final is not None)
-    return run.result()
+    firing_pass = _FiringPass(trigger, schedule, job, now)
+    firing_pass.handle_through(final or now, must_finish=final is not None)
+    return firing_pass.result()
 
 
 def fire_between(
@@ -78,28 +83,31 @@ def fire_between(
     now: datetime,
     found: Iterable[datetime],
 ) -> Firing:
-    """After a restore: account for the times before and between those whose runs were `found` in the cluster.
+    """After a database restore, handle the due times before and between those `found` as runs in the cluster.
 
-    Unless the Job keeps every tick, such a one is skipped, or it would displace a later run.
+    Unless the Job's policy runs every tick, these older ticks are skipped, because they would otherwise
+    displace a later run.
     """
-    overtaken = loaded_job.spec is None or loaded_job.spec.concurrency.policy not in ("Queue", "Allow")
-    run = _Pass(trigger, schedule, loaded_job.job, now, overtaken=overtaken)
-    for due in sorted(found):
-        run.account_through(due - _INSTANT, whole=True)
-        run.pass_over(due)
-    return run.result()
+    superseded = loaded_job.spec is None or loaded_job.spec.concurrency.policy not in ("Queue", "Allow")
+    firing_pass = _FiringPass(trigger, schedule, loaded_job.job, now, superseded=superseded)
+    for due_time in sorted(found):
+        firing_pass.handle_through(due_time - _MICROSECOND, must_finish=True)
+        firing_pass.advance_cursor(due_time)
+    return firing_pass.result()
 
 
-class _Pass:
+class _FiringPass:
+    """Moves one trigger's cursor forward, and collects a run or a skip for each due time that it passes."""
+
     def __init__(
-        self, trigger: Trigger, schedule: LoadedSchedule, job: Job, now: datetime, *, overtaken: bool = False
+        self, trigger: Trigger, schedule: LoadedSchedule, job: Job, now: datetime, *, superseded: bool = False
     ) -> None:
-        self._firing, self._overtaken = Firing(trigger), overtaken
+        self._firing, self._superseded = Firing(trigger), superseded
         self._trigger, self._schedule, self._job, self._now = trigger, schedule, job, now
         self._cursor, self._ticks = trigger.cursor, trigger.ticks
         self._timetable, self._misfire = schedule.timetable, schedule.spec.misfire
-        # A one-off is late only by the time that had passed when it was created.
-        self._late_before = (trigger.create_time if schedule.spec.at else now) - self._misfire.after
+        # A schedule with `at` fires however late, unless it was already too late when it was created.
+        self._missed_before = (trigger.create_time if schedule.spec.at else now) - self._misfire.after
 
     def result(self) -> Firing:
         self._firing.trigger = armed(
@@ -107,70 +115,78 @@ class _Pass:
         )
         return self._firing
 
-    def account_through(self, until: datetime, *, whole: bool) -> None:
+    def handle_through(self, until: datetime, *, must_finish: bool) -> None:
+        """Handle the due times up to `until`. Without `must_finish`, stop after TICKS_PER_PASS of them."""
         if self._trigger.suspended:
             return
-        paused = filter(None, (self._trigger.pause, self._job.pause))
-        if pause := max(paused, key=lambda one: one.until, default=None):
-            self._skip_through(min(until, pause.until - _INSTANT), pauses.why_paused(pause))
+        all_pauses = filter(None, (self._trigger.pause, self._job.pause))
+        if pause := max(all_pauses, key=lambda pause: pause.until, default=None):
+            self._skip_through(min(until, pause.until - _MICROSECOND), pauses.why_paused(pause))
         if self._schedule.missing_calendar:
             self._skip_through(until, why_no_calendar(self._schedule.missing_calendar))
-        self._fire_through(until, whole=whole)
+        self._fire_through(until, must_finish=must_finish)
 
-    def pass_over(self, due: datetime) -> None:
-        self._cursor, self._ticks = due, self._ticks + 1
+    def advance_cursor(self, due_time: datetime) -> None:
+        self._cursor, self._ticks = due_time, self._ticks + 1
 
     def _skip_through(self, until: datetime, why: Why) -> None:
-        """In one step, however many they are."""
+        """Skip all due times up to `until` as one series, without visiting each of them."""
         first = self._timetable.next_after(self._cursor)
         if first and first <= until:
             (last,) = self._timetable.latest(self._cursor, until, 1)
-            self._skip(first, last, self._timetable.count(self._cursor, until), why)
+            self._add_skip(first, last, self._timetable.count(self._cursor, until), why)
 
-    def _fire_through(self, until: datetime, *, whole: bool) -> None:
+    def _fire_through(self, until: datetime, *, must_finish: bool) -> None:
         first = self._timetable.next_after(self._cursor)
         if first is None or first > until:
             return
-        made_up = (
-            self._made_up(min(until, self._late_before - _INSTANT)) if first < self._late_before else set()
+        catch_up = (
+            self._choose_catch_up_ticks(min(until, self._missed_before - _MICROSECOND))
+            if first < self._missed_before
+            else set()
         )
-        if whole and self._timetable.count(self._cursor, until) > MAX_TICKS_AT_AN_EDIT:
+        if must_finish and self._timetable.count(self._cursor, until) > MAX_TICKS_AT_AN_EDIT:
             self._skip_through(
                 self._timetable.latest(self._cursor, until, MAX_TICKS_AT_AN_EDIT + 1)[0], _MISSED
             )
-        for due in self._due(until, MAX_TICKS_AT_AN_EDIT if whole else TICKS_PER_PASS):
-            start = self._schedule.start_of(due)
-            if start is None:
-                self._skip(due, due, 1, _EXCLUDED)
-            elif start < self._late_before and due not in made_up:
-                self._skip(due, due, 1, _MISSED)
-            elif self._overtaken and start == due:
-                self._skip(due, due, 1, _OVERTAKEN)
+        for due_time in self._due_times(until, MAX_TICKS_AT_AN_EDIT if must_finish else TICKS_PER_PASS):
+            start_time = self._schedule.start_of(due_time)
+            if start_time is None:
+                self._add_skip(due_time, due_time, 1, _EXCLUDED)
+            elif start_time < self._missed_before and due_time not in catch_up:
+                self._add_skip(due_time, due_time, 1, _MISSED)
+            elif self._superseded and start_time == due_time:
+                self._add_skip(due_time, due_time, 1, _SUPERSEDED)
             else:
-                catching_up = due in made_up and self._misfire.policy == "FireAll"
-                self._run(due, start, always_queues=catching_up or start != due)
+                catching_up = due_time in catch_up and self._misfire.policy == "FireAll"
+                self._add_run(due_time, start_time, always_queues=catching_up or start_time != due_time)
 
-    def _made_up(self, until: datetime) -> set[datetime]:
-        """Choose the missed ticks that run after all, and pass over a long outage in one step."""
+    def _choose_catch_up_ticks(self, until: datetime) -> set[datetime]:
+        """Choose the missed ticks that `misfire.policy` runs after all.
+
+        Earlier ones are skipped as one series, so a long outage costs no more than a short one.
+        """
         policy = "Skip" if self._schedule.spec.at else self._misfire.policy
         wanted = {"Skip": 0, "FireOnce": 1, "FireAll": self._misfire.limit}[policy]
-        # Calendars may drop some of the latest, so more are looked at than are wanted.
+        # Calendars may exclude some of the latest due times, so look at more than are wanted.
         spare = TICKS_PER_PASS // 2 if self._schedule.spec.calendars else 0
         latest = self._timetable.latest(self._cursor, until, wanted + spare)
-        self._skip_through(latest[0] - _INSTANT if latest else until, _MISSED)
+        self._skip_through(latest[0] - _MICROSECOND if latest else until, _MISSED)
         missed = [
-            due for due in latest if (start := self._schedule.start_of(due)) and start < self._late_before
+            due_time
+            for due_time in latest
+            if (start_time := self._schedule.start_of(due_time)) and start_time < self._missed_before
         ]
         return set(missed[-wanted:] if wanted else ())
 
-    def _due(self, until: datetime, limit: int) -> Iterator[datetime]:
+    def _due_times(self, until: datetime, limit: int) -> Iterator[datetime]:
         for _ in range(limit):
-            due = self._timetable.next_after(self._cursor)
-            if due is None or due > until:
+            due_time = self._timetable.next_after(self._cursor)
+            if due_time is None or due_time > until:
                 return
-            yield due
+            yield due_time
 
-    def _skip(self, first: datetime, last: datetime, count: int, why: Why) -> None:
+    def _add_skip(self, first: datetime, last: datetime, count: int, why: Why) -> None:
         self._cursor, self._ticks = last, self._ticks + count
         self._firing.skips.append(
             Skip(
@@ -186,10 +202,10 @@ class _Pass:
             )
         )
 
-    def _run(self, due: datetime, start: datetime, *, always_queues: bool) -> None:
-        self.pass_over(due)
+    def _add_run(self, due_time: datetime, start_time: datetime, *, always_queues: bool) -> None:
+        self.advance_cursor(due_time)
         trigger, spec = self._trigger, self._schedule.spec
-        seed = names.tick_seed(trigger.uid, due)
+        seed = names.tick_seed(trigger.uid, due_time)
         key = names.run_key(trigger.namespace, seed)
         run = Run(
             key=key,
@@ -197,18 +213,20 @@ class _Pass:
             job_id=self._job.id,
             namespace=trigger.namespace,
             job_name=self._job.name,
-            name=names.tick_name(trigger.name, due, key),
+            name=names.tick_name(trigger.name, due_time, key),
             origin=Origin.SCHEDULE,
             group_name=spec.group,
-            request=self._schedule.request(due),
-            scheduled_time=due,
-            earliest_start=start,
+            request=self._schedule.request(due_time),
+            scheduled_time=due_time,
+            earliest_start=start_time,
             create_time=self._now,
-            start_by=start + spec.start_deadline if spec.start_deadline else None,
+            start_by=start_time + spec.start_deadline if spec.start_deadline else None,
             schedule_uid=trigger.uid,
             schedule_name=trigger.name,
             tick=self._ticks,
             always_queues=always_queues,
             is_cycle=self._job.kind == FLOW.name,
         )
-        self._firing.runs.append(admission.asleep(run, start, Reason.DEFERRED) if start > self._now else run)
+        self._firing.runs.append(
+            admission.asleep(run, start_time, Reason.DEFERRED) if start_time > self._now else run
+        )

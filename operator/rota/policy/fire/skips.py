@@ -1,4 +1,4 @@
-"""Series of skipped due times."""
+"""Records skipped ticks, and merges consecutive skips that have the same reason into one series."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ from rota.model.trigger import Skip
 
 
 def as_skip(run: Run, result: Result) -> Skip | None:
-    """A tick that is skipped before it starts is recorded as a skip, not as a run."""
+    """Return the skip that records this result, if the run is a tick that was skipped before it started."""
     if result.phase is not Phase.SKIPPED or run.attempt or not (run.schedule_uid and run.schedule_name):
         return None
     return Skip(
@@ -26,19 +26,20 @@ def as_skip(run: Run, result: Result) -> Skip | None:
 
 
 def joined(skips: Iterable[Skip]) -> list[Skip]:
+    """Merge the skips of consecutive ticks that have the same schedule and reason."""
     series: list[Skip] = []
-    for skip in sorted(skips, key=lambda one: (one.schedule_uid, one.first_time)):
+    for skip in sorted(skips, key=lambda skip: (skip.schedule_uid, skip.first_time)):
         if series and _continues(series[-1], skip):
-            before = series.pop()
-            skip = replace(skip, first_time=before.first_time, count=before.count + skip.count)
+            previous = series.pop()
+            skip = replace(skip, first_time=previous.first_time, count=previous.count + skip.count)
         series.append(skip)
     return series
 
 
-def _continues(before: Skip, skip: Skip) -> bool:
-    same = (before.schedule_uid, before.job_id, before.reason) == (
+def _continues(previous: Skip, skip: Skip) -> bool:
+    same_cause = (previous.schedule_uid, previous.job_id, previous.reason) == (
         skip.schedule_uid,
         skip.job_id,
         skip.reason,
     )
-    return same and skip.last_tick is not None and before.last_tick == skip.last_tick - skip.count
+    return same_cause and skip.last_tick is not None and previous.last_tick == skip.last_tick - skip.count

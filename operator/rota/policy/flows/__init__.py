@@ -1,4 +1,4 @@
-"""Flows, as pure functions: checking one, stepping its cycles, and describing both."""
+"""Decisions about flows: validating a flow, advancing its cycles, and describing both."""
 
 from rota.policy.flows.actions import NEVER_STARTED, refuse_all
 from rota.policy.flows.document import flow_document

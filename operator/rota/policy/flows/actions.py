@@ -1,4 +1,7 @@
-"""Carries out people's actions, each as the task's next revision, or says why not."""
+"""Carries out the actions that users request on a cycle's tasks.
+
+An action either creates the task's next revision, or is refused with a message that says why.
+"""
 
 import re
 from collections.abc import Mapping
@@ -8,25 +11,29 @@ from datetime import datetime
 from rota.model.cycle import ActionOutcome, Revision, RevisionStage
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
-from rota.policy.flows.board import Board
 from rota.policy.flows.results import continuing
+from rota.policy.flows.workspace import CycleWorkspace
 from rota.resources.flow import Action
 
 NEVER_STARTED = "the cycle never started; create another"
 
-_OPTIONS = {"downstream": "Rerun", "outputs": "Skip", "force": "Stop"}
+_VERB_OF_OPTION = {"downstream": "Rerun", "outputs": "Skip", "force": "Stop"}
 _OUTPUT_NAME = re.compile(r"[-.\w]{1,253}", re.ASCII)
 
 
-def take_actions(board: Board, obstacle: str | None) -> tuple[ActionOutcome, ...]:
-    """With an obstacle, all are refused for that reason."""
+def take_actions(workspace: CycleWorkspace, refuse_all_because: str | None) -> tuple[ActionOutcome, ...]:
+    """Carry out or refuse each pending action, in the order in which they were requested."""
     outcomes = []
-    for index, action in sorted(board.state.actions.items()):
-        refusal = obstacle or _malformed(board, action) or _REFUSALS[action.action](board, action)
+    for index, action in sorted(workspace.state.actions.items()):
+        refusal = (
+            refuse_all_because
+            or _why_malformed(workspace, action)
+            or _REFUSAL_CHECKS[action.action](workspace, action)
+        )
         if refusal is None:
-            _DEEDS[action.action](board, action)
-        revision = None if refusal else board.latest[action.task].number
-        outcomes.append(outcome_of(index, action, board.now, revision, refusal))
+            _HANDLERS[action.action](workspace, action)
+        revision = None if refusal else workspace.latest[action.task].number
+        outcomes.append(outcome_of(index, action, workspace.now, revision, refusal))
     return tuple(outcomes)
 
 
@@ -49,10 +56,10 @@ def outcome_of(
     )
 
 
-def _malformed(board: Board, action: Action) -> str | None:
-    if action.task not in board.graph.tasks:
-        return f'this cycle has no task "{action.task}"'
-    for option, verb in _OPTIONS.items():
+def _why_malformed(workspace: CycleWorkspace, action: Action) -> str | None:
+    if action.task not in workspace.graph.tasks:
+        return f'this cycle has no task "{action.task}"; status.tasks lists its tasks'
+    for option, verb in _VERB_OF_OPTION.items():
         if getattr(action, option) and action.action != verb:
             return f"{option} goes only with {verb}"
     if not all(map(_OUTPUT_NAME.fullmatch, action.outputs)):
@@ -60,118 +67,136 @@ def _malformed(board: Board, action: Action) -> str | None:
     return None
 
 
-def _why_not_again(board: Board, action: Action) -> str | None:
-    stage = board.current(action.task).stage
+def _why_not_rerun(workspace: CycleWorkspace, action: Action) -> str | None:
+    stage = workspace.current(action.task).stage
     if stage is RevisionStage.PENDING:
-        # A cycle that was stopped between two tasks has no other way to go on.
-        stranded = board.cycle.phase.finished and board.is_due(action.task)
-        untouched = (action.task, board.current(action.task).number) not in board.written
-        return None if stranded and untouched else f"{action.task} is still waiting to start"
+        # Rerun is the only way to continue a cycle that was stopped between two tasks.
+        never_reached = workspace.cycle.phase.finished and workspace.is_next(action.task)
+        unchanged_in_this_step = (action.task, workspace.current(action.task).number) not in workspace.changed
+        return (
+            None if never_reached and unchanged_in_this_step else f"{action.task} is still waiting to start"
+        )
     return None if stage is RevisionStage.ENDED else f"{action.task} is in progress; Stop it first"
 
 
-def _why_not_resume(board: Board, action: Action) -> str | None:
-    revision = board.current(action.task)
-    if not board.graph.tasks[action.task].resumable:
+def _why_not_resume(workspace: CycleWorkspace, action: Action) -> str | None:
+    revision = workspace.current(action.task)
+    if not workspace.graph.tasks[action.task].resumable:
         return f"{action.task} is not resumable; Rerun it"
     if revision.satisfied and revision.result and revision.result.successful:
         return f"{action.task} ran to its end, so there is nothing to resume; Rerun it"
-    return _why_not_again(board, action)
+    return _why_not_rerun(workspace, action)
 
 
-def _why_not_skip(board: Board, action: Action) -> str | None:
-    revision = board.current(action.task)
+def _why_not_skip(workspace: CycleWorkspace, action: Action) -> str | None:
+    revision = workspace.current(action.task)
     if revision.action == "Skip":
         return f"{action.task} is already skipped" if revision.outputs == action.outputs else None
     if revision.phase and revision.phase.successful:
-        return f"{action.task} has already ended as {revision.phase}, and holds nothing"
+        return f"{action.task} has already ended as {revision.phase}, and holds nothing up, so there is nothing to skip"
     return None
 
 
-def _why_not_stop(board: Board, action: Action) -> str | None:
-    revision, outgoing = board.current(action.task), board.outgoing.get(action.task)
+def _why_not_stop(workspace: CycleWorkspace, action: Action) -> str | None:
+    revision, superseded = workspace.current(action.task), workspace.superseded.get(action.task)
     if revision.stage is not RevisionStage.ENDED:
-        # An earlier action of the same step may be about to reopen it.
-        at_rest = board.cycle.phase.finished and not board.written
-        return "the cycle has ended, so nothing in it runs" if at_rest else None
-    if outgoing is None:
+        # An earlier action in the same step may be about to reopen the cycle.
+        stays_finished = workspace.cycle.phase.finished and not workspace.changed
+        return "the cycle has ended, so nothing in it runs" if stays_finished else None
+    if superseded is None:
         return f"{action.task} has already ended as {revision.phase}"
-    return None if action.force and outgoing.stop < StopLevel.FORCE else f"{action.task} is already stopping"
+    return (
+        None if action.force and superseded.stop < StopLevel.FORCE else f"{action.task} is already stopping"
+    )
 
 
-def _why_not_release(board: Board, action: Action) -> str | None:
-    revision = board.current(action.task)
-    if not board.graph.tasks[action.task].manual:
-        return f"{action.task} is not manual"
+def _why_not_release(workspace: CycleWorkspace, action: Action) -> str | None:
+    revision = workspace.current(action.task)
+    if not workspace.graph.tasks[action.task].manual:
+        return f"{action.task} is not manual, so it starts without a Release"
     if revision.stage is RevisionStage.ENDED:
         return f"{action.task} has already ended as {revision.phase}; Rerun it"
     return f"{action.task} is already released" if revision.released else None
 
 
-def _rerun(board: Board, action: Action) -> None:
-    _supersede(board, replace(_afresh(board, action.task), released=True), action)
-    for task in board.graph.after([action.task]) if action.downstream else ():
-        revision = board.current(task.name)
+def _rerun(workspace: CycleWorkspace, action: Action) -> None:
+    _supersede(workspace, replace(_fresh_revision(workspace, action.task), released=True), action)
+    for task in workspace.graph.after([action.task]) if action.downstream else ():
+        revision = workspace.current(task.name)
         if revision.stage is not RevisionStage.PENDING or revision.run or revision.checked:
-            _supersede(board, _afresh(board, task.name), action)
+            _supersede(workspace, _fresh_revision(workspace, task.name), action)
 
 
-def _resume(board: Board, action: Action) -> None:
-    _supersede(board, replace(_going_on(board, action.task), released=True), action)
+def _resume(workspace: CycleWorkspace, action: Action) -> None:
+    _supersede(workspace, replace(_continuing_revision(workspace, action.task), released=True), action)
 
 
-def _release(board: Board, action: Action) -> None:
-    _supersede(board, replace(_afresh(board, action.task), released=True), action)
+def _release(workspace: CycleWorkspace, action: Action) -> None:
+    _supersede(workspace, replace(_fresh_revision(workspace, action.task), released=True), action)
 
 
-def _skip(board: Board, action: Action) -> None:
-    ended = _ended_by(board, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
-    _supersede(board, replace(ended, outputs=action.outputs), action)
+def _skip(workspace: CycleWorkspace, action: Action) -> None:
+    ended = _ended_by(workspace, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
+    _supersede(workspace, replace(ended, outputs=action.outputs), action)
 
 
-def _stop(board: Board, action: Action) -> None:
-    _supersede(board, _ended_by(board, action, Phase.STOPPED, Reason.STOP_REQUESTED, "stopped"), action)
-
-
-def _afresh(board: Board, task: str) -> Revision:
-    return Revision(task=task, number=board.latest[task].number + 1 if task in board.latest else 1)
-
-
-def _going_on(board: Board, task: str) -> Revision:
-    return continuing(board.latest[task]) if task in board.latest else _afresh(board, task)
-
-
-def _ended_by(board: Board, action: Action, phase: Phase, reason: Reason, deed: str) -> Revision:
-    """onWarning does not apply: it judges a run, and this is a person's decision."""
-    who = f" by {action.requested_by}" if action.requested_by else ""
-    why = f": {action.reason}" if action.reason else ""
-    return replace(
-        _going_on(board, action.task),
-        stage=RevisionStage.ENDED,
-        phase=phase,
-        reason=reason,
-        message=deed + who + why,
-        finish_time=board.now,
+def _stop(workspace: CycleWorkspace, action: Action) -> None:
+    _supersede(
+        workspace, _ended_by(workspace, action, Phase.STOPPED, Reason.STOP_REQUESTED, "stopped"), action
     )
 
 
-def _supersede(board: Board, successor: Revision, action: Action) -> None:
+def _fresh_revision(workspace: CycleWorkspace, task: str) -> Revision:
+    """Return a next revision that starts the task from the beginning."""
+    return Revision(task=task, number=workspace.latest[task].number + 1 if task in workspace.latest else 1)
+
+
+def _continuing_revision(workspace: CycleWorkspace, task: str) -> Revision:
+    """Return a next revision that keeps the task's checkpoint and progress."""
+    return (
+        continuing(workspace.latest[task]) if task in workspace.latest else _fresh_revision(workspace, task)
+    )
+
+
+def _ended_by(
+    workspace: CycleWorkspace, action: Action, phase: Phase, reason: Reason, past_tense: str
+) -> Revision:
+    """Return a next revision that the action itself has ended.
+
+    `onWarning` does not apply, because it judges a run, and this is a person's decision.
+    """
+    who = f" by {action.requested_by}" if action.requested_by else ""
+    why = f": {action.reason}" if action.reason else ""
+    return replace(
+        _continuing_revision(workspace, action.task),
+        stage=RevisionStage.ENDED,
+        phase=phase,
+        reason=reason,
+        message=past_tense + who + why,
+        finish_time=workspace.now,
+    )
+
+
+def _supersede(workspace: CycleWorkspace, successor: Revision, action: Action) -> None:
+    """Make `successor` the task's latest revision, and stop or end the revisions before it."""
     level = StopLevel.FORCE if action.force else StopLevel.GRACEFUL
-    if outgoing := board.outgoing.get(successor.task):
-        board.halt(outgoing, level)
-    previous = board.latest.get(successor.task)
+    if superseded := workspace.superseded.get(successor.task):
+        workspace.stop(superseded, level)
+    previous = workspace.latest.get(successor.task)
     if previous and previous.live_run:
-        board.halt(previous, level)
+        workspace.stop(previous, level)
     elif previous and previous.stage is not RevisionStage.ENDED:
-        board.end(previous, Phase.SKIPPED, Reason.SUPERSEDED)
-    board.write(replace(successor, action=action.action, requested_by=action.requested_by, why=action.reason))
+        workspace.end(previous, Phase.SKIPPED, Reason.SUPERSEDED)
+    workspace.write(
+        replace(successor, action=action.action, requested_by=action.requested_by, why=action.reason)
+    )
 
 
-_REFUSALS = {
-    "Rerun": _why_not_again,
+_REFUSAL_CHECKS = {
+    "Rerun": _why_not_rerun,
     "Resume": _why_not_resume,
     "Skip": _why_not_skip,
     "Stop": _why_not_stop,
     "Release": _why_not_release,
 }
-_DEEDS = {"Rerun": _rerun, "Resume": _resume, "Skip": _skip, "Stop": _stop, "Release": _release}
+_HANDLERS = {"Rerun": _rerun, "Resume": _resume, "Skip": _skip, "Stop": _stop, "Release": _release}

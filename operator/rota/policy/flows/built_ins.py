@@ -1,9 +1,10 @@
-"""The values that every task has, as `{Name}` and as variables."""
+"""The values that every task has, both as `{Name}` in its parameters and as environment variables."""
 
 from rota.model.cycle import AroundNode, Cycle
 from rota.resources.values import format_instant
 
 NODE: AroundNode = ("", "")
+"""A value that consists of nothing but the node's name."""
 
 VARIABLES = {
     "TaskName": "ROTA_TASK_NAME",

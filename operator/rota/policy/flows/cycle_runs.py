@@ -1,4 +1,4 @@
-"""A cycle as a run of its flow, and its tasks as runs of their Jobs."""
+"""Connects flows to the queue: a cycle is queued as a run of its flow, and each task as a run of its Job."""
 
 import json
 from collections.abc import Mapping
@@ -27,12 +27,16 @@ from rota.resources.flow import JobFlowSpec
 from rota.resources.values import FAR_FUTURE, RetryOverride
 from rota.timing import find_zone
 
-# The check's interval decides when it is asked again.
+# A start check is never retried, because its interval decides when it runs again.
 _NO_RETRY = RetryOverride(limit=0)
 
 
 def numbered(arrived: Admission, last: int | None, taken: Mapping[int, str]) -> Admission:
-    """Only cycles that join the queue get a number. `taken` names the cycles that have those asked for."""
+    """Give a number to each cycle that joins the queue, and refuse those that ask for a number in use.
+
+    `last` is the flow's highest number so far. `taken` maps the requested numbers that are in use to the
+    names of their cycles.
+    """
     result, taken = replace(arrived, admitted=[], refused=list(arrived.refused)), dict(taken)
     for run in arrived.admitted:
         number = (last or 0) + 1 if run.request.cycle is None else run.request.cycle
@@ -46,13 +50,16 @@ def numbered(arrived: Admission, last: int | None, taken: Mapping[int, str]) -> 
 
 
 def held_after_failure(run: Run, holder: str) -> Run:
-    """It sleeps outside the ring, so that a reopened cycle passes it."""
+    """Make a queued cycle wait for the failed cycle `holder`.
+
+    It is delayed indefinitely instead of staying ready, so that a reopened cycle can pass it.
+    """
     message = f"{holder} failed; repair it, or give up on it by setting its stop to Graceful"
     return replace(run, wake_at=FAR_FUTURE, reason=Reason.HELD_AFTER_FAILURE, message=message)
 
 
 def hold_on_tasks(flow: Job, now: datetime) -> Gate | None:
-    """Why no task of this flow may start, and until when."""
+    """Return why no task of this flow may start, and until when. None if tasks may start."""
     if flow.suspended:
         return Gate(0, Why(Reason.JOB_SUSPENDED, f"{flow.kind} {flow.name} is suspended"), FAR_FUTURE)
     pause = pauses.in_force(flow.pause, now)
@@ -60,7 +67,10 @@ def hold_on_tasks(flow: Job, now: datetime) -> Gate | None:
 
 
 def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
-    """One whose object is gone can be neither repaired nor given up."""
+    """Whether this cycle keeps later cycles in the queue.
+
+    A cycle whose object is deleted does not, because nobody could repair it or give up on it.
+    """
     deleted = run.uid is not None and not run.listed
     return not deleted and holds_later_cycles(
         spec, phase=run.phase, stop=run.stop, started=run.attempt > 0, reopened_from=record.reopened_from
@@ -68,7 +78,7 @@ def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
 
 
 def reopened(run: Run) -> Run:
-    """Like a retry, it keeps its place at the head of its group."""
+    """Put a finished cycle back in the queue. Like a retry, it keeps its place at the head of its group."""
     return replace(
         run,
         phase=Phase.QUEUED,
@@ -84,6 +94,7 @@ def reopened(run: Run) -> Run:
 
 
 def result_of(run: Run, ending: Ending) -> Result:
+    """Return the result of a cycle's run. For a stopped cycle, it says why the cycle was stopped."""
     if ending.phase is Phase.STOPPED and run.stop_cause:
         why = STOP_CAUSES[run.stop_cause].replace("its Job", "its JobFlow")
         return Result(ending.phase, run.stop_cause, storable(f"Stopped {why}; {ending.message}"))
@@ -93,7 +104,8 @@ def result_of(run: Run, ending: Ending) -> Result:
 def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
     zone = find_zone(spec.time_zone) if spec.time_zone else UTC
     values: Mapping[str, str | int] = run.request.parameters
-    # They were accepted as it left the queue. A cycle found in the cluster may have known another spec.
+    # The values were valid when the cycle left the queue. But a cycle that was recovered from the cluster may
+    # have started with another spec, and then keeps its values as they are.
     with suppress(SpecError):
         values = parameters.resolve(plain_declarations(spec), values)
     return Cycle(
@@ -116,6 +128,7 @@ def task_key(cycle: Run, run_name: str) -> str:
 
 
 def task_run(cycle: Run, launch: TaskStart, job: Job, now: datetime) -> Run:
+    """Build the run for a task or its start check."""
     run = Run(
         key=task_key(cycle, launch.name),
         seed=names.task_seed(cycle.key, launch.name),
@@ -134,15 +147,15 @@ def task_run(cycle: Run, launch: TaskStart, job: Job, now: datetime) -> Run:
     return admission.asleep(run, launch.wake_at, Reason.NOT_BEFORE) if launch.wake_at else run
 
 
-def _request(cycle: Run, launch: TaskStart) -> Request:
-    around_node = {name: value for name, value in launch.parameters.items() if isinstance(value, tuple)}
-    variables = {name: value for name, value in launch.variables.items() if isinstance(value, str)}
+def _request(cycle: Run, start: TaskStart) -> Request:
+    around_node = {name: value for name, value in start.parameters.items() if isinstance(value, tuple)}
+    variables = {name: value for name, value in start.variables.items() if isinstance(value, str)}
     return Request(
         parameters={
             name: NODE_SHOWN.join(value) if isinstance(value, tuple) else value
-            for name, value in launch.parameters.items()
+            for name, value in start.parameters.items()
         },
-        retry=_NO_RETRY if launch.is_check else cycle.request.retry,
+        retry=_NO_RETRY if start.is_check else cycle.request.retry,
         task=TaskContext(variables=TaskVariables.model_validate(variables), around_node=around_node),
-        checkpoints=json.loads(launch.checkpoint or "[]"),
+        checkpoints=json.loads(start.checkpoint or "[]"),
     )

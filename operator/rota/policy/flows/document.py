@@ -1,4 +1,4 @@
-"""A flow as a Markdown page with a Mermaid graph."""
+"""Renders a flow as a Markdown page with a Mermaid graph."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,20 +8,22 @@ from rota.resources.durations import format_duration
 from rota.resources.flow import JobFlowSpec, Task
 from rota.resources.runnable import Parameter
 
-# An underscore inside a word is no markup.
+# Matches the characters that Markdown treats as markup. An underscore inside a word is not one.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def flow_document(name: str, spec: JobFlowSpec) -> str:
-    """Raises SpecError if the tasks do not form a graph."""
+    """Render the flow as Markdown. Raises SpecError if its tasks do not form a valid graph."""
     graph = Graph(spec)
     blocks = [
-        f"# {_text(spec.display_name or name)}",
+        f"# {_escape(spec.display_name or name)}",
         spec.description.strip(),
         _settings(name, spec),
         "\n".join(["```mermaid", "flowchart TD", *(f"    {line}" for line in _diagram(graph)), "```"]),
         _table("Tasks", ("Task", "Job", "Next", "Rules", "Description"), map(_task_row, spec.tasks)),
-        _table("Parameters", ("Name", "Type", "Default", "Description"), map(_declared_row, spec.parameters)),
+        _table(
+            "Parameters", ("Name", "Type", "Default", "Description"), map(_parameter_row, spec.parameters)
+        ),
         _table("Task values", ("Task", "Name", "Value", "Handed on"), _value_rows(spec)),
         _table("Directories", ("Name", "Path"), spec.directories.items()),
     ]
@@ -37,7 +39,7 @@ def _settings(name: str, spec: JobFlowSpec) -> str:
 
 
 def _diagram(graph: Graph) -> Iterator[str]:
-    # Numbered, because a task may be called "end", which Mermaid reserves.
+    # Nodes get numbers as ids, because a task may be called "end", which Mermaid reserves.
     ids = {name: f"t{position + 1}" for name, position in graph.position.items()}
     for task in graph.spec.tasks:
         node = ids[task.name]
@@ -66,7 +68,7 @@ def _rules(task: Task) -> Iterator[str]:
         yield f"a warning counts as {task.on_warning}"
 
 
-def _declared_row(parameter: Parameter) -> Sequence[str]:
+def _parameter_row(parameter: Parameter) -> Sequence[str]:
     kind = f"{parameter.type}, required" if parameter.required else parameter.type
     default = "" if parameter.default is None else str(parameter.default)
     return parameter.name, kind, default, parameter.description
@@ -79,10 +81,10 @@ def _value_rows(spec: JobFlowSpec) -> Iterator[Sequence[str]]:
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    body = [f"| {' | '.join(map(_text, row))} |" for row in rows]
+    body = [f"| {' | '.join(map(_escape, row))} |" for row in rows]
     head = [f"## {title}", "", f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
     return "\n".join([*head, *body]) if body else ""
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
     return "<br>".join(_MARKUP.sub(r"\\\g<0>", text.strip()).splitlines())

@@ -1,4 +1,7 @@
-"""A flow's order. Sets of tasks are bit masks, so a step costs the same however many edges there are."""
+"""The order of a flow's tasks.
+
+Sets of tasks are bit masks, so a step costs the same however many edges the flow has.
+"""
 
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -10,9 +13,10 @@ _LONGEST_PATH_SHOWN = 20
 
 
 class Graph:
-    """Never changes, and costs more to build than a step: keep it for as long as its cycle is open.
+    """A flow's tasks and the dependencies between them.
 
-    Raises SpecError for a duplicate, an unknown task or a loop.
+    A graph never changes, and building it costs more than a step, so keep it while its cycle is open.
+    Building it raises SpecError for a duplicate task, an unknown task or a loop.
     """
 
     def __init__(self, spec: JobFlowSpec) -> None:
@@ -23,13 +27,19 @@ class Graph:
         self.jobs = frozenset((*checks, *(task.job_name for task in spec.tasks)))
         self.bit = {name: 1 << position for name, position in self.position.items()}
         self.everything = (1 << len(spec.tasks)) - 1
-        self.defaults = {one.name: one.default for one in spec.parameters if one.default is not None}
+        self.defaults = {
+            parameter.name: parameter.default
+            for parameter in spec.parameters
+            if parameter.default is not None
+        }
         parents = self._parents()
-        self.in_order = tuple(self.tasks[name] for name in self._sorted(parents))
+        self.in_order = tuple(self.tasks[name] for name in self._topological_order(parents))
+        # For each task, a bit mask of all tasks that come before it, directly or not.
         self.before: dict[str, int] = {}
+        # For each task, the tasks that come directly before it.
         self.nearest: dict[str, tuple[str, ...]] = {}
         for task in self.in_order:
-            self._link(task.name, parents[task.name])
+            self._record_predecessors(task.name, parents[task.name])
 
     def mask(self, names: Iterable[str]) -> int:
         mask = 0
@@ -44,10 +54,12 @@ class Graph:
             mask ^= lowest
 
     def after(self, names: Iterable[str]) -> list[Task]:
+        """Return all tasks that come after any of these, directly or not, in dependency order."""
         mask = self.mask(names)
         return [task for task in self.in_order if self.before[task.name] & mask]
 
     def check_start(self, start_at: Iterable[str]) -> None:
+        """Raise SpecError if `startAt` names a task that the flow does not have."""
         for index, name in enumerate(start_at):
             if name not in self.tasks:
                 raise SpecError(f"startAt[{index}]", f'the flow has no task "{name}"')
@@ -62,7 +74,7 @@ class Graph:
                 parents[name].append(task.name)
         return parents
 
-    def _sorted(self, parents: dict[str, list[str]]) -> list[str]:
+    def _topological_order(self, parents: dict[str, list[str]]) -> list[str]:
         try:
             return list(TopologicalSorter(parents).static_order())
         except CycleError as error:
@@ -73,14 +85,14 @@ class Graph:
             loop = [*loop[:half], "...", *loop[-half:]]
         raise SpecError(field, f"the tasks form a loop: {' -> '.join(loop)}")
 
-    def _link(self, name: str, parents: list[str]) -> None:
-        further = 0
+    def _record_predecessors(self, name: str, parents: list[str]) -> None:
+        indirect = 0
         for parent in parents:
-            further |= self.before[parent]
+            indirect |= self.before[parent]
         direct = self.mask(parents)
-        self.before[name] = direct | further
-        # An edge that a longer way implies is no branch of its own.
-        self.nearest[name] = tuple(self.names(direct & ~further))
+        self.before[name] = direct | indirect
+        # An edge that a longer path already implies does not count as a branch of its own.
+        self.nearest[name] = tuple(self.names(direct & ~indirect))
 
 
 def _positions(spec: JobFlowSpec) -> dict[str, int]:

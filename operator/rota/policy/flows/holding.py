@@ -1,4 +1,4 @@
-"""afterFailure: whether one cycle keeps the flow's later cycles in the queue."""
+"""Applies `afterFailure`, which can make a failed cycle keep the flow's later cycles in the queue."""
 
 from rota.model.phases import Phase, StopLevel
 from rota.resources.flow import JobFlowSpec
@@ -7,12 +7,12 @@ from rota.resources.flow import JobFlowSpec
 def holds_later_cycles(
     spec: JobFlowSpec, *, phase: Phase, stop: StopLevel, started: bool, reopened_from: Phase | None
 ) -> bool:
-    """While this is true of any cycle, none that has never started may start.
+    """Whether this cycle keeps every cycle that has never started in the queue.
 
-    A reopened cycle is never held, or two failed ones would keep each other from being repaired.
-    `reopened_from` is how the cycle had ended when it was last reopened.
+    A reopened cycle is never held, or two failed cycles would keep each other from being repaired.
+    `reopened_from` is the phase in which the cycle had ended when it was last reopened.
     """
-    # One that never started cannot be repaired, so it would hold the flow for ever.
+    # A cycle that never started cannot be repaired, so it would hold the flow for ever.
     if spec.after_failure != "Hold" or not started:
         return False
     if phase.finished:

@@ -1,4 +1,4 @@
-"""Revisions and outcomes from what a cycle's object shows, for a database that is empty or behind."""
+"""Rebuilds a cycle's revisions and action outcomes from its status, after the database was lost or restored."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,13 +15,20 @@ from rota.resources.flow import Action, JobFlowRunStatus, TaskStatus
 _REASONS = {reason.value: reason for reason in Reason}
 _FINISHED = {phase.value: phase for phase in Phase if phase.finished}
 _ENDED_BY = {"Skip": (Phase.WARNING, Reason.SKIP_REQUESTED), "Stop": (Phase.STOPPED, Reason.STOP_REQUESTED)}
-_RELEASING = ("Release", "Rerun", "Resume")
+_RELEASING_ACTIONS = ("Release", "Rerun", "Resume")
 
 
 def shown_outcomes(status: JobFlowRunStatus, asked: Sequence[Action]) -> list[ActionOutcome]:
+    """Return the outcomes that the status records. `asked` is the cycle's `spec.actions`."""
     return [
-        outcome_of(index, action, shown.time, shown.revision, shown.message and storable(shown.message))
-        for index, (shown, action) in enumerate(zip(status.actions, asked, strict=False))
+        outcome_of(
+            index,
+            action,
+            published.time,
+            published.revision,
+            published.message and storable(published.message),
+        )
+        for index, (published, action) in enumerate(zip(status.actions, asked, strict=False))
     ]
 
 
@@ -32,44 +39,55 @@ def missing_revisions(
     stored: Sequence[Revision],
     runs: Mapping[str, RunState],
 ) -> list[Revision]:
-    """Those in which the status is ahead of what is stored. `runs` are the known ones of those that it names."""
-    made_by = {(one.task, one.revision): asked[one.index] for one in shown_outcomes(status, asked)}
-    latest = {one.task: one for one in sorted(stored, key=lambda one: one.number)}
-    found: dict[tuple[str, int], Revision] = {}
+    """Return the revisions to store where the status is ahead of the database.
+
+    `runs` has the state of each run that the status names, if the database knows that run.
+    """
+    created_by = {
+        (outcome.task, outcome.revision): asked[outcome.index] for outcome in shown_outcomes(status, asked)
+    }
+    latest_stored = {
+        revision.task: revision for revision in sorted(stored, key=lambda revision: revision.number)
+    }
+    rebuilt: list[Revision] = []
     for task in status.tasks:
-        *outgoing, shown = _revisions(cycle_uid, task, made_by.get((task.name, task.revision)), runs)
-        if _standing(shown) > _standing(latest.get(task.name) or Revision(task=task.name, number=1)):
-            found |= {(one.task, one.number): one for one in (*outgoing, shown)}
-    newest = {task.name: task.revision for task in status.tasks}
-    stopping = {task.run for task in status.tasks if task.phase == Phase.STOPPING}
-    overtaken = (
-        replace(one, stage=RevisionStage.ENDED, phase=Phase.SKIPPED, reason=Reason.SUPERSEDED)
-        for one in stored
-        if one.stage is not RevisionStage.ENDED
-        and one.number < newest.get(one.task, 0)
-        and one.live_run not in stopping
-    )
-    return list(({(one.task, one.number): one for one in overtaken} | found).values())
+        revisions = list(
+            _revisions_from_status(cycle_uid, task, created_by.get((task.name, task.revision)), runs)
+        )
+        known = latest_stored.get(task.name) or Revision(task=task.name, number=1)
+        if _advancement(revisions[-1]) > _advancement(known):
+            rebuilt += revisions
+    newest_number = {task.name: task.revision for task in status.tasks}
+    stopping_runs = {task.run for task in status.tasks if task.phase == Phase.STOPPING}
+    superseded = [
+        replace(revision, stage=RevisionStage.ENDED, phase=Phase.SKIPPED, reason=Reason.SUPERSEDED)
+        for revision in stored
+        if revision.stage is not RevisionStage.ENDED
+        and revision.number < newest_number.get(revision.task, 0)
+        and revision.live_run not in stopping_runs
+    ]
+    return list({(revision.task, revision.number): revision for revision in superseded + rebuilt}.values())
 
 
-def _standing(revision: Revision) -> tuple[int, int]:
+def _advancement(revision: Revision) -> tuple[int, int]:
+    """Return a sort key that is higher for a revision that has got further."""
     return revision.number, {RevisionStage.RUNNING: 2, RevisionStage.ENDED: 3}.get(
         revision.stage, int(revision.released)
     )
 
 
-def _revisions(
+def _revisions_from_status(
     cycle_uid: str, task: TaskStatus, action: Action | None, runs: Mapping[str, RunState]
 ) -> Iterator[Revision]:
-    """The latest comes last."""
-    revision, run = _made(task, action), runs.get(task.run or "")
+    """Yield the revisions that a task's status implies, with the latest last."""
+    revision, run = _new_revision(task, action), runs.get(task.run or "")
     has_own_run = task.run is not None and is_run_of(task.run, cycle_uid, task.name, task.revision)
     if has_own_run:
         revision = replace(revision, released=True, checked=True)
     if task.phase in _FINISHED:
-        yield _ended(revision, task, run)
+        yield _ended_revision(revision, task, run)
     elif has_own_run:
-        # A run that left no trace in the cluster is launched again, under the same name.
+        # If the run cannot be found, the revision stays pending, and is launched again under the same name.
         yield replace(revision, stage=RevisionStage.RUNNING, run=task.run) if run else revision
     elif task.phase == WAITING:
         yield revision
@@ -80,7 +98,7 @@ def _revisions(
         yield _successor(revision, task, action)
 
 
-def _made(task: TaskStatus, action: Action | None) -> Revision:
+def _new_revision(task: TaskStatus, action: Action | None) -> Revision:
     revision = Revision(task=task.name, number=task.revision)
     if action is None:
         return revision
@@ -89,19 +107,19 @@ def _made(task: TaskStatus, action: Action | None) -> Revision:
         action=action.action,
         requested_by=action.requested_by,
         why=action.reason,
-        released=action.action in _RELEASING,
+        released=action.action in _RELEASING_ACTIONS,
     )
 
 
-def _ended(revision: Revision, task: TaskStatus, run: RunState | None) -> Revision:
-    phase, by_its_run = _FINISHED[task.phase], revision.action not in _ENDED_BY
+def _ended_revision(revision: Revision, task: TaskStatus, run: RunState | None) -> Revision:
+    phase, ended_by_run = _FINISHED[task.phase], revision.action not in _ENDED_BY
     result = run.phase if run and run.phase.finished else phase
-    outputs = run.outputs if run and by_its_run and task.outputs is None else task.outputs
+    outputs = run.outputs if run and ended_by_run and task.outputs is None else task.outputs
     return replace(
         revision,
         stage=RevisionStage.ENDED,
         run=task.run,
-        result=result if by_its_run else None,
+        result=result if ended_by_run else None,
         phase=phase,
         reason=_REASONS.get(task.reason or ""),
         message=storable(task.message or ""),
@@ -113,7 +131,7 @@ def _ended(revision: Revision, task: TaskStatus, run: RunState | None) -> Revisi
 
 
 def _successor(revision: Revision, task: TaskStatus, action: Action | None) -> Revision:
-    """Of a revision whose run is still being stopped."""
+    """Return the latest revision of a task whose previous run is still being stopped."""
     if action is None or action.action not in _ENDED_BY:
         return revision
     phase, reason = _ENDED_BY[action.action]

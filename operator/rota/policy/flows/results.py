@@ -1,56 +1,59 @@
-"""Takes the results of finished runs into their revisions."""
+"""Copies the results of finished task runs and check runs into their revisions."""
 
 from dataclasses import replace
 
 from rota.model.cycle import Revision, RevisionStage, RunState
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import DISRUPTIONS, Reason
-from rota.policy.flows.board import Board
+from rota.policy.flows.workspace import CycleWorkspace
 from rota.resources.durations import format_duration
 from rota.resources.flow import StartCheck
 
 MAX_RESUMES = 3
 
-_VANISHED = RunState(phase=Phase.FAILED, reason=Reason.RUN_DELETED, message="its run is no longer on record")
-# Asking again would get the same answer until the timeout.
-_HOPELESS = frozenset({Reason.INVALID_PARAMETERS, Reason.POD_REJECTED})
+_MISSING_RUN = RunState(
+    phase=Phase.FAILED, reason=Reason.RUN_DELETED, message="its run is no longer on record; Rerun the task"
+)
+# Running the check again would get the same answer until its timeout.
+_PERMANENT_CHECK_FAILURES = frozenset({Reason.INVALID_PARAMETERS, Reason.POD_REJECTED})
 
 
-def take_results(board: Board) -> None:
-    for revision in board.in_flight():
-        run = board.state.runs.get(revision.live_run, _VANISHED) if revision.live_run else None
-        check = board.graph.tasks[revision.task].check
+def take_results(workspace: CycleWorkspace) -> None:
+    for revision in workspace.in_flight():
+        run = workspace.state.runs.get(revision.live_run, _MISSING_RUN) if revision.live_run else None
+        check = workspace.graph.tasks[revision.task].check
         if revision.stage is RevisionStage.CHECKING and check:
-            _follow_check(board, revision, check, run)
+            _follow_check(workspace, revision, check, run)
         elif run and run.phase.finished:
-            _finish(board, revision, run)
+            _finish(workspace, revision, run)
 
 
-def _finish(board: Board, revision: Revision, run: RunState) -> None:
-    ended = replace(_with_traces(revision, run), outputs=run.outputs)
-    board.end(ended, run.phase, run.reason, run.message)
-    latest = board.latest[revision.task]
+def _finish(workspace: CycleWorkspace, revision: Revision, run: RunState) -> None:
+    ended = replace(_with_progress_of(revision, run), outputs=run.outputs)
+    workspace.end(ended, run.phase, run.reason, run.message)
+    latest = workspace.latest[revision.task]
     if latest.number > revision.number:
-        # The last checkpoint is often saved on the way out, after the action that stopped the run.
+        # A job often saves its last checkpoint as it exits, after the action that stopped it.
         if latest.run == revision.run:
-            board.write(_with_traces(latest, run))
-    elif _resumes(board, revision, run):
-        board.write(replace(continuing(ended), resumes=revision.resumes + 1, why=str(run.reason)))
+            workspace.write(_with_progress_of(latest, run))
+    elif _should_resume(workspace, revision, run):
+        workspace.write(replace(continuing(ended), resumes=revision.resumes + 1, why=str(run.reason)))
 
 
-def _with_traces(revision: Revision, run: RunState) -> Revision:
+def _with_progress_of(revision: Revision, run: RunState) -> Revision:
+    """Copy the run's checkpoint, progress and node into the revision."""
     checkpoint = revision.checkpoint if run.checkpoint is None else run.checkpoint
     return replace(revision, checkpoint=checkpoint, progress=run.progress, node=run.node)
 
 
-def _resumes(board: Board, revision: Revision, run: RunState) -> bool:
+def _should_resume(workspace: CycleWorkspace, revision: Revision, run: RunState) -> bool:
     disrupted = run.phase is Phase.FAILED and run.reason in DISRUPTIONS
-    allowed = board.graph.tasks[revision.task].resumable and revision.resumes < MAX_RESUMES
-    return disrupted and allowed and not board.stopping
+    allowed = workspace.graph.tasks[revision.task].resumable and revision.resumes < MAX_RESUMES
+    return disrupted and allowed and not workspace.stopping
 
 
 def continuing(revision: Revision) -> Revision:
-    """The next revision, with all that is needed to go on where this one left off."""
+    """Return the next revision, with all that it needs to continue where this one left off."""
     return Revision(
         task=revision.task,
         number=revision.number + 1,
@@ -63,22 +66,27 @@ def continuing(revision: Revision) -> Revision:
     )
 
 
-def _follow_check(board: Board, revision: Revision, check: StartCheck, run: RunState | None) -> None:
-    expired = revision.check_deadline is not None and board.now >= revision.check_deadline
+def _follow_check(
+    workspace: CycleWorkspace, revision: Revision, check: StartCheck, run: RunState | None
+) -> None:
+    """Update a revision from its start check, which may have passed, timed out, or have to run again."""
+    expired = revision.check_deadline is not None and workspace.now >= revision.check_deadline
     if run and not run.phase.finished:
         if expired:
-            board.halt(revision, StopLevel.GRACEFUL)
-    elif board.stopping or revision.task in board.outgoing:
-        board.end(revision, Phase.STOPPED, Reason.CANCELLED)
+            workspace.stop(revision, StopLevel.GRACEFUL)
+    elif workspace.stopping or revision.task in workspace.superseded:
+        workspace.end(revision, Phase.STOPPED, Reason.CANCELLED)
     elif run and run.phase.successful:
-        board.write(
+        workspace.write(
             replace(revision, stage=RevisionStage.PENDING, checked=True, stop=StopLevel.NONE, message="")
         )
     elif expired:
         message = f"the check {check.job_name} did not succeed within {format_duration(check.timeout)}"
         last = f"; it last said: {revision.message}" if revision.message else ""
-        board.end(revision, Phase.FAILED, Reason.CHECK_TIMED_OUT, message + last)
-    elif run and (run.phase is Phase.STOPPED or run.reason in _HOPELESS):
-        board.end(revision, run.phase, run.reason, f"the check {check.job_name}: {run.message or run.phase}")
+        workspace.end(revision, Phase.FAILED, Reason.CHECK_TIMED_OUT, message + last)
+    elif run and (run.phase is Phase.STOPPED or run.reason in _PERMANENT_CHECK_FAILURES):
+        workspace.end(
+            revision, run.phase, run.reason, f"the check {check.job_name}: {run.message or run.phase}"
+        )
     elif run:
-        board.write(replace(revision, check_run=None, message=run.message))
+        workspace.write(replace(revision, check_run=None, message=run.message))

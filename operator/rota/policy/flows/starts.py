@@ -1,4 +1,4 @@
-"""Starts the tasks and checks whose turn has come."""
+"""Starts the tasks and start checks that no longer wait for anything."""
 
 import hashlib
 import re
@@ -10,39 +10,42 @@ from functools import cached_property, partial
 from rota.model.cycle import AroundNode, Cycle, Revision, RevisionStage, TaskStart
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.policy.flows.board import Board
 from rota.policy.flows.built_ins import VARIABLES, built_ins
-from rota.policy.flows.handover import Handover
-from rota.policy.flows.scope import Scope
+from rota.policy.flows.inherited_values import InheritedValues
+from rota.policy.flows.task_values import TaskValues
 from rota.policy.flows.templates import TemplateError
+from rota.policy.flows.workspace import CycleWorkspace
 from rota.resources.flow import StartCheck, Task
 
 _NAME_LENGTH = 63
 
 
-def obstacle(board: Board, task: Task) -> tuple[Reason, str] | None:
-    """What a task that is due still waits for."""
-    revision = board.current(task.name)
+def start_blocker(workspace: CycleWorkspace, task: Task) -> tuple[Reason, str] | None:
+    """Return what keeps a task from starting, once the tasks before it are done. None if nothing does."""
+    revision = workspace.current(task.name)
     if task.manual and not revision.released:
         return Reason.WAITING_FOR_RELEASE, f"{task.name} waits for a Release action"
-    if hold := board.state.hold:
+    if hold := workspace.state.hold:
         return hold.reason, hold.message
-    if board.lacks_config:
-        return Reason.CONFIG_MAP_NOT_FOUND, f'there is no ConfigMap "{board.graph.spec.config_map_name}"'
+    if workspace.lacks_config:
+        return Reason.CONFIG_MAP_NOT_FOUND, f'there is no ConfigMap "{workspace.graph.spec.config_map_name}"'
     job = task.check.job_name if task.check and not revision.checked else task.job_name
-    if job not in board.state.declared:
+    if job not in workspace.state.declared:
         return Reason.JOB_NOT_FOUND, f'{task.name} needs the Job "{job}"'
     return None
 
 
 def run_name(cycle: Cycle, task: str, revision: int, check: int = 0) -> str:
-    """The hash keeps apart what reads the same once it is shortened and in lower case."""
+    """Return the name of a task's run, or of its nth check.
+
+    The hash keeps names distinct that would be equal once they are shortened and in lower case.
+    """
     digest = _digest(cycle.uid, task, revision, check)
-    tail = f"-{revision}-check{check}-{digest}" if check else f"-{revision}-{digest}"
-    room = _NAME_LENGTH - len(tail)
-    task = task[: max(room // 2, room - len(cycle.name) - 1)]
-    head = f"{cycle.name[: room - len(task) - 1]}-{task}"
-    return re.sub(r"[^a-z0-9]+", "-", head.lower()).strip("-") + tail
+    suffix = f"-{revision}-check{check}-{digest}" if check else f"-{revision}-{digest}"
+    max_length = _NAME_LENGTH - len(suffix)
+    task = task[: max(max_length // 2, max_length - len(cycle.name) - 1)]
+    prefix = f"{cycle.name[: max_length - len(task) - 1]}-{task}"
+    return re.sub(r"[^a-z0-9]+", "-", prefix.lower()).strip("-") + suffix
 
 
 def is_run_of(name: str, cycle_uid: str, task: str, revision: int) -> bool:
@@ -54,20 +57,24 @@ def _digest(cycle_uid: str, task: str, revision: int, check: int) -> str:
 
 
 class Starter:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, workspace: CycleWorkspace) -> None:
+        self._workspace = workspace
 
     def start_all(self) -> None:
-        """One pass in order is enough, even where a task ends at once and so frees the next."""
-        board = self._board
-        for task in board.graph.in_order:
-            if board.ahead_of(task.name) or task.name in board.outgoing:
+        """Start every task that can start.
+
+        One pass in dependency order is enough, even if a task ends at once and so unblocks the next.
+        """
+        workspace = self._workspace
+        for task in workspace.graph.in_order:
+            if workspace.unfinished_before(task.name) or task.name in workspace.superseded:
                 continue
-            revision = board.current(task.name)
+            revision = workspace.current(task.name)
             between_checks = revision.stage is RevisionStage.CHECKING and revision.check_run is None
-            if (revision.stage is RevisionStage.PENDING or between_checks) and not obstacle(board, task):
+            startable = revision.stage is RevisionStage.PENDING or between_checks
+            if startable and not start_blocker(workspace, task):
                 self._start(task, revision)
-            if task.propagate and not board.lacks_config:
+            if task.propagate and not workspace.lacks_config:
                 self._propagate_without_run(task)
 
     def _start(self, task: Task, revision: Revision) -> None:
@@ -77,15 +84,16 @@ class Starter:
             else:
                 self._start_run(task, revision)
         except TemplateError as error:
-            self._board.end(revision, Phase.FAILED, Reason.INVALID_PARAMETERS, str(error))
+            self._workspace.end(revision, Phase.FAILED, Reason.INVALID_PARAMETERS, str(error))
 
     def _start_run(self, task: Task, revision: Revision) -> None:
-        scope = self._scope(task, revision)
+        task_values = self._task_values(task, revision)
+        # Expand every parameter, so that a mistake fails the task even if the Job does not use the value.
         for name in task.parameters:
-            scope.value(name)
-        propagated = {name: scope.to_propagate(name) for name in task.propagate}
-        run = self._launch(scope, task.job_name, revision)
-        self._board.write(
+            task_values.value(name)
+        propagated = {name: task_values.to_propagate(name) for name in task.propagate}
+        run = self._launch(task_values, task.job_name, revision)
+        self._workspace.write(
             replace(
                 revision,
                 stage=RevisionStage.RUNNING,
@@ -97,24 +105,29 @@ class Starter:
         )
 
     def _start_check(self, task: Task, check: StartCheck, revision: Revision) -> None:
-        now = self._board.now
+        now = self._workspace.now
         deadline = revision.check_deadline or now + check.timeout
         wake_at = now + check.interval if revision.checks else None
-        # Judged afresh at each step, and stays true, so the task just waits for its deadline.
+        # The next check would come too late. Every later step finds the same, so the task just times out.
         if wake_at and wake_at >= deadline:
             return
         number = revision.checks + 1
-        run = self._launch(self._scope(task, revision), check.job_name, revision, number, wake_at)
-        self._board.write(
+        run = self._launch(self._task_values(task, revision), check.job_name, revision, number, wake_at)
+        self._workspace.write(
             replace(
                 revision, stage=RevisionStage.CHECKING, checks=number, check_run=run, check_deadline=deadline
             )
         )
 
     def _launch(
-        self, scope: Scope, job: str, revision: Revision, check: int = 0, wake_at: datetime | None = None
+        self,
+        task_values: TaskValues,
+        job: str,
+        revision: Revision,
+        check: int = 0,
+        wake_at: datetime | None = None,
     ) -> str:
-        cycle = self._board.cycle
+        cycle = self._workspace.cycle
         variables = {VARIABLES[name]: value for name, value in self._built_ins(revision).items()}
         launch = TaskStart(
             name=run_name(cycle, revision.task, revision.number, check),
@@ -122,41 +135,43 @@ class Starter:
             task=revision.task,
             revision=revision.number,
             is_check=bool(check),
-            parameters=scope.values_for(self._board.state.declared[job]),
+            parameters=task_values.values_for(self._workspace.state.declared[job]),
             variables={"ROTA_FLOW": cycle.flow, **variables},
             checkpoint=None if check else revision.checkpoint,
             wake_at=wake_at,
         )
-        self._board.launches.append(launch)
+        self._workspace.launches.append(launch)
         return launch.name
 
     def _propagate_without_run(self, task: Task) -> None:
-        """A task that was skipped or passed over still hands on what can be worked out."""
-        revision = self._board.current(task.name)
+        """Let a task that was skipped or bypassed still pass on those of its values that can be computed."""
+        revision = self._workspace.current(task.name)
         if not revision.satisfied or revision.propagated is not None:
             return
-        scope = self._scope(task, revision)
+        task_values = self._task_values(task, revision)
         propagated = {}
         for name in task.propagate:
             with suppress(TemplateError):
-                propagated[name] = scope.to_propagate(name)
-        self._board.write(replace(revision, propagated=propagated))
+                propagated[name] = task_values.to_propagate(name)
+        self._workspace.write(replace(revision, propagated=propagated))
 
-    def _scope(self, task: Task, revision: Revision) -> Scope:
-        board = self._board
-        return Scope(
-            board.graph,
+    def _task_values(self, task: Task, revision: Revision) -> TaskValues:
+        workspace = self._workspace
+        return TaskValues(
+            workspace.graph,
             task,
-            handed=partial(self._handover.value, task.name),
-            given=board.cycle.parameters.get,
-            config=(board.state.config or {}).get,
+            inherited=partial(self._inherited_values.value, task.name),
+            cycle_parameters=workspace.cycle.parameters.get,
+            config=(workspace.state.config or {}).get,
             built_in=self._built_ins(revision),
         )
 
     def _built_ins(self, revision: Revision) -> dict[str, str | AroundNode]:
-        position = self._board.graph.position[revision.task]
-        return built_ins(self._board.cycle, task=revision.task, position=position, revision=revision.number)
+        position = self._workspace.graph.position[revision.task]
+        return built_ins(
+            self._workspace.cycle, task=revision.task, position=position, revision=revision.number
+        )
 
     @cached_property
-    def _handover(self) -> Handover:
-        return Handover(self._board.graph, self._board.latest)
+    def _inherited_values(self) -> InheritedValues:
+        return InheritedValues(self._workspace.graph, self._workspace.latest)

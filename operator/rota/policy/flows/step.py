@@ -1,7 +1,7 @@
-"""The step from a cycle's state to its next runs.
+"""Decides a cycle's next step: which tasks start, which runs stop, and whether the cycle ends.
 
-It depends on the state alone, not on what woke the caller, and a second step on the result changes
-nothing. So it may be taken at any time, and again after a crash.
+A step depends only on the cycle's state, not on what woke the caller, and a second step on the result changes
+nothing. So it is safe to take a step at any time, and again after a crash.
 """
 
 from collections.abc import Sequence
@@ -11,81 +11,90 @@ from rota.model.cycle import CycleState, CycleStep, Ending, Revision, RevisionSt
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.actions import NEVER_STARTED, take_actions
-from rota.policy.flows.board import Board
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.results import take_results
 from rota.policy.flows.starts import Starter
 from rota.policy.flows.wording import first_few
+from rota.policy.flows.workspace import CycleWorkspace
 from rota.resources.errors import SpecError
 
 
 def advance(graph: Graph, state: CycleState, now: datetime) -> CycleStep:
     cycle = state.cycle
     if not cycle.started and not cycle.phase.finished:
-        # Its graph is not settled until it starts, so its actions wait too.
+        # The cycle's graph is not fixed until it starts, so its actions have to wait too.
         return CycleStep()
-    board = Board(graph, state, now)
+    workspace = CycleWorkspace(graph, state, now)
     if not cycle.started:
-        return CycleStep(outcomes=take_actions(board, NEVER_STARTED))
+        return CycleStep(outcomes=take_actions(workspace, NEVER_STARTED))
     try:
         graph.check_start(cycle.start_at)
     except SpecError as error:
         ending = Ending(Phase.FAILED, Reason.UNKNOWN_TASK, str(error)) if cycle.phase.holds_slot else None
-        return CycleStep(outcomes=take_actions(board, f"{error}; create another cycle"), ending=ending)
-    return _advance(board)
+        return CycleStep(outcomes=take_actions(workspace, f"{error}; create another cycle"), ending=ending)
+    return _advance(workspace)
 
 
-def _advance(board: Board) -> CycleStep:
-    phase = board.cycle.phase
-    if board.cycle.start_at and not board.latest:
-        _bypass(board, board.cycle.start_at)
-    take_results(board)
-    outcomes = take_actions(board, "the cycle is stopping; ask again after" if board.stopping else None)
-    if board.stopping:
-        for revision in board.in_flight():
-            board.halt(revision, board.cycle.stop)
+def _advance(workspace: CycleWorkspace) -> CycleStep:
+    phase = workspace.cycle.phase
+    if workspace.cycle.start_at and not workspace.latest:
+        _skip_unreachable_tasks(workspace, workspace.cycle.start_at)
+    take_results(workspace)
+    outcomes = take_actions(
+        workspace, "the cycle is stopping; ask again after it has stopped" if workspace.stopping else None
+    )
+    if workspace.stopping:
+        for revision in workspace.in_flight():
+            workspace.stop(revision, workspace.cycle.stop)
     elif phase.holds_slot:
-        Starter(board).start_all()
-    in_flight = board.in_flight()
+        Starter(workspace).start_all()
+    in_flight = workspace.in_flight()
     return CycleStep(
-        revisions=tuple(board.written.values()),
-        launches=tuple(board.launches),
-        stops=board.stops,
+        revisions=tuple(workspace.changed.values()),
+        launches=tuple(workspace.launches),
+        stops=workspace.stops,
         outcomes=outcomes,
-        ending=_ending(board) if phase.holds_slot and not in_flight else None,
+        ending=_ending(workspace) if phase.holds_slot and not in_flight else None,
         reopen=phase.finished and any(outcome.refusal is None for outcome in outcomes),
-        wake_at=_next_deadline(in_flight, board.now),
+        wake_at=_next_deadline(in_flight, workspace.now),
     )
 
 
-def _bypass(board: Board, start_at: Sequence[str]) -> None:
-    graph = board.graph
+def _skip_unreachable_tasks(workspace: CycleWorkspace, start_at: Sequence[str]) -> None:
+    graph = workspace.graph
     reached = graph.mask(start_at) | graph.mask(task.name for task in graph.after(start_at))
     for name in graph.names(graph.everything & ~reached):
-        board.end(board.current(name), Phase.SKIPPED, Reason.BEFORE_START)
+        workspace.end(workspace.current(name), Phase.SKIPPED, Reason.BEFORE_START)
 
 
 def _next_deadline(in_flight: list[Revision], now: datetime) -> datetime | None:
-    deadlines = (one.check_deadline for one in in_flight if one.stage is RevisionStage.CHECKING)
+    deadlines = (
+        revision.check_deadline for revision in in_flight if revision.stage is RevisionStage.CHECKING
+    )
     return min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
 
 
-def _ending(board: Board) -> Ending | None:
-    total = len(board.graph.tasks)
-    left = list(board.graph.names(board.unsatisfied))
-    if board.stopping:
-        return Ending(Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(left)} of {total} tasks done")
-    if any(map(board.is_due, left)):
+def _ending(workspace: CycleWorkspace) -> Ending | None:
+    """Return the result of a cycle that has nothing in progress, or None if a task can still start."""
+    total = len(workspace.graph.tasks)
+    remaining = list(workspace.graph.names(workspace.unsatisfied))
+    if workspace.stopping:
+        return Ending(Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(remaining)} of {total} tasks done")
+    if any(map(workspace.is_next, remaining)):
         return None
-    if left:
-        return _failure([board.current(name) for name in left])
-    if warned := [name for name in board.graph.tasks if board.latest[name].phase is Phase.WARNING]:
+    if remaining:
+        return _failure([workspace.current(name) for name in remaining])
+    if warned := [name for name in workspace.graph.tasks if workspace.latest[name].phase is Phase.WARNING]:
         return Ending(Phase.WARNING, Reason.TASK_WARNING, f"with a warning: {first_few(warned)}")
     return Ending(Phase.SUCCEEDED, Reason.COMPLETED, f"{total} of {total} tasks done")
 
 
-def _failure(left: list[Revision]) -> Ending:
-    causes = [f"{one.task} ({one.reason or one.phase})" for one in left if one.stage is RevisionStage.ENDED]
-    held = [one.task for one in left if one.stage is not RevisionStage.ENDED]
+def _failure(remaining: list[Revision]) -> Ending:
+    causes = [
+        f"{revision.task} ({revision.reason or revision.phase})"
+        for revision in remaining
+        if revision.stage is RevisionStage.ENDED
+    ]
+    held = [revision.task for revision in remaining if revision.stage is not RevisionStage.ENDED]
     message = f"to repair: {first_few(causes)}" + (f"; held: {first_few(held)}" if held else "")
     return Ending(Phase.FAILED, Reason.TASK_FAILED, message)

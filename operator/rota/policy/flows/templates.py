@@ -1,26 +1,27 @@
-"""The syntax of a value: `{Name}`, `{{` and `}}`, and a trailing `;DIRECTORY`."""
+"""Parses a task's value, which may contain `{Name}`, the escapes `{{` and `}}`, and a trailing `;DIRECTORY`."""
 
 import re
 from collections.abc import Container
 from dataclasses import dataclass
 
-# Names may hold what a ConfigMap's keys may.
+# A name may contain the same characters as a key of a ConfigMap.
 _TOKEN = re.compile(r"\{\{|\}\}|\{([-.\w]{1,253})\}|[{}]", re.ASCII)
 
 
 class TemplateError(ValueError):
-    """A value cannot be read or worked out."""
+    """A value cannot be parsed or expanded."""
 
 
 @dataclass(frozen=True, slots=True)
 class Template:
     texts: tuple[str, ...]
-    """Before, between and after the names."""
+    """The literal texts before, between and after the names."""
     names: tuple[str, ...]
     directory: str | None = None
 
 
 def is_plain(text: str, directories: Container[str]) -> bool:
+    """Whether expanding the text would leave it unchanged."""
     return not _TOKEN.search(text) and parse_template(text, directories).directory is None
 
 
@@ -31,10 +32,10 @@ def parse_template(text: str, directories: Container[str] = ()) -> Template:
         body = text
     texts: list[list[str]] = [[]]
     names = []
-    done = 0
+    position = 0
     for token in _TOKEN.finditer(body):
-        texts[-1].append(body[done : token.start()])
-        done = token.end()
+        texts[-1].append(body[position : token.start()])
+        position = token.end()
         if token[1]:
             names.append(token[1])
             texts.append([])
@@ -42,8 +43,8 @@ def parse_template(text: str, directories: Container[str] = ()) -> Template:
             texts[-1].append(token[0][0])
         else:
             raise TemplateError(
-                f'the "{token[0]}" at character {done} is not part of a {{Name}};'
+                f'the "{token[0]}" at character {position} is not part of a {{Name}};'
                 f' write "{token[0] * 2}" for a literal one'
             )
-    texts[-1].append(body[done:])
+    texts[-1].append(body[position:])
     return Template(tuple("".join(parts) for parts in texts), tuple(names), directory)

@@ -1,7 +1,8 @@
-"""The mistakes in a flow that can be known before it runs.
+"""Finds the mistakes in a flow that can be known before it runs.
 
-Outputs are not declared, so a task with others before it may be handed any name. An unknown name is
-therefore certain only in a first task; elsewhere it fails the task when its turn comes.
+Outputs are not declared, so a task may inherit any name from the tasks before it. An unknown name is
+therefore a certain mistake only in a task that has none before it. Elsewhere it fails the task when its turn
+comes.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from rota.model.cycle import AroundNode
 from rota.model.reasons import Reason
 from rota.policy.flows.built_ins import NODE, VARIABLES
 from rota.policy.flows.graph import Graph
-from rota.policy.flows.scope import Lookup, Scope
+from rota.policy.flows.task_values import Lookup, TaskValues
 from rota.policy.flows.templates import TemplateError, is_plain
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec, Task
@@ -24,23 +25,25 @@ _BUILT_INS: dict[str, str | AroundNode] = {**dict.fromkeys(VARIABLES, ""), "Exec
 
 @dataclass(frozen=True)
 class Unready:
+    """Why a valid flow cannot run at present."""
+
     reason: Reason
     message: str
 
 
 def check_flow(spec: JobFlowSpec) -> Graph:
-    """Judges the spec alone, and raises SpecError for the first mistake."""
+    """Validate the spec on its own, and return its graph. Raises SpecError for the first mistake."""
     graph = Graph(spec)
     _check_shared_values(graph)
     for task in spec.tasks:
-        _check_values(graph, task, _anything if spec.config_map_name else _nothing)
+        _check_values(graph, task, _every_name_exists if spec.config_map_name else _no_name_exists)
     return graph
 
 
 def check_references(
     graph: Graph, declared: Mapping[str, Sequence[Parameter]], config: Mapping[str, str] | None
 ) -> Unready | None:
-    """Judges a valid flow against the Jobs and the ConfigMap that exist now."""
+    """Check a valid flow against the Jobs and the ConfigMap that exist now, and return the first problem."""
     spec = graph.spec
     for task in spec.tasks:
         for field, job in _jobs_of(graph, task):
@@ -51,29 +54,30 @@ def check_references(
         return Unready(Reason.CONFIG_MAP_NOT_FOUND, message)
     try:
         for task in spec.tasks:
-            scope = _check_values(graph, task, (config or {}).get)
+            task_values = _check_values(graph, task, (config or {}).get)
             for field, job in _jobs_of(graph, task):
-                with _blaming(field, task):
-                    _check_supplied(scope, job, declared[job])
+                with _errors_attributed_to(field, task):
+                    _check_required_values(task_values, job, declared[job])
     except SpecError as error:
         return Unready(Reason.INVALID_PARAMETERS, str(error))
     return None
 
 
 def plain_declarations(spec: JobFlowSpec) -> tuple[Parameter, ...]:
-    """The flow's parameters, to be checked and resolved as a Job's are.
+    """Return the flow's parameters in a form that can be checked and resolved like a Job's.
 
-    A default such as "{ScheduledDate}" is left out: it is no Date until a task has expanded it.
+    A default such as "{ScheduledDate}" is left out, because it is not a Date until a task has expanded it.
     """
     return tuple(
-        one.model_copy(update={"default": None, "required": False})
-        if isinstance(one.default, str) and not is_plain(one.default, spec.directories)
-        else one
-        for one in spec.parameters
+        parameter.model_copy(update={"default": None, "required": False})
+        if isinstance(parameter.default, str) and not is_plain(parameter.default, spec.directories)
+        else parameter
+        for parameter in spec.parameters
     )
 
 
 def _jobs_of(graph: Graph, task: Task) -> Iterator[tuple[str, str]]:
+    """Yield the field path and the name of each Job that the task uses."""
     field = f"tasks[{graph.position[task.name]}]"
     yield f"{field}.jobName", task.job_name
     if task.check:
@@ -81,49 +85,68 @@ def _jobs_of(graph: Graph, task: Task) -> Iterator[tuple[str, str]]:
 
 
 def _check_shared_values(graph: Graph) -> None:
-    """They may use any name that a task gives, but must be readable and not circular by themselves."""
-    bare = graph.spec.tasks[0].model_copy(update={"parameters": {}})
-    fresh = partial(Scope, graph, bare, handed=_nothing, given=_nothing, config=_anything, built_in={})
+    """Check the flow's defaults and directories.
+
+    They may use any name that a task supplies, but they must parse and must not be circular by themselves.
+    """
+    bare_task = graph.spec.tasks[0].model_copy(update={"parameters": {}})
+    new_task_values = partial(
+        TaskValues,
+        graph,
+        bare_task,
+        inherited=_no_name_exists,
+        cycle_parameters=_no_name_exists,
+        config=_every_name_exists,
+        built_in={},
+    )
     for index, parameter in enumerate(graph.spec.parameters):
-        with _blaming(f"parameters[{index}].default"):
-            fresh().value(parameter.name)
+        with _errors_attributed_to(f"parameters[{index}].default"):
+            new_task_values().value(parameter.name)
     for name in graph.spec.directories:
-        with _blaming(f"directories.{name}"):
-            fresh().directory(name)
+        with _errors_attributed_to(f"directories.{name}"):
+            new_task_values().directory(name)
 
 
-def _check_values(graph: Graph, task: Task, config: Lookup) -> Scope:
-    given = {one.name: "" for one in graph.spec.parameters if one.default is None}
-    handed = _anything if graph.before[task.name] else _nothing
-    scope = Scope(graph, task, handed=handed, given=given.get, config=config, built_in=_BUILT_INS)
+def _check_values(graph: Graph, task: Task, config: Lookup) -> TaskValues:
+    without_default = {parameter.name: "" for parameter in graph.spec.parameters if parameter.default is None}
+    inherited = _every_name_exists if graph.before[task.name] else _no_name_exists
+    task_values = TaskValues(
+        graph,
+        task,
+        inherited=inherited,
+        cycle_parameters=without_default.get,
+        config=config,
+        built_in=_BUILT_INS,
+    )
     field = f"tasks[{graph.position[task.name]}]"
-    with _blaming(f"{field}.parameters", task):
+    with _errors_attributed_to(f"{field}.parameters", task):
         for name in task.parameters:
-            scope.value(name)
-    with _blaming(f"{field}.propagate", task):
+            task_values.value(name)
+    with _errors_attributed_to(f"{field}.propagate", task):
         for name in task.propagate:
-            scope.to_propagate(name)
-    return scope
+            task_values.to_propagate(name)
+    return task_values
 
 
-def _check_supplied(scope: Scope, job: str, declared: Sequence[Parameter]) -> None:
-    values = scope.values_for(declared)
+def _check_required_values(task_values: TaskValues, job: str, declared: Sequence[Parameter]) -> None:
+    values = task_values.values_for(declared)
     for parameter in declared:
         if parameter.required and parameter.default is None and parameter.name not in values:
             raise TemplateError(f'the Job "{job}" requires {parameter.name}, which has no value')
 
 
 @contextmanager
-def _blaming(field: str, task: Task | None = None) -> Iterator[None]:
+def _errors_attributed_to(field: str, task: Task | None = None) -> Iterator[None]:
+    """Turn a TemplateError into a SpecError that names this field."""
     try:
         yield
     except TemplateError as error:
         raise SpecError(field, f"task {task.name}: {error}" if task else str(error)) from None
 
 
-def _anything(name: str) -> str:
+def _every_name_exists(name: str) -> str:
     return ""
 
 
-def _nothing(name: str) -> None:
+def _no_name_exists(name: str) -> None:
     return None

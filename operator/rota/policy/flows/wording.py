@@ -4,29 +4,33 @@ import json
 from collections.abc import Iterable
 from itertools import islice
 
-_FEW = 3
+_NAMES_SHOWN = 3
 _ELLIPSIS = "..."
 
 
 def first_few(names: Iterable[str], count: int | None = None) -> str:
-    """With a count, only the names that are shown are read."""
+    """List the first three names, and say how many more there are.
+
+    If `count` is given, only those three are read.
+    """
     if count is None:
         names = list(names)
         count = len(names)
-    shown = ", ".join(islice(names, _FEW))
-    return shown if count <= _FEW else f"{shown} and {count - _FEW} more"
+    shown = ", ".join(islice(names, _NAMES_SHOWN))
+    return shown if count <= _NAMES_SHOWN else f"{shown} and {count - _NAMES_SHOWN} more"
 
 
 def stored_size(text: str) -> int:
-    """An upper bound on its bytes in JSON. The API server escapes <, > and & too."""
+    """Return an upper bound on the text's size in JSON, in bytes. The API server also escapes <, > and &."""
     return len(json.dumps(text)) - 2 + 5 * sum(map(text.count, "<>&"))
 
 
 def clipped(text: str, size: int) -> str:
+    """Shorten the text until it takes at most `size` bytes in JSON."""
     if len(text) <= size and stored_size(text) <= size:
         return text
-    room = size - len(_ELLIPSIS)
-    text = text[:room]
-    while (taken := stored_size(text)) > room:
-        text = text[: len(text) * room // taken]
+    budget = size - len(_ELLIPSIS)
+    text = text[:budget]
+    while (used := stored_size(text)) > budget:
+        text = text[: len(text) * budget // used]
     return text + _ELLIPSIS

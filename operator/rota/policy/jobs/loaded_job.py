@@ -1,4 +1,4 @@
-"""A Job with all that is needed to decide about its runs, and the question: may one start now?"""
+"""A Job together with its parsed spec, and the decision whether its runs may start now."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -25,21 +25,28 @@ _BEHIND_RETRY = Why(Reason.WAITING_FOR_RETRY, "An earlier tick waits to retry, a
 
 @dataclass(frozen=True, slots=True)
 class Gate:
-    """Up to `room` runs may leave the queue. The rest wait with `hold`, until a change or `recheck_at`."""
+    """How many of a Job's runs may start now, and why the others wait."""
 
     room: int
+    """How many runs may leave the queue."""
     hold: Why = WAITING_FOR_SLOT
+    """Why the others wait."""
     recheck_at: datetime | None = None
+    """When the answer may change even if nothing else happens."""
     holds_ticks: bool = False
     """Whether ticks that have not started must stay in the queue, while other runs may pass them."""
 
 
 @dataclass(frozen=True, slots=True)
 class LoadedJob:
+    """A stored Job or JobFlow, with the spec that is in force. `spec` is None if it has no valid spec."""
+
     job: Job
     spec: RunnableSpec | None = None
     hours: JobHours | None = None
+    """The compiled windows, calendars and `limitSchedule`."""
     missing_calendar: str | None = None
+    """The name of a calendar that the spec uses, but that does not exist or is invalid."""
 
     @property
     def job_spec(self) -> JobSpec | None:
@@ -51,13 +58,13 @@ class LoadedJob:
 
     @property
     def declarations(self) -> tuple[Parameter, ...]:
-        """What the values of a run or a schedule are held against."""
+        """The declared parameters, against which the values of a run or a schedule are checked."""
         if self.flow_spec:
             return plain_declarations(self.flow_spec)
         return self.spec.parameters if self.spec else ()
 
     def obstacle(self) -> Why | None:
-        """What stops every run, whatever the time."""
+        """Return why no run may start until someone changes the Job or its calendars, if that is so."""
         job = self.job
         if job.uid is None:
             return Why(Reason.JOB_NOT_FOUND, f"{job.kind} {job.name} does not exist")
@@ -69,6 +76,7 @@ class LoadedJob:
         return why_no_calendar(self.missing_calendar) if self.missing_calendar else None
 
     def limit(self, now: datetime) -> int:
+        """Return the concurrency limit that applies now."""
         if self.spec is None or self.hours is None:
             return 0
         if self.spec.concurrency.policy == "Allow":
@@ -77,10 +85,10 @@ class LoadedJob:
         return self.spec.concurrency.limit if scheduled is None else scheduled
 
     def closed(self, now: datetime) -> Gate | None:
-        """The gate, if no attempt may start now even with a slot."""
+        """Return a gate that lets no run through, if none may start now even with a free slot."""
         job = self.job
-        if obstacle := self.obstacle():
-            return Gate(0, obstacle)
+        if unavailable := self.obstacle():
+            return Gate(0, unavailable)
         if pause := pauses.in_force(job.pause, now):
             return Gate(0, pauses.why_paused(pause), pause.until)
         if job.refusal and job.refused_until and now < job.refused_until:
@@ -91,22 +99,24 @@ class LoadedJob:
         return None
 
     def gate(self, now: datetime) -> Gate:
-        return self._behind_retries(self._gate_by_limit(now), now)
+        """Decide how many runs may start now, and why the others wait."""
+        return self._reserve_slots_for_retries(self._gate_by_limit(now), now)
 
     def _gate_by_limit(self, now: datetime) -> Gate:
-        closed = self.closed(now)
-        # Outside its window a run may have to fail or be skipped, and leaves the queue for that.
-        if closed and not (closed.hold.reason is Reason.OUTSIDE_WINDOW and self.outside_window(now)):
-            return closed
-        room = 0 if self.job.cancel_through is not None else max(0, self.limit(now) - self.job.running)
-        change = self.hours.next_limit_change(now) if self.hours else None
-        if self.job.refusal and room and (self.job.refusals or room > self.job.probes):
-            # A few runs try whether the refusal still stands.
-            return Gate(min(room, self.job.probes), self.job.refusal, change)
-        return Gate(room, WAITING_FOR_SLOT, change)
+        blocked = self.closed(now)
+        # Outside the windows, a run may have to fail or be skipped. It must leave the queue for that to
+        # happen.
+        if blocked and not (blocked.hold.reason is Reason.OUTSIDE_WINDOW and self.outside_window(now)):
+            return blocked
+        free_slots = 0 if self.job.cancel_through is not None else max(0, self.limit(now) - self.job.running)
+        next_change = self.hours.next_limit_change(now) if self.hours else None
+        if self.job.refusal and free_slots and (self.job.refusals or free_slots > self.job.probes):
+            # Only a few runs start, to find out whether the API server still refuses the pods.
+            return Gate(min(free_slots, self.job.probes), self.job.refusal, next_change)
+        return Gate(free_slots, WAITING_FOR_SLOT, next_change)
 
-    def _behind_retries(self, gate: Gate, now: datetime) -> Gate:
-        """Keep a slot from later ticks for each tick that waits to retry, so that ticks finish in order."""
+    def _reserve_slots_for_retries(self, gate: Gate, now: datetime) -> Gate:
+        """Reserve a slot for each tick that waits to retry, so that later ticks cannot finish before it."""
         job = self.job
         if not (gate.room and job.retrying_ticks and job.waiting_ticks):
             return gate
@@ -117,7 +127,7 @@ class LoadedJob:
         return replace(gate, room=min(gate.room, other_runs), hold=hold, holds_ticks=True)
 
     def outside_window(self, now: datetime) -> Result | None:
-        """The end of a run that would start now, if now is outside the windows and it may not wait."""
+        """Return the result of a run that would start now, if now is outside the windows and it may not wait."""
         spec = self.job_spec
         if spec is None or self.hours is None or spec.outside_window == "Wait" or self.hours.is_open(now):
             return None
@@ -125,7 +135,9 @@ class LoadedJob:
         return Result(phase, Reason.OUTSIDE_WINDOW, _why_outside(self.hours.next_open(now)).message)
 
     def rejection_of(self, run: Run) -> Result | None:
-        """The end of a run that asks for what the spec does not offer."""
+        """Return the result of a run that asks for a parameter, task or service account that the spec does
+        not allow.
+        """
         # A reopened cycle keeps the spec that it started with.
         if self.spec is None or self.job.uid is None or (run.is_cycle and run.attempt):
             return None
@@ -134,14 +146,16 @@ class LoadedJob:
         except SpecError as error:
             return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, storable(str(error)))
         if self.flow_spec and (
-            unknown := set(run.request.start_at) - {one.name for one in self.flow_spec.tasks}
+            unknown := set(run.request.start_at) - {task.name for task in self.flow_spec.tasks}
         ):
             return Result(
                 Phase.FAILED, Reason.UNKNOWN_TASK, f'startAt: the flow has no task "{min(unknown)}"'
             )
         account, spec = run.request.service_account_name, self.job_spec
         if account and spec and account not in spec.allowed_service_accounts:
-            message = f"serviceAccountName: {account} is not among the Job's allowedServiceAccounts"
+            message = (
+                f"serviceAccountName: {account} is not among the Job's allowedServiceAccounts; add it there"
+            )
             return Result(Phase.FAILED, Reason.SERVICE_ACCOUNT_NOT_ALLOWED, message)
         return None
 

@@ -1,4 +1,4 @@
-"""Typed parameters: from the values that were given to the text that the process gets."""
+"""Checks the values of typed parameters, and converts them to the text that the job's process receives."""
 
 import math
 import re
@@ -12,7 +12,7 @@ import re2
 from rota.resources.errors import SpecError
 from rota.resources.runnable import Parameter
 
-# With the template's own, they must stay well inside what Linux passes to a new process.
+# Together with the template's own variables, the values must stay well below Linux's limit for a new process.
 MAX_TOTAL_BYTES = 128 * 1024
 MAX_VALUE_BYTES = 64 * 1024
 
@@ -23,7 +23,10 @@ _MAX_NUMBER_LENGTH = 100
 
 
 def resolve(declared: Sequence[Parameter], given: Mapping[str, str | int]) -> dict[str, str]:
-    """Raises SpecError. A parameter with neither value nor default is left out."""
+    """Return the text of each parameter, using defaults where no value is given.
+
+    A parameter with neither a value nor a default is left out. Raises SpecError for an invalid value.
+    """
     names = [parameter.name for parameter in declared]
     if unknown := given.keys() - names:
         known = f"the declared ones are {', '.join(names)}" if names else "none is"
@@ -32,7 +35,7 @@ def resolve(declared: Sequence[Parameter], given: Mapping[str, str | int]) -> di
     for parameter in declared:
         field = f"parameters.{parameter.name}"
         if (value := given.get(parameter.name, parameter.default)) is not None:
-            values[parameter.name] = _checked(parameter, value, field)
+            values[parameter.name] = _validate_value(parameter, value, field)
         elif parameter.required:
             raise SpecError(field, "is required")
     if sum(len(value.encode()) for value in values.values()) > MAX_TOTAL_BYTES:
@@ -41,6 +44,7 @@ def resolve(declared: Sequence[Parameter], given: Mapping[str, str | int]) -> di
 
 
 def check_declarations(declared: Sequence[Parameter]) -> None:
+    """Raise SpecError if a parameter's pattern, choices or default are invalid."""
     for index, parameter in enumerate(declared):
         field = f"parameters[{index}]"
         try:
@@ -51,60 +55,60 @@ def check_declarations(declared: Sequence[Parameter]) -> None:
                 f"{field}.pattern", f"is not an RE2 expression: {error.args[0].decode()}"
             ) from None
         for position, choice in enumerate(parameter.choices):
-            _typed(parameter, choice, f"{field}.choices[{position}]")
+            _convert_to_type(parameter, choice, f"{field}.choices[{position}]")
         if parameter.default is not None:
-            _checked(parameter, parameter.default, f"{field}.default")
+            _validate_value(parameter, parameter.default, f"{field}.default")
 
 
-def _checked(parameter: Parameter, value: str | int, field: str) -> str:
-    text = _typed(parameter, value, field)
+def _validate_value(parameter: Parameter, value: str | int, field: str) -> str:
+    text = _convert_to_type(parameter, value, field)
     if len(text.encode()) > MAX_VALUE_BYTES:
         raise SpecError(field, f"must be at most {MAX_VALUE_BYTES} bytes")
-    choices = [_typed(parameter, choice, field) for choice in parameter.choices]
-    meaning: Callable[[str], object] = float if parameter.type == "Number" else str
-    if choices and meaning(text) not in map(meaning, choices):
+    choices = [_convert_to_type(parameter, choice, field) for choice in parameter.choices]
+    comparable: Callable[[str], object] = float if parameter.type == "Number" else str
+    if choices and comparable(text) not in map(comparable, choices):
         raise SpecError(field, f"{_quoted(text)} is not one of: {', '.join(choices)}")
     if parameter.pattern is not None and not _compiled(parameter.pattern).fullmatch(text):
         raise SpecError(field, f"{_quoted(text)} does not match {parameter.pattern}")
     return text
 
 
-def _typed(parameter: Parameter, value: str | int, field: str) -> str:
+def _convert_to_type(parameter: Parameter, value: str | int, field: str) -> str:
     if parameter.type == "String":
         if isinstance(value, int):
             raise SpecError(field, f"is a String, but YAML read the number {value}; quote it")
         return value
-    read, expected = _TYPES[parameter.type]
-    if (text := read(str(value).strip())) is None:
+    parse, expected = _PARSERS[parameter.type]
+    if (text := parse(str(value).strip())) is None:
         raise SpecError(field, f"{_quoted(str(value))} is not {expected}")
     return text
 
 
-def _integer(text: str) -> str | None:
+def _parse_integer(text: str) -> str | None:
     return str(int(text)) if _INTEGER.fullmatch(text) else None
 
 
-def _number(text: str) -> str | None:
+def _parse_number(text: str) -> str | None:
     fits = len(text) <= _MAX_NUMBER_LENGTH and _NUMBER.fullmatch(text) and math.isfinite(float(text))
     return text if fits else None
 
 
-def _boolean(text: str) -> str | None:
+def _parse_boolean(text: str) -> str | None:
     return text.lower() if text.lower() in ("true", "false") else None
 
 
-def _date(text: str) -> str | None:
+def _parse_date(text: str) -> str | None:
     try:
         return date.fromisoformat(text).isoformat() if _DATE.fullmatch(text) else None
     except ValueError:
         return None
 
 
-_TYPES = {
-    "Integer": (_integer, "an Integer"),
-    "Number": (_number, "a Number such as 1.5"),
-    "Boolean": (_boolean, 'a Boolean: "true" or "false"'),
-    "Date": (_date, "a Date such as 2027-01-04"),
+_PARSERS = {
+    "Integer": (_parse_integer, "an Integer"),
+    "Number": (_parse_number, "a Number such as 1.5"),
+    "Boolean": (_parse_boolean, 'a Boolean: "true" or "false"'),
+    "Date": (_parse_date, "a Date such as 2027-01-04"),
 }
 
 

@@ -1,4 +1,4 @@
-"""The pause annotations."""
+"""Reads the annotations that pause a Job, JobFlow or JobSchedule, and describes a pause in a status."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -43,6 +43,7 @@ def in_force(pause: Pause | None, now: datetime) -> Pause | None:
 
 
 def pause_problem(pause: Pause | None) -> Why | None:
+    """Return the problem to report if the pause annotation is not a valid time."""
     if pause is None or pause.unreadable is None:
         return None
     return Why(

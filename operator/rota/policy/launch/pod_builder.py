@@ -1,4 +1,4 @@
-"""The pod for an attempt: the Job's template, whole, with Rota's labels, variables and files."""
+"""Builds an attempt's pod: the Job's whole template, plus Rota's labels, variables and files."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -36,15 +36,15 @@ _VOLUME = {
 
 
 def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> Json:
-    values = _built_ins(run, attempt, spec, report_url) | _parameters(run, spec)
-    variables: list[Json] = [_NODE, *(_variable(name, text, run) for name, text in values.items())]
+    values = _built_in_variables(run, attempt, spec, report_url) | _parameter_variables(run, spec)
+    variables: list[Json] = [_NODE, *(_env_entry(name, text, run) for name, text in values.items())]
     metadata = spec.template.get("metadata") or {}
     identity = identity_of(run, shard=attempt.shard, attempt=attempt.number)
     pod = {**spec.template["spec"], "restartPolicy": "Never"}
     pod["volumes"] = [*(pod.get("volumes") or ()), _VOLUME]
     for field in ("initContainers", "containers"):
         if pod.get(field):
-            pod[field] = [_equipped(container, variables) for container in pod[field]]
+            pod[field] = [_with_variables_and_mount(container, variables) for container in pod[field]]
     if account := run.request.service_account_name:
         pod.pop("serviceAccount", None)
         pod["serviceAccountName"] = account
@@ -63,7 +63,8 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
     }
 
 
-def _variable(name: str, text: str, run: Run) -> Json:
+def _env_entry(name: str, text: str, run: Run) -> Json:
+    """Build one entry of `env`. Where a task's value mentions the node, the kubelet fills in its name."""
     around_node = {**run.request.task.around_node, _EXECUTOR: ("", "")} if run.request.task else {}
     pieces = (
         around_node[name] if name in around_node and NODE_SHOWN.join(around_node[name]) == text else (text,)
@@ -72,7 +73,7 @@ def _variable(name: str, text: str, run: Run) -> Json:
     return {"name": name, "value": "$(ROTA_NODE)".join(piece.replace("$", "$$") for piece in pieces)}
 
 
-def _equipped(container: Json, variables: list[Json]) -> Json:
+def _with_variables_and_mount(container: Json, variables: list[Json]) -> Json:
     return {
         **container,
         "env": [*variables, *(container.get("env") or ())],
@@ -80,7 +81,7 @@ def _equipped(container: Json, variables: list[Json]) -> Json:
     }
 
 
-def _built_ins(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
+def _built_in_variables(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
     zone = find_zone(spec.time_zone) if spec.time_zone else UTC
     day = run.request.scheduled_date or run.scheduled_time.astimezone(zone).date()
     values = {
@@ -103,14 +104,16 @@ def _built_ins(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> di
     return values
 
 
-def _parameters(run: Run, spec: JobSpec) -> dict[str, str]:
+def _parameter_variables(run: Run, spec: JobSpec) -> dict[str, str]:
     values = parameters.resolve(spec.parameters, run.request.parameters)
-    types = ",".join(f"{one.name}:{one.type}" for one in spec.parameters if one.name in values)
+    types = ",".join(
+        f"{parameter.name}:{parameter.type}" for parameter in spec.parameters if parameter.name in values
+    )
     return values | {"ROTA_PARAMETERS": types} if values else {}
 
 
 def sample_pod(job: Job, spec: JobSpec, now: datetime) -> Json:
-    """For a dry run of the template."""
+    """Build a pod with which the Job's template can be tried in a dry run."""
     identity = Identity(
         seed="check", name=job.name, job=job.name, origin=Origin.REQUEST, group="default", scheduled_time=now
     )

@@ -1,7 +1,7 @@
-"""Sorts the API server's answers to a pod create by what Rota should do next.
+"""Classifies the API server's errors for a pod create by what Rota should do next.
 
-The status code alone says little: a webhook or a policy chooses its own, and most admission plugins answer 403.
-So the sorting goes by the fixed phrases in the API server's messages.
+The status code alone says little: a webhook or a policy chooses its own, and most admission plugins answer
+403. So the errors are told apart by the fixed phrases in the API server's messages.
 """
 
 import re
@@ -12,7 +12,9 @@ class Verdict(Enum):
     QUOTA = auto()
     """A ResourceQuota is full. The run waits, and spends no attempt."""
     PASSING = auto()
-    """Something that the pod needs is missing or away. The run waits, and spends no attempt."""
+    """The cause is temporary: something that the pod needs is missing or down. The run waits, and spends no
+    attempt.
+    """
     INVALID = auto()
     """The template is not a valid pod, so another try would get the same answer."""
     POD_SECURITY = auto()
@@ -26,7 +28,9 @@ class Verdict(Enum):
 
     @property
     def blames_template(self) -> bool:
-        """Whether an edit that gets this answer should give way to the last version that worked."""
+        """Whether an edited template that gets this answer should be replaced by the last version that
+        worked.
+        """
         return self in (Verdict.INVALID, Verdict.POD_SECURITY, Verdict.DENIED)
 
     @property
@@ -40,8 +44,8 @@ _DENIAL = re.compile(
     r" denied request"
 )
 _INVALID_STATUSES = (400, 413, 422)
-_PASSING_STATUSES = (401, 404, 429)
-_PASSING_WHEN_FORBIDDEN = (
+_TEMPORARY_STATUSES = (401, 404, 429)
+_TEMPORARY_WHEN_FORBIDDEN = (
     "error looking up service account",
     "is being terminated",
     "cannot create resource",
@@ -60,7 +64,7 @@ _ADMISSION_FAILURES = (
 
 
 def judge_refusal(status: int, message: str) -> Verdict:
-    """Sort one answer. A status of 0 means that no answer came."""
+    """Classify one error from the API server. A status of 0 means that no answer came."""
     if status and _DENIAL.search(message):
         return Verdict.DENIED
     if status in _INVALID_STATUSES:
@@ -70,8 +74,8 @@ def judge_refusal(status: int, message: str) -> Verdict:
             return Verdict.POD_SECURITY
         if "exceeded quota" in message:
             return Verdict.QUOTA
-        is_passing = any(phrase in message for phrase in _PASSING_WHEN_FORBIDDEN)
-        return Verdict.PASSING if is_passing else Verdict.FORBIDDEN
-    if status in _PASSING_STATUSES or any(phrase in message for phrase in _ADMISSION_FAILURES):
+        is_temporary = any(phrase in message for phrase in _TEMPORARY_WHEN_FORBIDDEN)
+        return Verdict.PASSING if is_temporary else Verdict.FORBIDDEN
+    if status in _TEMPORARY_STATUSES or any(phrase in message for phrase in _ADMISSION_FAILURES):
         return Verdict.PASSING
     return Verdict.UNKNOWN

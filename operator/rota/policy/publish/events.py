@@ -1,4 +1,7 @@
-"""The Events that a change of status deserves. Derived from the two statuses, so they need no state."""
+"""Decides which Kubernetes Events to record when a status changes.
+
+The Events follow from the old and the new status alone, so nothing has to be stored for them.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from rota.resources.values import format_instant
 
 Status = Mapping[str, Any]
 
-_TROUBLE = {
+_WARNING_REASONS = {
     Reason.QUOTA_EXCEEDED,
     Reason.API_ERROR,
     Reason.BACKOFF,
@@ -24,7 +27,7 @@ _TROUBLE = {
     Reason.NODE_UNREACHABLE,
     *START_FAILURES,
 }
-_ACTIONS_TOLD = 10
+_MAX_ACTION_EVENTS = 10
 _INTENDED_SKIPS = (Reason.EXCLUDED, Reason.PAUSED, Reason.JOB_SUSPENDED)
 
 
@@ -36,22 +39,23 @@ class Event:
 
 
 def events_between(old: Status, new: Status) -> Iterator[Event]:
-    before, ready = _ready(old), _ready(new)
-    if ready.get("status") == "False" and ready["message"] != before.get("message"):
+    ready_before, ready = _ready_condition(old), _ready_condition(new)
+    if ready.get("status") == "False" and ready["message"] != ready_before.get("message"):
         yield Event(ready["reason"], ready["message"], warning=True)
-    if (skip := new.get("lastSkip")) and _is_news(old, new):
+    if (skip := new.get("lastSkip")) and _skip_needs_event(old, new):
         message = f"Skipped {skip['count']} due time(s) in a row, the last at {skip['time']}"
         yield Event(skip["reason"], message, warning=skip["reason"] not in _INTENDED_SKIPS)
-    answered = new.get("actions", ())[len(old.get("actions", ())) :]
-    for one in answered[-_ACTIONS_TOLD:]:
-        deed = f"{one['action']} {one['task']}: {one.get('message') or 'revision ' + str(one['revision'])}"
-        yield Event(f"Action{one['outcome']}", deed, warning=one["outcome"] == "Refused")
+    new_actions = new.get("actions", ())[len(old.get("actions", ())) :]
+    for action in new_actions[-_MAX_ACTION_EVENTS:]:
+        detail = action.get("message") or f"revision {action['revision']}"
+        summary = f"{action['action']} {action['task']}: {detail}"
+        yield Event(f"Action{action['outcome']}", summary, warning=action["outcome"] == "Refused")
     if "phase" in new:
         phase, reason = Phase(new["phase"]), new.get("reason")
         if phase.finished and old.get("phase") != phase:
             detail = f": {new['message']}" if "message" in new else ""
             yield Event(phase, f"{reason}{detail}", warning=phase is not Phase.SUCCEEDED)
-        elif reason in _TROUBLE and reason != old.get("reason"):
+        elif reason in _WARNING_REASONS and reason != old.get("reason"):
             yield Event(reason, new.get("message", ""), warning=True)
 
 
@@ -80,14 +84,17 @@ def event_object(event: Event, about: CustomObject, now: datetime) -> dict[str, 
     }
 
 
-def _ready(status: Status) -> Status:
-    return next((one for one in status.get("conditions", ()) if one["type"] == "Ready"), {})
+def _ready_condition(status: Status) -> Status:
+    return next((condition for condition in status.get("conditions", ()) if condition["type"] == "Ready"), {})
 
 
-def _is_news(old: Status, new: Status) -> bool:
-    """A series of skips gets an Event when it begins, and each time that it has grown tenfold."""
-    before, skip = old.get("lastSkip"), new["lastSkip"]
-    if before is None or before["reason"] != skip["reason"]:
+def _skip_needs_event(old: Status, new: Status) -> bool:
+    """Whether the latest series of skips has just begun or has grown tenfold.
+
+    Only then does it get an Event.
+    """
+    previous, skip = old.get("lastSkip"), new["lastSkip"]
+    if previous is None or previous["reason"] != skip["reason"]:
         return True
-    another_series = skip["time"] != before["time"] and skip["count"] <= before["count"]
-    return another_series or len(str(skip["count"])) > len(str(before["count"]))
+    another_series = skip["time"] != previous["time"] and skip["count"] <= previous["count"]
+    return another_series or len(str(skip["count"])) > len(str(previous["count"]))

@@ -1,4 +1,4 @@
-"""The status that each kind of object should show."""
+"""Builds the status of each kind of object, and the objects that Rota creates for its own runs."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -24,7 +24,7 @@ Json = dict[str, Any]
 
 _CHECKING = Why(Reason.CHECKING, "The template awaits its dry run, which delays no launch")
 _VALID = Why(Reason.VALID)
-_TENTH = timedelta(milliseconds=100)
+_DURATION_PRECISION = timedelta(milliseconds=100)
 
 
 def job_status(
@@ -34,9 +34,12 @@ def job_status(
     now: datetime,
     unready: Why | None = None,
 ) -> Json:
-    """`unready` is what a flow lacks."""
+    """Build the status of a Job or JobFlow.
+
+    For a flow, `unready` says what it refers to that is missing or wrong.
+    """
     job, pause = loaded_job.job, pauses.in_force(loaded_job.job.pause, now)
-    unknown = (
+    unknown_receivers = (
         [rule.receiver for rule in loaded_job.spec.notify if rule.receiver not in receivers]
         if loaded_job.spec
         else []
@@ -45,39 +48,40 @@ def job_status(
         _edit_problem(job.problem, older_in_force=job.spec is not None and job.spec == job.proven_spec),
         pauses.pause_problem(job.pause),
         why_no_calendar(loaded_job.missing_calendar) if loaded_job.missing_calendar else None,
-        Why(Reason.RECEIVER_NOT_FOUND, f"notify: no receiver {unknown[0]} serves this namespace")
-        if unknown
-        else None,
+        _why_no_receiver(unknown_receivers[0]) if unknown_receivers else None,
         _CHECKING if job.check_at else unready,
     )
     average = job.average_duration
-    return _status(
-        _ready(job.generation, next(filter(None, problems), _VALID)),
+    return _with_fields(
+        _ready_fields(job.generation, next(filter(None, problems), _VALID)),
         running=job.running,
         queued=job.queued,
         waitingReason=job.hold.reason if job.ready else None,
         lastRun=job.last_run
-        and job.last_run.as_written() | {"finishTime": _instant(job.last_run.finish_time)},
+        and job.last_run.as_written() | {"finishTime": _format_seconds(job.last_run.finish_time)},
         lastSuccessTime=job.last_success_time,
-        averageDuration=None if average is None else format_duration(average - average % _TENTH),
+        averageDuration=None if average is None else format_duration(average - average % _DURATION_PRECISION),
         nextRunTime=next_run,
-        pause=_pause(pause),
+        pause=_pause_status(pause),
     )
 
 
 def next_run_time(
     trigger: Trigger, schedule: LoadedSchedule | None, loaded_job: LoadedJob | None, deferred: datetime | None
 ) -> datetime | None:
-    """`deferred` is the start of its earliest tick that waits for a calendar."""
+    """Return when the schedule next starts a run.
+
+    `deferred` is the start time of its earliest deferred tick.
+    """
     if schedule is None or loaded_job is None or trigger.next_due is None or schedule.missing_calendar:
         return deferred
     if loaded_job.job.suspended:
         return None
-    ends = [
+    pause_ends = [
         pause.until - timedelta(microseconds=1) for pause in (trigger.pause, loaded_job.job.pause) if pause
     ]
-    coming = schedule.timetable.next_run_after(max([trigger.cursor, *ends]))
-    return min(filter(None, (coming, deferred)), default=None)
+    next_tick = schedule.timetable.next_run_after(max([trigger.cursor, *pause_ends]))
+    return min(filter(None, (next_tick, deferred)), default=None)
 
 
 def schedule_status(
@@ -94,19 +98,20 @@ def schedule_status(
         why_no_calendar(schedule.missing_calendar) if schedule and schedule.missing_calendar else None,
         _target_problem(schedule, loaded_job) if schedule and loaded_job else None,
     )
-    return _status(
-        _ready(trigger.generation, next(filter(None, problems), _VALID)),
+    return _with_fields(
+        _ready_fields(trigger.generation, next(filter(None, problems), _VALID)),
         summary=schedule and schedule.timetable.summary + (" (suspended)" if trigger.suspended else ""),
         nextRunTime=next_run,
         lastScheduleTime=trigger.last_schedule_time,
-        lastSkip=skip and {"time": _instant(skip.last_time), "reason": skip.reason, "count": skip.count},
-        pause=_pause(pauses.in_force(trigger.pause, now)),
+        lastSkip=skip
+        and {"time": _format_seconds(skip.last_time), "reason": skip.reason, "count": skip.count},
+        pause=_pause_status(pauses.in_force(trigger.pause, now)),
     )
 
 
 def calendar_status(calendar: Calendar) -> Json:
     problem = _edit_problem(calendar.problem, older_in_force=calendar.spec is not None)
-    return _ready(calendar.generation, problem or _VALID)
+    return _ready_fields(calendar.generation, problem or _VALID)
 
 
 def run_status(run: Run) -> Json:
@@ -116,7 +121,7 @@ def run_status(run: Run) -> Json:
         {"type": "Finished", "status": str(run.phase.finished), "reason": reason},
         {"type": "Succeeded", "status": succeeded, "reason": reason},
     ]
-    return _status(
+    return _with_fields(
         {"conditions": conditions},
         phase=run.phase,
         reason=run.reason,
@@ -132,10 +137,10 @@ def run_status(run: Run) -> Json:
 
 
 def run_object(run: Run, job_uid: str) -> Json:
-    """The JobRun or JobFlowRun that Rota writes for a run that nobody asked for by one."""
+    """Build the JobRun or JobFlowRun that Rota creates for a run that no user's object requested."""
     kind, owner = (CYCLE, FLOW) if run.is_cycle else (RUN, JOB)
     spec = {"flowName": run.job_name} if run.is_cycle else {"jobName": run.job_name, "group": run.group_name}
-    asked = {
+    requested = {
         name: value
         for name, value in run.request.as_written().items()
         if name in ("parameters", "scheduledDate", "cycle" if run.is_cycle else "retry") and value
@@ -150,31 +155,51 @@ def run_object(run: Run, job_uid: str) -> Json:
             "annotations": {IDENTITY: identity_of(run)},
             "ownerReferences": owned_by(owner.name, run.job_name, job_uid),
         },
-        "spec": spec | asked | {"scheduledTime": _instant(run.scheduled_time)},
+        "spec": spec | requested | {"scheduledTime": _format_seconds(run.scheduled_time)},
     }
 
 
 def over(status: Json, shown: Mapping[str, Any], now: datetime) -> Json:
-    """The status to write over the one that is shown. Each condition is dated from when it last changed."""
-    since = {(one["type"], one["status"]): one["lastTransitionTime"] for one in shown.get("conditions", ())}
+    """Merge a new status with the one that the object has now, and return the status to write.
+
+    A condition keeps its `lastTransitionTime` unless it has changed.
+    """
+    transition_times = {
+        (condition["type"], condition["status"]): condition["lastTransitionTime"]
+        for condition in shown.get("conditions", ())
+    }
     conditions = [
-        one | {"lastTransitionTime": since.get((one["type"], one["status"]), _instant(now))}
-        for one in status["conditions"]
+        condition
+        | {
+            "lastTransitionTime": transition_times.get(
+                (condition["type"], condition["status"]), _format_seconds(now)
+            )
+        }
+        for condition in status["conditions"]
     ]
-    # It may tell of a skip that the database has forgotten, and guards that due time.
+    # Keep a later skip that a restored database has forgotten. It stops that due time from firing again.
     kept = {"lastSkip": shown["lastSkip"]} if "lastSkip" in shown else {}
     if "lastSkip" in status and kept and kept["lastSkip"]["time"] > status["lastSkip"]["time"]:
         status = status | kept
-    # A cycle that was found in the cluster without its flow has no graph to show its tasks by.
+    # Keep the tasks of a cycle that was recovered without its flow. It has no graph to list them from.
     kept |= {"tasks": shown["tasks"]} if "tasks" in shown else {}
     return kept | status | {"conditions": conditions}
 
 
+def _why_no_receiver(name: str) -> Why:
+    return Why(
+        Reason.RECEIVER_NOT_FOUND,
+        f"notify: no receiver {name} serves this namespace; correct the name, or have it added to the installation",
+    )
+
+
 def _target_problem(schedule: LoadedSchedule, loaded_job: LoadedJob) -> Why | None:
-    obstacle = loaded_job.obstacle()
-    if obstacle and obstacle.reason is not Reason.JOB_SUSPENDED:
+    """Return what is wrong with the schedule's Job or JobFlow, or with the parameters that it passes."""
+    unavailable = loaded_job.obstacle()
+    if unavailable and unavailable.reason is not Reason.JOB_SUSPENDED:
         return replace(
-            obstacle, message=f"{'flowName' if schedule.spec.flow_name else 'jobName'}: {obstacle.message}"
+            unavailable,
+            message=f"{'flowName' if schedule.spec.flow_name else 'jobName'}: {unavailable.message}",
         )
     try:
         if loaded_job.spec:
@@ -192,26 +217,28 @@ def _edit_problem(problem: Why | None, *, older_in_force: bool) -> Why | None:
     return problem
 
 
-def _ready(generation: int, why: Why) -> Json:
+def _ready_fields(generation: int, why: Why) -> Json:
     status = {Reason.VALID: "True", Reason.CHECKING: "Unknown"}.get(why.reason, "False")
     ready = {"type": "Ready", "status": status, "reason": why.reason, "message": why.message}
     return {"conditions": [ready | {"observedGeneration": generation}], "observedGeneration": generation}
 
 
-def _pause(pause: Pause | None) -> Json | None:
+def _pause_status(pause: Pause | None) -> Json | None:
     if pause is None:
         return None
-    return _status(
+    return _with_fields(
         {}, until=pause.until if pause.unreadable is None else None, reason=pause.reason, by=pause.by
     )
 
 
-def _status(base: Json, **fields: object) -> Json:
+def _with_fields(base: Json, **fields: object) -> Json:
+    """Add the fields that are not None to `base`, and format the times among them."""
     given = {name: value for name, value in fields.items() if value is not None}
     return base | {
-        name: _instant(value) if isinstance(value, datetime) else value for name, value in given.items()
+        name: _format_seconds(value) if isinstance(value, datetime) else value
+        for name, value in given.items()
     }
 
 
-def _instant(time: datetime) -> str:
+def _format_seconds(time: datetime) -> str:
     return format_instant(time.replace(microsecond=0))

@@ -1,4 +1,6 @@
-"""What a run's end changes: in the run, in its Job's record, and for those who asked to be told."""
+"""Decides what changes when a run ends: the run itself, its Job's latest results, and the notifications to
+send.
+"""
 
 import uuid
 from collections.abc import Iterable
@@ -17,59 +19,63 @@ from rota.resources.status import LastRun
 from rota.resources.values import NotifyRule, format_instant
 
 _WEIGHT_OF_NEWEST = 0.2
-# The failures by which a start check answers. After any other, it could not do its work.
+# A start check that fails for one of these reasons means "not yet". Any other failure means that it is
+# broken.
 _NOT_YET = (Reason.ERROR, Reason.ERRORS_REPORTED, Reason.TIMED_OUT, Reason.OUTSIDE_WINDOW)
 
 
 def finished(run: Run, result: Result, now: datetime) -> Run:
+    """Return the run with its result filled in. Raises ValueError if it cannot end that way."""
     if not run.phase.may_become(result.phase):
         raise ValueError(f"run {run.namespace}/{run.name} is {run.phase} and cannot become {result.phase}")
     if run.origin is Origin.CHECK and result.phase is Phase.FAILED and result.reason in _NOT_YET:
         result = Result(Phase.SKIPPED, Reason.NOT_YET, result.message)
-    time, ttl = run.finish_time or now, run.request.ttl_after_finished
+    finish_time, ttl = run.finish_time or now, run.request.ttl_after_finished
     return replace(
         run,
         phase=result.phase,
         reason=result.reason,
         message=result.message,
-        finish_time=time,
+        finish_time=finish_time,
         wake_at=None,
         kept=run.is_own or run.attempt > 0,
-        delete_at=time + ttl if ttl is not None and run.listed else None,
+        delete_at=finish_time + ttl if ttl is not None and run.listed else None,
     )
 
 
 def recorded(job: Job, run: Run) -> Job:
-    """The Job's record, after a run of it has finished."""
-    time = run.finish_time or run.create_time
+    """Update the Job's last run, last success and average duration with a run that has finished."""
+    finish_time = run.finish_time or run.create_time
     if run.phase is Phase.SKIPPED:
         return job
     if run.phase.successful:
         job = replace(
             job,
-            last_success_time=max(time, job.last_success_time or time),
+            last_success_time=max(finish_time, job.last_success_time or finish_time),
             last_success_due=max(run.scheduled_time, job.last_success_due or run.scheduled_time),
         )
         if run.start_time:
-            took, average = time - run.start_time, job.average_duration
+            duration, average = finish_time - run.start_time, job.average_duration
             job = replace(
-                job, average_duration=average + (took - average) * _WEIGHT_OF_NEWEST if average else took
+                job,
+                average_duration=average + (duration - average) * _WEIGHT_OF_NEWEST if average else duration,
             )
-    if job.last_run and job.last_run.finish_time > time:
+    if job.last_run and job.last_run.finish_time > finish_time:
         return job
-    last = LastRun(
-        name=run.name, phase=run.phase.value, reason=run.reason and run.reason.value, finish_time=time
+    last_run = LastRun(
+        name=run.name, phase=run.phase.value, reason=run.reason and run.reason.value, finish_time=finish_time
     )
     failing = run.phase is Phase.FAILED or (job.failing and not run.phase.successful)
-    return replace(job, last_run=last, failing=failing)
+    return replace(job, last_run=last_run, failing=failing)
 
 
 def events_of(job: Job, run: Run) -> list[str]:
-    """From the Job's record before this run."""
+    """Return the notification events for a finished run. `job` must not yet include this run's result."""
     return [run.phase.value, "Recovered"] if job.failing and run.phase.successful else [run.phase.value]
 
 
 def run_notices(loaded_job: LoadedJob, run: Run, events: Iterable[str], now: datetime) -> list[Notice]:
+    """Build a notification for each event and each receiver that has subscribed to it."""
     rules = (*(loaded_job.spec.notify if loaded_job.spec else ()), *run.request.notify)
     if not rules:
         return []
@@ -106,30 +112,30 @@ def missed_notices(loaded_job: LoadedJob, skip: Skip, now: datetime) -> list[Not
         "scheduledTime": skip.last_time,
         "count": skip.count,
     }
-    about = f"{skip.schedule_uid}/{skip.first_time.timestamp()}"
+    subject = f"{skip.schedule_uid}/{skip.first_time.timestamp()}"
     return _notices(
-        loaded_job.job, loaded_job.spec.notify if loaded_job.spec else (), "Missed", about, data, now
+        loaded_job.job, loaded_job.spec.notify if loaded_job.spec else (), "Missed", subject, data, now
     )
 
 
 def _notices(
-    job: Job, rules: Iterable[NotifyRule], event: str, about: str, data: dict[str, Any], now: datetime
+    job: Job, rules: Iterable[NotifyRule], event: str, subject: str, data: dict[str, Any], now: datetime
 ) -> list[Notice]:
-    shown = {
+    details = {
         name: format_instant(value) if isinstance(value, datetime) else value
         for name, value in data.items()
         if value not in (None, "", {})
     }
     return [
         Notice(
-            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{about}/{event}/{receiver}/{now.timestamp()}")),
+            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{subject}/{event}/{receiver}/{now.timestamp()}")),
             receiver=receiver,
             event=event,
             time=now,
             namespace=job.namespace,
             kind=job.kind,
             name=job.name,
-            data=shown,
+            data=details,
             send_at=now,
         )
         for receiver in dict.fromkeys(rule.receiver for rule in rules if event in rule.events)

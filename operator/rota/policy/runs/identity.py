@@ -1,4 +1,7 @@
-"""The marks on Rota's pods and objects, from which a run can be rebuilt into an empty database."""
+"""The labels and annotations on Rota's pods and objects.
+
+The identity annotation says enough about a run to rebuild it after the database is lost.
+"""
 
 from datetime import datetime
 
@@ -23,6 +26,8 @@ STOP_MARK = f"{GROUP}/stop"
 
 
 class Identity(Model):
+    """The content of the identity annotation: which run, and for a pod which attempt, the object belongs to."""
+
     seed: Line
     name: ObjectName
     job: ObjectName
@@ -78,22 +83,25 @@ def identity_of(run: Run, *, shard: int = 0, attempt: int = 1) -> str:
 
 
 def identify_object(annotation: str | None, name: str) -> Identity | None:
-    """A copy that someone saved under another name is theirs, not Rota's."""
-    identity = _read(annotation)
+    """Return the identity of a JobRun or JobFlowRun that Rota created.
+
+    A copy that someone saved under another name has the annotation too, but counts as a user's object.
+    """
+    identity = _parse_identity(annotation)
     return identity if identity and identity.name == name and identity.origin is not Origin.REQUEST else None
 
 
 def identify_pod(annotation: str | None, namespace: str, name: str) -> Identity | None:
-    """Likewise for a copy, such as `kubectl debug` makes."""
-    if (identity := _read(annotation)) is None:
+    """Return the identity of a pod that Rota created. A copy, such as one from `kubectl debug`, has none."""
+    if (identity := _parse_identity(annotation)) is None:
         return None
     expected = pod_name(identity.job, run_key(namespace, identity.seed), identity.shard, identity.attempt)
     return identity if name == expected else None
 
 
 def labels_of(run: Run) -> dict[str, str]:
-    of_job, of_run = (FLOW_LABEL, FLOW_RUN_LABEL) if run.is_cycle else (JOB_LABEL, RUN_LABEL)
-    labels = {of_job: label_value(run.job_name), of_run: label_value(run.name)}
+    job_label, run_label = (FLOW_LABEL, FLOW_RUN_LABEL) if run.is_cycle else (JOB_LABEL, RUN_LABEL)
+    labels = {job_label: label_value(run.job_name), run_label: label_value(run.name)}
     if task := run.request.task and run.request.task.variables:
         labels |= {
             FLOW_LABEL: label_value(task.flow),
@@ -107,7 +115,7 @@ def owned_by(kind: str, name: str, uid: str | None) -> list[dict[str, object]]:
     return [{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}]
 
 
-def _read(annotation: str | None) -> Identity | None:
+def _parse_identity(annotation: str | None) -> Identity | None:
     try:
         return Identity.model_validate_json(annotation) if annotation else None
     except ValidationError:

@@ -1,4 +1,4 @@
-"""Whether, and when, a shard tries again."""
+"""Decides whether a failed shard is retried, and when."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -18,7 +18,7 @@ _SHORTEST_WAIT_AFTER_REFUSAL = timedelta(seconds=1)
 def retry_time(
     attempts: Sequence[Attempt], retry: Retry, start_timeout: timedelta = LONGEST
 ) -> datetime | None:
-    """When a shard may try again, given its attempts, oldest first. None if it may not."""
+    """Return when a shard may try again, or None if it may not. `attempts` must be oldest first."""
     last = attempts[-1]
     if last.finish_time is None or last.phase is not Phase.FAILED or last.number >= MAX_ATTEMPTS:
         return None
@@ -40,20 +40,18 @@ def retry_time(
 
 
 def refused_since(attempts: Sequence[Attempt]) -> datetime | None:
-    """If a node refused the shard's last pod: the time from which `startTimeout` counts for the next one."""
+    """If a node refused the shard's last pod, return the time from which `startTimeout` counts for the next."""
     if not (refusals := _latest_refusals(attempts)):
         return None
-    return (
-        refusals[0].waiting_since
-        if len(refusals) > 1 and refusals[0].waiting_since
-        else refusals[-1].finish_time
-    )
+    newest, oldest = refusals[0], refusals[-1]
+    return newest.waiting_since if len(refusals) > 1 and newest.waiting_since else oldest.finish_time
 
 
 def _latest_refusals(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """The attempts that nodes have refused in a row, newest first."""
+    """Return the latest attempts that nodes have refused in a row, newest first."""
     return list(takewhile(lambda attempt: attempt.reason is Reason.NODE_REFUSED, reversed(attempts)))
 
 
 def doubled(first: timedelta, times: int, longest: timedelta) -> timedelta:
+    """Return an exponential backoff: `first`, doubled that many times, but at most `longest`."""
     return timedelta(seconds=min(first.total_seconds() * 2 ** min(times, 64), longest.total_seconds()))

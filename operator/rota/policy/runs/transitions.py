@@ -1,4 +1,4 @@
-"""From a run's attempts to its next step: start pods, wait, go back to the queue, or end."""
+"""Decides a run's next transition from its attempts: start pods, wait, go back to the queue, or end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -27,11 +27,11 @@ STOP_CAUSES = {
     Reason.SCHEDULE_DELETED: "because its schedule was deleted",
     Reason.TIMED_OUT: "because runTimeout passed",
 }
-_ASK_AGAIN = timedelta(seconds=2)
+_RECHECK_INTERVAL = timedelta(seconds=2)
 
 
 class Leave(Enum):
-    """Whether attempts may start. Only dispatch grants it."""
+    """Whether new attempts may start. Only the dispatch loop grants or denies that."""
 
     GRANTED = auto()
     NOT_ASKED = auto()
@@ -40,6 +40,8 @@ class Leave(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Transition:
+    """The run's new state, the attempts to start, and its result if it ends now."""
+
     run: Run
     start: Sequence[Attempt] = ()
     result: Result | None = None
@@ -47,45 +49,51 @@ class Transition:
 
 @dataclass
 class _Shards:
+    """A run's shards, classified by what each needs next."""
+
     histories: dict[int, list[Attempt]]
+    """The attempts of each shard that has any, oldest first."""
     latest: dict[int, Attempt]
     live: list[Attempt] = field(default_factory=list)
-    due: list[int] = field(default_factory=list)
-    later: list[datetime] = field(default_factory=list)
+    """The attempts that have not ended."""
+    startable: list[int] = field(default_factory=list)
+    """The shards that have not started yet, or whose retry is due."""
+    retry_times: list[datetime] = field(default_factory=list)
+    """When the shards that are backing off may try again."""
 
 
 def next_transition(
     run: Run, attempts: Sequence[Attempt], loaded_job: LoadedJob, now: datetime, leave: Leave
 ) -> Transition:
     if run.is_cycle:
-        return Transition(_opened(run, now) if run.phase is Phase.QUEUED else replace(run, wake_at=None))
+        return Transition(_start_cycle(run, now) if run.phase is Phase.QUEUED else replace(run, wake_at=None))
     spec = loaded_job.job_spec
     if not attempts and spec:
         run = replace(run, shards=spec.shards.count)
-    shards = _sort_out(run, attempts, spec, now)
-    run = _summarised(run, shards.latest)
+    shards = _classify_shards(run, attempts, spec, now)
+    run = _with_shard_summary(run, shards.latest)
     if run.stop_cause:
         return _while_stopping(run, run.stop_cause, shards)
     if run.stop is StopLevel.IF_QUEUED and not attempts:
         return Transition(run, result=admission.CANCELLED)
-    if not (shards.live or shards.due or shards.later):
+    if not (shards.live or shards.startable or shards.retry_times):
         return Transition(run, result=_result(run, shards.latest))
-    room = ((spec and spec.shards.parallelism) or run.shards) - len(shards.live)
-    starting = shards.due[: max(room, 0)]
-    next_retry = min(shards.later, default=None)
+    free_parallelism = ((spec and spec.shards.parallelism) or run.shards) - len(shards.live)
+    starting = shards.startable[: max(free_parallelism, 0)]
+    next_retry = min(shards.retry_times, default=None)
     if starting and leave is Leave.GRANTED:
         return _start(run, shards, starting, loaded_job, now)
     more_shards = len(shards.latest) < run.shards and run.phase.holds_slot and leave is Leave.NOT_ASKED
     if shards.live or more_shards:
-        wake_at = (now + _ASK_AGAIN if leave is Leave.DENIED else now) if starting else next_retry
+        wake_at = (now + _RECHECK_INTERVAL if leave is Leave.DENIED else now) if starting else next_retry
         return Transition(
-            replace(_showing_unreachable(_in_progress(run, shards.live), shards.live), wake_at=wake_at)
+            replace(_with_unreachable_reason(_in_progress(run, shards.live), shards.live), wake_at=wake_at)
         )
-    return Transition(_queued(run, shards, None if shards.due else next_retry, loaded_job))
+    return Transition(_back_in_queue(run, shards, None if shards.startable else next_retry, loaded_job))
 
 
-def _opened(cycle: Run, now: datetime) -> Run:
-    """A cycle has no pods. Once it has a slot, its tasks move it on."""
+def _start_cycle(cycle: Run, now: datetime) -> Run:
+    """Mark a cycle as running. It has no pods: once it has a slot, the advance loop starts its tasks."""
     return replace(
         cycle,
         phase=Phase.RUNNING,
@@ -97,7 +105,7 @@ def _opened(cycle: Run, now: datetime) -> Run:
 
 
 def stopping(run: Run, cause: Reason) -> Run:
-    """The first cause stands."""
+    """Mark the run as stopping. If it is stopping already, it keeps its first cause."""
     cause = run.stop_cause or cause
     return replace(
         run, phase=Phase.STOPPING, stop_cause=cause, reason=cause, message=f"Stopping {STOP_CAUSES[cause]}"
@@ -105,13 +113,14 @@ def stopping(run: Run, cause: Reason) -> Run:
 
 
 def stopped_in_queue(run: Run, cause: Reason) -> Result:
+    """Return the result of a run that is stopped while it has no pod."""
     again = "before its repair began" if run.is_cycle else "between attempts"
     when = again if run.attempt else "before it started"
-    return _stopped(cause, Reason.CANCELLED, when)
+    return _stopped_result(cause, Reason.CANCELLED, when)
 
 
-def _stopped(cause: Reason, how: Reason, words: str) -> Result:
-    message = f"Stopped {STOP_CAUSES[cause]}, {words}"
+def _stopped_result(cause: Reason, how: Reason, detail: str) -> Result:
+    message = f"Stopped {STOP_CAUSES[cause]}, {detail}"
     return (
         Result(Phase.FAILED, cause, message)
         if cause is Reason.TIMED_OUT
@@ -119,48 +128,55 @@ def _stopped(cause: Reason, how: Reason, words: str) -> Result:
     )
 
 
-def _sort_out(run: Run, attempts: Sequence[Attempt], spec: JobSpec | None, now: datetime) -> _Shards:
+def _classify_shards(run: Run, attempts: Sequence[Attempt], spec: JobSpec | None, now: datetime) -> _Shards:
     retry = spec.retry.overridden(run.request.retry) if spec else Retry()
     start_timeout = spec.start_timeout if spec else timedelta()
     histories: dict[int, list[Attempt]] = {}
-    for attempt in sorted(attempts, key=lambda one: (one.shard, one.number)):
+    for attempt in sorted(attempts, key=lambda attempt: (attempt.shard, attempt.number)):
         histories.setdefault(attempt.shard, []).append(attempt)
     shards = _Shards(histories, {shard: history[-1] for shard, history in histories.items()})
     shards.live = [attempt for attempt in attempts if not attempt.ended]
     busy = {attempt.shard for attempt in shards.live}
     for shard in range(run.shards):
         if shard not in histories:
-            shards.due.append(shard)
+            shards.startable.append(shard)
         elif shard not in busy and (time := retry_time(histories[shard], retry, start_timeout)):
             if time <= now:
-                shards.due.append(shard)
+                shards.startable.append(shard)
             else:
-                shards.later.append(time)
+                shards.retry_times.append(time)
     return shards
 
 
-def _summarised(run: Run, latest: dict[int, Attempt]) -> Run:
+def _with_shard_summary(run: Run, latest: dict[int, Attempt]) -> Run:
+    """Fill in the run's attempt number, pod, exit code, outputs and progress from each shard's latest
+    attempt.
+    """
     if not latest:
         return replace(run, attempt=0, pod_name=None, start_time=None, end_by=None)
-    shown = _worst_of(latest)
+    representative = _worst_of(latest)
     outputs: Outputs = {}
     for attempt in latest.values():
         outputs = reports.joined_outputs(outputs, attempt.report.outputs)
-    shares = [
-        1000 if one.phase and one.phase.successful else one.report.progress or 0 for one in latest.values()
+    progress_by_shard = [
+        1000 if attempt.phase and attempt.phase.successful else attempt.report.progress or 0
+        for attempt in latest.values()
     ]
-    reported = run.shards > 1 or shown.report.progress is not None
+    reported = run.shards > 1 or representative.report.progress is not None
     return replace(
         run,
         attempt=max(attempt.number for attempt in latest.values()),
-        pod_name=shown.pod_name,
-        exit_code=shown.exit_code,
+        pod_name=representative.pod_name,
+        exit_code=representative.exit_code,
         outputs=outputs,
-        progress=sum(shares) // run.shards if reported else None,
+        progress=sum(progress_by_shard) // run.shards if reported else None,
     )
 
 
 def _worst_of(latest: dict[int, Attempt]) -> Attempt:
+    """Return the attempt that represents the run: the one with the worst result, or a live one if all is
+    well.
+    """
     phase = worst(attempt.phase for attempt in latest.values() if attempt.phase)
     live = [attempt for attempt in latest.values() if not attempt.ended]
     if live and phase is Phase.SUCCEEDED:
@@ -172,36 +188,43 @@ def _result(run: Run, latest: dict[int, Attempt]) -> Result:
     attempt = _worst_of(latest)
     message = attempt.message
     if run.shards > 1 and attempt.phase is not Phase.SUCCEEDED:
-        alike = sum(one.phase is attempt.phase for one in latest.values())
-        message = f"{alike} of {run.shards} shards ended {attempt.phase}. Shard {attempt.shard}: {message}"
+        same_phase_count = sum(other.phase is attempt.phase for other in latest.values())
+        message = f"{same_phase_count} of {run.shards} shards ended {attempt.phase}. Shard {attempt.shard}: {message}"
     return Result(attempt.phase or Phase.FAILED, attempt.reason or Reason.ERROR, storable(message))
 
 
 def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
     if shards.live:
-        return Transition(_showing_unreachable(replace(stopping(run, cause), wake_at=None), shards.live))
-    cut = [one for one in shards.latest.values() if one.stop_cause or one.reason in DISRUPTIONS]
-    if not cut:
+        return Transition(_with_unreachable_reason(replace(stopping(run, cause), wake_at=None), shards.live))
+    interrupted = [
+        attempt for attempt in shards.latest.values() if attempt.stop_cause or attempt.reason in DISRUPTIONS
+    ]
+    if not interrupted:
         # Work that ended before the stop reached it keeps its result.
-        undone = shards.due or shards.later
-        return Transition(run, result=stopped_in_queue(run, cause) if undone else _result(run, shards.latest))
-    how = max(map(outcome.ending, cut), key=list(outcome.ENDINGS).index)
-    result = _stopped(cause, how, outcome.ENDINGS[how])
-    said = cut[0].report.message
+        work_remains = shards.startable or shards.retry_times
+        return Transition(
+            run, result=stopped_in_queue(run, cause) if work_remains else _result(run, shards.latest)
+        )
+    how = max(map(outcome.ending, interrupted), key=list(outcome.ENDINGS).index)
+    result = _stopped_result(cause, how, outcome.ENDINGS[how])
+    job_message = interrupted[0].report.message
     return Transition(
-        run, result=replace(result, message=storable(f"{result.message}. {said}")) if said else result
+        run,
+        result=replace(result, message=storable(f"{result.message}. {job_message}"))
+        if job_message
+        else result,
     )
 
 
 def _start(
     run: Run, shards: _Shards, starting: list[int], loaded_job: LoadedJob, now: datetime
 ) -> Transition:
-    spec, new = loaded_job.job_spec, []
+    spec, new_attempts = loaded_job.job_spec, []
     for shard in starting:
-        before = shards.latest.get(shard)
-        number = before.number + 1 if before else 1
-        checkpoint = before.report.checkpoint if before else _handed_checkpoint(run, shard)
-        new.append(
+        previous = shards.latest.get(shard)
+        number = previous.number + 1 if previous else 1
+        checkpoint = previous.report.checkpoint if previous else _requested_checkpoint(run, shard)
+        new_attempts.append(
             Attempt(
                 pod_name=names.pod_name(run.job_name, run.key, shard, number),
                 namespace=run.namespace,
@@ -221,54 +244,61 @@ def _start(
         run = replace(
             run, start_time=now, end_by=now + spec.run_timeout if spec and spec.run_timeout else None
         )
-    run = _summarised(run, shards.latest | {attempt.shard: attempt for attempt in new})
+    run = _with_shard_summary(run, shards.latest | {attempt.shard: attempt for attempt in new_attempts})
     return Transition(
-        replace(_in_progress(run, [*shards.live, *new]), wake_at=min(shards.later, default=None)), new
+        replace(
+            _in_progress(run, [*shards.live, *new_attempts]), wake_at=min(shards.retry_times, default=None)
+        ),
+        new_attempts,
     )
 
 
-def _handed_checkpoint(run: Run, shard: int) -> str | None:
-    """With another number of shards, each has other work than its checkpoint tells of."""
+def _requested_checkpoint(run: Run, shard: int) -> str | None:
+    """Return the checkpoint to resume from.
+
+    If the number of shards has changed, the checkpoints no longer apply.
+    """
     return run.request.checkpoints[shard] if len(run.request.checkpoints) == run.shards else None
 
 
 def _ready_time(run: Run, loaded_job: LoadedJob, now: datetime) -> datetime:
+    """Return the time from which launch latency counts: a prompt tick's due time, or else when dispatch was
+    due.
+    """
     since = min(now, loaded_job.job.dispatch_at or now)
     prompt_tick = run.origin is Origin.SCHEDULE and not run.always_queues and run.create_time >= since
     return run.earliest_start if prompt_tick else since
 
 
 def _in_progress(run: Run, live: Sequence[Attempt]) -> Run:
+    """Set the run's phase and reason from its attempts that have not ended."""
     if not live:
         return run
-    if all(one.stop_cause for one in live):
+    if all(attempt.stop_cause for attempt in live):
         return replace(
             run, phase=Phase.STOPPING, reason=live[0].stop_cause, message="The attempt is out of time"
         )
-    started = any(one.start_time for one in live)
+    started = any(attempt.start_time for attempt in live)
     phase = Phase.RUNNING if started else Phase.STARTING
-    if troubled := next((one for one in live if one.reason), None):
+    if troubled := next((attempt for attempt in live if attempt.reason), None):
         return replace(run, phase=phase, reason=troubled.reason, message=troubled.message)
     if started:
         return replace(run, phase=phase, reason=None, message=live[0].report.message or "")
     return replace(run, phase=phase, reason=Reason.POD_PENDING, message="Waiting for the pod to start")
 
 
-def _showing_unreachable(run: Run, live: Sequence[Attempt]) -> Run:
-    """A node that does not answer is what holds the run up, so that reason goes before any other."""
+def _with_unreachable_reason(run: Run, live: Sequence[Attempt]) -> Run:
+    """Show NodeUnreachable ahead of any other reason, because such a node is what holds the run up."""
     stuck = next((attempt for attempt in live if attempt.reason is Reason.NODE_UNREACHABLE), None)
     return replace(run, reason=stuck.reason, message=stuck.message) if stuck else run
 
 
-def _queued(run: Run, shards: _Shards, wake_at: datetime | None, loaded_job: LoadedJob) -> Run:
-    """It keeps its position, which is older than any other in its group."""
+def _back_in_queue(run: Run, shards: _Shards, wake_at: datetime | None, loaded_job: LoadedJob) -> Run:
+    """Put the run back in the queue. It keeps its position, which is ahead of all others in its group."""
     if wake_at is None:
-        hold = (
-            loaded_job.job.refusal
-            if loaded_job.job.refusal and loaded_job.job.refusals
-            else loaded_job.job.hold
-        )
-        return replace(run, phase=Phase.QUEUED, reason=hold.reason, message=hold.message, wake_at=None)
+        job = loaded_job.job
+        why = job.refusal if job.refusal and job.refusals else job.hold
+        return replace(run, phase=Phase.QUEUED, reason=why.reason, message=why.message, wake_at=None)
     failed = _worst_of(shards.latest)
     message = (
         f"Retries at {format_instant(wake_at.replace(microsecond=0))} after {failed.reason}: {failed.message}"

@@ -1,4 +1,4 @@
-"""What a Job's row becomes when its object changes, and when its template has been tried."""
+"""Decides how a stored Job changes when its object changes, and when its template has had a dry run."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -15,12 +15,12 @@ from rota.resources.kinds import FLOW
 from rota.resources.runnable import RunnableSpec
 from rota.timing import compile_hours
 
-# What refused a template may have been an admission policy, and may change.
+# A rejected template is tried again, because the admission policy that refused it may change.
 _TRY_REJECTED_AGAIN = timedelta(minutes=1)
 
 
 def check_spec(spec: RunnableSpec) -> None:
-    """Raises SpecError for the mistakes that the schema cannot see."""
+    """Raise SpecError for the mistakes that the CRD's schema cannot detect."""
     if isinstance(spec, JobFlowSpec):
         check_flow(spec)
     check_declarations(plain_declarations(spec) if isinstance(spec, JobFlowSpec) else spec.parameters)
@@ -32,7 +32,7 @@ def why_invalid(error: SpecError) -> Why:
 
 
 def vacated(job: Job, last_position: int) -> Job:
-    """Its object is gone. The spec stays, to say how long its history is kept."""
+    """Update a Job whose object was deleted. The spec stays, because it says how long the history is kept."""
     return replace(
         job,
         uid=None,
@@ -46,16 +46,18 @@ def vacated(job: Job, last_position: int) -> Job:
     )
 
 
-def declared_as(job: Job, custom_object: CustomObject, verdict: str | Why, now: datetime) -> Job:
-    """`verdict` is the spec's digest, or what is wrong with it."""
+def declared_as(job: Job, custom_object: CustomObject, digest_or_problem: str | Why, now: datetime) -> Job:
+    """Update a Job from its object, given the digest of the object's spec or what is wrong with that spec."""
     if job.uid != custom_object.uid:
         job = replace(
             job, uid=custom_object.uid, generation=0, declared_spec=None, spec=None, proven_spec=None
         )
     spec = custom_object.spec
-    # The same generation can get another verdict, after an upgrade of Rota or a restore of etcd.
+    # The same generation can be judged differently after an upgrade of Rota or a restore of etcd.
     was_invalid = job.problem is not None and job.problem.reason is Reason.INVALID_SPEC
-    edited = job.generation != custom_object.generation or was_invalid or verdict != job.declared_spec
+    edited = (
+        job.generation != custom_object.generation or was_invalid or digest_or_problem != job.declared_spec
+    )
     job = replace(
         job,
         version=custom_object.version,
@@ -65,17 +67,18 @@ def declared_as(job: Job, custom_object: CustomObject, verdict: str | Why, now: 
     )
     if not edited:
         return job
-    if isinstance(verdict, Why):
-        return replace(job, problem=verdict)
+    if isinstance(digest_or_problem, Why):
+        return replace(job, problem=digest_or_problem)
     if job.kind == FLOW.name:
-        job = replace(job, proven_spec=verdict)  # it has no template to try
-    unproven = verdict != job.proven_spec
-    # A fallback to the proven spec may need that one's calendars.
+        # A flow has no template, so it needs no dry run.
+        job = replace(job, proven_spec=digest_or_problem)
+    unproven = digest_or_problem != job.proven_spec
+    # Keep the earlier calendars too, because the Job may fall back to the spec that uses them.
     calendars = tuple(dict.fromkeys((*spec.get("calendars", ()), *job.calendars)))[:64]
     return replace(
         job,
-        declared_spec=verdict,
-        spec=verdict,
+        declared_spec=digest_or_problem,
+        spec=digest_or_problem,
         calendars=calendars,
         problem=None,
         check_at=now if unproven else None,
@@ -83,15 +86,20 @@ def declared_as(job: Job, custom_object: CustomObject, verdict: str | Why, now: 
 
 
 def template_accepted(job: Job) -> Job:
+    """Put the latest spec in force, now that its template has passed a dry run."""
     cleared = job.problem is None or job.problem.reason is Reason.INVALID_TEMPLATE
     spec = job.declared_spec
     return replace(job, spec=spec, proven_spec=spec, check_at=None, problem=None if cleared else job.problem)
 
 
 def template_rejected(job: Job, message: str, now: datetime) -> Job:
-    """With no earlier valid version, it stays in force, so that its runs fail and say why."""
+    """Record that the template failed its dry run, and fall back to the last spec that passed.
+
+    If there is none, the rejected spec stays in force, so that its runs fail and say why.
+    """
     if job.proven_spec == job.declared_spec:
-        job = replace(job, proven_spec=None)  # it was accepted once, but the namespace's rules have changed
+        # The template was accepted once, but the namespace's rules have changed since.
+        job = replace(job, proven_spec=None)
     newer_problem = job.problem if job.problem and job.problem.reason is Reason.INVALID_SPEC else None
     return replace(
         job,

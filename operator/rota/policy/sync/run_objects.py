@@ -1,4 +1,4 @@
-"""Runs as the cluster shows them: from a JobRun object, or from a pod that the database does not know."""
+"""Builds runs from the cluster: from a JobRun or JobFlowRun, or from a pod that the database does not know."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +22,7 @@ from rota.resources.kinds import CYCLE
 from rota.resources.run import JobRunSpec
 from rota.resources.status import JobRunStatus
 
-_REQUESTED = set(Request.model_fields)
+_REQUEST_FIELDS = set(Request.model_fields)
 _REASONS = {reason.value: reason for reason in Reason}
 _FINISHED = {phase.value for phase in Phase if phase.finished}
 
@@ -33,7 +33,10 @@ def key_of(custom_object: CustomObject) -> str:
 
 
 def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, Result | None]:
-    """With its end, if its spec cannot be read."""
+    """Build the run that the object stands for.
+
+    If its spec is invalid, also return the result that ends it.
+    """
     identity = identify_object(custom_object.identity, custom_object.name) or Identity.model_construct(
         seed=custom_object.uid,
         name=custom_object.name,
@@ -58,7 +61,8 @@ def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, R
     run = replace(
         run,
         request=Request(
-            task=identity.task, **{name: getattr(spec, name) for name in _REQUESTED & spec.model_fields_set}
+            task=identity.task,
+            **{name: getattr(spec, name) for name in _REQUEST_FIELDS & spec.model_fields_set},
         ),
         scheduled_time=spec.scheduled_time or custom_object.create_time,
         stop=StopLevel.of(spec.stop),
@@ -72,13 +76,15 @@ def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, R
 
 
 def shows_result(custom_object: CustomObject) -> bool:
+    """Whether the object's status has a finished phase."""
     return custom_object.status.get("phase") in _FINISHED
 
 
 def as_shown(run: Run, custom_object: CustomObject) -> tuple[Run, Result]:
-    """For an object that `shows_result`."""
+    """Copy the result from the status of a finished object into its run."""
     status = JobRunStatus()
-    with suppress(SpecError):  # someone else wrote it; that it is finished is what matters
+    # Someone else may have written an invalid status. All that matters then is that the run has finished.
+    with suppress(SpecError):
         status = parse(JobRunStatus, custom_object.status)
     run = replace(
         run,
@@ -101,7 +107,10 @@ def shown_result(custom_object: CustomObject) -> Result:
 
 
 def adopted(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, Attempt]:
-    """The run takes a slot whatever the limit, since the pod is there."""
+    """Build the attempt for a pod that the database does not know.
+
+    Its run takes a slot whatever the limit is, because the pod already exists.
+    """
     attempt = Attempt(
         pod_name=pod.name,
         namespace=pod.namespace,
@@ -117,7 +126,8 @@ def adopted(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, Atte
         in_cluster=True,
     )
     if pod.signalled or pod.stop_marked:
-        # Why it was told to stop is not known any more. Not to retry is the safe guess.
+        # The cause of the stop is no longer known. A requested stop is the safe guess, as it is never
+        # retried.
         stage = StopStage.SIGNAL if pod.signalled else StopStage.SAFE_POINT
         attempt = replace(attempt, stop_cause=Reason.STOP_REQUESTED, stage=stage, check_at=pod.create_time)
     if run.phase.finished:

@@ -1,4 +1,4 @@
-"""From a JobSchedule object to its trigger: where a new one begins, and where an edit takes over."""
+"""Decides from which time a new schedule fires, and from which time an edited spec applies."""
 
 import json
 from collections.abc import Mapping
@@ -19,7 +19,10 @@ _SECOND = timedelta(seconds=1)
 
 
 def load_schedule(spec_json: str, seed: str, calendars: Mapping[str, JobCalendarSpec]) -> LoadedSchedule:
-    """Raises SpecError. `seed` is "namespace/name"."""
+    """Parse and compile a schedule, or raise SpecError.
+
+    `seed` is "namespace/name", and spreads out `H` in cron.
+    """
     spec = parse(JobScheduleSpec, json.loads(spec_json))
     missing = next((name for name in spec.calendars if name not in calendars), None)
     return LoadedSchedule(spec, compile_schedule(spec, seed=seed, calendars=calendars), missing)
@@ -31,22 +34,24 @@ def calendar_of(spec_json: str) -> JobCalendarSpec:
 
 
 def shown_as_done(status: Mapping[str, Any]) -> datetime | None:
-    """The latest due time that the object itself shows to be accounted for."""
-    marks = (status.get("lastScheduleTime"), status.get("lastSkip", {}).get("time"))
-    return max(map(datetime.fromisoformat, filter(None, marks)), default=None)
+    """Return the latest due time that the schedule's status shows as run or skipped."""
+    times = (status.get("lastScheduleTime"), status.get("lastSkip", {}).get("time"))
+    return max(map(datetime.fromisoformat, filter(None, times)), default=None)
 
 
 def first_cursor(custom_object: CustomObject, schedule: LoadedSchedule | None, now: datetime) -> datetime:
-    """For a schedule that the database does not know: a new one, or any one after the database was lost."""
+    """Return the cursor for a schedule that the database does not know, because it is new or the database was
+    lost.
+    """
     status = custom_object.status
     if status.get("observedGeneration") not in (None, custom_object.generation):
-        # Edited at a time that nothing records for certain.
+        # The spec was edited, and nothing records for certain when.
         return now
     if schedule and schedule.spec.at and custom_object.generation == 1:
         return schedule.spec.at - _SECOND
     cursor = custom_object.create_time if custom_object.generation == 1 else custom_object.write_time
     if "nextRunTime" in status and not (schedule and schedule.spec.calendars):
-        # It may have been resumed long after its last tick.
+        # The schedule may have been suspended, and resumed long after its last tick.
         cursor = max(cursor, min(now, datetime.fromisoformat(status["nextRunTime"]) - _SECOND))
     return cursor
 
@@ -54,29 +59,32 @@ def first_cursor(custom_object: CustomObject, schedule: LoadedSchedule | None, n
 def caught_up(
     trigger: Trigger, custom_object: CustomObject, schedule: LoadedSchedule | None, now: datetime
 ) -> Trigger:
-    """Past all that its status shows as done, which is more than a restored database knows of."""
+    """Move the trigger past all that its status shows as done, which a restored database may not know of."""
     status = custom_object.status
     if trigger.generation != custom_object.generation == status.get("observedGeneration"):
-        # The edit was installed since the backup, so the older spec owes no ticks.
-        trigger = _moved(trigger, first_cursor(custom_object, schedule, now))
+        # The edit took effect after the backup was made, so no ticks of the older spec are left to fire.
+        trigger = _advance_cursor(trigger, first_cursor(custom_object, schedule, now))
         trigger = replace(trigger, generation=custom_object.generation, pause=custom_object.pause)
-    shown = datetime.fromisoformat(status["lastScheduleTime"]) if "lastScheduleTime" in status else None
-    return past_run(_moved(trigger, shown_as_done(status)), shown)
+    last_run_due_time = (
+        datetime.fromisoformat(status["lastScheduleTime"]) if "lastScheduleTime" in status else None
+    )
+    return past_run(_advance_cursor(trigger, shown_as_done(status)), last_run_due_time)
 
 
-def past_run(trigger: Trigger, due: datetime | None) -> Trigger:
-    latest = max(filter(None, (trigger.last_schedule_time, due)), default=None)
-    return replace(_moved(trigger, due), last_schedule_time=latest)
+def past_run(trigger: Trigger, due_time: datetime | None) -> Trigger:
+    """Move the trigger past a due time that is known to have become a run."""
+    latest = max(filter(None, (trigger.last_schedule_time, due_time)), default=None)
+    return replace(_advance_cursor(trigger, due_time), last_schedule_time=latest)
 
 
-def _moved(trigger: Trigger, cursor: datetime | None) -> Trigger:
-    """The leap counts as a tick, so that no series of skips is continued across it."""
+def _advance_cursor(trigger: Trigger, cursor: datetime | None) -> Trigger:
+    """Move the cursor forward. The jump counts as a tick, so that no series of skips continues across it."""
     if cursor is None or cursor <= trigger.cursor:
         return trigger
     return replace(trigger, cursor=cursor, ticks=trigger.ticks + 1)
 
 
 def handover(trigger: Trigger, custom_object: CustomObject, now: datetime) -> datetime:
-    """Until when the old spec's ticks are due. A suspension counts from when it was written."""
+    """Return the time up to which the old spec still fires. A suspension applies from when it was written."""
     suspends = custom_object.spec.get("suspend") and not trigger.suspended
     return min(now, custom_object.write_time) if suspends else now

@@ -1,12 +1,16 @@
-"""The ends of several containers' logs, within one size."""
+"""Keeps the ends of the logs of a pod's containers, within one shared size limit."""
 
 
 class LogTails:
-    """The longest gives way first, so a noisy sidecar cannot crowd out a short log."""
+    """The log of each container.
+
+    The longest is trimmed first, so a noisy sidecar cannot push out a short log.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self.contents: dict[str, bytearray] = {}
+        # The containers whose logs have lost their beginning.
         self.cut: set[str] = set()
 
     def add(self, container: str, chunk: bytes) -> None:
@@ -15,10 +19,10 @@ class LogTails:
             self._trim()
 
     def _trim(self) -> None:
-        left = self._limit
+        bytes_left = self._limit
         shortest_first = sorted(self.contents.items(), key=lambda item: len(item[1]))
         for index, (container, content) in enumerate(shortest_first):
-            if (excess := len(content) - left // (len(shortest_first) - index)) > 0:
+            if (excess := len(content) - bytes_left // (len(shortest_first) - index)) > 0:
                 del content[:excess]
                 self.cut.add(container)
-            left -= len(content)
+            bytes_left -= len(content)

@@ -1,4 +1,4 @@
-"""What an attempt becomes, given what its pod shows."""
+"""Updates an attempt from the state of its pod."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -13,31 +13,33 @@ from rota.model.text import storable
 from rota.policy.track import lost_nodes, outcome, reports
 from rota.resources.job import JobSpec
 
-# A node reports whole seconds, a little late. Within this, the database's finer clock is used instead.
+# A node reports times in whole seconds, and a little late. For an event this recent, the database's more
+# precise clock is used instead.
 _JUST_NOW = timedelta(seconds=2)
-# The final phase normally follows the exit codes within two seconds. After this long, they alone decide.
+# The final phase normally follows the exit codes within two seconds. After this long, the exit codes decide.
 _WAIT_FOR_FINAL_PHASE = timedelta(minutes=1)
 # The last try after a node's refusals is made as startTimeout runs out, and still gets this long to start.
-_LAST_TRY = timedelta(seconds=30)
+_MIN_TIME_TO_START = timedelta(seconds=30)
 _START_FAILURES = {reason.value: reason for reason in outcome.START_FAILURES}
 
 
 def observe(attempt: Attempt, pod: Pod | None, spec: JobSpec | None, now: datetime) -> Attempt:
-    """A pod of None is one that a direct read did not find."""
+    """Return the attempt, updated from its pod. `pod` is None if a direct read did not find it."""
     present = pod is not None and not pod.gone
     if attempt.ended:
         return replace(attempt, in_cluster=present and attempt.in_cluster)
     attempt = replace(attempt, state=State.CREATED, in_cluster=present)
     if pod:
-        attempt = _with_facts(attempt, pod, spec, now)
-        if patience := _wait_for_full_status(attempt, pod, spec):
-            lost_at = attempt.lost_at or now + patience
+        attempt = _with_pod_state(attempt, pod, spec, now)
+        if wait := _wait_for_full_status(attempt, pod, spec):
+            lost_at = attempt.lost_at or now + wait
             return replace(attempt, lost_at=lost_at, check_at=lost_at)
         if outcome.is_over(pod, spec):
             return concluded(attempt, pod, spec, now)
     if pod and present:
         return attempt
-    # It may have been placed and started unseen, unless its last state is known.
+    # A pod that is known to have had no node cannot be running. Any other may have started without being
+    # seen.
     if pod and not pod.node:
         return end(attempt, outcome.judge(attempt, pod, spec), now)
     if attempt.lost_at:
@@ -53,12 +55,15 @@ def ends_attempt(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> bool:
 
 
 def would_work_again(pod: Pod, spec: JobSpec | None) -> bool:
-    """For the pod of an attempt that has ended: whether the cluster shows its work as still to be done."""
+    """Whether the cluster shows the pod's work as still to be done. Ask only once its attempt has ended."""
     return not (pod.delete_time or outcome.is_over(pod, spec))
 
 
 def _wait_for_full_status(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> timedelta | None:
-    """How long to wait for the other half of a final status: the kubelet sends exit codes and phase apart."""
+    """Return how long to wait for the rest of a final status.
+
+    The kubelet sends exit codes and phase separately.
+    """
     if pod.gone:
         return None
     if outcome.lacks_an_exit_code(pod, spec):
@@ -67,6 +72,7 @@ def _wait_for_full_status(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> t
 
 
 def end(attempt: Attempt, result: Result, time: datetime) -> Attempt:
+    """End the attempt with this result, and ask for its log if there is one to read."""
     message = ". ".join(filter(None, (result.message, attempt.report.message)))
     log = attempt.log
     if log is LogState.LATER:
@@ -84,27 +90,36 @@ def end(attempt: Attempt, result: Result, time: datetime) -> Attempt:
 
 
 def termination_reports(pod: Pod, spec: JobSpec | None) -> list[Report]:
-    """The reports in the termination messages, with the decisive container's last."""
+    """Return the reports in the containers' termination messages, with the decisive container's last."""
     decisive = outcome.decisive(pod, spec)
-    speakers = [one for one in outcome.deciding(pod, spec) if one is not decisive] + (
-        [decisive] if decisive else []
-    )
-    return [reports.read_termination_message(one.message) for one in speakers if one.ended and one.message]
+    containers = [container for container in outcome.deciding(pod, spec) if container is not decisive]
+    if decisive:
+        containers.append(decisive)
+    return [
+        reports.read_termination_message(container.message)
+        for container in containers
+        if container.ended and container.message
+    ]
 
 
 def stalled_since(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> datetime | None:
-    """Since when the pod waits for a node, an image or the like. Time in init containers does not count."""
-    init = [one for one in pod.containers if one.role == "init"]
-    if all(one.start_time for one in outcome.deciding(pod, spec)) or any(one.running for one in init):
+    """Return since when the pod has waited for a node, an image or the like.
+
+    Time in init containers does not count.
+    """
+    init_containers = [container for container in pod.containers if container.role == "init"]
+    if all(container.start_time for container in outcome.deciding(pod, spec)) or any(
+        container.running for container in init_containers
+    ):
         return None
     if pod.scheduling_gates or pod.refused_by_node:
         return None
     since = attempt.waiting_since or attempt.create_time
-    return max([since, *(one.finish_time for one in init if one.finish_time)])
+    return max([since, *(container.finish_time for container in init_containers if container.finish_time)])
 
 
 def deadline(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[datetime, Reason] | None:
-    """When the attempt is next out of time, and with what reason."""
+    """Return the attempt's next timeout, and the reason with which it fails then."""
     if spec is None:
         return None
     deadlines = []
@@ -112,14 +127,14 @@ def deadline(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[datetime
         deadlines.append((attempt.start_time + spec.timeout, Reason.TIMED_OUT))
     if since := stalled_since(attempt, pod, spec):
         reason = attempt.reason if attempt.reason in outcome.START_FAILURES else None
-        earliest = attempt.create_time + min(spec.start_timeout, _LAST_TRY)
+        earliest = attempt.create_time + min(spec.start_timeout, _MIN_TIME_TO_START)
         deadlines.append((max(since + spec.start_timeout, earliest), reason or Reason.START_TIMED_OUT))
     return min(deadlines, default=None)
 
 
-def _with_facts(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
+def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
     started = attempt.start_time or (
-        _when(pod.start_time, attempt.create_time, now) if pod.start_time else None
+        _event_time(pod.start_time, attempt.create_time, now) if pod.start_time else None
     )
     attempt = replace(attempt, pod_uid=pod.uid, node=pod.node, start_time=started)
     if attempt.reason is Reason.SCHEDULING_GATED and not pod.scheduling_gates:
@@ -134,7 +149,7 @@ def _with_facts(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime)
         if limit := deadline(attempt, pod, spec):
             attempt = replace(attempt, check_at=min(limit[0], attempt.check_at or limit[0]))
     if (pod.delete_time or pod.eviction is not None) and started and attempt.log is LogState.LATER:
-        # The log goes with the pod, so it is read while the pod ends.
+        # The log is deleted with the pod, so it must be read while the pod is still ending.
         attempt = replace(attempt, log=LogState.WANTED)
     return attempt
 
@@ -157,12 +172,12 @@ def _why_waiting(pod: Pod) -> Why | None:
 def concluded(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
     """End an attempt whose pod is over, with the pod's exit code and termination messages."""
     report = attempt.report
-    for words in termination_reports(pod, spec):
-        report = reports.merged_as_fits(report, words)
-    container = outcome.decisive(pod, spec)
-    attempt = replace(attempt, report=report, exit_code=container.exit_code if container else None)
-    ends = [one.finish_time for one in pod.containers if one.finish_time]
-    finished = _when(max(ends, default=now), attempt.start_time or attempt.create_time, now)
+    for termination_report in termination_reports(pod, spec):
+        report = reports.merged_as_fits(report, termination_report)
+    decisive = outcome.decisive(pod, spec)
+    attempt = replace(attempt, report=report, exit_code=decisive.exit_code if decisive else None)
+    finish_times = [container.finish_time for container in pod.containers if container.finish_time]
+    finished = _event_time(max(finish_times, default=now), attempt.start_time or attempt.create_time, now)
     result = outcome.judge(attempt, pod, spec)
     since = attempt.waiting_since
     if result.reason is Reason.NODE_REFUSED and spec and since and now >= since + spec.start_timeout:
@@ -171,5 +186,5 @@ def concluded(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -
     return ended if pod.at_rest or pod.gone else replace(ended, check_at=now)
 
 
-def _when(reported: datetime, earliest: datetime, now: datetime) -> datetime:
+def _event_time(reported: datetime, earliest: datetime, now: datetime) -> datetime:
     return now if reported > now - _JUST_NOW else max(reported, earliest)

@@ -1,4 +1,7 @@
-"""How an attempt ended. Containers decide, since a pod's phase hides evictions and waits for sidecars."""
+"""Decides how an attempt ended.
+
+The containers decide, not the pod's phase, because the phase hides evictions and waits for sidecars.
+"""
 
 from datetime import timedelta
 
@@ -35,17 +38,21 @@ _SIGKILL_EXIT_CODE = 137
 
 
 def deciding(pod: Pod, spec: JobSpec | None) -> list[Container]:
-    main = [one for one in pod.containers if one.role == "main"]
-    return [one for one in main if spec and one.name in spec.deciding_containers] or main
+    """Return the containers whose exit decides the attempt: `mainContainer`, or else all ordinary containers."""
+    main = [container for container in pod.containers if container.role == "main"]
+    return [container for container in main if spec and container.name in spec.deciding_containers] or main
 
 
 def is_over(pod: Pod, spec: JobSpec | None) -> bool:
-    return pod.terminal or all(one.ended for one in deciding(pod, spec))
+    return pod.terminal or all(container.ended for container in deciding(pod, spec))
 
 
 def lacks_an_exit_code(pod: Pod, spec: JobSpec | None) -> bool:
-    """The kubelet may send the final phase with containers as they were before it stopped them."""
-    return pod.terminal and any(one.running for one in deciding(pod, spec))
+    """Whether the pod has a final phase while a container still shows as running.
+
+    The kubelet may send the final phase with the containers as they were before it stopped them.
+    """
+    return pod.terminal and any(container.running for container in deciding(pod, spec))
 
 
 def awaits_final_phase(pod: Pod, spec: JobSpec | None) -> bool:
@@ -54,7 +61,11 @@ def awaits_final_phase(pod: Pod, spec: JobSpec | None) -> bool:
     The kubelet ends all of a pod's containers in one step. So while any still runs, the others ended by themselves.
     """
     cause_is_known = pod.terminal or pod.delete_time or pod.eviction is not None
-    return is_over(pod, spec) and not cause_is_known and not any(each.running for each in pod.containers)
+    return (
+        is_over(pod, spec)
+        and not cause_is_known
+        and not any(container.running for container in pod.containers)
+    )
 
 
 def grace_period(spec: JobSpec | None) -> timedelta:
@@ -62,15 +73,21 @@ def grace_period(spec: JobSpec | None) -> timedelta:
 
 
 def decisive(pod: Pod, spec: JobSpec | None) -> Container | None:
-    """The container whose exit code stands for the pod."""
-    failed_init = [one for one in pod.containers if one.role == "init" and one.exit_code]
-    ended = [one for one in failed_init or deciding(pod, spec) if one.has_real_exit_code]
+    """Return the container whose exit code stands for the pod: a failed init container, or else the worst."""
+    failed_init = [
+        container for container in pod.containers if container.role == "init" and container.exit_code
+    ]
+    ended = [container for container in failed_init or deciding(pod, spec) if container.has_real_exit_code]
     warnings = spec.outcome.warning_exit_codes if spec else ()
-    return max(ended, key=lambda one: (one.exit_code not in (0, *warnings), one.exit_code != 0), default=None)
+    return max(
+        ended,
+        key=lambda container: (container.exit_code not in (0, *warnings), container.exit_code != 0),
+        default=None,
+    )
 
 
 def ending(attempt: Attempt) -> Reason:
-    """How an attempt that was cut short came to its end."""
+    """Return how an attempt that was stopped or interrupted came to its end."""
     if attempt.reason is Reason.NODE_LOST:
         return Reason.NODE_LOST
     if attempt.start_time is None:
@@ -82,9 +99,9 @@ def ending(attempt: Attempt) -> Reason:
 
 
 def judge(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
-    """For an attempt that is over, with its exit code and report filled in."""
+    """Return the result of an attempt that is over. Its exit code and report must already be filled in."""
     if cause := attempt.stop_cause:
-        return _cut_short(attempt, cause, spec)
+        return _stopped_result(attempt, cause, spec)
     if pod is None or not is_over(pod, spec):
         if pod and pod.eviction is not None:
             return disruptions.evicted_result(pod)
@@ -99,7 +116,7 @@ def judge(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
     if container is None or (not container.exit_code and not _all_exited(pod, spec)):
         detail = f"{pod.reason}: {pod.message}" if pod.reason else "the node lost track of it"
         return Result(Phase.FAILED, Reason.POD_LOST, f"The pod ended without a result: {detail}")
-    return _by_exit(container, attempt.report, spec.outcome if spec else Outcome())
+    return _result_from_exit_code(container, attempt.report, spec.outcome if spec else Outcome())
 
 
 def did_not_start(cause: Reason, detail: str, spec: JobSpec | None) -> Result:
@@ -108,10 +125,10 @@ def did_not_start(cause: Reason, detail: str, spec: JobSpec | None) -> Result:
 
 
 def _all_exited(pod: Pod, spec: JobSpec | None) -> bool:
-    return all(one.has_real_exit_code for one in deciding(pod, spec))
+    return all(container.has_real_exit_code for container in deciding(pod, spec))
 
 
-def _cut_short(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
+def _stopped_result(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
     how = ending(attempt)
     if cause in START_FAILURES:
         return did_not_start(cause, attempt.message, spec)
@@ -120,18 +137,22 @@ def _cut_short(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
     return Result(Phase.STOPPED, how, f"Stopped {ENDINGS[how]}")
 
 
-def _by_exit(container: Container, report: Report, outcome: Outcome) -> Result:
+def _result_from_exit_code(container: Container, report: Report, outcome: Outcome) -> Result:
     code = container.exit_code
     exited = f"Container {container.name} exited with code {code}"
     if container.reason == "OOMKilled" and code:
-        result = Result(Phase.FAILED, Reason.OOM_KILLED, f"Container {container.name} ran out of memory")
+        result = Result(
+            Phase.FAILED,
+            Reason.OOM_KILLED,
+            f"Container {container.name} ran out of memory; raise its memory limit",
+        )
     elif code in outcome.warning_exit_codes and container.role == "main":
         result = Result(Phase.WARNING, Reason.WARNING_EXIT_CODE, exited)
     else:
         result = (
             Result(Phase.FAILED, Reason.ERROR, exited) if code else Result(Phase.SUCCEEDED, Reason.COMPLETED)
         )
-    phase = worst([result.phase, _by_errors(report.errors, outcome)])
+    phase = worst([result.phase, _phase_from_errors(report.errors, outcome)])
     counts = ", ".join(
         f"{count} of level {level}" for level, count in sorted(report.errors.items())[::-1] if count
     )
@@ -139,8 +160,8 @@ def _by_exit(container: Container, report: Report, outcome: Outcome) -> Result:
     return Result(phase, result.reason if phase is result.phase else Reason.ERRORS_REPORTED, message)
 
 
-def _by_errors(errors: dict[int, int], outcome: Outcome) -> Phase:
-    for step in outcome.error_levels:
-        if sum(count for level, count in errors.items() if level >= step.level) >= step.count:
-            return Phase(step.phase)
+def _phase_from_errors(errors: dict[int, int], outcome: Outcome) -> Phase:
+    for rule in outcome.error_levels:
+        if sum(count for level, count in errors.items() if level >= rule.level) >= rule.count:
+            return Phase(rule.phase)
     return Phase.SUCCEEDED

@@ -8,7 +8,9 @@ from rota.model.pod import Pod
 def with_history(old: Pod, new: Pod) -> Pod:
     """Return the new state of a pod, corrected by what its previous state showed."""
     # Exit codes may follow the final phase, so the phase alone does not make a state complete.
-    work_had_ended = old.at_rest and not any(each.running for each in old.containers if each.role == "main")
+    work_had_ended = old.at_rest and not any(
+        container.running for container in old.containers if container.role == "main"
+    )
     if work_had_ended and old.terminal and not old.delete_time:
         return replace(old, version=new.version)
     if work_had_ended and not old.delete_time and new.delete_time:
@@ -25,7 +27,7 @@ def with_history(old: Pod, new: Pod) -> Pod:
     # A kubelet that restarts and refuses a running pod clears the containers' statuses, and then kills them.
     # If they exit with 0, the final status looks like an ordinary success.
     statuses_were_cleared = old.start_time and not any(
-        each.start_time or each.reason for each in new.containers
+        container.start_time or container.reason for container in new.containers
     )
     if old.refused_by_node or (statuses_were_cleared and not new.terminal):
         new = replace(new, refused_by_node=True)

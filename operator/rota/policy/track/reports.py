@@ -1,4 +1,4 @@
-"""Reading and merging what jobs report."""
+"""Parses and merges the reports that jobs send about their work."""
 
 import json
 
@@ -10,7 +10,7 @@ from rota.resources.errors import SpecError
 
 
 def read_report(body: bytes | str) -> Report:
-    """Raises SpecError."""
+    """Parse a report from JSON. Raises SpecError if it is invalid."""
     try:
         return Report.model_validate_json(body)
     except ValidationError as error:
@@ -18,7 +18,11 @@ def read_report(body: bytes | str) -> Report:
 
 
 def read_termination_message(text: str) -> Report:
-    """Plain text is the message. So is JSON that is no report, with the reason in front."""
+    """Parse a container's termination message as a report.
+
+    Any other text becomes the report's message. If it looks like an invalid report, the error is put in
+    front.
+    """
     text = text.removeprefix("\ufeff").strip()
     try:
         return read_report(text)
@@ -32,7 +36,10 @@ def _looks_like_a_report(text: str) -> bool:
 
 
 def merged(earlier: Report, later: Report) -> Report:
-    """Raises SpecError if the outputs no longer fit. Dated messages are stored apart, and left out."""
+    """Apply a later report on top of an earlier one. Raises SpecError if the outputs no longer fit.
+
+    The `messages` are left out, because they are stored separately.
+    """
     fields = earlier.as_written() | later.as_written()
     fields.pop("messages", None)
     if earlier.outputs and later.outputs:
@@ -43,13 +50,16 @@ def merged(earlier: Report, later: Report) -> Report:
 
 
 def merged_as_fits(earlier: Report, later: Report) -> Report:
-    """For when there is nobody left to refuse."""
+    """Merge two reports, dropping outputs that do not fit.
+
+    Use it when the pod has ended and cannot be refused.
+    """
     outputs = joined_outputs(earlier.outputs, later.outputs)
     return merged(earlier, later.model_copy(update={"outputs": outputs}) if later.outputs else later)
 
 
 def joined_outputs(earlier: Outputs, later: Outputs) -> Outputs:
-    """Leaves out those that do not fit."""
+    """Merge two sets of outputs, and leave out those later ones that would exceed the limits."""
     if outputs_fit(outputs := earlier | later):
         return outputs
     outputs = dict(earlier)

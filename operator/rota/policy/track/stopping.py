@@ -1,6 +1,6 @@
-"""How far an attempt's stop has to go, and what its pod must be told for that.
+"""Decides which stage an attempt's stop has reached, and what must be done to its pod for that stage.
 
-A stage is committed before it is carried out, and carried out again until the pod shows it.
+A stage is committed before it is carried out, and is carried out again until the pod shows its effect.
 """
 
 from dataclasses import replace
@@ -14,14 +14,17 @@ from rota.model.run import Run
 from rota.policy.track import lost_nodes, observation, outcome
 from rota.resources.job import JobSpec, StopPolicy
 
-_LOOK_AGAIN = timedelta(seconds=1)
+_RECHECK_INTERVAL = timedelta(seconds=1)
 _LONGEST_DELAY = timedelta(seconds=2)
 _SIGNALLED = (StopStage.SIGNAL, StopStage.DELETE, StopStage.FORCE)
 
 
 def review(attempt: Attempt, run: Run, pod: Pod | None, spec: JobSpec | None, now: datetime) -> Attempt:
+    """Apply the attempt's timeouts and its run's stop request, and set when to look at the attempt again."""
     if attempt.ended:
-        return replace(attempt, check_at=now + _LOOK_AGAIN if pod and _outstanding(attempt, pod) else None)
+        return replace(
+            attempt, check_at=now + _RECHECK_INTERVAL if pod and _stage_to_apply(attempt, pod) else None
+        )
     if attempt.lost_at:
         if now < attempt.lost_at:
             return replace(attempt, check_at=attempt.lost_at)
@@ -29,8 +32,8 @@ def review(attempt: Attempt, run: Run, pod: Pod | None, spec: JobSpec | None, no
             return observation.concluded(attempt, pod, spec, now)
         return observation.end(attempt, outcome.judge(attempt, pod, spec), now)
     if pod is None or pod.gone or outcome.is_over(pod, spec):
-        # What became of it is about to be recorded.
-        return replace(attempt, check_at=now + _LOOK_AGAIN)
+        # The track loop is about to record how the pod ended.
+        return replace(attempt, check_at=now + _RECHECK_INTERVAL)
     return _with_node_checked(_with_stop_advanced(attempt, run, pod, spec, now), run, pod, spec, now)
 
 
@@ -39,14 +42,16 @@ def _with_stop_advanced(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | No
     cause = attempt.stop_cause or run.stop_cause or (deadline[1] if deadline and deadline[0] <= now else None)
     if cause is None:
         return replace(attempt, check_at=deadline[0] if deadline else None)
-    attempt = at_stage(replace(attempt, stop_cause=cause), _stage(attempt, cause, run, pod, spec, now), now)
-    if _outstanding(attempt, pod):
-        return replace(attempt, check_at=now + _LOOK_AGAIN)
+    attempt = at_stage(
+        replace(attempt, stop_cause=cause), _next_stage(attempt, cause, run, pod, spec, now), now
+    )
+    if _stage_to_apply(attempt, pod):
+        return replace(attempt, check_at=now + _RECHECK_INTERVAL)
     return replace(attempt, check_at=None if pod.delete_time else _stage_deadline(attempt, spec))
 
 
 def _with_node_checked(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
-    """For a pod that is being deleted: show that its node does not answer, and in the end give up on it."""
+    """If the pod is being deleted and its node does not answer, say so, and in the end give up on the node."""
     if (unreachable := lost_nodes.unreachable_time(pod)) is None:
         return attempt
     if (why := lost_nodes.why_unreachable(pod, spec, now)) is None:
@@ -60,7 +65,7 @@ def _with_node_checked(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | Non
 
 
 def _stage_deadline(attempt: Attempt, spec: JobSpec | None) -> datetime | None:
-    """When the attempt's stage has had its time, so that the next one begins."""
+    """Return when the current stage of the stop times out, so that the next one begins."""
     if attempt.stage_time and attempt.stage is StopStage.SAFE_POINT:
         return attempt.stage_time + (spec.stop_policy if spec else StopPolicy()).safe_point_timeout
     if attempt.stage_time and attempt.stage is StopStage.SIGNAL:
@@ -69,6 +74,7 @@ def _stage_deadline(attempt: Attempt, spec: JobSpec | None) -> datetime | None:
 
 
 def at_stage(attempt: Attempt, stage: StopStage, now: datetime) -> Attempt:
+    """Move the stop to this stage. If the stage deletes the pod, ask for the log first."""
     if stage is attempt.stage:
         return attempt
     loses_log = stage in (StopStage.DELETE, StopStage.FORCE) and attempt.log is LogState.LATER
@@ -76,30 +82,34 @@ def at_stage(attempt: Attempt, stage: StopStage, now: datetime) -> Attempt:
 
 
 def order_for(attempt: Attempt, pod: Pod, now: datetime) -> StopStage | None:
-    """What to send now, if anything."""
-    stage = _outstanding(attempt, pod)
+    """Return the stage to carry out on the pod now, or None if there is nothing to do yet."""
+    stage = _stage_to_apply(attempt, pod)
     if attempt.stage_time and now < attempt.stage_time + _LONGEST_DELAY:
+        # Give the collect loop a moment to start reading the log before the pod is deleted.
         if stage in (StopStage.DELETE, StopStage.FORCE) and attempt.log is LogState.WANTED:
             return None
-        # The kubelet looks at a deadline when it changes, and then not for a minute: it must have passed.
+        # The kubelet checks a deadline when it changes, and then not for a minute, so it must be past
+        # already.
         if stage is StopStage.SIGNAL and pod.admit_time and now < pod.admit_time + _LONGEST_DELAY:
             return None
     return stage
 
 
-def _outstanding(attempt: Attempt, pod: Pod) -> StopStage | None:
+def _stage_to_apply(attempt: Attempt, pod: Pod) -> StopStage | None:
+    """Return the stage of the stop whose effect the pod does not show yet, if any."""
     if pod.gone or pod.delete_time or pod.at_rest:
         return None
     stage = attempt.stage
     if attempt.ended and stage not in _SIGNALLED:
-        stage = StopStage.SIGNAL  # for leftover sidecars
-    shown = (stage is StopStage.SAFE_POINT and pod.stop_marked) or (
+        # The attempt has ended, but sidecars are still running.
+        stage = StopStage.SIGNAL
+    applied = (stage is StopStage.SAFE_POINT and pod.stop_marked) or (
         stage is StopStage.SIGNAL and pod.signalled
     )
-    return None if shown else stage
+    return None if applied else stage
 
 
-def _stage(
+def _next_stage(
     attempt: Attempt, cause: Reason, run: Run, pod: Pod, spec: JobSpec | None, now: datetime
 ) -> StopStage:
     deadline = _stage_deadline(attempt, spec)

@@ -1,6 +1,7 @@
 """Looks up and expands the values that one task sees.
 
-Only what the flow's author wrote is expanded. Work and size are bounded per task, whatever was written.
+Only text that the flow's author wrote is expanded. The work and the size are limited per task, whatever that
+text is.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,27 +20,31 @@ MAX_EXPANDED = 4 * MAX_VALUE_LENGTH
 _LONGEST_NODE_NAME = 253
 
 Lookup = Callable[[str], TaskValue | None]
-# Within this module a plain text is one piece, with no node in it.
+# A value, split at each mention of the node's name. Plain text is a single piece.
 _Pieces = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class _Layer:
+    """One source of values. A name is looked up in each layer in turn, and the first that has it wins."""
+
     label: str
+    """What an error message puts before the name, to say where the value came from."""
     get: Lookup
     expands: bool = False
+    """Whether `{Name}` is replaced in this layer's values."""
 
 
-class Scope:
-    """Every method raises TemplateError, naming the value at fault."""
+class TaskValues:
+    """The values that one task sees. Every method may raise TemplateError, which names the faulty value."""
 
     def __init__(
         self,
         graph: Graph,
         task: Task,
         *,
-        handed: Lookup,
-        given: Lookup,
+        inherited: Lookup,
+        cycle_parameters: Lookup,
         config: Lookup,
         built_in: Mapping[str, str | AroundNode],
     ) -> None:
@@ -48,15 +53,15 @@ class Scope:
         self._directory_layer = _Layer("the directory ", self._directories.get, expands=True)
         self._layers = (
             _Layer("", task.parameters.get, expands=True),
-            _Layer("", handed),
-            _Layer("", given),
+            _Layer("", inherited),
+            _Layer("", cycle_parameters),
             _Layer("the flow's ", graph.defaults.get, expands=True),
             _Layer("the ConfigMap's ", config, expands=True),
             _Layer("", built_in.get),
         )
-        self._known: dict[str, _Pieces] = {}
-        self._references = 0
-        self._expanded = 0
+        self._expansions: dict[str, _Pieces] = {}
+        self._reference_count = 0
+        self._expanded_length = 0
 
     def value(self, name: str) -> str | AroundNode | None:
         pieces = self._find(name, self._layers, ())
@@ -68,11 +73,11 @@ class Scope:
         return value
 
     def values_for(self, declared: Sequence[Parameter]) -> dict[str, TaskValue]:
-        """What a Job receives. A name without a value is left to the Job's default."""
+        """Return the values for a Job's parameters. A name without a value is left to the Job's default."""
         values: dict[str, TaskValue] = {}
         for parameter in declared:
             written = self._task.parameters.get(parameter.name)
-            # Kept as a number, so that a String parameter can refuse an unquoted 007.
+            # A number stays a number, so that a String parameter can refuse an unquoted 007.
             value = written if isinstance(written, int) else self.value(parameter.name)
             if isinstance(value, tuple) and _is_restricted(parameter):
                 raise TemplateError(
@@ -96,46 +101,53 @@ class Scope:
         return None
 
     def _expand(self, layer: _Layer, name: str, text: str, path: tuple[str, ...]) -> _Pieces:
+        """Expand one value. `path` lists the values that are already being expanded, to detect a circle."""
         key = layer.label + name
         if key in path:
             raise TemplateError(f"circular reference: {' -> '.join((*path[path.index(key) :], key))}")
         if len(path) >= MAX_DEPTH:
             raise TemplateError(f"{path[0]}: references are nested more than {MAX_DEPTH} deep")
-        if key not in self._known:
-            self._known[key] = self._fill(layer, name, text, (*path, key))
-        return self._known[key]
+        if key not in self._expansions:
+            self._expansions[key] = self._substitute(layer, name, text, (*path, key))
+        return self._expansions[key]
 
-    def _fill(self, layer: _Layer, name: str, text: str, path: tuple[str, ...]) -> _Pieces:
+    def _substitute(self, layer: _Layer, name: str, text: str, path: tuple[str, ...]) -> _Pieces:
         try:
             template = parse_template(text, self._directories)
         except TemplateError as error:
             raise TemplateError(f"{path[-1]}: {error}") from None
         parts: list[_Pieces] = [template.texts[:1]]
         for reference, following in zip(template.names, template.texts[1:], strict=True):
-            parts += [self._refer(reference, layer if reference == name else None, path), (following,)]
+            parts += [
+                self._resolve_reference(reference, layer if reference == name else None, path),
+                (following,),
+            ]
         pieces = self._join(parts, path[-1])
         if template.directory is None:
             return pieces
         front = self.directory(template.directory, path)
         return front if pieces == ("",) else self._join(_as_path(front, pieces), path[-1])
 
-    def _refer(self, name: str, own_layer: _Layer | None, path: tuple[str, ...]) -> _Pieces:
-        self._references += 1
-        if self._references > MAX_REFERENCES:
+    def _resolve_reference(self, name: str, own_layer: _Layer | None, path: tuple[str, ...]) -> _Pieces:
+        self._reference_count += 1
+        if self._reference_count > MAX_REFERENCES:
             raise TemplateError(f"{path[0]}: the task's values hold more than {MAX_REFERENCES} references")
-        # A value's own name means the one that it hides, as in FILE: "{FILE}.bak".
+        # A value that mentions its own name, as in FILE: "{FILE}.bak", gets the value from a later layer.
         first = self._layers.index(own_layer) + 1 if own_layer in self._layers else 0
         if (pieces := self._find(name, self._layers[first:], path)) is None:
             raise TemplateError(f"{path[-1]}: unknown name {{{name}}}")
         return pieces
 
     def _join(self, parts: list[_Pieces], key: str) -> _Pieces:
-        """Measures first: a few references to references can stand for gigabytes."""
+        """Concatenate the parts.
+
+        The length is checked first, because a few nested references can expand to gigabytes.
+        """
         length = sum(sum(map(len, part)) + (len(part) - 1) * _LONGEST_NODE_NAME for part in parts)
         if length > MAX_VALUE_LENGTH:
             raise TemplateError(f"{key}: expands to more than {MAX_VALUE_LENGTH} characters")
-        self._expanded += length if len(parts) > 1 else 0
-        if self._expanded > MAX_EXPANDED:
+        self._expanded_length += length if len(parts) > 1 else 0
+        if self._expanded_length > MAX_EXPANDED:
             raise TemplateError(f"{key}: the task's values expand to more than {MAX_EXPANDED} characters")
         pieces = [""]
         for first, *rest in parts:

@@ -1,4 +1,4 @@
-"""A working copy of a cycle's tasks, which records what a step changes."""
+"""A working copy of a cycle's tasks, which records the changes that one step makes."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -9,22 +9,25 @@ from rota.model.reasons import Reason
 from rota.policy.flows.graph import Graph
 
 
-class Board:
+class CycleWorkspace:
+    """The current revision of each task in a cycle, and the changes that this step has made so far."""
+
     def __init__(self, graph: Graph, state: CycleState, now: datetime) -> None:
         self.graph = graph
         self.state = state
         self.cycle = state.cycle
         self.now = now
         self.latest: dict[str, Revision] = {}
-        # Revisions that a later one has replaced while their run goes on. The task waits for that run's
-        # end, so there is at most one for each.
-        self.outgoing: dict[str, Revision] = {}
+        # Revisions that a later one has replaced while their run is still in progress. The task waits for
+        # that run to end, so each task has at most one.
+        self.superseded: dict[str, Revision] = {}
+        # A bit mask of the tasks that still block the tasks after them.
         self.unsatisfied = graph.everything
-        self.written: dict[tuple[str, int], Revision] = {}
+        self.changed: dict[tuple[str, int], Revision] = {}
         self.launches: list[TaskStart] = []
         self.stops: dict[str, StopLevel] = {}
-        for revision in sorted(state.revisions, key=lambda one: one.number):
-            self._place(revision)
+        for revision in sorted(state.revisions, key=lambda revision: revision.number):
+            self._index(revision)
 
     @property
     def stopping(self) -> bool:
@@ -35,27 +38,33 @@ class Board:
         return self.graph.spec.config_map_name is not None and self.state.config is None
 
     def current(self, task: str) -> Revision:
+        """Return the task's latest revision, or a pending first revision if nothing has happened to it."""
         return self.latest.get(task) or Revision(task=task, number=1)
 
     def in_flight(self) -> list[Revision]:
+        """Return the revisions that have begun a check or a run, and have not ended."""
         begun = (RevisionStage.CHECKING, RevisionStage.RUNNING)
-        return [*self.outgoing.values(), *(one for one in self.latest.values() if one.stage in begun)]
+        return [
+            *self.superseded.values(),
+            *(revision for revision in self.latest.values() if revision.stage in begun),
+        ]
 
-    def ahead_of(self, task: str) -> int:
-        """The tasks before it that it still waits for."""
+    def unfinished_before(self, task: str) -> int:
+        """Return a bit mask of the earlier tasks that this task still waits for."""
         return self.graph.before[task] & self.unsatisfied
 
-    def is_due(self, task: str) -> bool:
-        """Whether it has not begun, and no other task or earlier run is in its way."""
-        if self.ahead_of(task) or task in self.outgoing:
+    def is_next(self, task: str) -> bool:
+        """Whether the task has not begun, and waits neither for another task nor for its own earlier run."""
+        if self.unfinished_before(task) or task in self.superseded:
             return False
         return task not in self.latest or self.latest[task].stage is RevisionStage.PENDING
 
     def write(self, revision: Revision) -> None:
-        self.written[revision.task, revision.number] = revision
-        self._place(revision)
+        self.changed[revision.task, revision.number] = revision
+        self._index(revision)
 
     def end(self, revision: Revision, result: Phase, reason: Reason | None, message: str = "") -> None:
+        """End the revision with this result, applying the task's `onFailed` and `onWarning`."""
         task = self.graph.tasks[revision.task]
         counts_as = {Phase.FAILED: task.on_failed, Phase.WARNING: task.on_warning}
         ended = replace(
@@ -63,26 +72,27 @@ class Board:
         )
         self.write(replace(ended, result=result, phase=Phase(counts_as.get(result, result))))
 
-    def halt(self, revision: Revision, level: StopLevel) -> None:
-        """Stops its run, and ends it at once if it has none."""
+    def stop(self, revision: Revision, level: StopLevel) -> None:
+        """Stop the revision's run. If it has no run in progress, end the revision at once."""
         if revision.live_run is None:
             self.end(revision, Phase.STOPPED, Reason.CANCELLED)
         elif level > revision.stop:
             self.stops[revision.live_run] = level
             self.write(replace(revision, stop=level))
 
-    def _place(self, revision: Revision) -> None:
+    def _index(self, revision: Revision) -> None:
+        """Bring `latest`, `superseded` and `unsatisfied` up to date with a new or changed revision."""
         task = revision.task
-        known = self.latest.get(task)
-        if known is None or known.number <= revision.number:
+        previous = self.latest.get(task)
+        if previous is None or previous.number <= revision.number:
             self.latest[task] = revision
-            if known and known.number < revision.number and known.live_run:
-                self.outgoing[task] = known
+            if previous and previous.number < revision.number and previous.live_run:
+                self.superseded[task] = previous
         elif revision.live_run:
-            self.outgoing[task] = revision
+            self.superseded[task] = revision
         else:
-            self.outgoing.pop(task, None)
-        if self.latest[task].satisfied and task not in self.outgoing:
+            self.superseded.pop(task, None)
+        if self.latest[task].satisfied and task not in self.superseded:
             self.unsatisfied &= ~self.graph.bit[task]
         else:
             self.unsatisfied |= self.graph.bit[task]
