@@ -1,4 +1,4 @@
-"""The rows of attempts."""
+"""Reads and writes attempts."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -41,15 +41,15 @@ _CHANGING = (
 
 async def add(tx: Tx, attempts: Sequence[Attempt]) -> None:
     await ATTEMPTS.insert(tx, attempts)
-    _wake(tx, attempts)
+    _wake_loops(tx, attempts)
 
 
 async def save(tx: Tx, attempts: Sequence[Attempt]) -> None:
     await ATTEMPTS.update(tx, attempts, *_CHANGING)
-    _wake(tx, attempts)
+    _wake_loops(tx, attempts)
 
 
-def _wake(tx: Tx, attempts: Sequence[Attempt]) -> None:
+def _wake_loops(tx: Tx, attempts: Sequence[Attempt]) -> None:
     for attempt in attempts:
         if attempt.state is State.UNSENT:
             tx.wake(LoopName.LAUNCH)
@@ -60,13 +60,14 @@ def _wake(tx: Tx, attempts: Sequence[Attempt]) -> None:
 
 
 async def withdraw(tx: Tx, attempts: Sequence[Attempt]) -> None:
-    """For attempts that never had a pod: they are not spent."""
+    """Delete attempts that never had a pod, so that they do not count against the retry limit."""
     if attempts:
         names = [attempt.pod_name for attempt in attempts]
         await tx.execute("DELETE FROM attempts WHERE pod_name = ANY(%(names)s)", names=names)
 
 
 async def of_runs(session: Session, keys: Collection[str]) -> dict[str, list[Attempt]]:
+    """Return the attempts of each run, ordered by shard and number."""
     found: dict[str, list[Attempt]] = {key: [] for key in keys}
     if found:
         statement = "SELECT * FROM attempts WHERE run_key = ANY(%(keys)s) ORDER BY shard, number"
@@ -78,7 +79,10 @@ async def of_runs(session: Session, keys: Collection[str]) -> dict[str, list[Att
 async def unsent(
     tx: Tx, *, each: int, limit: int, busy: Collection[str], full: Collection[str]
 ) -> list[Attempt]:
-    """Up to `each` from every namespace that is not `full`, in turn."""
+    """Return attempts whose pods are to be created, taking turns between the namespaces.
+
+    It takes up to `each` from every namespace that is not in `full`, and `limit` in all.
+    """
     return await ATTEMPTS.select(
         tx,
         """WITH RECURSIVE namespaces (name) AS (
@@ -104,7 +108,7 @@ async def unsent(
 
 
 async def mark_created(tx: Tx, uids: dict[str, str]) -> None:
-    """`uids` are by pod name. The watch may have been faster."""
+    """Record the UIDs of new pods, given by pod name, unless the pod watch has already recorded them."""
     await tx.execute(
         """UPDATE attempts SET state = 'Created', pod_uid = given.uid, in_cluster = true
         FROM unnest(%(names)s::text[], %(uids)s::text[]) AS given (name, uid)
@@ -115,11 +119,14 @@ async def mark_created(tx: Tx, uids: dict[str, str]) -> None:
 
 
 async def doubt_unsent(tx: Tx, until: datetime) -> None:
+    """Note that the pod of any unsent attempt may still appear until then, as a former leader may have sent
+    it.
+    """
     await tx.execute("UPDATE attempts SET doubt_until = %(until)s WHERE state = 'Unsent'", until=until)
 
 
 async def created_pods(tx: Tx) -> dict[Name, str | None]:
-    """The UIDs of the pods that open attempts are believed to have."""
+    """Return the UIDs of the pods that unfinished attempts are believed to have."""
     rows = await tx.rows(
         "SELECT namespace, pod_name, pod_uid FROM attempts WHERE state <> 'Ended' AND in_cluster",
     )
@@ -127,22 +134,26 @@ async def created_pods(tx: Tx) -> dict[Name, str | None]:
 
 
 async def open_pods(tx: Tx) -> list[Name]:
+    """Return the pod names of all attempts that have not ended."""
     rows = await tx.rows("SELECT namespace, pod_name FROM attempts WHERE state <> 'Ended'")
     return [Name(row["namespace"], row["pod_name"]) for row in rows]
 
 
 async def ended_pods(tx: Tx) -> set[Name]:
+    """Return the names of the pods that still exist although their attempts have ended."""
     rows = await tx.rows("SELECT namespace, pod_name FROM attempts WHERE in_cluster AND state = 'Ended'")
     return {Name(row["namespace"], row["pod_name"]) for row in rows}
 
 
 async def due_for_review(tx: Tx, limit: int) -> list[Attempt]:
+    """Return the attempts that the stop loop should look at now."""
     statement = """SELECT * FROM attempts WHERE check_at <= %(now)s AND state <> 'Unsent'
         ORDER BY check_at LIMIT %(limit)s"""
     return await ATTEMPTS.select(tx, statement, now=tx.now, limit=limit)
 
 
 async def review_now(tx: Tx, run_keys: Collection[str]) -> None:
+    """Have the stop and launch loops look at the unfinished attempts of these runs at once."""
     await tx.execute(
         "UPDATE attempts SET check_at = %(now)s, send_at = NULL WHERE run_key = ANY(%(keys)s) AND finish_time IS NULL",
         keys=list(run_keys),
@@ -161,7 +172,10 @@ async def review_stopping_now(tx: Tx) -> None:
 
 
 async def with_log_due(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Attempt]:
-    """Those whose pods are about to go come first."""
+    """Return the attempts whose logs should be read.
+
+    Those that have not ended come first, as their pods may go.
+    """
     return await ATTEMPTS.select(
         tx,
         """SELECT * FROM attempts
@@ -174,6 +188,7 @@ async def with_log_due(tx: Tx, limit: int, *, busy: Collection[str], slow: Colle
 
 
 async def next_send(tx: Tx) -> datetime | None:
+    """Return the next time at which a pod create is to be sent again."""
     time: datetime | None = await tx.value(
         "SELECT min(send_at) FROM attempts WHERE state = 'Unsent' AND send_at > %(now)s", now=tx.now
     )

@@ -1,4 +1,4 @@
-"""The rows of JobCalendars."""
+"""Reads and writes JobCalendars."""
 
 from collections.abc import Collection
 
@@ -16,10 +16,11 @@ async def by_name(session: Session, names: Collection[Name]) -> dict[Name, Calen
     if not names:
         return {}
     statement = f"SELECT calendars.* FROM {NAMED} JOIN calendars USING (namespace, name)"
-    return {one.key: one for one in await CALENDARS.select(session, statement, **named(names))}
+    return {calendar.key: calendar for calendar in await CALENDARS.select(session, statement, **named(names))}
 
 
 async def put(tx: Tx, name: Name, calendar: Calendar | None) -> None:
+    """Replace the calendar of this name, or delete it if `calendar` is None."""
     await tx.execute(
         "DELETE FROM calendars WHERE namespace = %(namespace)s AND name = %(name)s", **name._asdict()
     )

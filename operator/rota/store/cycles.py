@@ -1,4 +1,4 @@
-"""The rows that cycles have besides those in `runs`."""
+"""Reads and writes the state that a cycle has in addition to its row in `runs`."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -14,14 +14,14 @@ CYCLES = Table("cycles", CycleRecord, key="key")
 
 
 async def add(tx: Tx, runs: Sequence[Run]) -> None:
-    """For runs that have just been stored."""
+    """Add a cycle record for each of these newly stored runs that is a cycle."""
     records = [
         CycleRecord(key=run.key, job_id=run.job_id, number=run.request.cycle if _takes_number(run) else None)
         for run in runs
         if run.is_cycle
     ]
     await CYCLES.insert(tx, records)
-    numbers = sorted((one.job_id, one.number) for one in records if one.number is not None)
+    numbers = sorted((record.job_id, record.number) for record in records if record.number is not None)
     await flows.note_numbers(tx, dict(numbers))
 
 
@@ -36,12 +36,16 @@ async def save(tx: Tx, records: Sequence[CycleRecord]) -> None:
 
 
 async def follow(tx: Tx, changed: Sequence[Run]) -> None:
-    """A cycle shows how its tasks' runs stand, and steps when one ends or when it has changed itself."""
-    shown = ((run.cycle_key, run.namespace) for run in changed if run.cycle_key)
-    await unpublished.mark(tx, unpublished.Subject.RUN, shown, unpublished.SOON)
-    ended = {run.cycle_key for run in changed if run.cycle_key and run.phase.finished}
-    moved = {run.key for run in changed if run.is_cycle and (run.attempt or run.phase.finished)}
-    await step_now(tx, ended | moved)
+    """Update the cycles that these changed runs affect.
+
+    A cycle's status shows its tasks' runs, so it must be published again. The cycle takes a step when one of
+    those runs ends, or when its own run has changed.
+    """
+    parents = ((run.cycle_key, run.namespace) for run in changed if run.cycle_key)
+    await unpublished.mark(tx, unpublished.Subject.RUN, parents, unpublished.SOON)
+    with_ended_task = {run.cycle_key for run in changed if run.cycle_key and run.phase.finished}
+    changed_cycles = {run.key for run in changed if run.is_cycle and (run.attempt or run.phase.finished)}
+    await step_now(tx, with_ended_task | changed_cycles)
 
 
 async def step_now(tx: Tx, keys: Collection[str]) -> None:
@@ -65,6 +69,7 @@ async def due(tx: Tx, limit: int, *, busy: Collection[str]) -> list[CycleRecord]
 
 
 async def next_transition(tx: Tx) -> datetime | None:
+    """Return the next time at which a cycle is due for a step."""
     time: datetime | None = await tx.value(
         "SELECT min(step_at) FROM cycles WHERE step_at > %(now)s", now=tx.now
     )
@@ -72,7 +77,10 @@ async def next_transition(tx: Tx) -> datetime | None:
 
 
 async def numbered(tx: Tx, job_id: int, numbers: Collection[int]) -> dict[int, str]:
-    """The names of the cycles that have these numbers. One that ended without starting has given its up."""
+    """Return the names of the cycles that have these numbers.
+
+    One that ended without starting has freed its number.
+    """
     rows = await tx.rows(
         """SELECT number, name FROM cycles JOIN runs USING (key)
         WHERE cycles.job_id = %(job_id)s AND number = ANY(%(numbers)s) AND (attempt > 0 OR finish_time IS NULL)""",
@@ -83,7 +91,7 @@ async def numbered(tx: Tx, job_id: int, numbers: Collection[int]) -> dict[int, s
 
 
 async def holder(tx: Tx, job_id: int) -> str | None:
-    """The name of the first cycle that keeps the flow's later ones in the queue."""
+    """Return the name of the first cycle that keeps the flow's later cycles in the queue."""
     name: str | None = await tx.value(
         """SELECT name FROM cycles JOIN runs USING (key)
         WHERE cycles.job_id = %(job_id)s AND holding ORDER BY number LIMIT 1""",
@@ -93,7 +101,9 @@ async def holder(tx: Tx, job_id: int) -> str | None:
 
 
 async def without_graph(tx: Tx, job_ids: Collection[int]) -> list[str]:
-    """Those that were found in the cluster while their flow was not."""
+    """Return the keys of started cycles that have no spec, because they were recovered while their flow was
+    missing.
+    """
     return await tx.column(
         """SELECT key FROM cycles JOIN runs USING (key)
         WHERE cycles.job_id = ANY(%(ids)s) AND spec IS NULL AND attempt > 0""",

@@ -1,4 +1,7 @@
-"""Figures for monitoring. They are read outside the leader's connection, so no launch waits for them."""
+"""Reads the figures for monitoring.
+
+These queries do not use the leader's connection, so no launch waits for them.
+"""
 
 from rota.model.figures import Backlog, JobFigures, Slots
 from rota.resources.durations import parse_duration
@@ -6,7 +9,7 @@ from rota.store.session import Session
 
 
 async def of_jobs(session: Session, *, after: int, limit: int) -> list[JobFigures]:
-    """In the order of their ids."""
+    """Return the figures of up to `limit` Jobs whose ids are above `after`, ordered by id."""
     rows = await session.rows(
         """SELECT id, kind, namespace, name, uid IS NOT NULL AS declared, running, queued, failing,
             floor(date_part('epoch', last_success_time)) AS last_success,
@@ -30,8 +33,11 @@ async def of_jobs(session: Session, *, after: int, limit: int) -> list[JobFigure
 
 
 async def overdue_runs(session: Session, busy_job_ids: list[int]) -> dict[int, int]:
-    """How many unfinished runs are past `finishWithin`, for those of these Jobs that have one."""
-    # PostgreSQL reads no JSON with a NUL anywhere in it, and a template may have one.
+    """Count, by Job id, the unfinished runs that are past `finishWithin`.
+
+    Jobs without that field are left out.
+    """
+    # PostgreSQL cannot parse JSON that has a NUL anywhere in it, and a template may have one.
     deadlines = await session.rows(
         r"""SELECT id, replace(body, '\u0000', '\u0020')::json ->> 'finishWithin' AS within
         FROM jobs JOIN specs ON digest = spec WHERE id = ANY(%(ids)s) AND strpos(body, '"finishWithin"') > 0""",
@@ -52,7 +58,7 @@ async def overdue_runs(session: Session, busy_job_ids: list[int]) -> dict[int, i
 
 
 async def runs_on_unreachable_nodes(session: Session) -> dict[int, int]:
-    """By the Job's id: how many runs wait for a node that does not answer."""
+    """Count, by Job id, the runs that wait for a node that does not answer."""
     rows = await session.rows(
         "SELECT job_id, count(*) FROM runs WHERE holds_slot AND reason = 'NodeUnreachable' GROUP BY job_id"
     )
@@ -68,7 +74,10 @@ async def backlog(session: Session) -> Backlog:
 
 
 async def slots(session: Session) -> Slots:
-    """Of Jobs alone: a flow's cycle takes none."""
+    """Count the running and queued runs of all Jobs.
+
+    Cycles are left out, as ROTA_MAX_RUNNING does not count them.
+    """
     (row,) = await session.rows(
         """SELECT coalesce(sum(running), 0) AS running, coalesce(sum(queued), 0) AS queued
         FROM jobs WHERE kind = 'Job'"""

@@ -1,4 +1,4 @@
-"""The rows that JobFlows have besides those in `jobs`."""
+"""Reads and writes the state that a JobFlow has in addition to its row in `jobs`."""
 
 from collections.abc import Collection, Mapping
 
@@ -13,7 +13,10 @@ FLOWS = Table("flows", FlowRecord, key="job_id")
 
 
 async def note_numbers(tx: Tx, numbers: Mapping[int, int]) -> None:
-    """By the flow's id. A number is never given out again, even once its cycle has passed retention."""
+    """Raise each flow's highest cycle number, given by flow id.
+
+    It is stored separately, so that a number is not given out again after its cycle has expired.
+    """
     if not numbers:
         return
     raised = await tx.rows(
@@ -37,6 +40,7 @@ async def in_namespaces(tx: Tx, namespaces: Collection[str]) -> list[int]:
 
 
 async def check_now(tx: Tx, ids: Collection[int]) -> None:
+    """Have the verify loop check these flows at once."""
     await tx.execute(
         """INSERT INTO flows (job_id, check_at) SELECT unnest(%(ids)s::bigint[]), %(now)s
         ON CONFLICT (job_id) DO UPDATE SET check_at = excluded.check_at""",
@@ -58,7 +62,7 @@ async def due_for_check(tx: Tx, limit: int, *, busy: Collection[str]) -> list[Fl
 
 
 async def job_specs(tx: Tx, flow: Job, names: Collection[str]) -> dict[str, str]:
-    """The digests of the specs in force, for those of these Jobs that have one."""
+    """Return the digest of the spec in force for each of the named Jobs that has one."""
     digests: dict[str, str] | None = await tx.value(
         """SELECT json_object_agg(name, spec) FROM jobs
         WHERE namespace = %(namespace)s AND name = ANY(%(names)s) AND kind = 'Job'

@@ -1,4 +1,6 @@
-"""What the database believes the cluster to hold, for comparing the two at the start of a term."""
+"""Lists the objects that the database believes to exist, so that a new leader can compare them with the
+cluster.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,6 +31,8 @@ _STATEMENTS = {
 
 @dataclass(frozen=True, slots=True)
 class Known:
+    """What the database knows of one object: just enough to tell whether it must be synced again."""
+
     namespace: str
     name: str
     uid: str
@@ -40,7 +44,7 @@ class Known:
     result_published: bool = False
     last_cycle: int | None = None
     through: datetime | None = None
-    """A schedule's cursor, or a run's end."""
+    """A schedule's cursor, or the time at which a run finished."""
 
 
 _KNOWN = TypeAdapter(list[Known])
@@ -49,4 +53,4 @@ _KNOWN = TypeAdapter(list[Known])
 async def known(tx: Tx, kind: str) -> dict[Name, Known]:
     # One JSON value is read several times faster than as many rows, and a takeover waits for this.
     rows = await tx.value(f"SELECT coalesce(json_agg(known), '[]')::text FROM ({_STATEMENTS[kind]}) AS known")
-    return {Name(one.namespace, one.name): one for one in _KNOWN.validate_json(rows)}
+    return {Name(entry.namespace, entry.name): entry for entry in _KNOWN.validate_json(rows)}

@@ -1,4 +1,4 @@
-"""The rows of Jobs and JobFlows."""
+"""Reads and writes Jobs and JobFlows."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ from rota.store.table import NAMED, Table, named
 
 JOBS = Table("jobs", Job, key="id")
 
-# Several loops write to a Job, each its own columns.
+# Several loops write to a Job's row. Each saves only its own group of columns.
 DECLARATION = ("uid", "version", "generation", "suspended", "pause", "calendars", "cancel_through")
 SPECS = ("declared_spec", "spec", "proven_spec", "check_at", "problem")
 DISPATCH = ("turn", "dispatch_at", "hold", "explain_after")
@@ -31,7 +31,7 @@ async def by_name(session: Session, kind: str, names: Collection[Name]) -> dict[
 
 
 async def ensure(tx: Tx, kind: str, names: Iterable[Name]) -> dict[Name, Job]:
-    """With a row for each name, whether or not such an object exists."""
+    """Return the Job for each name. A missing row is added, whether or not such an object exists."""
     wanted = set(names)
     found = await by_name(tx, kind, wanted)
     if missing := wanted - found.keys():
@@ -48,7 +48,7 @@ async def ensure(tx: Tx, kind: str, names: Iterable[Name]) -> dict[Name, Job]:
 
 
 async def halted_flows(tx: Tx, cycle_keys: Collection[str]) -> dict[str, Job]:
-    """By the cycle's key: its flow, if that is suspended or has a pause."""
+    """Return, by cycle key, the flows of these cycles that are suspended or have a pause."""
     if not cycle_keys:
         return {}
     rows = await tx.rows(
@@ -69,7 +69,10 @@ async def using_calendar(tx: Tx, calendar: Name) -> list[Job]:
 
 
 async def reconsider(tx: Tx, jobs: Sequence[Job], publish_in: timedelta = unpublished.NOW) -> None:
-    """After a change to what they may do: the queue, the history and the status all depend on it."""
+    """Have the loops look at these Jobs again after a change.
+
+    Their queues, history and status may all be affected.
+    """
     if jobs:
         await tx.execute(
             """UPDATE jobs SET
@@ -90,7 +93,10 @@ async def mark_unpublished(tx: Tx, jobs: Iterable[Job], delay: timedelta = unpub
 async def due_for_dispatch(
     tx: Tx, limit: int, *, starved_too: bool, except_namespaces: Collection[str]
 ) -> list[Job]:
-    """In turn by namespace, then by Job. The starved are those that wait for ROTA_MAX_RUNNING."""
+    """Return the Jobs that may have runs to start, taking turns between namespaces and then between Jobs.
+
+    With `starved_too`, the Jobs that wait for ROTA_MAX_RUNNING are included.
+    """
     return await JOBS.select(
         tx,
         """SELECT jobs.* FROM (
@@ -127,7 +133,9 @@ async def send_namespaces_to_back(tx: Tx, namespaces: Sequence[str]) -> None:
 
 
 async def ease_refusals(tx: Tx, ids: Collection[int]) -> None:
-    """For Jobs whose pods were accepted."""
+    """Record that pods of these Jobs were accepted: end the backoff, and double the number of runs that may
+    try.
+    """
     lifted = await tx.execute(
         """UPDATE jobs SET
             refusal = CASE WHEN ready > 0 AND probes < 64 THEN refusal END,
@@ -153,6 +161,7 @@ async def due_for_check(tx: Tx, limit: int, *, busy: Collection[str], slow: Coll
 
 
 async def with_queue_to_tidy(tx: Tx, limit: int) -> list[Job]:
+    """Return the Jobs whose queued runs must be cancelled, or must get a new waiting reason."""
     return await JOBS.select(
         tx,
         "SELECT * FROM jobs WHERE explain_after IS NOT NULL OR cancel_through IS NOT NULL ORDER BY id LIMIT %(limit)s",

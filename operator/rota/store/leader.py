@@ -1,7 +1,9 @@
-"""The leader's one connection, on which every transaction is fenced by its term.
+"""The leader's single database connection. Each transaction first checks that the leader's term is still
+current.
 
-Transactions run one after another. So a loop can read, decide and write without locking rows, and none
-deadlocks. A lost connection ends the term: what was committed is then unknown, and recovery finds out.
+Transactions run one after another, so a loop can read, decide and write without locking rows, and cannot
+deadlock. Losing the connection ends the term, because the leader no longer knows what was committed. The next
+term's recovery finds that out.
 """
 
 import asyncio
@@ -22,8 +24,9 @@ from rota.model.loop_names import LoopName
 from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
 
-# Every statement is written to walk an index. Tables grow a thousandfold in a second, long before their
-# statistics do, and a plan that scans a table that it believes to be empty would stall the launches.
+# Every statement is written to use an index, and these settings make the planner do so. A table can grow a
+# thousandfold in a second, long before its statistics do. A plan that scans a table in the belief that it is
+# empty would then stall the launches.
 _SETTINGS = {
     "timezone": "UTC",
     "jit": "off",
@@ -37,11 +40,11 @@ _LONGEST_TRANSACTION_SECONDS = 15
 _WATCH_SECONDS, _IDLE_SECONDS = 0.25, 1
 
 UNCONFIRMED_SECONDS = 4
-"""For how long after the last confirmation of its term a leader may still send an API write."""
+"""How long after the last confirmation of its term a leader may still send a write to the API server."""
 
 
 class TermEndedError(Exception):
-    pass
+    """This replica is no longer the leader, or can no longer be sure that it is."""
 
 
 class _Activity:
@@ -53,6 +56,8 @@ class _Activity:
 
 
 class Tx(Session):
+    """One transaction of the leader. `now` is the database's time when the transaction began."""
+
     def __init__(self, connection: Connection, now: datetime, activity: _Activity) -> None:
         super().__init__(connection)
         self.now = now
@@ -68,23 +73,25 @@ class Tx(Session):
         return cursor
 
     def wake(self, *loop_names: LoopName) -> None:
-        """Once this is committed."""
+        """Wake these loops once the transaction has committed."""
         self.hints.update(loop_names)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
 
     def monotonic(self, instant: datetime | None) -> float | None:
-        """An instant by the database's clock, on this process's monotonic one."""
+        """Convert a time on the database's clock to this process's monotonic clock."""
         return self._began + (instant - self.now).total_seconds() if instant else None
 
     async def take_turns(self, count: int) -> range:
-        """Places at the very back of any queue or ring."""
+        """Reserve `count` positions that come after every position in any queue or rotation."""
         last = await self.value("SELECT setval('turns', nextval('turns') + %(count)s)", count=count)
         return range(last - count + 1, last + 1)
 
 
 class Leader:
+    """Runs the transactions of one term, one at a time."""
+
     def __init__(
         self, connection: Connection, token: Row, lease: timedelta, wake: Callable[[LoopName], None]
     ) -> None:
@@ -104,6 +111,7 @@ class Leader:
         holds_lease: Callable[[], bool],
         wake: Callable[[LoopName], None],
     ) -> AsyncIterator[Self]:
+        """Connect and begin the next term. From then on, no earlier leader can commit."""
         connection = await connect(url)
         timer = asyncio.get_running_loop().call_later(_LONGEST_TRANSACTION_SECONDS, _hang_up, connection)
         try:
@@ -117,7 +125,10 @@ class Leader:
 
     @property
     def recently_confirmed(self) -> bool:
-        """Whether the database has confirmed the term within the last moments. API writes depend on it."""
+        """Whether the database has confirmed the term within UNCONFIRMED_SECONDS.
+
+        If not, API writes must wait.
+        """
         return not self._ended and time.monotonic() < self._activity.term_confirmed + UNCONFIRMED_SECONDS
 
     async def keep_confirmed(self) -> None:
@@ -137,14 +148,17 @@ class Leader:
             now, began = time.monotonic(), self._activity.transaction_began
             silent = now - self._activity.statement_sent > self._statement_seconds
             overdue = began is not None and (silent or now - began > _LONGEST_TRANSACTION_SECONDS)
-            # It takes two looks, because after a pause of this process the answer may be waiting to be read.
+            # Check twice before closing: if this process was paused, the answer may be waiting to be read.
             if overdue and overdue_before:
                 _hang_up(self._connection)
             overdue_before = overdue
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Tx]:
-        """Raises TermEndedError, or DatabaseError for a failure that the next transaction may not have."""
+        """Run a transaction, and after its commit wake the loops that it has named.
+
+        Raises TermEndedError if the term is over, or DatabaseError if the next transaction may still succeed.
+        """
         async with self._lock:
             activity = self._activity
             began = activity.transaction_began = activity.statement_sent = time.monotonic()
@@ -169,6 +183,7 @@ class Leader:
             self._wake(loop_name)
 
     async def _fence(self) -> datetime:
+        """Check that the term is still current, and return the database's time."""
         # FOR SHARE makes a successor wait for this transaction. xmin tells a restored row from the original.
         now: datetime | None = await Session(self._connection).value(
             "SELECT clock_timestamp() FROM leadership"
@@ -182,7 +197,11 @@ class Leader:
 
 
 def _statement_seconds(lease: timedelta) -> float:
-    """Shorter than the Lease, so that a frozen leader's transaction has ended before its successor needs the row."""
+    """Return the time limit for one statement.
+
+    It is shorter than the Lease, so that a frozen leader's transaction has ended before its successor needs
+    the leadership row.
+    """
     return 0.8 * lease.total_seconds()
 
 
@@ -210,12 +229,14 @@ async def _take_term(
             acquired=acquisition.time,
             lock_key=lock_key,
         )
-        # Checked with the row locked, or a replica that froze on its way here would unseat its successor.
+        # Check with the row locked. Otherwise a replica that froze before this point could depose its
+        # successor.
         if not holds_lease():
             raise TermEndedError("the Lease was lost")
     return token
 
 
 def _hang_up(connection: Connection) -> None:
+    """Shut down the connection's socket, which makes a statement that waits for an answer fail at once."""
     with suppress(OSError, Error), socket.socket(fileno=os.dup(connection.fileno())) as peer:
         peer.shutdown(socket.SHUT_RDWR)

@@ -41,7 +41,10 @@ async def watch(url: str, term_has_ended: Callable[[Acquisition], object]) -> No
 
 
 async def ended_term(session: Session) -> Acquisition | None:
-    """A term that has not recorded a lock never counts as ended: a leader of the first release holds none."""
+    """Return the latest term's acquisition of the Lease, if that term's lock is free.
+
+    A term that recorded no lock never counts as ended, because a leader of the first release holds none.
+    """
     rows = await session.rows(
         """SELECT holder, lease_acquired FROM leadership
         WHERE locked_term = term AND pg_try_advisory_xact_lock_shared(%(lock_class)s::integer, lock_key)""",

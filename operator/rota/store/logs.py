@@ -1,4 +1,4 @@
-"""Stored logs: bytes, exactly as the containers wrote them."""
+"""Stores logs as bytes, exactly as the containers wrote them."""
 
 from collections.abc import Collection, Mapping
 
@@ -8,6 +8,7 @@ from rota.store.session import Session
 async def save(
     session: Session, pod_name: str, contents: Mapping[str, bytearray], cut: Collection[str]
 ) -> None:
+    """Store each container's log. `cut` names the containers whose logs have lost their beginning."""
     for container, content in contents.items():
         await session.execute(
             """INSERT INTO logs SELECT pod_name, %(container)s, %(content)b, %(cut)s FROM attempts
@@ -22,7 +23,7 @@ async def save(
 
 
 async def tails(session: Session, pod_name: str, size: int) -> dict[str, bytes]:
-    """The last bytes of each container's log."""
+    """Return the last `size` bytes of each container's log."""
     rows = await session.rows(
         """SELECT container, substring(content FROM greatest(1, length(content) - %(size)s + 1)) AS tail
         FROM logs WHERE pod_name = %(pod_name)s ORDER BY container""",

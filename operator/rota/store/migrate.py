@@ -1,6 +1,7 @@
-"""Brings the schema up to date: the numbered files in migrations/, each once, in one transaction.
+"""Brings the schema up to date by applying each new file in migrations/, all in one transaction.
 
-A schema that is newer than this release is accepted, unless one of its migrations has declared itself not additive.
+A schema that is newer than this release is accepted, unless one of its migrations declares that older
+releases cannot use it.
 """
 
 from importlib.resources import files
@@ -11,7 +12,7 @@ _LOCK = 0x726F7461  # "rota"
 
 
 class UnusableDatabaseError(Exception):
-    """Waiting will not help."""
+    """The database cannot be used as it is, and trying again will not help."""
 
 
 def migrations() -> list[str]:

@@ -1,4 +1,7 @@
-"""Notifications that wait for delivery. They are written in the transaction that they tell of."""
+"""Stores notifications until they are delivered.
+
+Each is written in the same transaction as the event it reports.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
@@ -20,6 +23,7 @@ async def add(tx: Tx, notices: Sequence[Notice]) -> None:
 
 
 async def receivers(tx: Tx) -> list[str]:
+    """Return the receivers that have notifications waiting."""
     return await tx.column(
         """WITH RECURSIVE receivers (name) AS (
             SELECT min(receiver) FROM outbox
@@ -31,14 +35,17 @@ async def receivers(tx: Tx) -> list[str]:
 
 
 async def due(tx: Tx, counts: Mapping[str, int], *, busy: Collection[str]) -> list[Notice]:
-    """That many for each receiver. One whose log is being stored waits for it, but not for long."""
+    """Return the notifications to send, at most `counts[receiver]` for each receiver.
+
+    A notification that includes a log waits a short time for that log to be stored.
+    """
     return await OUTBOX.select(
         tx,
         """SELECT notice.* FROM unnest(%(receivers)s::text[], %(counts)s::integer[]) AS wanted (receiver, count),
         LATERAL (
             SELECT * FROM outbox
             WHERE receiver = wanted.receiver AND send_at <= %(now)s AND id <> ALL(%(busy)s) AND (
-                time < %(impatient)s
+                time < %(log_cutoff)s
                 OR coalesce((SELECT log = 'Done' FROM attempts WHERE pod_name = outbox.pod_name), true)
             )
             ORDER BY send_at LIMIT wanted.count
@@ -46,7 +53,7 @@ async def due(tx: Tx, counts: Mapping[str, int], *, busy: Collection[str]) -> li
         receivers=list(counts),
         counts=list(counts.values()),
         now=tx.now,
-        impatient=tx.now - _WAIT_FOR_LOG,
+        log_cutoff=tx.now - _WAIT_FOR_LOG,
         busy=list(busy),
     )
 

@@ -1,4 +1,4 @@
-"""Connections for the HTTP port, on any replica. They read, and write nothing but reports."""
+"""The database connections for the HTTP server of any replica. They write nothing except jobs' reports."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -39,7 +39,7 @@ class Pool:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Session]:
-        """Raises DatabaseError."""
+        """Run a transaction on a pooled connection. Raises DatabaseError if it fails."""
         with translated_errors():
             async with self._pool.connection() as connection, connection.transaction():
                 yield Session(connection)

@@ -1,4 +1,10 @@
-"""Waiting runs, and each Job's ring of groups. The database keeps the ring's members; its order is set here."""
+"""Reads queued runs, and orders each Job's groups.
+
+A Job's groups take turns. The table `queue_groups` has a row for each group with ready runs, and the lowest
+`turn` goes next. Triggers in the database add and remove those rows; this module sets their order.
+
+The column `in_ring` is true for a ready run: one that is queued and not delayed until its `wake_at`.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -15,7 +21,7 @@ _NEW_TICK = "(origin = 'Schedule' AND attempt = 0)"
 
 
 async def front_groups(tx: Tx, counts: Mapping[int, int]) -> dict[int, dict[str, int]]:
-    """For each Job, that many groups from the front of its ring, with their sizes."""
+    """Return the names and sizes of each Job's next groups, at most `counts[job_id]` of them, in turn order."""
     rows = await tx.rows(
         """SELECT front.* FROM unnest(%(ids)s::bigint[], %(counts)s::integer[]) AS wanted (id, count),
         LATERAL (SELECT * FROM queue_groups WHERE job_id = wanted.id ORDER BY turn LIMIT wanted.count) AS front
@@ -23,14 +29,14 @@ async def front_groups(tx: Tx, counts: Mapping[int, int]) -> dict[int, dict[str,
         ids=list(counts),
         counts=list(counts.values()),
     )
-    rings: dict[int, dict[str, int]] = {job_id: {} for job_id in counts}
+    groups_by_job: dict[int, dict[str, int]] = {job_id: {} for job_id in counts}
     for row in rows:
-        rings[row["job_id"]][row["name"]] = row["size"]
-    return rings
+        groups_by_job[row["job_id"]][row["name"]] = row["size"]
+    return groups_by_job
 
 
 async def front_groups_without_ticks(tx: Tx, job_id: int, count: int) -> dict[str, int]:
-    """Like `front_groups` for one Job, as if its queue had no ticks that are yet to start."""
+    """Do the same as `front_groups` for one Job, but ignore the ticks that have not started yet."""
     rows = await tx.rows(
         f"""SELECT name, others.size FROM queue_groups, LATERAL (
             SELECT count(*) AS size FROM runs
@@ -43,7 +49,10 @@ async def front_groups_without_ticks(tx: Tx, job_id: int, count: int) -> dict[st
 
 
 async def heads(tx: Tx, counts: Mapping[Group, int], *, without_ticks: Collection[int] = ()) -> list[Run]:
-    """That many of each group's oldest runs, oldest first. `without_ticks` names Jobs whose new ticks stay."""
+    """Return the oldest ready runs of each group, at most `counts[group]` of them, oldest first.
+
+    For the Jobs in `without_ticks`, ticks that have not started yet are left out.
+    """
     return await RUNS.select(
         tx,
         f"""SELECT head.* FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(counts)s::integer[])
@@ -61,7 +70,7 @@ async def heads(tx: Tx, counts: Mapping[Group, int], *, without_ticks: Collectio
 
 
 async def move(tx: Tx, groups: Sequence[Group], *, to_front: bool = False) -> None:
-    """To the back of their rings, or to the front. Among themselves they keep this order."""
+    """Move these groups to the back of their Jobs' rotations, or to the front, keeping the order given."""
     turns = await tx.take_turns(len(groups))
     await tx.execute(
         """UPDATE queue_groups SET turn = given.turn
@@ -74,13 +83,14 @@ async def move(tx: Tx, groups: Sequence[Group], *, to_front: bool = False) -> No
 
 
 async def waking(tx: Tx, limit: int) -> list[Run]:
+    """Return the runs whose `wake_at` has come."""
     statement = "SELECT * FROM runs WHERE wake_at <= %(now)s ORDER BY wake_at LIMIT %(limit)s"
     found = await RUNS.select(tx, statement, now=tx.now, limit=limit)
     return sorted(found, key=lambda run: (run.wake_at, run.scheduled_time, run.position))
 
 
 async def waiting(tx: Tx, job_id: int, *, after: int, limit: int) -> list[Run]:
-    """By position, sleepers too."""
+    """Return the Job's queued runs after this position, in order. Delayed runs are included."""
     return await RUNS.select(
         tx,
         """SELECT * FROM runs WHERE job_id = %(job_id)s AND phase = 'Queued' AND position > %(after)s
@@ -92,7 +102,7 @@ async def waiting(tx: Tx, job_id: int, *, after: int, limit: int) -> list[Run]:
 
 
 async def oldest_ticks(tx: Tx, job_id: int, limit: int) -> list[Run]:
-    """Those that a later tick may supersede."""
+    """Return the oldest waiting ticks that a later tick may supersede."""
     return await RUNS.select(
         tx,
         """SELECT * FROM runs
@@ -119,6 +129,7 @@ async def deferred(tx: Tx, schedule_uids: Collection[str]) -> list[Run]:
 
 
 async def first_deferred(tx: Tx, schedule_uids: Collection[str]) -> dict[str, datetime | None]:
+    """Return, by schedule UID, the start time of the earliest tick that a calendar has deferred."""
     if not schedule_uids:
         return {}
     rows = await tx.rows(
@@ -137,6 +148,7 @@ async def held_after_failure(tx: Tx, flow_id: int) -> list[Run]:
 
 
 async def sleeping_tasks(tx: Tx, cycle_keys: Collection[str], reasons: Collection[Reason]) -> list[Run]:
+    """Return the task runs of these cycles that are delayed for one of these reasons."""
     return await RUNS.select(
         tx,
         """SELECT * FROM runs WHERE cycle_key = ANY(%(keys)s) AND finish_time IS NULL

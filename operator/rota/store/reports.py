@@ -1,4 +1,7 @@
-"""What pods post about their attempts."""
+"""Stores the reports that pods post about their attempts.
+
+Any replica writes a report to the table `reports`, and the leader then copies it into the attempt.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -9,15 +12,15 @@ from rota.store.session import Session
 
 
 class AttemptClosedError(Exception):
-    pass
+    """The pod's attempt has already ended."""
 
 
 class UnknownPodError(Exception):
-    pass
+    """The pod does not belong to any attempt."""
 
 
 async def open_report(session: Session, *, namespace: str, pod_name: str, pod_uid: str) -> Report:
-    """What the pod has posted so far, locked until the transaction ends."""
+    """Return what the pod has posted so far, and lock that row until the transaction ends."""
     ended = await session.value(
         """SELECT state = 'Ended' FROM attempts
         WHERE pod_name = %(pod_name)s AND namespace = %(namespace)s AND coalesce(pod_uid = %(uid)s, true)""",
@@ -44,7 +47,10 @@ async def save(session: Session, pod_name: str, report: Report) -> None:
 
 
 async def add_messages(session: Session, pod_name: str, messages: Sequence[Message]) -> bool:
-    """Returns whether the attempt is still within its limit. A repeated message is stored once."""
+    """Store the messages, and return whether the attempt is still within its limit.
+
+    A repeat is stored only once.
+    """
     await session.execute(
         """INSERT INTO messages (pod_name, time, text, digest)
         SELECT %(pod_name)s, coalesce(time, clock_timestamp()), text, encode(sha256(convert_to(text, 'UTF8')), 'hex')
@@ -60,6 +66,7 @@ async def add_messages(session: Session, pod_name: str, messages: Sequence[Messa
 
 
 async def take_fresh(tx: Tx, limit: int) -> dict[str, Report]:
+    """Return, by pod name, the reports that have changed since they were last taken."""
     rows = await tx.rows(
         """UPDATE reports SET fresh = false
         WHERE pod_name = ANY(ARRAY(SELECT pod_name FROM reports WHERE fresh LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
@@ -70,6 +77,7 @@ async def take_fresh(tx: Tx, limit: int) -> dict[str, Report]:
 
 
 async def take_final(tx: Tx, pod_names: Collection[str]) -> dict[str, Report]:
+    """Delete and return the reports of pods that have ended."""
     if not pod_names:
         return {}
     rows = await tx.rows(

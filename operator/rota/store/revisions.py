@@ -1,4 +1,4 @@
-"""What has happened in a cycle: its tasks' revisions, their runs, and the outcomes of its actions."""
+"""Stores what has happened in a cycle: its tasks' revisions, their runs, and the outcomes of its actions."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -15,7 +15,7 @@ _STATES = TypeAdapter(dict[str, RunState])
 _REVISION_COLUMNS = [field.name for field in fields(Revision)]
 _OUTCOME_COLUMNS = [field.name for field in fields(ActionOutcome)]
 
-# Each shard's own, as a JSON list. The cycle hands it on unread.
+# Selects the latest checkpoint of each shard, as a JSON list. The cycle passes it on without reading it.
 _CHECKPOINTS = """(
     SELECT json_agg(coalesce(report ->> 'checkpoint', '') ORDER BY index)::text
     FROM generate_series(0, runs.shards - 1) AS index LEFT JOIN LATERAL (
@@ -25,8 +25,8 @@ _CHECKPOINTS = """(
 
 
 async def current(session: Session, cycle_key: str) -> list[Revision]:
-    """The latest of each task, and those whose runs go on."""
-    return await _revisions(
+    """Return the latest revision of each task, and any earlier ones that have not ended."""
+    return await _select_revisions(
         session,
         """SELECT *, number = max(number) OVER (PARTITION BY task) AS latest
         FROM revisions WHERE cycle_key = %(key)s""",
@@ -36,15 +36,18 @@ async def current(session: Session, cycle_key: str) -> list[Revision]:
 
 
 async def history(session: Session, cycle_key: str) -> list[Revision]:
-    """By task and number."""
-    found = await _revisions(session, "SELECT * FROM revisions WHERE cycle_key = %(key)s", "true", cycle_key)
-    return sorted(found, key=lambda one: (one.task, one.number))
+    """Return all revisions of the cycle, ordered by task and number."""
+    found = await _select_revisions(
+        session, "SELECT * FROM revisions WHERE cycle_key = %(key)s", "true", cycle_key
+    )
+    return sorted(found, key=lambda revision: (revision.task, revision.number))
 
 
-async def _revisions(session: Session, source: str, where: str, cycle_key: str) -> list[Revision]:
+async def _select_revisions(session: Session, source: str, where: str, cycle_key: str) -> list[Revision]:
     # One JSON value is read several times faster than a thousand rows, and the next task waits for this.
     text = await session.value(
-        f"SELECT coalesce(json_agg(one), '[]')::text FROM ({source}) AS one WHERE {where}", key=cycle_key
+        f"SELECT coalesce(json_agg(revision), '[]')::text FROM ({source}) AS revision WHERE {where}",
+        key=cycle_key,
     )
     return _REVISIONS.validate_json(text)
 
@@ -83,13 +86,16 @@ async def _insert(
 
 
 async def unfinished_runs(session: Session, cycle_key: str) -> set[str]:
-    """Their keys."""
+    """Return the keys of the cycle's task runs and check runs that have not finished."""
     statement = "SELECT array_agg(key) FROM runs WHERE cycle_key = %(key)s AND finish_time IS NULL"
     return set(await session.value(statement, key=cycle_key) or ())
 
 
 async def run_states(session: Session, run_keys: Collection[str]) -> dict[str, RunState]:
-    """By the run's name. Only a finished one has its outputs and checkpoint."""
+    """Return the state of each run, by name.
+
+    Outputs and checkpoints are included only once the run has finished.
+    """
     if not run_keys:
         return {}
     text = await session.value(

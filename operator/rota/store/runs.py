@@ -1,4 +1,4 @@
-"""The rows of runs. Each write also marks the run's status as unpublished."""
+"""Reads and writes runs. Each write also marks the run's status as needing to be published."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -44,29 +44,30 @@ _CHANGING = (
 
 
 async def add(tx: Tx, runs: Sequence[Run]) -> list[Run]:
-    """At the back of their groups, in this order. Returns those that were not known already."""
+    """Add the runs at the back of their groups, in this order. Returns those that were not already stored."""
     if not runs:
         return []
     placed = await at_back(tx, runs)
     keys = await RUNS.insert(tx, placed, "ON CONFLICT (key) DO NOTHING")
     added = [run for run in placed if run.key in keys]
     await cycles.add(tx, added)
-    await _changed(tx, added)
+    await _after_write(tx, added)
     return added
 
 
 async def at_back(tx: Tx, runs: Sequence[Run]) -> list[Run]:
+    """Give the runs new positions at the back of the queue, without saving them."""
     positions = await tx.take_turns(len(runs)) if runs else ()
     return [replace(run, position=position) for run, position in zip(runs, positions, strict=True)]
 
 
 async def save(tx: Tx, runs: Sequence[Run]) -> None:
     await RUNS.update(tx, runs, *_CHANGING)
-    await _changed(tx, runs)
+    await _after_write(tx, runs)
 
 
-async def _changed(tx: Tx, runs: Sequence[Run]) -> None:
-    # Results go first. Other states wait a moment, as most are over by then and need no write of their own.
+async def _after_write(tx: Tx, runs: Sequence[Run]) -> None:
+    # Results are published first. Other states wait a moment, as most are soon over and then need no write.
     for finished, delay in ((True, unpublished.FIRST), (False, unpublished.SOON)):
         keys = [(run.key, run.namespace) for run in runs if run.phase.finished == finished]
         await unpublished.mark(tx, unpublished.Subject.RUN, keys, delay)
@@ -78,11 +79,12 @@ async def _changed(tx: Tx, runs: Sequence[Run]) -> None:
 
 
 async def known(tx: Tx, keys: Collection[str]) -> set[str]:
+    """Return those of the keys that belong to stored runs."""
     return set(await tx.column("SELECT key FROM runs WHERE key = ANY(%(keys)s)", keys=list(keys)))
 
 
 async def listed_as(tx: Tx, names: Collection[Name], *, of_flows: bool = False) -> list[Run]:
-    """The runs whose objects had these names when last seen."""
+    """Return the runs whose objects have these names and existed when last seen."""
     statement = f"""SELECT run.* FROM {NAMED}, LATERAL (
         SELECT * FROM runs WHERE namespace = wanted.namespace AND name = wanted.name OFFSET 0
     ) AS run WHERE run.listed AND run.is_cycle = %(of_flows)s"""
@@ -90,7 +92,7 @@ async def listed_as(tx: Tx, names: Collection[Name], *, of_flows: bool = False) 
 
 
 async def forget_own_objects(tx: Tx, uids: Collection[str]) -> None:
-    """Untie Rota's own runs from objects that have vanished, so that they are published as new ones."""
+    """Detach Rota's own runs from objects that have vanished, so that new objects are created for them."""
     statement = """UPDATE runs SET uid = NULL, listed = false, delete_at = NULL
         WHERE listed AND origin <> 'Request' AND uid = ANY(%(uids)s) RETURNING key, namespace"""
     rows = await tx.rows(statement, uids=list(uids))
@@ -98,21 +100,24 @@ async def forget_own_objects(tx: Tx, uids: Collection[str]) -> None:
 
 
 async def due_times_past_cursors(tx: Tx, triggers: Sequence[Trigger]) -> dict[str, list[datetime]]:
-    """By schedule UID. Only runs that were taken from the cluster can be there."""
+    """Return, by schedule UID, the due times after the cursor that already have runs.
+
+    Only runs that were recovered from the cluster can be ahead of their schedule's cursor.
+    """
     rows = await tx.rows(
         """SELECT given.uid, array_agg(scheduled_time) AS times
         FROM unnest(%(uids)s::text[], %(ids)s::bigint[], %(cursors)s::timestamptz[]) AS given (uid, job_id, cursor)
         JOIN runs ON runs.job_id = given.job_id AND scheduled_time > given.cursor AND schedule_uid = given.uid
         GROUP BY given.uid""",
-        uids=[one.uid for one in triggers],
-        ids=[one.job_id for one in triggers],
-        cursors=[one.cursor for one in triggers],
+        uids=[trigger.uid for trigger in triggers],
+        ids=[trigger.job_id for trigger in triggers],
+        cursors=[trigger.cursor for trigger in triggers],
     )
     return {row["uid"]: row["times"] for row in rows}
 
 
 async def without_objects(tx: Tx, schedule_uids: Collection[str], limit: int) -> list[Run]:
-    """Of each schedule, the oldest unfinished runs whose objects have not been seen."""
+    """Return each schedule's oldest unfinished runs whose objects have not been seen in the cluster yet."""
     statement = """SELECT run.* FROM unnest(%(uids)s::text[]) AS given, LATERAL (
         SELECT * FROM runs WHERE schedule_uid = given AND uid IS NULL AND finish_time IS NULL
         ORDER BY scheduled_time LIMIT %(limit)s
@@ -121,22 +126,27 @@ async def without_objects(tx: Tx, schedule_uids: Collection[str], limit: int) ->
 
 
 async def in_progress(tx: Tx, job_ids: Collection[int]) -> list[Run]:
-    """Oldest first."""
+    """Return the runs of these Jobs that hold a slot, oldest first."""
     statement = "SELECT * FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot ORDER BY start_time, position"
     return await RUNS.select(tx, statement, ids=list(job_ids))
 
 
 async def count_in_progress(tx: Tx) -> int:
-    """Those that ROTA_MAX_RUNNING counts."""
+    """Count the runs that ROTA_MAX_RUNNING applies to."""
     return int(await tx.value("SELECT count(*) FROM runs WHERE holds_slot AND attempt > 0 AND NOT is_cycle"))
 
 
 async def with_alarm(tx: Tx, limit: int) -> list[Run]:
+    """Return the unfinished runs that have passed a deadline.
+
+    The column `alarm_at` is the earliest of `start_by`, `end_by` and `late_at` that still applies.
+    """
     statement = "SELECT * FROM runs WHERE alarm_at <= %(now)s ORDER BY alarm_at LIMIT %(limit)s"
     return await RUNS.select(tx, statement, now=tx.now, limit=limit)
 
 
 async def last_success_before(tx: Tx, run: Run) -> datetime | None:
+    """Return the latest scheduled time before this run's for which the Job ran successfully."""
     time: datetime | None = await tx.value(
         """SELECT scheduled_time FROM runs WHERE job_id = %(job_id)s AND scheduled_time < %(time)s AND successful
         ORDER BY scheduled_time DESC LIMIT 1""",

@@ -1,4 +1,4 @@
-"""Running statements, and the errors that the layers above may expect."""
+"""Runs SQL statements, and translates the driver's errors into DatabaseError for the layers above."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,11 +11,11 @@ from psycopg.rows import dict_row
 Row = dict[str, Any]
 Connection = psycopg.AsyncConnection[Row]
 
-# A peer that vanishes without a word is noticed within about ten seconds.
+# With these settings, a server that vanishes without closing the connection is noticed in about ten seconds.
 _CONNECTION_DEFAULTS: Mapping[str, Any] = {
     "fallback_application_name": "rota",
     "connect_timeout": 5,
-    # Of several hosts in the URL, only the primary will do.
+    # If the URL names several hosts, connect only to the primary.
     "target_session_attrs": "read-write",
     "keepalives_idle": 4,
     "keepalives_interval": 2,
@@ -25,28 +25,27 @@ _CONNECTION_DEFAULTS: Mapping[str, Any] = {
 
 
 class DatabaseError(Exception):
-    """A statement failed, or the database is away."""
+    """A statement failed, or the database cannot be reached."""
 
     @property
     def passing(self) -> bool:
-        """Whether it is about the server's state, not about the statement or its data."""
+        """Whether the error is temporary: caused by the server's state, not by the statement or its data."""
         # A prepared statement fails once after a newer release has added a column to its table.
-        stale_plan = isinstance(self.__cause__, psycopg.errors.FeatureNotSupported) and "cached plan" in str(
-            self
-        )
+        cause = self.__cause__
+        stale_plan = isinstance(cause, psycopg.errors.FeatureNotSupported) and "cached plan" in str(self)
         return stale_plan or isinstance(
-            self.__cause__, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
+            cause, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
         )
 
 
 class Session:
-    """Statements take named parameters: `%(name)s`."""
+    """Runs statements on one connection. They take named parameters, written as `%(name)s`."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     async def execute(self, statement: str, /, **parameters: object) -> int:
-        """Returns how many rows it touched."""
+        """Run the statement, and return how many rows it affected."""
         return (await self._send(statement, parameters)).rowcount
 
     async def rows(self, statement: str, /, **parameters: object) -> list[Row]:
@@ -56,7 +55,7 @@ class Session:
         return [next(iter(row.values())) for row in await self.rows(statement, **parameters)]
 
     async def value(self, statement: str, /, **parameters: object) -> Any:
-        """None if there is no row."""
+        """Return the first column of the first row, or None if there is no row."""
         return next(iter(await self.column(statement, **parameters)), None)
 
     async def _send(self, statement: str, parameters: Mapping[str, object]) -> psycopg.AsyncCursor[Row]:
@@ -64,7 +63,10 @@ class Session:
 
 
 def connection_options(url: str) -> dict[str, Any]:
-    """Raises ValueError for a string that libpq cannot read. The message leaves it out: it may hold a password."""
+    """Return the driver's options for this URL. Raises ValueError if libpq cannot parse it.
+
+    The error leaves the URL out, because it may contain a password.
+    """
     try:
         given = conninfo_to_dict(url)
     except psycopg.Error:

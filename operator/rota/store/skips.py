@@ -1,4 +1,4 @@
-"""Series of skipped due times."""
+"""Stores skipped ticks. Consecutive skips with the same reason share one row, called a series."""
 
 from collections.abc import Collection, Sequence
 
@@ -13,7 +13,7 @@ SKIPS = Table("skips", Skip, key="schedule_uid")
 
 
 async def add(tx: Tx, skips: Sequence[Skip]) -> list[Skip]:
-    """Returns those that begin a series, rather than continue a stored one."""
+    """Store the skips. Returns those that begin a new series instead of extending a stored one."""
     continued = await tx.rows(
         """UPDATE skips SET
             last_time = given.last_time, last_tick = given.last_tick, count = skips.count + given.count,
@@ -29,8 +29,8 @@ async def add(tx: Tx, skips: Sequence[Skip]) -> list[Skip]:
         RETURNING given.schedule_uid, given.first_time""",
         skips=to_json(skips).decode(),
     )
-    known = {(row["schedule_uid"], row["first_time"]) for row in continued}
-    new = [skip for skip in skips if (skip.schedule_uid, skip.first_time) not in known]
+    continued_keys = {(row["schedule_uid"], row["first_time"]) for row in continued}
+    new = [skip for skip in skips if (skip.schedule_uid, skip.first_time) not in continued_keys]
     await SKIPS.insert(tx, new, "ON CONFLICT DO NOTHING")
     return new
 

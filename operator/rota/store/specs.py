@@ -1,4 +1,6 @@
-"""Job specs, stored once by digest, so that an attempt keeps the one that it started with."""
+"""Stores each spec of a Job or JobFlow once, under its digest, so that an attempt keeps the spec it started
+with.
+"""
 
 import hashlib
 import json
@@ -12,11 +14,11 @@ from rota.resources.runnable import RunnableSpec
 from rota.store.session import Session
 
 _MODELS = {kind.name: kind.spec for kind in KINDS if issubclass(kind.spec, RunnableSpec)}
-_OVERHEAD = 400
+_ENTRY_OVERHEAD = 400
 
-# A digest's meaning never changes, so nothing in here goes stale. Sized by characters of JSON.
+# A digest always means the same spec, so no entry goes stale. The size is counted in characters of JSON.
 _parsed: LRUCache[str, tuple[RunnableSpec, int]] = LRUCache(
-    8_000_000, getsizeof=lambda entry: entry[1] + _OVERHEAD
+    8_000_000, getsizeof=lambda entry: entry[1] + _ENTRY_OVERHEAD
 )
 
 
@@ -25,7 +27,7 @@ def digest_of(kind: str, body: str) -> str:
 
 
 def parsed(kind: str, body: str) -> RunnableSpec:
-    """Raises SpecError."""
+    """Parse a spec from JSON, or take it from the cache. Raises SpecError if it is invalid."""
     digest = digest_of(kind, body)
     if digest not in _parsed:
         _parsed[digest] = parse(_MODELS[kind], json.loads(body)), len(body)
@@ -33,7 +35,7 @@ def parsed(kind: str, body: str) -> RunnableSpec:
 
 
 async def add(session: Session, kind: str, bodies: Mapping[str, str]) -> None:
-    """`bodies` are by digest."""
+    """Store the specs that are not stored yet. `bodies` maps each digest to the spec's JSON."""
     if bodies:
         await session.execute(
             """INSERT INTO specs (kind, digest, body)

@@ -1,4 +1,4 @@
-"""What may go: finished pods, objects, and history."""
+"""Finds and deletes what is no longer needed: finished pods, run objects and expired history."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from rota.store.jobs import JOBS
 from rota.store.leader import Tx
 from rota.store.runs import RUNS
 
-# With its result, its cycle and its schedule shown in the cluster, an empty database would not run it again.
+# True once the cluster shows the run's result, and its cycle's and schedule's progress. Only then may the
+# run's pod or object be deleted, because an emptied database would otherwise run it again.
 _PUBLISHED = """
     NOT EXISTS (SELECT FROM unpublished WHERE subject = 'run' AND key = runs.key)
     AND NOT EXISTS (SELECT FROM unpublished WHERE subject = 'run' AND key = runs.cycle_key)
@@ -32,6 +33,8 @@ _EXPIRING = "job_id = rule.job_id AND finish_time IS NOT NULL AND NOT kept AND d
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """How much history one Job keeps."""
+
     job_id: int
     keep_succeeded: int
     keep_failed: int
@@ -44,7 +47,10 @@ async def due_jobs(tx: Tx, limit: int) -> list[Job]:
 
 
 async def release_surplus(tx: Tx, rules: Sequence[Rule], linger: timedelta, limit: int) -> bool:
-    """Dates the deletion of what runs beyond the kept ones left in the cluster. Returns whether that was all."""
+    """Set a deletion time on the pods and objects of finished runs beyond the number that their Job keeps.
+
+    Returns whether all such runs were handled within `limit`.
+    """
     keys = await tx.column(
         f"""UPDATE runs SET
             kept = false,
@@ -72,9 +78,12 @@ async def release_surplus(tx: Tx, rules: Sequence[Rule], linger: timedelta, limi
 
 
 async def expire_history(tx: Tx, rules: Sequence[Rule], limit: int) -> bool:
-    """Returns whether that was all. A run stays for as long as it has a pod."""
-    given = {"rules": to_json(rules).decode(), "now": tx.now, "limit": limit}
-    runs = await tx.execute(
+    """Delete the runs and skips that are past their retention. A run stays for as long as it has a pod.
+
+    Returns whether all were deleted within `limit`.
+    """
+    parameters = {"rules": to_json(rules).decode(), "now": tx.now, "limit": limit}
+    deleted_runs = await tx.execute(
         f"""DELETE FROM runs WHERE key = ANY(ARRAY(
             SELECT old.key FROM {_RULES}, LATERAL (
                 SELECT key FROM runs WHERE {_EXPIRING} AND finish_time <= %(now)s - rule.retention AND {_PUBLISHED}
@@ -82,22 +91,22 @@ async def expire_history(tx: Tx, rules: Sequence[Rule], limit: int) -> bool:
                 ORDER BY finish_time LIMIT %(limit)s
             ) AS old LIMIT %(limit)s
         ))""",
-        **given,
+        **parameters,
     )
-    skips = await tx.execute(
+    deleted_skips = await tx.execute(
         f"""DELETE FROM skips USING (
             SELECT old.* FROM {_RULES}, LATERAL (
                 SELECT schedule_uid, first_time FROM skips
                 WHERE job_id = rule.job_id AND last_time <= %(now)s - rule.retention ORDER BY last_time LIMIT %(limit)s
             ) AS old LIMIT %(limit)s
         ) AS old WHERE (skips.schedule_uid, skips.first_time) = (old.schedule_uid, old.first_time)""",
-        **given,
+        **parameters,
     )
-    return max(runs, skips) < limit
+    return max(deleted_runs, deleted_skips) < limit
 
 
 async def plan_next(tx: Tx, rules: Sequence[Rule], soonest: datetime) -> None:
-    """Each Job is swept again when the oldest of its history expires."""
+    """Set each Job's next sweep to when its oldest run or skip expires, but not before `soonest`."""
     await tx.execute(
         f"""UPDATE jobs SET sweep_at = (
             SELECT greatest(oldest + rule.retention, %(soonest)s) FROM least(
@@ -120,6 +129,7 @@ async def sweep_soon(tx: Tx, job_ids: Collection[int]) -> None:
 
 
 async def cap_pods(tx: Tx, cap: int) -> None:
+    """Mark all but the newest `cap` finished pods for deletion."""
     await tx.execute(
         """UPDATE attempts SET delete_at = %(now)s WHERE pod_name = ANY(ARRAY(
             SELECT pod_name FROM attempts WHERE in_cluster AND state = 'Ended' ORDER BY finish_time DESC OFFSET %(cap)s
@@ -130,6 +140,7 @@ async def cap_pods(tx: Tx, cap: int) -> None:
 
 
 async def free_quota(tx: Tx, namespaces: Collection[str]) -> None:
+    """Mark all finished pods in these namespaces for deletion, so that they stop counting against a quota."""
     await tx.execute(
         """UPDATE attempts SET delete_at = %(now)s
         WHERE in_cluster AND state = 'Ended' AND namespace = ANY(%(namespaces)s)
@@ -141,6 +152,9 @@ async def free_quota(tx: Tx, namespaces: Collection[str]) -> None:
 
 
 async def due_pods(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Attempt]:
+    """Return the attempts whose pods may be deleted now: their logs are stored and their results are
+    published.
+    """
     return await ATTEMPTS.select(
         tx,
         f"""SELECT * FROM attempts
@@ -156,6 +170,7 @@ async def due_pods(tx: Tx, limit: int, *, busy: Collection[str], slow: Collectio
 
 
 async def due_objects(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Run]:
+    """Return the runs whose JobRun or JobFlowRun may be deleted now."""
     return await RUNS.select(
         tx,
         f"""SELECT * FROM runs
@@ -169,7 +184,9 @@ async def due_objects(tx: Tx, limit: int, *, busy: Collection[str], slow: Collec
 
 
 async def forget_the_deleted(tx: Tx, before: datetime) -> None:
-    """Schedules deleted before then, and Jobs that are gone with all their history."""
+    """Delete the rows of schedules that were deleted before then, and of deleted Jobs that have no history
+    left.
+    """
     await tx.execute("DELETE FROM triggers WHERE delete_time < %(before)s", before=before)
     await tx.execute(
         """DELETE FROM jobs WHERE uid IS NULL

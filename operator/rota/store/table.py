@@ -1,4 +1,7 @@
-"""Rows to and from the model's classes, a whole batch in one statement. Fields and columns share names."""
+"""Converts between rows and the model's dataclasses, and writes a whole batch in one statement.
+
+A field has the same name as its column, unless the table lists it in `renamed`.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
@@ -18,20 +21,21 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound="DataclassInstance")
 
 NAMED = "unnest(%(namespaces)s::text[], %(names)s::text[]) AS wanted (namespace, name)"
+"""A SQL table expression, `wanted (namespace, name)`, for looking up many names at once."""
 
 
 def named(names: Collection[Name]) -> dict[str, list[str]]:
-    """The parameters for NAMED."""
-    return {"namespaces": [one.namespace for one in names], "names": [one.name for one in names]}
+    """Return the statement parameters that NAMED needs."""
+    return {"namespaces": [name.namespace for name in names], "names": [name.name for name in names]}
 
 
 class Table(Generic[T]):
-    """Only the program's own constants are formatted into these statements, never a value."""
+    """One table and its dataclass. Only Rota's own constants are formatted into the SQL, never a value."""
 
     def __init__(
         self, name: str, model: type[T], *, key: str, renamed: Mapping[str, str] | None = None
     ) -> None:
-        """`renamed` gives the column of each field whose name differs from it."""
+        """`renamed` maps a field to its column, where the two names differ."""
         self._name, self._key, self._renamed = name, key, renamed or {}
         self.columns = tuple(field.name for field in fields(model))
         self._adapter: TypeAdapter[list[T]] = TypeAdapter(list[model])  # type: ignore[valid-type]
@@ -54,22 +58,23 @@ class Table(Generic[T]):
         return {getattr(row, self._key): row for row in found}
 
     async def insert(self, session: Session, rows: Sequence[T], on_conflict: str = "") -> set[Any]:
-        """Returns the keys of the rows that went in."""
+        """Insert the rows, and return the keys of those that were inserted."""
         if not rows:
             return set()
         columns = ", ".join(map(self._column, self.columns))
         statement = (
-            f"INSERT INTO {self._name} ({columns}) SELECT {columns} FROM {self._given}"
+            f"INSERT INTO {self._name} ({columns}) SELECT {columns} FROM {self._batch_source}"
             f" {on_conflict} RETURNING {self._key}"
         )
         return set(await session.column(statement, rows=self._encoded(rows, self.columns)))
 
     async def update(self, session: Session, rows: Sequence[T], *columns: str) -> None:
+        """Write the named fields of these rows."""
         if rows:
             changes = ", ".join(f"{column} = given.{column}" for column in map(self._column, columns))
             await session.execute(
                 f"UPDATE {self._name} SET {changes}"
-                f" FROM {self._given} AS given WHERE {self._name}.{self._key} = given.{self._key}",
+                f" FROM {self._batch_source} AS given WHERE {self._name}.{self._key} = given.{self._key}",
                 rows=self._encoded(rows, (self._key, *columns)),
             )
 
@@ -78,10 +83,11 @@ class Table(Generic[T]):
         return time
 
     def columns_but(self, *left_out: str) -> tuple[str, ...]:
+        """Return the names of all fields except the key and those given."""
         return tuple(column for column in self.columns if column not in (self._key, *left_out))
 
     @property
-    def _given(self) -> str:
+    def _batch_source(self) -> str:
         return f"json_populate_recordset(NULL::{self._name}, %(rows)s::json)"
 
     def _column(self, field: str) -> str:
@@ -90,10 +96,10 @@ class Table(Generic[T]):
     def _encoded(self, rows: Iterable[T], field_names: Sequence[str]) -> str:
         columns = [(self._column(field), field) for field in field_names]
         return to_json(
-            [{column: _plain(getattr(row, field)) for column, field in columns} for row in rows]
+            [{column: _json_value(getattr(row, field)) for column, field in columns} for row in rows]
         ).decode()
 
 
-def _plain(value: object) -> object:
+def _json_value(value: object) -> object:
     # isinstance is slow on a pydantic class, and this runs for every field of every row.
     return value.as_written() if Model in type(value).__mro__ else value  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""The rows of JobSchedules."""
+"""Reads and writes triggers, which are the stored form of JobSchedules."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
@@ -13,6 +13,7 @@ from rota.store.table import NAMED, Table, named
 
 TRIGGERS = Table("triggers", Trigger, key="uid")
 
+# The columns that the fire loop saves, and those that the publish loop saves.
 PROGRESS = ("cursor", "next_due", "ticks", "last_schedule_time")
 PUBLISHED = ("published_time", "next_run")
 
@@ -21,7 +22,7 @@ async def by_name(session: Session, names: Collection[Name]) -> dict[Name, Trigg
     statement = (
         f"SELECT triggers.* FROM {NAMED} JOIN triggers USING (namespace, name) WHERE delete_time IS NULL"
     )
-    return {one.key: one for one in await TRIGGERS.select(session, statement, **named(names))}
+    return {trigger.key: trigger for trigger in await TRIGGERS.select(session, statement, **named(names))}
 
 
 async def exist(tx: Tx) -> bool:
@@ -29,7 +30,9 @@ async def exist(tx: Tx) -> bool:
 
 
 async def due(tx: Tx, limit: int) -> list[Trigger]:
-    """In turn by namespace, so that one's burst does not keep another's tick waiting."""
+    """Return the triggers that are due, taking turns between namespaces so that one's burst cannot delay
+    another.
+    """
     return await TRIGGERS.select(
         tx,
         """SELECT triggers.* FROM (
@@ -51,13 +54,13 @@ async def using_calendar(tx: Tx, calendar: Name) -> list[Trigger]:
 
 
 async def deleted_names(tx: Tx) -> dict[str, Name]:
-    """By UID: the deleted schedules whose rows are still kept."""
+    """Return the names of the deleted schedules whose rows are still kept, by UID."""
     rows = await tx.rows("SELECT uid, namespace, name FROM triggers WHERE delete_time IS NOT NULL")
     return {row["uid"]: Name(row["namespace"], row["name"]) for row in rows}
 
 
 async def revive(tx: Tx, uids: Collection[str]) -> None:
-    """Undo the deletion of these schedules. The time for which they were gone has no due times."""
+    """Undo the deletion of these schedules. Nothing fires for the time in which they were deleted."""
     await tx.execute(
         """UPDATE triggers SET delete_time = NULL, cursor = greatest(cursor, %(now)s), ticks = ticks + 1
         WHERE uid = ANY(%(uids)s)""",
@@ -67,7 +70,7 @@ async def revive(tx: Tx, uids: Collection[str]) -> None:
 
 
 async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
-    # The deleted go first, to make way for namesakes.
+    # Save the deleted schedules first, so that new ones can take their names.
     in_order = sorted(triggers, key=lambda trigger: trigger.delete_time is None)
     changes = ", ".join(f"{column} = excluded.{column}" for column in TRIGGERS.columns_but())
     await TRIGGERS.insert(tx, in_order, f"ON CONFLICT (uid) DO UPDATE SET {changes}")
@@ -77,7 +80,7 @@ async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
 
 async def mark_unpublished(tx: Tx, triggers: Iterable[Trigger], delay: timedelta = unpublished.SOON) -> None:
     await unpublished.mark(
-        tx, unpublished.Subject.TRIGGER, ((one.uid, one.namespace) for one in triggers), delay
+        tx, unpublished.Subject.TRIGGER, ((trigger.uid, trigger.namespace) for trigger in triggers), delay
     )
 
 

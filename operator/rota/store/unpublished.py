@@ -1,4 +1,8 @@
-"""The statuses that the cluster does not show yet. A mark stays until a write of its revision succeeds."""
+"""Tracks the statuses that still have to be written to the cluster.
+
+Each change marks its object and raises the mark's `revision`. A mark is removed only when the status of that
+same revision has been written, so a change during the write is not lost.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +13,7 @@ from rota.model.loop_names import LoopName
 from rota.store.leader import Tx
 from rota.store.table import Table
 
-# Marks are served by due time, so backdating one puts it ahead of the last minute's.
+# Marks are handled in the order of `due`, so a backdated mark goes ahead of those from the last minute.
 FIRST = timedelta(minutes=-1)
 NOW = timedelta()
 SOON = timedelta(seconds=1)
@@ -24,22 +28,26 @@ class Subject(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Mark:
+    """A note that one object's status must be published."""
+
     subject: Subject
     key: str
     namespace: str
     revision: int
+    """Counts the changes since the mark was added. It has nothing to do with a task's revision."""
     due: datetime
+    """When to publish the status."""
 
 
 _MARKS = Table("unpublished", Mark, key="key")
 _GIVEN = """unnest(%(subjects)s::text[], %(keys)s::text[], %(revisions)s::bigint[], %(dues)s::timestamptz[])
     AS given (subject, key, revision, due)"""
-# Its status is large, and changes with every task.
+# A running cycle's status is large and changes with every task, so it is not written again at once.
 _BUSY_CYCLE = "EXISTS (SELECT FROM runs WHERE runs.key = given.key AND is_cycle AND holds_slot)"
 
 
 async def mark(tx: Tx, subject: Subject, keys: Iterable[tuple[object, str]], delay: timedelta = NOW) -> None:
-    """`keys` are pairs of key and namespace."""
+    """Mark statuses to be published after `delay`. `keys` are pairs of a key and its namespace."""
     if namespaces := {str(key): namespace for key, namespace in keys}:
         await tx.execute(
             """INSERT INTO unpublished AS known (subject, key, namespace, due)
@@ -55,7 +63,7 @@ async def mark(tx: Tx, subject: Subject, keys: Iterable[tuple[object, str]], del
 
 
 async def mark_all(tx: Tx) -> None:
-    """Have every status compared with its object again."""
+    """Mark every object, so that each status is compared with the cluster again."""
     await tx.execute(
         """INSERT INTO unpublished (subject, key, namespace, due)
         SELECT *, %(now)s FROM (
@@ -88,27 +96,30 @@ async def next_due(tx: Tx) -> datetime | None:
 
 
 async def settle(tx: Tx, marks: Sequence[tuple[Mark, datetime | None]]) -> None:
-    """Each mark goes, or comes back at its given time. One that was renewed meanwhile comes back soon."""
+    """Remove the marks that were handled, or postpone each to the time that is given with it.
+
+    A mark whose object has changed in the meantime stays, and is due again soon.
+    """
     if not marks:
         return
-    given = {
+    parameters = {
         "subjects": [mark.subject.value for mark, _ in marks],
         "keys": [mark.key for mark, _ in marks],
         "revisions": [mark.revision for mark, _ in marks],
-        "dues": [again for _, again in marks],
+        "dues": [retry_time for _, retry_time in marks],
     }
-    same = "unpublished.key = given.key AND unpublished.subject = given.subject"
+    same_mark = "unpublished.key = given.key AND unpublished.subject = given.subject"
     await tx.execute(
         f"DELETE FROM unpublished USING {_GIVEN}"
-        f" WHERE {same} AND unpublished.revision = given.revision AND given.due IS NULL",
-        **given,
+        f" WHERE {same_mark} AND unpublished.revision = given.revision AND given.due IS NULL",
+        **parameters,
     )
     await tx.execute(
         f"""UPDATE unpublished SET due = CASE
             WHEN unpublished.revision = given.revision THEN given.due
             WHEN unpublished.subject = 'run' AND NOT {_BUSY_CYCLE} THEN unpublished.due
             ELSE %(soon)s
-        END FROM {_GIVEN} WHERE {same}""",
+        END FROM {_GIVEN} WHERE {same_mark}""",
         soon=tx.now + SOON,
-        **given,
+        **parameters,
     )

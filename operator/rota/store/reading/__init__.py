@@ -1,1 +1,1 @@
-"""The queries of the read API. None writes, and none costs more as history grows."""
+"""The queries of the read API. None of them writes, and none gets slower as history grows."""

@@ -1,4 +1,4 @@
-"""Runs and skips, newest first, and statistics over a Job's latest runs."""
+"""Reads runs and skips, newest first, and computes statistics over a Job's latest runs."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -12,7 +12,7 @@ from rota.store.session import Row, Session
 
 STATISTICS_OVER = 1000
 
-# The predicates of partial indexes, word for word, by the phases that they cover.
+# The predicate of each partial index, with the phases that it covers. The text must match the index exactly.
 _INDEXED = {
     "phase = 'Queued'": {Phase.QUEUED},
     "holds_slot": {Phase.STARTING, Phase.RUNNING, Phase.STOPPING},
@@ -40,11 +40,18 @@ async def runs(
     listing = Listing(
         table="runs",
         time="scheduled_time",
-        tie="key",
-        indexed=next((text for text, held in _INDEXED.items() if phases and set(phases) <= held), "true"),
-        sifted="""NOT skipped_tick AND phase = ANY(%(phases)s) AND coalesce(group_name = %(group)s, true)
+        tiebreaker="key",
+        index_filter=next(
+            (predicate for predicate, covered in _INDEXED.items() if phases and set(phases) <= covered),
+            "true",
+        ),
+        row_filter="""NOT skipped_tick AND phase = ANY(%(phases)s) AND coalesce(group_name = %(group)s, true)
             AND (%(schedule)s::text IS NULL OR schedule_name = %(schedule)s)""",
-        parameters={"phases": [one.value for one in phases or Phase], "group": group, "schedule": schedule},
+        parameters={
+            "phases": [phase.value for phase in phases or Phase],
+            "group": group,
+            "schedule": schedule,
+        },
         since=since,
         until=until,
     )
@@ -62,12 +69,12 @@ async def skips(
     limit: int,
     after: str | None,
 ) -> Page[SkipRecord]:
-    """The series that reach into the span."""
+    """Return a page of the series of skips that overlap the time between `since` and `until`."""
     listing = Listing(
         table="skips",
         time="last_time",
-        tie="schedule_uid",
-        sifted="coalesce(first_time <= %(until)s, true) AND coalesce(schedule_name = %(schedule)s, true)",
+        tiebreaker="schedule_uid",
+        row_filter="coalesce(first_time <= %(until)s, true) AND coalesce(schedule_name = %(schedule)s, true)",
         parameters={"until": until, "schedule": schedule},
         since=since,
     )
@@ -76,7 +83,10 @@ async def skips(
 
 
 def latest_started(columns: str, limit: str, where: str = "true") -> str:
-    """A subquery, lateral to `jobs`. Waiting runs and skipped ticks are passed over, but only so many."""
+    """Return a subquery for a Job's latest started runs, to be joined laterally to `jobs`.
+
+    It looks past waiting runs and skipped ticks, but only past a limited number, so that its cost is bounded.
+    """
     return f"""SELECT {columns} FROM (
         SELECT * FROM runs WHERE job_id = jobs.id AND {where} ORDER BY scheduled_time DESC, key DESC
         LIMIT {limit} + least(jobs.queued, 20000) + 2000
@@ -107,8 +117,8 @@ async def statistics(session: Session, scope: Scope) -> Statistics:
 
 
 def run_fields(row: Row) -> Row:
-    """Of a RunRecord, from a row of runs with its Job's `owner_*` columns."""
-    # Far back in a queue, a run's own row may still show an earlier hold.
+    """Return the fields of a RunRecord, given a row of `runs` with its Job's `owner_*` columns."""
+    # Use the Job's waiting reason, because far back in a queue the run's own row may show an outdated one.
     hold = row["owner_hold"] if row["in_ring"] else {}
     task = row["request"].get("task", {}).get("variables", {})
     return {
@@ -120,7 +130,7 @@ def run_fields(row: Row) -> Row:
         "group": row["group_name"],
         "parameters": row["request"].get("parameters", {}),
         "requested_by": row["request"].get("requestedBy"),
-        # What waits for a person sleeps for ever.
+        # A run that waits for a person is delayed until FAR_FUTURE, which is not a time to show.
         "wake_time": row["wake_at"] if row["wake_at"] and row["wake_at"] < FAR_FUTURE else None,
         "cycle": row["request"].get("cycle"),
         "flow": task.get("ROTA_FLOW"),

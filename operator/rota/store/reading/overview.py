@@ -1,4 +1,4 @@
-"""Jobs and JobFlows, each with its schedules and its latest results."""
+"""Reads Jobs and JobFlows, each with its schedules and its latest results."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,14 +14,14 @@ from rota.store.reading.history import latest_started, skip_record
 from rota.store.reading.scope import OWNER, Scope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
-_PLACE: TypeAdapter[tuple[str, str, str]] = TypeAdapter(tuple[Line, Line, Line])
+_CURSOR: TypeAdapter[tuple[str, str, str]] = TypeAdapter(tuple[Line, Line, Line])
 _PAUSE = "CASE WHEN (pause ->> 'until')::timestamptz > now() THEN pause END"
 _COLUMNS = f"""id, namespace, kind, name, spec, uid IS NOT NULL AS exists, suspended, {_PAUSE} AS pause,
     problem ->> 'message' AS problem, running, queued, failing, last_success_time,
     CASE WHEN ready > 0 THEN hold ->> 'reason' END AS waiting_reason,
     CASE WHEN ready > 0 THEN hold ->> 'message' END AS waiting_message,
     extract(epoch FROM average_duration)::float AS average_seconds"""
-_STATES: dict[JobState | None, str] = {
+_STATE_FILTERS: dict[JobState | None, str] = {
     None: "true",
     "failing": "failing",
     "running": "running > 0",
@@ -33,7 +33,7 @@ _STATES: dict[JobState | None, str] = {
 
 @dataclass(frozen=True)
 class Recent:
-    """How many runs and skips to give with each Job, and from when."""
+    """How many recent runs and skips to return with each Job, and from which span of time."""
 
     count: int
     since: datetime | None
@@ -50,29 +50,29 @@ async def jobs(
     limit: int,
     after: str | None,
 ) -> Page[JobRecord]:
-    """Those that exist, or have runs that wait for them to."""
-    wanted = f"""FROM jobs WHERE {scope.condition} AND (uid IS NOT NULL OR running + queued > 0)
-        AND {_STATES[state]} AND strpos(namespace || '/' || name, %(search)s) > 0"""
-    given = {**scope.parameters, "search": search.strip().lower()}
-    place = read_cursor(after, _PLACE) if after else ("", "", "")
+    """Return a page of the Jobs that exist, or that are missing but have unfinished runs."""
+    from_where = f"""FROM jobs WHERE {scope.condition} AND (uid IS NOT NULL OR running + queued > 0)
+        AND {_STATE_FILTERS[state]} AND strpos(namespace || '/' || name, %(search)s) > 0"""
+    parameters = {**scope.parameters, "search": search.strip().lower()}
+    cursor = read_cursor(after, _CURSOR) if after else ("", "", "")
     rows = await session.rows(
-        f"""SELECT {_COLUMNS} {wanted} AND (namespace, name, kind) > (%(p0)s, %(p1)s, %(p2)s)
+        f"""SELECT {_COLUMNS} {from_where} AND (namespace, name, kind) > (%(p0)s, %(p1)s, %(p2)s)
         ORDER BY namespace, name, kind LIMIT %(limit)s""",
-        **given,
-        **{f"p{index}": part for index, part in enumerate(place)},
+        **parameters,
+        **{f"p{index}": part for index, part in enumerate(cursor)},
         limit=limit + 1,
     )
-    items = await _described(session, rows[:limit], recent)
+    items = await _job_records(session, rows[:limit], recent)
     return Page(
         items=items,
         next=write_cursor((items[-1].namespace, items[-1].name, items[-1].kind)) if rows[limit:] else None,
-        total=await session.value(f"SELECT count(*) {wanted}", **given),
+        total=await session.value(f"SELECT count(*) {from_where}", **parameters),
     )
 
 
 async def job(session: Session, scope: Scope, recent: Recent) -> JobRecord | None:
     rows = await session.rows(f"SELECT {_COLUMNS} FROM jobs WHERE {scope.condition}", **scope.parameters)
-    return next(iter(await _described(session, rows, recent)), None)
+    return next(iter(await _job_records(session, rows, recent)), None)
 
 
 async def is_known(session: Session, scope: Scope) -> bool:
@@ -81,24 +81,25 @@ async def is_known(session: Session, scope: Scope) -> bool:
     )
 
 
-async def _described(session: Session, rows: list[Row], recent: Recent) -> list[JobRecord]:
-    given = {
+async def _job_records(session: Session, rows: list[Row], recent: Recent) -> list[JobRecord]:
+    parameters = {
         "ids": [row["id"] for row in rows],
         "count": recent.count,
         "since": recent.since or EPOCH,
         "until": recent.until or FAR_FUTURE,
     }
-    schedules = _by_job(await session.rows(_SCHEDULES, **given))
-    runs = _by_job(await session.rows(_RUNS, **given))
-    skips = _by_job(await session.rows(_SKIPS, **given))
-    declared = await specs.load(session, (row["spec"] for row in rows))
+    schedules = _by_job(await session.rows(_SCHEDULES, **parameters))
+    runs = _by_job(await session.rows(_RUNS, **parameters))
+    skips = _by_job(await session.rows(_SKIPS, **parameters))
+    specs_by_digest = await specs.load(session, (row["spec"] for row in rows))
     return [
         JobRecord.model_validate(
             {
                 **row,
-                "display_name": spec.display_name if (spec := declared.get(row["spec"])) else "",
+                "display_name": spec.display_name if (spec := specs_by_digest.get(row["spec"])) else "",
                 "next_run_time": min(
-                    filter(None, (one["next_run_time"] for one in schedules[row["id"]])), default=None
+                    filter(None, (schedule["next_run_time"] for schedule in schedules[row["id"]])),
+                    default=None,
                 ),
                 "schedules": schedules[row["id"]],
                 "recent": runs[row["id"]],
@@ -121,12 +122,12 @@ _SCHEDULES = f"""SELECT schedule.* FROM unnest(%(ids)s::bigint[]) AS id, LATERAL
     FROM triggers WHERE job_id = id AND delete_time IS NULL ORDER BY next_run LIMIT 100
 ) AS schedule ORDER BY name"""
 
-_MARK = "job_id, key, name, phase, reason, scheduled_time, start_time, finish_time"
+_RUN_SUMMARY_COLUMNS = "job_id, key, name, phase, reason, scheduled_time, start_time, finish_time"
 _RUNS = f"""SELECT run.* FROM jobs, LATERAL (
-    {latest_started(_MARK, "%(count)s", "scheduled_time BETWEEN %(since)s AND %(until)s")}
+    {latest_started(_RUN_SUMMARY_COLUMNS, "%(count)s", "scheduled_time BETWEEN %(since)s AND %(until)s")}
 ) AS run WHERE jobs.id = ANY(%(ids)s) ORDER BY scheduled_time DESC, key DESC"""
 
-# The series that end in the span, and each schedule's that may reach past its end.
+# Selects the series that end within the span, and for each schedule the one that may continue past its end.
 _SKIPS = f"""SELECT skip.*, {OWNER} FROM jobs, LATERAL (
     (SELECT * FROM skips WHERE job_id = jobs.id AND last_time BETWEEN %(since)s AND %(until)s
         ORDER BY last_time DESC LIMIT %(count)s)

@@ -1,4 +1,4 @@
-"""One run, by its name: its attempts, their messages and their logs."""
+"""Reads one run by its name, with its attempts and their messages and logs."""
 
 from rota.model.phases import Phase
 from rota.model.records import AttemptRecord, LogRecord, MessageRecord, RunDetail
@@ -11,7 +11,7 @@ _MOST_ATTEMPTS = 2000
 
 
 async def named(session: Session, scope: Scope, name: str) -> Row | None:
-    """A name can be used again once its object is gone. It then means the latest run that had it."""
+    """Return the latest run of this name. A name can be used again once its object has been deleted."""
     rows = await session.rows(
         f"""SELECT runs.*, {OWNER} FROM runs JOIN jobs ON jobs.id = job_id
         WHERE runs.namespace = %(namespace)s AND runs.name = %(name)s AND {scope.condition}
@@ -42,13 +42,16 @@ def _phase(attempt: Row) -> Phase:
 
 
 async def pod_of(session: Session, run: Row, *, attempt: int | None, shard: int | None) -> str | None:
-    """By default the shard that the run shows, and that shard's latest attempt."""
+    """Return the pod name of an attempt.
+
+    The default is the latest attempt of the shard that the run shows.
+    """
     name: str | None = await session.value(
         """SELECT pod_name FROM attempts
         WHERE run_key = %(key)s AND coalesce(number = %(attempt)s, true) AND coalesce(shard = %(shard)s, true)
-        ORDER BY pod_name IS DISTINCT FROM %(shown)s, number DESC, shard LIMIT 1""",
+        ORDER BY pod_name IS DISTINCT FROM %(run_pod)s, number DESC, shard LIMIT 1""",
         key=run["key"],
-        shown=run["pod_name"],
+        run_pod=run["pod_name"],
         attempt=attempt,
         shard=shard,
     )

@@ -1,4 +1,4 @@
-"""Which Jobs a query is about, and where its page begins."""
+"""Limits a query to certain Jobs, and encodes the cursor that says where a page begins."""
 
 import base64
 from collections.abc import Sequence
@@ -17,16 +17,19 @@ OWNER = "jobs.kind AS owner_kind, jobs.namespace AS owner_namespace, jobs.name A
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Every query takes one, so none can reach past what its caller was allowed."""
+    """The Jobs that a query may see.
+
+    Every query takes a scope, so none can return more than its caller may read.
+    """
 
     namespace: str | None
-    """None: all."""
+    """None means all namespaces."""
     kinds: Sequence[str]
     name: str | None = None
 
     @property
     def condition(self) -> str:
-        """On the table `jobs`."""
+        """The SQL condition on the table `jobs` that selects these Jobs."""
         conditions = ["jobs.kind = ANY(%(kinds)s)"]
         if self.namespace is not None:
             conditions.append("jobs.namespace = %(namespace)s")
