@@ -55,7 +55,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Tasks and their order.
+        description: A JobFlow defines tasks, each of which runs a Job, and their order.
         type: object
         required:
         - spec
@@ -69,30 +69,32 @@ spec:
           spec:
             properties:
               displayName:
-                description: A name for people.
+                description: A readable name to show to people.
                 maxLength: 253
                 type: string
               description:
-                description: What it does.
+                description: A description of what it does, for people.
                 maxLength: 4096
                 type: string
               suspend:
-                description: 'While true, nothing starts, and a new run is Skipped with JobSuspended. Default: false.'
+                description: 'While this is true, no run starts, and a new run is Skipped with the reason JobSuspended. Default:
+                  false.'
                 type: boolean
               parameters:
-                description: The values that a run may be given.
+                description: The parameters for which a run may give values.
                 items:
                   properties:
                     name:
-                      description: Also the name of the environment variable.
+                      description: The parameter's name, which is also the name of its environment variable.
                       maxLength: 128
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                       type: string
                       x-kubernetes-validations:
-                      - message: names that begin with ROTA_ are Rota's own
+                      - message: names that begin with ROTA_ are Rota's own; choose another name
                         rule: '!self.startsWith(''ROTA_'')'
                     type:
-                      description: 'A Boolean reaches the pod as true or false, a Date as 2027-01-04. Default: String.'
+                      description: "The type that a value must have. A Boolean reaches the pod as true or false, and a Date\
+                        \ as 2027-01-04.\n     Default: String."
                       enum:
                       - String
                       - Integer
@@ -101,14 +103,14 @@ spec:
                       - Date
                       type: string
                     required:
-                      description: 'Whether a run without a value, and without a default, fails. Default: false.'
+                      description: 'If true, a run fails when it gives no value and there is no default. Default: false.'
                       type: boolean
                     default:
                       maxLength: 32768
                       x-kubernetes-int-or-string: true
-                      description: The value when a run gives none.
+                      description: The value to use when a run gives none.
                     choices:
-                      description: The only values allowed.
+                      description: If set, the value must be one of these.
                       items:
                         maxLength: 32768
                         x-kubernetes-int-or-string: true
@@ -117,9 +119,9 @@ spec:
                     pattern:
                       maxLength: 1024
                       type: string
-                      description: An RE2 expression that the whole value must match.
+                      description: An RE2 regular expression that the whole value must match.
                     description:
-                      description: Shown to people who start a run.
+                      description: A description of the parameter, which is shown to people who start a run.
                       maxLength: 4096
                       type: string
                   required:
@@ -130,17 +132,23 @@ spec:
               timeZone:
                 maxLength: 64
                 type: string
-                description: An IANA name. Required with limitSchedule or windows.
+                description: An IANA time zone, such as Europe/Warsaw. It is required with limitSchedule or windows.
               concurrency:
                 properties:
                   limit:
-                    description: 'Runs in progress at once. 0 holds all in the queue, ticks too. Default: 1.'
+                    description: "How many runs may be in progress at once. With 0, all runs wait in the queue, including\
+                      \ scheduled ones.\n     Default: 1."
                     maximum: 100000
                     minimum: 0
                     type: integer
                   policy:
-                    description: 'For a tick that finds no room. Runs that are asked for always wait. Allow means no limit.
-                      Default: Skip.'
+                    description: 'What happens to a scheduled run when the limit is reached. Skip skips it, Queue makes it
+                      wait,
+
+                      QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier run for
+                      it.
+
+                      Allow removes the limit. A run that a user requests always waits. Default: Skip.'
                     enum:
                     - Skip
                     - Queue
@@ -149,16 +157,21 @@ spec:
                     - Allow
                     type: string
                   maxQueued:
-                    description: 'Past this many waiting runs, a new one is Skipped with QueueFull. Default: 10000.'
+                    description: 'How many runs may wait. Beyond that, a new run is Skipped with the reason QueueFull. Default:
+                      10000.'
                     maximum: 1000000
                     minimum: 1
                     type: integer
                   limitSchedule:
-                    description: Other limits by the time of week. The first match wins; a lower limit stops nothing.
+                    description: 'Other limits for certain times of the week. The first entry that matches applies. A lower
+                      limit does
+
+                      not stop runs that are in progress.'
                     items:
                       properties:
                         days:
-                          description: 'The days on which it opens, such as Mon or Monday. None: every day.'
+                          description: The days on which the window opens, such as Mon or Monday. If empty, it opens every
+                            day.
                           items:
                             maxLength: 64
                             type: string
@@ -168,14 +181,18 @@ spec:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: 'When it opens by the wall clock, as "HH:MM". Without from and to: the whole day.'
+                          description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it\
+                            \ lasts the whole day.\n    "
                         to:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: When it closes, exclusive. A time not after `from` is on the next day.
+                          description: 'The local time at which the window closes, which is itself outside the window. If
+                            it is not later than
+
+                            `from`, it is on the next day.'
                         limit:
-                          description: The limit during these times.
+                          description: The concurrency limit during these times.
                           maximum: 100000
                           minimum: 0
                           type: integer
@@ -191,24 +208,30 @@ spec:
                 x-kubernetes-validations:
                 - message: 'Allow means no limit: remove limit and limitSchedule, or choose another policy'
                   rule: '!has(self.policy) || self.policy != ''Allow'' || !(has(self.limit) || has(self.limitSchedule))'
-                description: How many run at once, and what becomes of the rest.
+                description: How many runs may be in progress at once, and what happens to the others.
               finishWithin:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: Counted from the due time. It raises the event Late, and stops nothing.
+                description: 'How soon a run should finish, counted from when it could first have started. A run that takes
+                  longer
+
+                  raises the event Late, but is not stopped.'
               history:
                 properties:
                   keepSucceeded:
-                    description: 'Succeeded and Warning runs whose pods, and the objects that Rota made for them, stay in
-                      the cluster. Default: 3.'
+                    description: 'How many of the latest Succeeded and Warning runs keep their pods, and the objects that
+                      Rota created
+
+                      for them, in the cluster. Default: 3.'
                     maximum: 1000
                     minimum: 0
                     type: integer
                   keepFailed:
-                    description: 'Likewise for the other finished runs. Default: 3.'
+                    description: 'How many of the latest other finished runs keep their pods and objects in the cluster. Default:
+                      3.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -220,23 +243,24 @@ spec:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   maxLogBytes:
-                    description: 'How much of the end of each attempt''s log is stored. 0 stores none. Default: 1048576.'
+                    description: 'How many bytes from the end of each attempt''s log are stored. With 0, no log is stored.
+                      Default: 1048576.'
                     maximum: 16777216
                     minimum: 0
                     type: integer
                 type: object
-                description: What is kept of finished runs.
+                description: What is kept of finished runs, and for how long.
               notify:
-                description: Whom to tell about what.
+                description: Which receivers to notify, and about which events.
                 items:
                   properties:
                     receiver:
-                      description: A receiver that the installation defines.
+                      description: The name of a receiver that is defined in Rota's installation.
                       maxLength: 253
                       minLength: 1
                       type: string
                     events:
-                      description: 'What to tell it about. Default: [Failed, Missed].'
+                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
                       items:
                         enum:
                         - Succeeded
@@ -259,44 +283,49 @@ spec:
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: A ConfigMap with further values for {Name}, read as each task starts.
+                description: A ConfigMap with more values for `{Name}`. It is read when each task starts.
               directories:
                 additionalProperties:
                   maxLength: 4096
                   minLength: 1
                   type: string
-                description: Paths by name, for values that end in ;NAME.
+                description: Directory paths by name. A value that ends in `;NAME` gets that path put in front of it.
                 maxProperties: 64
                 type: object
               afterFailure:
-                description: 'Hold: later cycles queue until the failed one is repaired or stopped. Default: Continue.'
+                description: 'What later cycles do after a cycle has failed. With Continue they run. With Hold they wait in
+                  the queue
+
+                  until the failed cycle is repaired or stopped. Default: Continue.'
                 enum:
                 - Continue
                 - Hold
                 type: string
               tasks:
-                description: The tasks. A cycle keeps those that it started with.
+                description: The flow's tasks. An edit does not affect the cycles that have already started.
                 items:
                   properties:
                     name:
-                      description: Unique in the flow.
+                      description: The task's name. It must be unique in the flow.
                       maxLength: 63
                       minLength: 1
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     jobName:
-                      description: The Job that does the work.
+                      description: The Job that the task runs.
                       maxLength: 253
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     description:
-                      description: What it does.
+                      description: A description of the task, for people.
                       maxLength: 4096
                       type: string
                     next:
-                      description: The tasks after it. One starts once all tasks before it are Succeeded or Warning in this
-                        cycle.
+                      description: 'The tasks that follow this one. A task starts once all tasks before it have ended as Succeeded
+                        or
+
+                        Warning in this cycle.'
                       items:
                         maxLength: 63
                         minLength: 1
@@ -308,11 +337,15 @@ spec:
                       additionalProperties:
                         maxLength: 32768
                         x-kubernetes-int-or-string: true
-                      description: Values, in which {Name} is replaced and a trailing ;NAME puts that directory in front.
+                      description: 'Values for the Job''s parameters. `{Name}` is replaced by the value of that name, and
+                        a trailing `;NAME`
+
+                        puts the directory of that name in front.'
                       maxProperties: 64
                       type: object
                     propagate:
-                      description: Names whose values are handed to all tasks after it, as its outputs always are.
+                      description: The names of values to pass on to all later tasks. The task's outputs are always passed
+                        on.
                       items:
                         maxLength: 128
                         pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -322,21 +355,22 @@ spec:
                     check:
                       properties:
                         jobName:
-                          description: A Job that succeeds once the task may start. It receives the values that it declares.
+                          description: The Job that checks. It must succeed once the task may start, and gets the values that
+                            it declares.
                           maxLength: 253
                           minLength: 1
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         interval:
-                          description: 'The wait after each "not yet". Default: 1m.'
+                          description: 'How long to wait before checking again after the check has failed. Default: 1m.'
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
                           - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                             rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                         timeout:
-                          description: 'Counted from the first check. After it, the task fails with CheckTimedOut. Default:
-                            2h.'
+                          description: 'How long to keep checking, counted from the first check. Then the task fails with
+                            CheckTimedOut. Default: 2h.'
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -345,23 +379,27 @@ spec:
                       required:
                       - jobName
                       type: object
-                      description: A start condition, run until it succeeds.
+                      description: 'A start condition: a Job that is run repeatedly, and must succeed before the task starts.'
                     manual:
-                      description: 'Whether it waits for a Release action. Default: false.'
+                      description: 'If true, the task waits for a Release action before it starts. Default: false.'
                       type: boolean
                     resumable:
-                      description: 'Whether it goes on from its checkpoint: when asked, and up to 3 times after a disruption.
-                        Default: false.'
+                      description: 'If true, the task can continue from its checkpoint: after a Resume action, and automatically
+                        up to 3
+
+                        times after a disruption. Default: false.'
                       type: boolean
                     onFailed:
-                      description: 'What a failure counts as. Default: Failed.'
+                      description: 'What a Failed run of this task counts as. With Succeeded or Warning, the later tasks still
+                        start. Default: Failed.'
                       enum:
                       - Succeeded
                       - Warning
                       - Failed
                       type: string
                     onWarning:
-                      description: 'What a warning counts as. Failed holds the tasks after it. Default: Warning.'
+                      description: 'What a run that ends as Warning counts as. With Failed, the later tasks do not start.
+                        Default: Warning.'
                       enum:
                       - Succeeded
                       - Warning
@@ -381,37 +419,38 @@ spec:
             - message: timeZone is required with limitSchedule
               rule: has(self.timeZone) || !has(self.concurrency) || !has(self.concurrency.limitSchedule) || size(self.concurrency.limitSchedule)
                 == 0
-            description: What you ask for.
+            description: The desired state, which you write.
           status:
             properties:
               conditions:
-                description: 'Ready: whether the spec is in force and all that it refers to exists.'
+                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
+                  \ to exists.\n    "
                 items:
                   properties:
                     type:
-                      description: What the condition is about.
+                      description: The condition's name, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, as one word for programs.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, explained for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       maxLength: 64
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that it was judged on.
+                      description: The generation of the object that the condition is based on.
                   required:
                   - type
                   - status
@@ -424,29 +463,29 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 type: integer
-                description: The generation that this status is about.
+                description: The generation of the object that this status is based on.
               running:
-                description: 'Runs in progress. Default: 0.'
+                description: 'How many runs are in progress. Default: 0.'
                 type: integer
               queued:
-                description: 'Runs that wait. Default: 0.'
+                description: 'How many runs are waiting in the queue. Default: 0.'
                 type: integer
               waitingReason:
                 type: string
-                description: Why the front of the queue does not start.
+                description: Why the runs at the front of the queue do not start.
               lastRun:
                 properties:
                   name:
                     description: The run's name.
                     type: string
                   phase:
-                    description: How it ended.
+                    description: The phase in which the run ended.
                     type: string
                   reason:
                     type: string
-                    description: Why.
+                    description: Why the run ended that way, as one word for programs.
                   finishTime:
-                    description: When it ended.
+                    description: When the run ended.
                     format: date-time
                     maxLength: 64
                     type: string
@@ -455,7 +494,7 @@ spec:
                 - phase
                 - finishTime
                 type: object
-                description: The run that finished last.
+                description: The run that finished most recently.
               lastSuccessTime:
                 format: date-time
                 maxLength: 64
@@ -463,29 +502,30 @@ spec:
                 description: When a run last ended Succeeded or Warning.
               averageDuration:
                 type: string
-                description: A moving average over successful runs, in which the newest weighs a fifth.
+                description: A moving average of how long successful runs took. The newest run has a weight of one fifth.
               nextRunTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: The earliest next run of its schedules.
+                description: The earliest time at which one of its schedules next starts a run.
               pause:
                 properties:
                   until:
                     format: date-time
                     maxLength: 64
                     type: string
-                    description: When the pause ends. Missing if the annotation cannot be read.
+                    description: When the pause ends. It is missing if the annotation rota.dev/paused-until is not a valid
+                      instant.
                   reason:
                     type: string
-                    description: From the annotation rota.dev/pause-reason.
+                    description: Why it was paused, from the annotation rota.dev/pause-reason.
                   by:
                     type: string
-                    description: From the annotation rota.dev/paused-by.
+                    description: Who paused it, from the annotation rota.dev/paused-by.
                 type: object
-                description: Present while it is paused.
+                description: The pause that is in force, if any.
               lastCycle:
                 type: integer
-                description: The highest number that a cycle has had.
+                description: The highest number that a cycle of this flow has had.
             type: object
-            description: What Rota reports.
+            description: The observed state, which Rota writes.

@@ -55,7 +55,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: What to run, and its limits.
+        description: A Job defines what to run, and within which limits.
         type: object
         required:
         - spec
@@ -69,30 +69,32 @@ spec:
           spec:
             properties:
               displayName:
-                description: A name for people.
+                description: A readable name to show to people.
                 maxLength: 253
                 type: string
               description:
-                description: What it does.
+                description: A description of what it does, for people.
                 maxLength: 4096
                 type: string
               suspend:
-                description: 'While true, nothing starts, and a new run is Skipped with JobSuspended. Default: false.'
+                description: 'While this is true, no run starts, and a new run is Skipped with the reason JobSuspended. Default:
+                  false.'
                 type: boolean
               parameters:
-                description: The values that a run may be given.
+                description: The parameters for which a run may give values.
                 items:
                   properties:
                     name:
-                      description: Also the name of the environment variable.
+                      description: The parameter's name, which is also the name of its environment variable.
                       maxLength: 128
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                       type: string
                       x-kubernetes-validations:
-                      - message: names that begin with ROTA_ are Rota's own
+                      - message: names that begin with ROTA_ are Rota's own; choose another name
                         rule: '!self.startsWith(''ROTA_'')'
                     type:
-                      description: 'A Boolean reaches the pod as true or false, a Date as 2027-01-04. Default: String.'
+                      description: "The type that a value must have. A Boolean reaches the pod as true or false, and a Date\
+                        \ as 2027-01-04.\n     Default: String."
                       enum:
                       - String
                       - Integer
@@ -101,14 +103,14 @@ spec:
                       - Date
                       type: string
                     required:
-                      description: 'Whether a run without a value, and without a default, fails. Default: false.'
+                      description: 'If true, a run fails when it gives no value and there is no default. Default: false.'
                       type: boolean
                     default:
                       maxLength: 32768
                       x-kubernetes-int-or-string: true
-                      description: The value when a run gives none.
+                      description: The value to use when a run gives none.
                     choices:
-                      description: The only values allowed.
+                      description: If set, the value must be one of these.
                       items:
                         maxLength: 32768
                         x-kubernetes-int-or-string: true
@@ -117,9 +119,9 @@ spec:
                     pattern:
                       maxLength: 1024
                       type: string
-                      description: An RE2 expression that the whole value must match.
+                      description: An RE2 regular expression that the whole value must match.
                     description:
-                      description: Shown to people who start a run.
+                      description: A description of the parameter, which is shown to people who start a run.
                       maxLength: 4096
                       type: string
                   required:
@@ -130,17 +132,23 @@ spec:
               timeZone:
                 maxLength: 64
                 type: string
-                description: An IANA name. Required with limitSchedule or windows.
+                description: An IANA time zone, such as Europe/Warsaw. It is required with limitSchedule or windows.
               concurrency:
                 properties:
                   limit:
-                    description: 'Runs in progress at once. 0 holds all in the queue, ticks too. Default: 1.'
+                    description: "How many runs may be in progress at once. With 0, all runs wait in the queue, including\
+                      \ scheduled ones.\n     Default: 1."
                     maximum: 100000
                     minimum: 0
                     type: integer
                   policy:
-                    description: 'For a tick that finds no room. Runs that are asked for always wait. Allow means no limit.
-                      Default: Skip.'
+                    description: 'What happens to a scheduled run when the limit is reached. Skip skips it, Queue makes it
+                      wait,
+
+                      QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier run for
+                      it.
+
+                      Allow removes the limit. A run that a user requests always waits. Default: Skip.'
                     enum:
                     - Skip
                     - Queue
@@ -149,16 +157,21 @@ spec:
                     - Allow
                     type: string
                   maxQueued:
-                    description: 'Past this many waiting runs, a new one is Skipped with QueueFull. Default: 10000.'
+                    description: 'How many runs may wait. Beyond that, a new run is Skipped with the reason QueueFull. Default:
+                      10000.'
                     maximum: 1000000
                     minimum: 1
                     type: integer
                   limitSchedule:
-                    description: Other limits by the time of week. The first match wins; a lower limit stops nothing.
+                    description: 'Other limits for certain times of the week. The first entry that matches applies. A lower
+                      limit does
+
+                      not stop runs that are in progress.'
                     items:
                       properties:
                         days:
-                          description: 'The days on which it opens, such as Mon or Monday. None: every day.'
+                          description: The days on which the window opens, such as Mon or Monday. If empty, it opens every
+                            day.
                           items:
                             maxLength: 64
                             type: string
@@ -168,14 +181,18 @@ spec:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: 'When it opens by the wall clock, as "HH:MM". Without from and to: the whole day.'
+                          description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it\
+                            \ lasts the whole day.\n    "
                         to:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: When it closes, exclusive. A time not after `from` is on the next day.
+                          description: 'The local time at which the window closes, which is itself outside the window. If
+                            it is not later than
+
+                            `from`, it is on the next day.'
                         limit:
-                          description: The limit during these times.
+                          description: The concurrency limit during these times.
                           maximum: 100000
                           minimum: 0
                           type: integer
@@ -191,24 +208,30 @@ spec:
                 x-kubernetes-validations:
                 - message: 'Allow means no limit: remove limit and limitSchedule, or choose another policy'
                   rule: '!has(self.policy) || self.policy != ''Allow'' || !(has(self.limit) || has(self.limitSchedule))'
-                description: How many run at once, and what becomes of the rest.
+                description: How many runs may be in progress at once, and what happens to the others.
               finishWithin:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: Counted from the due time. It raises the event Late, and stops nothing.
+                description: 'How soon a run should finish, counted from when it could first have started. A run that takes
+                  longer
+
+                  raises the event Late, but is not stopped.'
               history:
                 properties:
                   keepSucceeded:
-                    description: 'Succeeded and Warning runs whose pods, and the objects that Rota made for them, stay in
-                      the cluster. Default: 3.'
+                    description: 'How many of the latest Succeeded and Warning runs keep their pods, and the objects that
+                      Rota created
+
+                      for them, in the cluster. Default: 3.'
                     maximum: 1000
                     minimum: 0
                     type: integer
                   keepFailed:
-                    description: 'Likewise for the other finished runs. Default: 3.'
+                    description: 'How many of the latest other finished runs keep their pods and objects in the cluster. Default:
+                      3.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -220,23 +243,24 @@ spec:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   maxLogBytes:
-                    description: 'How much of the end of each attempt''s log is stored. 0 stores none. Default: 1048576.'
+                    description: 'How many bytes from the end of each attempt''s log are stored. With 0, no log is stored.
+                      Default: 1048576.'
                     maximum: 16777216
                     minimum: 0
                     type: integer
                 type: object
-                description: What is kept of finished runs.
+                description: What is kept of finished runs, and for how long.
               notify:
-                description: Whom to tell about what.
+                description: Which receivers to notify, and about which events.
                 items:
                   properties:
                     receiver:
-                      description: A receiver that the installation defines.
+                      description: The name of a receiver that is defined in Rota's installation.
                       maxLength: 253
                       minLength: 1
                       type: string
                     events:
-                      description: 'What to tell it about. Default: [Failed, Missed].'
+                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
                       items:
                         enum:
                         - Succeeded
@@ -255,13 +279,13 @@ spec:
                 maxItems: 16
                 type: array
               template:
-                description: A pod template, passed on whole. At most 256 KiB.
+                description: The template for the Job's pods. Rota passes on all of its fields. It may be at most 256 KiB.
                 properties:
                   spec:
-                    description: 'A pod''s spec: see `kubectl explain pod.spec`.'
+                    description: The pod's spec. See `kubectl explain pod.spec`.
                     properties:
                       containers:
-                        description: As in any pod.
+                        description: The pod's containers, as in any pod.
                         items:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -269,7 +293,7 @@ spec:
                         minItems: 1
                         type: array
                       restartPolicy:
-                        description: Never, which is also the default.
+                        description: Must be Never, which is also the default. Use spec.retry for retries.
                         maxLength: 16
                         type: string
                         x-kubernetes-validations:
@@ -286,9 +310,12 @@ spec:
               mainContainer:
                 maxLength: 64
                 type: string
-                description: 'The container whose exit decides. Unset: all of the template''s. Leftover sidecars are ended.'
+                description: 'The container whose exit decides the result. Any that are still running then are stopped. If
+                  unset, all
+
+                  of the template''s containers decide.'
               allowedServiceAccounts:
-                description: Those that a JobRun may choose instead of the template's.
+                description: The service accounts that a JobRun may choose instead of the template's.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -297,11 +324,11 @@ spec:
                 maxItems: 64
                 type: array
               windows:
-                description: 'When an attempt may start. None: always.'
+                description: The times of the week at which an attempt may start. If empty, it may start at any time.
                 items:
                   properties:
                     days:
-                      description: 'The days on which it opens, such as Mon or Monday. None: every day.'
+                      description: The days on which the window opens, such as Mon or Monday. If empty, it opens every day.
                       items:
                         maxLength: 64
                         type: string
@@ -311,12 +338,16 @@ spec:
                       maxLength: 8
                       pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                       type: string
-                      description: 'When it opens by the wall clock, as "HH:MM". Without from and to: the whole day.'
+                      description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it lasts\
+                        \ the whole day.\n    "
                     to:
                       maxLength: 8
                       pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                       type: string
-                      description: When it closes, exclusive. A time not after `from` is on the next day.
+                      description: 'The local time at which the window closes, which is itself outside the window. If it is
+                        not later than
+
+                        `from`, it is on the next day.'
                   type: object
                   x-kubernetes-validations:
                   - message: give both from and to, or neither
@@ -324,7 +355,7 @@ spec:
                 maxItems: 64
                 type: array
               calendars:
-                description: JobCalendars whose excluded times count as outside the windows.
+                description: The names of JobCalendars. The times that they exclude count as outside the windows.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -333,7 +364,8 @@ spec:
                 maxItems: 16
                 type: array
               outsideWindow:
-                description: 'What becomes of a run that would start outside the windows. Default: Fail.'
+                description: 'Whether a run that would start outside the windows fails, is skipped, or waits for the next
+                  window. Default: Fail.'
                 enum:
                 - Fail
                 - Skip
@@ -342,31 +374,33 @@ spec:
               retry:
                 properties:
                   limit:
-                    description: 'Further attempts after a failure. Default: 0.'
+                    description: 'How many more attempts to make after a failure. Default: 0.'
                     maximum: 1000
                     minimum: 0
                     type: integer
                   disruptionLimit:
-                    description: 'Further attempts after Evicted, PodLost or NodeLost, spent before `limit`. Default: 0.'
+                    description: 'How many more attempts to make after Evicted, PodLost or NodeLost. These are used before
+                      `limit`. Default: 0.'
                     maximum: 1000
                     minimum: 0
                     type: integer
                   backoff:
-                    description: 'The wait before the first retry. It doubles each time. Default: 10s.'
+                    description: 'How long to wait before the first retry. The wait doubles with each further retry. Default:
+                      10s.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   maxBackoff:
-                    description: 'The longest wait between attempts. Default: 10m.'
+                    description: 'The longest that the wait between two attempts can grow. Default: 10m.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   exceptExitCodes:
-                    description: Exit codes that are never retried.
+                    description: An attempt that exits with one of these codes is not retried.
                     items:
                       maximum: 255
                       minimum: 1
@@ -374,31 +408,37 @@ spec:
                     maxItems: 255
                     type: array
                 type: object
-                description: Further attempts, each in a new pod.
+                description: How a failed attempt is retried. Each attempt gets a new pod.
               timeout:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: Per attempt, from when its pod starts to run. It fails with TimedOut, and may be retried.
+                description: 'The time limit for one attempt, counted from when its pod starts to run. The attempt then fails
+                  with
+
+                  TimedOut, and may be retried.'
               runTimeout:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: Over all attempts of a run.
+                description: The time limit for a whole run, over all of its attempts.
               startTimeout:
-                description: 'A pod that cannot be placed or pulled within this fails the attempt. Default: 15m.'
+                description: 'How long a pod may wait to be placed on a node and to get its images. The attempt then fails.
+                  Default: 15m.'
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
               lostNodeTimeout:
-                description: 'How long a deleted pod keeps its slot past its grace period while its node does not answer,
-                  or Never. Default: 5m.'
+                description: 'How long a deleted pod keeps its slot after its grace period, if its node does not answer. Give
+                  a
+
+                  duration, or Never to wait until the node answers. Default: 5m.'
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -407,26 +447,30 @@ spec:
               stopPolicy:
                 properties:
                   mode:
-                    description: 'Signal: SIGTERM, then SIGKILL after the grace period. SafePoint: /var/run/rota/stop turns
-                      non-empty. Default: Signal.'
+                    description: 'Signal sends SIGTERM, and SIGKILL after the grace period. SafePoint first asks the job to
+                      exit by
+
+                      itself, by making the file /var/run/rota/stop non-empty. Default: Signal.'
                     enum:
                     - Signal
                     - SafePoint
                     type: string
                   safePointTimeout:
-                    description: 'How long the job has to reach a safe point before the signal comes. Default: 10m.'
+                    description: 'In SafePoint mode, how long the job has to exit before it gets SIGTERM. Default: 10m.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                 type: object
-                description: 'How a running pod is stopped: by a user, a timeout, Replace or a flow.'
+                description: How a running pod is stopped, whether by a user, a timeout, the Replace policy or a flow.
               shards:
                 properties:
                   count:
-                    description: 'Pods per run. Together they take one slot; each retries alone, and the worst decides. Default:
-                      1.'
+                    description: 'How many pods each run has. Together they take one slot. Each is retried on its own, and
+                      the worst
+
+                      result becomes the run''s result. Default: 1.'
                     maximum: 1000
                     minimum: 1
                     type: integer
@@ -434,13 +478,13 @@ spec:
                     maximum: 1000
                     minimum: 1
                     type: integer
-                    description: 'How many of them run at once. Unset: all.'
+                    description: How many of a run's pods may run at once. If unset, all of them do.
                 type: object
                 description: Splits each run over several pods.
               outcome:
                 properties:
                   warningExitCodes:
-                    description: Exit codes that mean Warning instead of Failed.
+                    description: An attempt that exits with one of these codes ends as Warning instead of Failed.
                     items:
                       maximum: 255
                       minimum: 1
@@ -448,20 +492,23 @@ spec:
                     maxItems: 255
                     type: array
                   errorLevels:
-                    description: The first match on the errors that the job reported decides, unless the exit code is worse.
+                    description: 'Rules that turn the errors that the job reported into a result. The first rule that matches
+                      decides,
+
+                      unless the exit code gives a worse result.'
                     items:
                       properties:
                         level:
-                          description: Counts the errors of this level or above.
+                          description: The rule counts the reported errors of this level or above.
                           maximum: 99
                           minimum: 0
                           type: integer
                         count:
-                          description: 'How many it takes. Default: 1.'
+                          description: 'The rule matches if there are at least this many such errors. Default: 1.'
                           minimum: 1
                           type: integer
                         phase:
-                          description: The result when it matches.
+                          description: The attempt's result if the rule matches.
                           enum:
                           - Succeeded
                           - Warning
@@ -474,9 +521,10 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
-                description: How exit codes and reported errors become a result.
+                description: How exit codes and reported errors decide an attempt's result.
               trace:
-                description: 'An OpenTelemetry span per run, and TRACEPARENT in the pod. Default: false.'
+                description: 'If true, each run is recorded as an OpenTelemetry span, and its pods get TRACEPARENT. Default:
+                  false.'
                 type: boolean
             required:
             - template
@@ -487,37 +535,38 @@ spec:
                 == 0
             - message: timeZone is required with windows
               rule: has(self.timeZone) || !has(self.windows) || size(self.windows) == 0
-            description: What you ask for.
+            description: The desired state, which you write.
           status:
             properties:
               conditions:
-                description: 'Ready: whether the spec is in force and all that it refers to exists.'
+                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
+                  \ to exists.\n    "
                 items:
                   properties:
                     type:
-                      description: What the condition is about.
+                      description: The condition's name, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, as one word for programs.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, explained for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       maxLength: 64
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that it was judged on.
+                      description: The generation of the object that the condition is based on.
                   required:
                   - type
                   - status
@@ -530,29 +579,29 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 type: integer
-                description: The generation that this status is about.
+                description: The generation of the object that this status is based on.
               running:
-                description: 'Runs in progress. Default: 0.'
+                description: 'How many runs are in progress. Default: 0.'
                 type: integer
               queued:
-                description: 'Runs that wait. Default: 0.'
+                description: 'How many runs are waiting in the queue. Default: 0.'
                 type: integer
               waitingReason:
                 type: string
-                description: Why the front of the queue does not start.
+                description: Why the runs at the front of the queue do not start.
               lastRun:
                 properties:
                   name:
                     description: The run's name.
                     type: string
                   phase:
-                    description: How it ended.
+                    description: The phase in which the run ended.
                     type: string
                   reason:
                     type: string
-                    description: Why.
+                    description: Why the run ended that way, as one word for programs.
                   finishTime:
-                    description: When it ended.
+                    description: When the run ended.
                     format: date-time
                     maxLength: 64
                     type: string
@@ -561,7 +610,7 @@ spec:
                 - phase
                 - finishTime
                 type: object
-                description: The run that finished last.
+                description: The run that finished most recently.
               lastSuccessTime:
                 format: date-time
                 maxLength: 64
@@ -569,26 +618,27 @@ spec:
                 description: When a run last ended Succeeded or Warning.
               averageDuration:
                 type: string
-                description: A moving average over successful runs, in which the newest weighs a fifth.
+                description: A moving average of how long successful runs took. The newest run has a weight of one fifth.
               nextRunTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: The earliest next run of its schedules.
+                description: The earliest time at which one of its schedules next starts a run.
               pause:
                 properties:
                   until:
                     format: date-time
                     maxLength: 64
                     type: string
-                    description: When the pause ends. Missing if the annotation cannot be read.
+                    description: When the pause ends. It is missing if the annotation rota.dev/paused-until is not a valid
+                      instant.
                   reason:
                     type: string
-                    description: From the annotation rota.dev/pause-reason.
+                    description: Why it was paused, from the annotation rota.dev/pause-reason.
                   by:
                     type: string
-                    description: From the annotation rota.dev/paused-by.
+                    description: Who paused it, from the annotation rota.dev/paused-by.
                 type: object
-                description: Present while it is paused.
+                description: The pause that is in force, if any.
             type: object
-            description: What Rota reports.
+            description: The observed state, which Rota writes.

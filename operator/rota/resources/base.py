@@ -18,7 +18,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 @dataclass(frozen=True)
 class Rule:
-    """A CEL rule that the API server enforces. Goes in `Annotated[...]`, or in a model's `rules`."""
+    """A CEL rule that the API server enforces. Put it in `Annotated[...]`, or in a model's `rules`."""
 
     rule: str
     message: str
@@ -55,7 +55,7 @@ class Model(BaseModel):
         return schema
 
     def as_written(self) -> dict[str, Any]:
-        """The fields that were given, as JSON."""
+        """Return the fields that were set explicitly, as JSON values."""
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
@@ -63,7 +63,7 @@ M = TypeVar("M", bound=Model)
 
 
 def parse(model: type[M], value: Mapping[str, Any]) -> M:
-    """Raises SpecError for the first mistake."""
+    """Validate a value against a model. Raises SpecError for the first mistake."""
     try:
         return model.model_validate(value)
     except ValidationError as error:
@@ -71,6 +71,7 @@ def parse(model: type[M], value: Mapping[str, Any]) -> M:
 
 
 def immutable(*fields: str) -> tuple[Rule, ...]:
+    """Return the CEL rules that forbid changing, adding or removing these fields."""
     return tuple(
         Rule(
             f"has(self.{name}) ? has(oldSelf.{name}) && self.{name} == oldSelf.{name} : !has(oldSelf.{name})",

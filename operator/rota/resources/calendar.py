@@ -15,9 +15,9 @@ DayOfMonth = Annotated[
 
 class Period(Model):
     from_: Instant = Field(alias="from")
-    """The first excluded instant."""
+    """The instant at which the excluded period begins."""
     to: Instant
-    """The end, exclusive."""
+    """The instant at which the period ends. This instant itself is not excluded."""
 
     rules: ClassVar = (Rule("self.from < self.to", "to must be after from"),)
 
@@ -30,25 +30,27 @@ class Period(Model):
 
 class Exclusions(Model):
     country: Word | None = None
-    """The country whose public holidays are excluded, as an ISO code such as "PL". Quote it."""
+    """Excludes the public holidays of this country. Give an ISO code in quotes, such as "PL"."""
     subdivision: Word | None = None
-    """A state or region of that country, such as "BY"."""
+    """Also excludes the holidays of this state or region of the country, such as "BY"."""
     dates: tuple[Word, ...] = Field((), max_length=2000)
-    """Single days, as "2027-05-04"."""
+    """Single days to exclude, such as "2027-05-04"."""
     annual: tuple[Word, ...] = Field((), max_length=366)
-    """Days of every year, as "12-24"."""
+    """Days to exclude in every year, as month and day, such as "12-24"."""
     days_of_month: tuple[DayOfMonth, ...] = Field((), max_length=62)
-    """Days of every month. Negative counts from the end."""
+    """Days to exclude in every month. A negative number counts from the end, so -1 is the last day."""
     windows: tuple[Window, ...] = Field((), max_length=64)
-    """Times of every week."""
+    """Times to exclude in every week."""
     periods: tuple[Period, ...] = Field((), max_length=500)
-    """Spans between two instants."""
+    """Periods to exclude, each between two instants."""
 
 
 class JobCalendarSpec(Model):
     time_zone: Word | None = None
-    """An IANA name. Unset: the zone of the schedule or Job that uses the calendar."""
+    """The calendar's IANA time zone. If unset, it uses the zone of the schedule or Job that refers to it."""
     weekend: Weekdays = ("Sat", "Sun")
-    """Only for counting business days: it excludes nothing."""
+    """The days that are not business days. They only affect `businessDays` in a schedule, and are not
+    excluded.
+    """
     exclude: Exclusions = Exclusions()
-    """The times that are closed."""
+    """The days and times at which the schedules and Jobs that use this calendar do not run."""

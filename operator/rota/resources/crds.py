@@ -14,12 +14,13 @@ Schema = dict[str, Any]
 
 
 def schema_of(model: type[Model]) -> Schema:
-    """A structural schema: no references, no null, no unions."""
+    """Return the model's structural schema, which has no references, nulls or unions, as a CRD requires."""
     schema = model.model_json_schema()
     return _flattened(schema, schema.pop("$defs", {}))
 
 
 def _flattened(schema: Schema, definitions: dict[str, Schema]) -> Schema:
+    """Inline the references in a schema, and remove what a CRD does not support."""
     schema = dict(schema)
     if "anyOf" in schema:
         (only,) = (option for option in schema.pop("anyOf") if option.get("type") != "null")
@@ -33,26 +34,26 @@ def _flattened(schema: Schema, definitions: dict[str, Schema]) -> Schema:
     # Defaults are described, not set, so that an object reads back exactly as it was written.
     default = schema.pop("default", None)
     if default not in (None, "", []) and not isinstance(default, dict):
-        schema["description"] += f" Default: {_as_typed(default, schema)}."
+        schema["description"] += f" Default: {_format_default(default, schema)}."
     for key in ("items", "additionalProperties"):
         if key in schema:
             schema[key] = _flattened(schema[key], definitions)
     if "properties" in schema:
         schema["properties"] = {
-            name: _flattened(one, definitions) for name, one in schema["properties"].items()
+            name: _flattened(field, definitions) for name, field in schema["properties"].items()
         }
     return schema
 
 
-def _as_typed(default: object, schema: Schema) -> str:
+def _format_default(default: object, schema: Schema) -> str:
     if any(DURATION_HINT in rule["message"] for rule in schema.get("x-kubernetes-validations", ())):
         return format_duration(TypeAdapter(timedelta).validate_python(default))
     return json.dumps(default).replace('"', "")
 
 
 def _printer_column(column: Column) -> Schema:
-    shown = {"name": column.name, "type": column.type, "jsonPath": column.path}
-    return {**shown, "priority": 1} if column.wide else shown
+    definition = {"name": column.name, "type": column.type, "jsonPath": column.path}
+    return {**definition, "priority": 1} if column.wide else definition
 
 
 def definition_of(kind: Kind) -> Schema:
@@ -64,8 +65,8 @@ def definition_of(kind: Kind) -> Schema:
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
-            "spec": {**schema_of(kind.spec), "description": "What you ask for."},
-            "status": {**schema_of(kind.status), "description": "What Rota reports."},
+            "spec": {**schema_of(kind.spec), "description": "The desired state, which you write."},
+            "status": {**schema_of(kind.status), "description": "The observed state, which Rota writes."},
         },
     }
     columns = (*kind.columns, Column("Age", ".metadata.creationTimestamp", "date"))

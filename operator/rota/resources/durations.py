@@ -1,4 +1,4 @@
-"""Durations as users write them: `90s`, `1h30m`, `30d`."""
+"""Parses and formats durations such as `90s`, `1h30m` and `30d`."""
 
 import re
 from datetime import timedelta
@@ -28,9 +28,9 @@ def parse_duration(text: object) -> timedelta:
 
 
 def format_duration(duration: timedelta) -> str:
-    left = round(duration / timedelta(milliseconds=1))
+    remaining = round(duration / timedelta(milliseconds=1))
     text = ""
     for unit, size in _MILLISECONDS.items():
-        amount, left = divmod(left, size)
+        amount, remaining = divmod(remaining, size)
         text += f"{amount}{unit}" if amount else ""
     return text or "0s"

@@ -1,4 +1,4 @@
-"""The one error for a mistake in what a user wrote."""
+"""The error for a mistake in something that a user wrote. It names the field and the cause."""
 
 from pydantic_core import ValidationError
 
@@ -14,6 +14,7 @@ class SpecError(ValueError):
 
     @staticmethod
     def first_of(error: ValidationError) -> "SpecError":
+        """Convert the first of pydantic's errors."""
         first = error.errors()[0]
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
         raised = first.get("ctx", {}).get("error")

@@ -1,4 +1,4 @@
-"""JobFlow: tasks and their order. JobFlowRun: one cycle of a flow."""
+"""The JobFlow resource, which lists tasks and their order, and the JobFlowRun, which is one cycle of a flow."""
 
 import re
 from datetime import timedelta
@@ -34,7 +34,7 @@ Directory = Annotated[Paragraph, Field(min_length=1)]
 CountAs = Literal["Succeeded", "Warning", "Failed"]
 Verb = Literal["Rerun", "Resume", "Skip", "Stop", "Release"]
 
-# Kubernetes 1.30 has no way to slice a list or to count in CEL, so three digits make the index.
+# CEL in Kubernetes 1.30 cannot slice a list or count, so the rule builds each index from three digits.
 _DIGITS = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
 _INDEX = "100 * h + 10 * t + u"
 _APPEND_ONLY = Rule(
@@ -45,139 +45,153 @@ _APPEND_ONLY = Rule(
     "actions can only be appended to; those already there cannot be changed, moved or removed",
 )
 
-# An action cannot be taken back, so one that the API server let in must never make the spec unreadable.
+# An action cannot be removed, so one that the API server accepted must never make the spec unreadable. A NUL
+# character is therefore replaced instead of refused.
 _STORABLE = BeforeValidator(lambda text: text.replace("\0", "\ufffd") if isinstance(text, str) else text)
 
 
-def _named_like_variables(values: dict[str, object]) -> dict[str, object]:
+def _validate_names(values: dict[str, object]) -> dict[str, object]:
     for name in values:
         if not re.fullmatch(VARIABLE_NAME, name):
             raise ValueError(f'"{name}" is not a name: use letters, digits and _, and no digit first')
     return values
 
 
-# A CRD's schema cannot put a pattern on keys.
-_NAMED = AfterValidator(_named_like_variables)
+# The names are checked here, because a CRD's schema cannot put a pattern on keys.
+_VALID_NAMES = AfterValidator(_validate_names)
 
 
 class StartCheck(Model):
     job_name: ObjectName
-    """A Job that succeeds once the task may start. It receives the values that it declares."""
+    """The Job that checks. It must succeed once the task may start, and gets the values that it declares."""
     interval: Timeout = timedelta(minutes=1)
-    """The wait after each "not yet"."""
+    """How long to wait before checking again after the check has failed."""
     timeout: Timeout = timedelta(hours=2)
-    """Counted from the first check. After it, the task fails with CheckTimedOut."""
+    """How long to keep checking, counted from the first check. Then the task fails with CheckTimedOut."""
 
 
 class Task(Model):
     name: TaskName
-    """Unique in the flow."""
+    """The task's name. It must be unique in the flow."""
     job_name: ObjectName
-    """The Job that does the work."""
+    """The Job that the task runs."""
     description: Paragraph = ""
-    """What it does."""
+    """A description of the task, for people."""
     next: TaskNames = ()
-    """The tasks after it. One starts once all tasks before it are Succeeded or Warning in this cycle."""
-    parameters: Annotated[Values, _NAMED] = Field(default_factory=dict)
-    """Values, in which {Name} is replaced and a trailing ;NAME puts that directory in front."""
+    """The tasks that follow this one. A task starts once all tasks before it have ended as Succeeded or
+    Warning in this cycle.
+    """
+    parameters: Annotated[Values, _VALID_NAMES] = Field(default_factory=dict)
+    """Values for the Job's parameters. `{Name}` is replaced by the value of that name, and a trailing `;NAME`
+    puts the directory of that name in front.
+    """
     propagate: tuple[VariableName, ...] = Field((), max_length=MAX_PARAMETERS)
-    """Names whose values are handed to all tasks after it, as its outputs always are."""
+    """The names of values to pass on to all later tasks. The task's outputs are always passed on."""
     check: StartCheck | None = None
-    """A start condition, run until it succeeds."""
+    """A start condition: a Job that is run repeatedly, and must succeed before the task starts."""
     manual: bool = False
-    """Whether it waits for a Release action."""
+    """If true, the task waits for a Release action before it starts."""
     resumable: bool = False
-    """Whether it goes on from its checkpoint: when asked, and up to 3 times after a disruption."""
+    """If true, the task can continue from its checkpoint: after a Resume action, and automatically up to 3
+    times after a disruption.
+    """
     on_failed: CountAs = "Failed"
-    """What a failure counts as."""
+    """What a Failed run of this task counts as. With Succeeded or Warning, the later tasks still start."""
     on_warning: CountAs = "Warning"
-    """What a warning counts as. Failed holds the tasks after it."""
+    """What a run that ends as Warning counts as. With Failed, the later tasks do not start."""
 
 
 class JobFlowSpec(RunnableSpec):
     config_map_name: ObjectName | None = None
-    """A ConfigMap with further values for {Name}, read as each task starts."""
-    directories: Annotated[dict[Line, Directory], Field(max_length=MAX_PARAMETERS), _NAMED] = Field(
+    """A ConfigMap with more values for `{Name}`. It is read when each task starts."""
+    directories: Annotated[dict[Line, Directory], Field(max_length=MAX_PARAMETERS), _VALID_NAMES] = Field(
         default_factory=dict
     )
-    """Paths by name, for values that end in ;NAME."""
+    """Directory paths by name. A value that ends in `;NAME` gets that path put in front of it."""
     after_failure: Literal["Continue", "Hold"] = "Continue"
-    """Hold: later cycles queue until the failed one is repaired or stopped."""
+    """What later cycles do after a cycle has failed. With Continue they run. With Hold they wait in the queue
+    until the failed cycle is repaired or stopped.
+    """
     tasks: tuple[Task, ...] = Field(min_length=1, max_length=MAX_TASKS)
-    """The tasks. A cycle keeps those that it started with."""
+    """The flow's tasks. An edit does not affect the cycles that have already started."""
 
 
 class Action(Model):
     task: TaskName
-    """The task to act on."""
+    """The name of the task to act on."""
     action: Verb
-    """What to do. One that makes no sense is refused in status.actions."""
+    """What to do with the task. If that is not possible, status.actions says why it was refused."""
     downstream: bool = False
-    """With Rerun: all tasks after it too."""
+    """Only for Rerun. If true, all later tasks are run again too."""
     force: bool = False
-    """With Stop: no safe point and no grace period."""
+    """Only for Stop. If true, the run is stopped at once, with no safe point and no grace period."""
     outputs: dict[str, Annotated[Value, _STORABLE]] = Field(default_factory=dict, max_length=MAX_PARAMETERS)
-    """With Skip: handed on in place of the task's own."""
+    """Only for Skip. These values are passed on to later tasks in place of the task's own outputs."""
     reason: Annotated[Paragraph, _STORABLE] = ""
-    """Why. Kept in history."""
+    """Why the action was requested. It is kept in the history."""
     requested_by: Annotated[Line, _STORABLE] | None = None
-    """Who asked for it. Kept in history."""
+    """Who requested the action. It is kept in the history."""
 
 
 class JobFlowRunSpec(RequestSpec):
     flow_name: ObjectName
-    """The JobFlow to run. A missing one is waited for."""
+    """The JobFlow to run. If it does not exist, the cycle waits for it."""
     cycle: int | None = Field(None, ge=0, le=999_999_999_999_999)
-    """The cycle's number, unique per flow. Unset: the next."""
+    """The cycle's number, which must be unique in the flow. If unset, the cycle gets the next number."""
     start_at: TaskNames = ()
-    """Where to begin. Tasks not reachable from these count as satisfied. None: the whole flow."""
+    """The tasks at which to begin. Tasks that these do not lead to are skipped, and count as done. If empty,
+    the whole flow runs.
+    """
     actions: tuple[Action, ...] = Field((), max_length=MAX_ACTIONS)
-    """Repairs and releases. Append only; each is carried out once, as the task's next revision."""
+    """Requests to rerun, resume, skip, stop or release a task. You can only append to this list. Each action
+    is carried out once, and creates the task's next revision.
+    """
 
     rules: ClassVar = (*RequestSpec.rules, *immutable("flowName", "cycle", "startAt"), _APPEND_ONLY)
 
 
 class JobFlowStatus(JobStatus):
     last_cycle: int | None = None
-    """The highest number that a cycle has had."""
+    """The highest number that a cycle of this flow has had."""
 
 
 class TaskStatus(Model):
     name: str
-    """The task."""
+    """The task's name."""
     phase: str
-    """Waiting, until it has a run; then that run's phase, as onFailed and onWarning count it."""
+    """Waiting until the task has a run, and then that run's phase, after onFailed and onWarning are applied.
+    """
     reason: str | None = None
-    """Why it waits, or how it ended, in one word."""
+    """Why the task is waiting, or how it ended, as one word for programs."""
     message: str | None = None
-    """The same for people. Shortened in a large flow."""
+    """The reason, explained for people. It is shortened in a large flow."""
     revision: int
-    """From 1. Each action, and each resume after a disruption, makes the next."""
+    """The task's revision, counted from 1. Each action, and each resume after a disruption, adds one."""
     progress: int | None = None
-    """From 0 to 1000."""
+    """The task's progress, from 0 to 1000."""
     run: str | None = None
-    """Its JobRun; while it waits for its check, the check's."""
+    """The name of the task's JobRun. While the task waits for its start check, it is the check's JobRun."""
     node: str | None = None
-    """Where that run's pod was placed."""
+    """The node on which that run's pod was placed."""
     outputs: dict[str, Value] | None = None
-    """What it hands on. Left out once the tasks' outputs pass 128 KiB in all."""
+    """The outputs that the task passes on. They are left out here once all tasks' outputs exceed 128 KiB."""
 
 
 class ActionStatus(Model):
     index: int
-    """Its place in spec.actions, from 0."""
+    """The action's index in spec.actions, counted from 0."""
     task: str
-    """The task that it names."""
+    """The task that the action names."""
     action: str
-    """What it asked for."""
+    """What was requested, such as Rerun."""
     outcome: Literal["Done", "Refused"]
-    """Whether it was carried out."""
+    """Whether the action was carried out or refused."""
     revision: int | None = None
-    """The revision that it made."""
+    """The revision of the task that the action created."""
     message: str | None = None
-    """Why it was refused."""
+    """Why the action was refused."""
     time: Instant
-    """When it was handled."""
+    """When the action was carried out or refused."""
 
 
 class JobFlowRunStatus(RunStatus):
@@ -186,4 +200,4 @@ class JobFlowRunStatus(RunStatus):
     tasks: tuple[TaskStatus, ...] = ()
     """The latest revision of each task, in the flow's order."""
     actions: tuple[ActionStatus, ...] = ()
-    """What became of each action."""
+    """The outcome of each action in spec.actions."""

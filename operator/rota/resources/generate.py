@@ -27,7 +27,7 @@ def generated_files() -> dict[str, str]:
 
 
 def _as_template(definition: str) -> str:
-    """Among the templates, since Helm never upgrades what is in a chart's own crds/."""
+    """Turn a CRD into a Helm template, because Helm never upgrades the files in a chart's crds/ directory."""
     literal = definition.replace("{{", '{{ "{{" }}')
     labelled = literal.replace("\nspec:\n", f"\n  {_CHART_METADATA}\nspec:\n", 1)
     return "{{- if .Values.crds.enabled -}}\n" + _HEADER + labelled + "{{- end }}\n"

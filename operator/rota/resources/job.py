@@ -1,4 +1,4 @@
-"""Job: what to run, and its limits."""
+"""The Job resource: what to run, and within which limits."""
 
 from datetime import timedelta
 from functools import cached_property
@@ -28,15 +28,15 @@ DEFAULT_LOST_NODE_TIMEOUT = timedelta(minutes=5)
 
 class Retry(Model):
     limit: int = Field(0, ge=0, le=1000)
-    """Further attempts after a failure."""
+    """How many more attempts to make after a failure."""
     disruption_limit: int = Field(0, ge=0, le=1000)
-    """Further attempts after Evicted, PodLost or NodeLost, spent before `limit`."""
+    """How many more attempts to make after Evicted, PodLost or NodeLost. These are used before `limit`."""
     backoff: Duration = timedelta(seconds=10)
-    """The wait before the first retry. It doubles each time."""
+    """How long to wait before the first retry. The wait doubles with each further retry."""
     max_backoff: Duration = timedelta(minutes=10)
-    """The longest wait between attempts."""
+    """The longest that the wait between two attempts can grow."""
     except_exit_codes: ExitCodes = ()
-    """Exit codes that are never retried."""
+    """An attempt that exits with one of these codes is not retried."""
 
     def overridden(self, override: RetryOverride) -> "Retry":
         return self.model_copy(update={name: value for name, value in override if value is not None})
@@ -44,65 +44,77 @@ class Retry(Model):
 
 class StopPolicy(Model):
     mode: Literal["Signal", "SafePoint"] = "Signal"
-    """Signal: SIGTERM, then SIGKILL after the grace period. SafePoint: /var/run/rota/stop turns non-empty."""
+    """Signal sends SIGTERM, and SIGKILL after the grace period. SafePoint first asks the job to exit by
+    itself, by making the file /var/run/rota/stop non-empty.
+    """
     safe_point_timeout: Timeout = timedelta(minutes=10)
-    """How long the job has to reach a safe point before the signal comes."""
+    """In SafePoint mode, how long the job has to exit before it gets SIGTERM."""
 
 
 class Shards(Model):
     count: int = Field(1, ge=1, le=1000)
-    """Pods per run. Together they take one slot; each retries alone, and the worst decides."""
+    """How many pods each run has. Together they take one slot. Each is retried on its own, and the worst
+    result becomes the run's result.
+    """
     parallelism: int | None = Field(None, ge=1, le=1000)
-    """How many of them run at once. Unset: all."""
+    """How many of a run's pods may run at once. If unset, all of them do."""
 
 
 class ErrorLevel(Model):
     level: int = Field(ge=0, le=99)
-    """Counts the errors of this level or above."""
+    """The rule counts the reported errors of this level or above."""
     count: int = Field(1, ge=1)
-    """How many it takes."""
+    """The rule matches if there are at least this many such errors."""
     phase: Literal["Succeeded", "Warning", "Failed"]
-    """The result when it matches."""
+    """The attempt's result if the rule matches."""
 
 
 class Outcome(Model):
     warning_exit_codes: ExitCodes = ()
-    """Exit codes that mean Warning instead of Failed."""
+    """An attempt that exits with one of these codes ends as Warning instead of Failed."""
     error_levels: tuple[ErrorLevel, ...] = Field((), max_length=32)
-    """The first match on the errors that the job reported decides, unless the exit code is worse."""
+    """Rules that turn the errors that the job reported into a result. The first rule that matches decides,
+    unless the exit code gives a worse result.
+    """
 
 
 class JobSpec(RunnableSpec):
     template: PodTemplate
-    """A pod template, passed on whole. At most 256 KiB."""
+    """The template for the Job's pods. Rota passes on all of its fields. It may be at most 256 KiB."""
     main_container: Word | None = None
-    """The container whose exit decides. Unset: all of the template's. Leftover sidecars are ended."""
+    """The container whose exit decides the result. Any that are still running then are stopped. If unset, all
+    of the template's containers decide.
+    """
     allowed_service_accounts: tuple[ObjectName, ...] = Field((), max_length=64)
-    """Those that a JobRun may choose instead of the template's."""
+    """The service accounts that a JobRun may choose instead of the template's."""
     windows: tuple[Window, ...] = Field((), max_length=64)
-    """When an attempt may start. None: always."""
+    """The times of the week at which an attempt may start. If empty, it may start at any time."""
     calendars: CalendarNames = ()
-    """JobCalendars whose excluded times count as outside the windows."""
+    """The names of JobCalendars. The times that they exclude count as outside the windows."""
     outside_window: Literal["Fail", "Skip", "Wait"] = "Fail"
-    """What becomes of a run that would start outside the windows."""
+    """Whether a run that would start outside the windows fails, is skipped, or waits for the next window."""
     retry: Retry = Retry()
-    """Further attempts, each in a new pod."""
+    """How a failed attempt is retried. Each attempt gets a new pod."""
     timeout: Timeout | None = None
-    """Per attempt, from when its pod starts to run. It fails with TimedOut, and may be retried."""
+    """The time limit for one attempt, counted from when its pod starts to run. The attempt then fails with
+    TimedOut, and may be retried.
+    """
     run_timeout: Timeout | None = None
-    """Over all attempts of a run."""
+    """The time limit for a whole run, over all of its attempts."""
     start_timeout: Timeout = timedelta(minutes=15)
-    """A pod that cannot be placed or pulled within this fails the attempt."""
+    """How long a pod may wait to be placed on a node and to get its images. The attempt then fails."""
     lost_node_timeout: DurationOrNever = DEFAULT_LOST_NODE_TIMEOUT
-    """How long a deleted pod keeps its slot past its grace period while its node does not answer, or Never."""
+    """How long a deleted pod keeps its slot after its grace period, if its node does not answer. Give a
+    duration, or Never to wait until the node answers.
+    """
     stop_policy: StopPolicy = StopPolicy()
-    """How a running pod is stopped: by a user, a timeout, Replace or a flow."""
+    """How a running pod is stopped, whether by a user, a timeout, the Replace policy or a flow."""
     shards: Shards = Shards()
     """Splits each run over several pods."""
     outcome: Outcome = Outcome()
-    """How exit codes and reported errors become a result."""
+    """How exit codes and reported errors decide an attempt's result."""
     trace: bool = False
-    """An OpenTelemetry span per run, and TRACEPARENT in the pod."""
+    """If true, each run is recorded as an OpenTelemetry span, and its pods get TRACEPARENT."""
 
     rules: ClassVar = (
         *RunnableSpec.rules,
@@ -113,7 +125,7 @@ class JobSpec(RunnableSpec):
     )
 
     @model_validator(mode="after")
-    def _fits_the_template(self) -> Self:
+    def _validate_zone_and_main_container(self) -> Self:
         if self.windows and not self.time_zone:
             raise SpecError("timeZone", "is required with windows")
         if self.main_container and self.main_container not in self.containers:

@@ -13,6 +13,8 @@ from rota.resources.status import JobRunStatus, JobScheduleStatus, JobStatus, Re
 
 @dataclass(frozen=True)
 class Column:
+    """A column of `kubectl get`. A wide one is shown only with `-o wide`."""
+
     name: str
     path: str
     type: str = "string"
@@ -43,7 +45,7 @@ READY_COLUMNS = (
 JOB = Kind(
     "Job",
     "rjob",
-    "What to run, and its limits.",
+    "A Job defines what to run, and within which limits.",
     JobSpec,
     JobStatus,
     (
@@ -60,7 +62,7 @@ JOB = Kind(
 SCHEDULE = Kind(
     "JobSchedule",
     "rsched",
-    "When a Job or JobFlow runs.",
+    "A JobSchedule defines when a Job or JobFlow runs.",
     JobScheduleSpec,
     JobScheduleStatus,
     (
@@ -76,7 +78,7 @@ SCHEDULE = Kind(
 RUN = Kind(
     "JobRun",
     "rrun",
-    "One run of a Job: written by a user to ask for one, or by Rota.",
+    "A JobRun is one run of a Job. You create one to start a run, and Rota creates one for each run that it starts.",
     JobRunSpec,
     JobRunStatus,
     (
@@ -92,16 +94,24 @@ RUN = Kind(
 CALENDAR = Kind(
     "JobCalendar",
     "rcal",
-    "Holidays and blackouts, shared by schedules and Jobs.",
+    "A JobCalendar lists holidays and blackout periods. Schedules and Jobs can share it.",
     JobCalendarSpec,
     ReadyStatus,
     (Column("Country", ".spec.exclude.country"), Column("Zone", ".spec.timeZone"), *READY_COLUMNS),
 )
-FLOW = Kind("JobFlow", "rflow", "Tasks and their order.", JobFlowSpec, JobFlowStatus, JOB.columns)
+FLOW = Kind(
+    "JobFlow",
+    "rflow",
+    "A JobFlow defines tasks, each of which runs a Job, and their order.",
+    JobFlowSpec,
+    JobFlowStatus,
+    JOB.columns,
+)
 CYCLE = Kind(
     "JobFlowRun",
     "rcycle",
-    "One cycle of a JobFlow: written by a user to ask for one, or by Rota.",
+    "A JobFlowRun is one cycle of a JobFlow. You create one to start a cycle, and Rota creates one for each"
+    " cycle that a schedule starts.",
     JobFlowRunSpec,
     JobFlowRunStatus,
     (

@@ -1,4 +1,4 @@
-"""JobRun: one run of a Job."""
+"""The JobRun resource: one run of a Job."""
 
 from typing import ClassVar, Literal
 
@@ -14,40 +14,51 @@ class RequestSpec(Model):
     """What a JobRun and a JobFlowRun have in common."""
 
     parameters: Values = Field(default_factory=dict)
-    """Values for the declared parameters. An undeclared or ill-typed one fails the run before it starts."""
+    """Values for the declared parameters. An undeclared name or a value of the wrong type fails the run
+    before it starts.
+    """
     scheduled_time: Instant | None = None
-    """The time that the run stands for, as in a backfill. Unset: its creation."""
+    """The time that the run stands for, for example in a backfill. If unset, it is this object's creation
+    time.
+    """
     scheduled_date: Day | None = None
-    """The date that it stands for, quoted: "2027-01-04". Unset: scheduledTime's, in the Job's zone."""
+    """The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date of
+    scheduledTime in the Job's time zone.
+    """
     requested_by: Line | None = None
-    """Who asked for it. Kept in history."""
+    """Who requested the run. It is kept in the history."""
     ttl_after_finished: Duration | None = None
-    """When to delete this object. Without it, Rota never deletes one that a user wrote."""
+    """How long after the run has finished to delete this object. If unset, Rota never deletes an object that
+    a user created.
+    """
     stop: Literal["IfQueued", "Graceful", "Force"] | None = None
-    """Stops the run. IfQueued never touches one that has started. It can only grow stronger."""
+    """Set this to stop the run. IfQueued has no effect on a run that has started. You can change it from
+    IfQueued to Graceful to Force, but not back.
+    """
 
     rules: ClassVar[tuple[Rule, ...]] = (
         *immutable("parameters", "scheduledTime", "scheduledDate", "requestedBy", "ttlAfterFinished"),
         Rule(
             f"!has(oldSelf.stop) || has(self.stop) && {_STRENGTH}[self.stop] >= {_STRENGTH}[oldSelf.stop]",
-            "stop can only grow stronger: IfQueued, Graceful, Force",
+            "stop can only grow stronger: it can change from IfQueued to Graceful to Force, but not back",
         ),
     )
 
 
 class JobRunSpec(RequestSpec):
     job_name: ObjectName
-    """The Job to run. A missing one is waited for."""
+    """The Job to run. If it does not exist, the run waits for it."""
     group: Line = "default"
-    """Any text. A Job's groups take turns."""
+    """The run's queue group, which can be any text. A Job's groups take turns to start their runs."""
     not_before: Instant | None = None
-    """It joins the queue at this time."""
+    """If set, the run joins the queue only at this time."""
     service_account_name: ObjectName | None = None
-    """One of the Job's allowedServiceAccounts, instead of the template's."""
+    """The service account to use instead of the template's. It must be in the Job's allowedServiceAccounts.
+    """
     retry: RetryOverride = RetryOverride()
-    """Overrides the Job's, field by field."""
+    """Retry settings for this run. Each field that is set overrides the same field of the Job."""
     notify: NotifyRules = ()
-    """Whom to tell about this run, besides those that the Job names."""
+    """Receivers to notify about this run, in addition to those that the Job names."""
 
     rules: ClassVar = (
         *RequestSpec.rules,

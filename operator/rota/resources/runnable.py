@@ -1,4 +1,7 @@
-"""What a Job and a JobFlow have in common: both are run on request or by a schedule, through one queue."""
+"""The fields that a Job and a JobFlow share.
+
+Both are run on request or by a schedule, through the same queue.
+"""
 
 from datetime import timedelta
 from typing import Annotated, ClassVar, Literal, Self
@@ -21,42 +24,49 @@ from rota.resources.values import (
 )
 
 _NO_LIMIT = "Allow means no limit: remove limit and limitSchedule, or choose another policy"
-_RESERVED = "names that begin with ROTA_ are Rota's own"
+_RESERVED = "names that begin with ROTA_ are Rota's own; choose another name"
 
 Limit = Annotated[int, Field(ge=0, le=100000)]
 
 
 class Parameter(Model):
     name: Annotated[VariableName, Rule("!self.startsWith('ROTA_')", _RESERVED)]
-    """Also the name of the environment variable."""
+    """The parameter's name, which is also the name of its environment variable."""
     type: Literal["String", "Integer", "Number", "Boolean", "Date"] = "String"
-    """A Boolean reaches the pod as true or false, a Date as 2027-01-04."""
+    """The type that a value must have. A Boolean reaches the pod as true or false, and a Date as 2027-01-04.
+    """
     required: bool = False
-    """Whether a run without a value, and without a default, fails."""
+    """If true, a run fails when it gives no value and there is no default."""
     default: Value | None = None
-    """The value when a run gives none."""
+    """The value to use when a run gives none."""
     choices: tuple[Value, ...] = Field((), max_length=256)
-    """The only values allowed."""
+    """If set, the value must be one of these."""
     pattern: Annotated[str, Field(max_length=1024)] | None = None
-    """An RE2 expression that the whole value must match."""
+    """An RE2 regular expression that the whole value must match."""
     description: Paragraph = ""
-    """Shown to people who start a run."""
+    """A description of the parameter, which is shown to people who start a run."""
 
 
 class LimitRule(Window):
     limit: Limit
-    """The limit during these times."""
+    """The concurrency limit during these times."""
 
 
 class Concurrency(Model):
     limit: Limit = 1
-    """Runs in progress at once. 0 holds all in the queue, ticks too."""
+    """How many runs may be in progress at once. With 0, all runs wait in the queue, including scheduled ones.
+    """
     policy: Literal["Skip", "Queue", "QueueLatest", "Replace", "Allow"] = "Skip"
-    """For a tick that finds no room. Runs that are asked for always wait. Allow means no limit."""
+    """What happens to a scheduled run when the limit is reached. Skip skips it, Queue makes it wait,
+    QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier run for it.
+    Allow removes the limit. A run that a user requests always waits.
+    """
     max_queued: int = Field(10000, ge=1, le=1000000)
-    """Past this many waiting runs, a new one is Skipped with QueueFull."""
+    """How many runs may wait. Beyond that, a new run is Skipped with the reason QueueFull."""
     limit_schedule: tuple[LimitRule, ...] = Field((), max_length=64)
-    """Other limits by the time of week. The first match wins; a lower limit stops nothing."""
+    """Other limits for certain times of the week. The first entry that matches applies. A lower limit does
+    not stop runs that are in progress.
+    """
 
     rules: ClassVar = (
         Rule(
@@ -74,34 +84,38 @@ class Concurrency(Model):
 
 class History(Model):
     keep_succeeded: int = Field(3, ge=0, le=1000)
-    """Succeeded and Warning runs whose pods, and the objects that Rota made for them, stay in the cluster."""
+    """How many of the latest Succeeded and Warning runs keep their pods, and the objects that Rota created
+    for them, in the cluster.
+    """
     keep_failed: int = Field(3, ge=0, le=1000)
-    """Likewise for the other finished runs."""
+    """How many of the latest other finished runs keep their pods and objects in the cluster."""
     retention: Duration = timedelta(days=30)
     """How long runs, skips and logs stay in PostgreSQL."""
     max_log_bytes: int = Field(1048576, ge=0, le=16777216)
-    """How much of the end of each attempt's log is stored. 0 stores none."""
+    """How many bytes from the end of each attempt's log are stored. With 0, no log is stored."""
 
 
 class RunnableSpec(Model):
     display_name: Line = ""
-    """A name for people."""
+    """A readable name to show to people."""
     description: Paragraph = ""
-    """What it does."""
+    """A description of what it does, for people."""
     suspend: bool = False
-    """While true, nothing starts, and a new run is Skipped with JobSuspended."""
+    """While this is true, no run starts, and a new run is Skipped with the reason JobSuspended."""
     parameters: tuple[Parameter, ...] = Field((), max_length=MAX_PARAMETERS)
-    """The values that a run may be given."""
+    """The parameters for which a run may give values."""
     time_zone: Word | None = None
-    """An IANA name. Required with limitSchedule or windows."""
+    """An IANA time zone, such as Europe/Warsaw. It is required with limitSchedule or windows."""
     concurrency: Concurrency = Concurrency()
-    """How many run at once, and what becomes of the rest."""
+    """How many runs may be in progress at once, and what happens to the others."""
     finish_within: Timeout | None = None
-    """Counted from the due time. It raises the event Late, and stops nothing."""
+    """How soon a run should finish, counted from when it could first have started. A run that takes longer
+    raises the event Late, but is not stopped.
+    """
     history: History = History()
-    """What is kept of finished runs."""
+    """What is kept of finished runs, and for how long."""
     notify: NotifyRules = ()
-    """Whom to tell about what."""
+    """Which receivers to notify, and about which events."""
 
     rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
@@ -112,7 +126,7 @@ class RunnableSpec(Model):
     )
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _validate_zone_and_parameter_names(self) -> Self:
         if self.concurrency.limit_schedule and not self.time_zone:
             raise SpecError("timeZone", "is required with limitSchedule")
         names = [parameter.name for parameter in self.parameters]

@@ -1,4 +1,4 @@
-"""JobSchedule: when a Job or JobFlow runs."""
+"""The JobSchedule resource: when a Job or JobFlow runs."""
 
 from datetime import timedelta
 from typing import Annotated, ClassVar, Literal, Self
@@ -26,69 +26,87 @@ _ONE_FORM = "give exactly one of cron, quartz, every, at and recurrence"
 _ONE_TARGET = "give exactly one of jobName and flowName"
 
 Expression = Annotated[str, Field(max_length=512)]
-Sixtieth = Annotated[int, Field(ge=0, le=59)]
+_MinuteOrSecond = Annotated[int, Field(ge=0, le=59)]
 
 
 class Recurrence(Model):
     hours: tuple[Annotated[int, Field(ge=0, le=23)], ...] = Field((), max_length=24)
-    """Omitted units above the smallest one given match always; those below it are 0."""
-    minutes: tuple[Sixtieth, ...] = Field((), max_length=60)
-    """Minutes of the hour."""
-    seconds: tuple[Sixtieth, ...] = Field((), max_length=60)
-    """Seconds of the minute."""
+    """The hours of the day at which to fire. Among hours, minutes and seconds, an omitted unit matches every
+    value if it is larger than the smallest unit given, and is 0 if it is smaller.
+    """
+    minutes: tuple[_MinuteOrSecond, ...] = Field((), max_length=60)
+    """The minutes of the hour at which to fire."""
+    seconds: tuple[_MinuteOrSecond, ...] = Field((), max_length=60)
+    """The seconds of the minute at which to fire."""
     days_of_week: Weekdays = ()
-    """English names, short or full."""
+    """The days of the week on which to fire, as English names such as Mon or Monday."""
     days_of_month: tuple[DayOfMonth, ...] = Field((), max_length=62)
-    """Negative counts from the end: -1 is the last day."""
+    """The days of the month on which to fire. A negative number counts from the end, so -1 is the last day.
+    """
     business_days: tuple[DayOfMonth, ...] = Field((), max_length=62)
-    """The nth working day of the month, by the calendars. Negative counts from the end."""
+    """The business days of the month on which to fire, as the calendars define them. 1 is the first, and -1
+    is the last.
+    """
     months: tuple[Word, ...] = Field((), max_length=12)
-    """English names, short or full."""
+    """The months in which to fire, as English names such as Jan or January."""
     every_days: int | None = Field(None, ge=1, le=3660)
-    """Every nth day, counted from notBefore, else from 1 January 1970."""
+    """Fires on every nth day, counted from notBefore, or from 1 January 1970 if that is unset."""
 
 
 class DaylightSaving(Model):
     gap: Literal["Shift", "Skip"] = "Shift"
-    """For times that the clock jumps over: one tick at the gap's end, or none."""
+    """What happens to times that the clock jumps over. Shift fires one tick at the end of the gap, and Skip
+    fires none.
+    """
     repeat: Literal["First", "Second", "Both"] = "First"
-    """For times that the clock shows twice: the pass that fires."""
+    """Whether a time that the clock shows twice fires the first time, the second time, or both times."""
 
 
 class Misfire(Model):
     after: Timeout = timedelta(minutes=5)
-    """A tick that could not be fired within this is missed."""
+    """A tick is missed if Rota could not fire it within this long after its due time."""
     policy: Literal["Skip", "FireOnce", "FireAll"] = "Skip"
-    """What becomes of missed ticks: none runs, the latest runs, or all run, oldest first."""
+    """What happens to missed ticks. Skip runs none, FireOnce runs the latest, and FireAll runs all of them,
+    oldest first.
+    """
     limit: int = Field(100, ge=1, le=10000)
-    """For FireAll: the latest this many."""
+    """With FireAll, at most this many of the latest missed ticks run."""
 
 
 class Timing(Model):
     """The fields that decide the due times."""
 
     cron: Expression | None = None
-    """Five fields or a macro, as a CronJob takes them; also weekday 7, and H for a stable spread."""
+    """A cron expression of five fields, or a macro such as @daily, as in a CronJob. It also accepts 7 for
+    Sunday, and H for a fixed value that Rota picks to spread schedules out.
+    """
     quartz: Expression | None = None
-    """Six or seven fields, as Quartz takes them: 1 is Sunday; L, W, # and a year."""
+    """A Quartz cron expression of six or seven fields. Weekday 1 is Sunday. It supports L, W, # and a year.
+    """
     every: Duration | None = None
-    """Elapsed time, counted from notBefore, else from the Unix epoch. At least 1s."""
+    """Fires at this interval of elapsed time, which must be at least 1s. It is counted from notBefore, or
+    from the Unix epoch if that is unset.
+    """
     at: Instant | None = None
-    """Once. It fires however late, unless it was already missed when the schedule was created."""
+    """Fires once, at this instant. It fires however late Rota gets to it, unless it was already missed when
+    the schedule was created.
+    """
     recurrence: Recurrence | None = None
-    """A schedule without cron. All given fields must match."""
+    """A schedule written as fields instead of a cron expression. It fires when all given fields match."""
     time_zone: Word = "UTC"
-    """An IANA name, such as Europe/Warsaw."""
+    """The IANA time zone in which the schedule is read, such as Europe/Warsaw."""
     daylight_saving: DaylightSaving = DaylightSaving()
-    """For schedules that do not fire in all 24 hours."""
+    """What happens when the clocks change. It applies only to schedules that do not fire in all 24 hours."""
     not_before: Instant | None = None
-    """No time before this is due."""
+    """The schedule does not fire before this instant."""
     not_after: Instant | None = None
-    """No time after this is due."""
+    """The schedule does not fire after this instant."""
     calendars: CalendarNames = ()
-    """JobCalendars whose excluded times do not run."""
+    """The names of JobCalendars. No run starts at a time that one of them excludes."""
     when_excluded: Literal["Skip", "Defer"] = "Skip"
-    """Defer moves a tick to the same time on the next open day, or to the blackout's end."""
+    """What happens to a tick that a calendar excludes. Skip skips it. Defer moves it to the same time on the
+    next open day, or to the end of the blackout.
+    """
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -104,21 +122,21 @@ class Timing(Model):
 
 class JobScheduleSpec(Timing):
     job_name: ObjectName | None = None
-    """The Job to run."""
+    """The Job to run. Give either this or flowName."""
     flow_name: ObjectName | None = None
-    """The JobFlow to run, instead of a Job."""
+    """The JobFlow to run. Give either this or jobName."""
     suspend: bool = False
-    """While true, no time is due, and none is made up later."""
+    """While this is true, the schedule does not fire. Those ticks are not run later either."""
     misfire: Misfire = Misfire()
-    """For ticks that came due while Rota was away."""
+    """What happens to ticks that came due while Rota or its database was down."""
     start_deadline: Timeout | None = None
-    """A tick not started by then, time in the queue included, is Missed."""
+    """A tick that has not started within this long is skipped as Missed. Time in the queue counts."""
     group: Line = "default"
-    """The queue group of its runs."""
+    """The queue group of the schedule's runs. A Job's groups take turns to start their runs."""
     parameters: Values = Field(default_factory=dict)
     """Values for the parameters that the Job declares."""
     retry: RetryOverride = RetryOverride()
-    """Overrides the Job's, field by field."""
+    """Retry settings for the schedule's runs. Each field that is set overrides the same field of the Job."""
 
     rules: ClassVar = (
         Rule(f"[{', '.join(f'has(self.{form})' for form in _FORMS)}].exists_one(given, given)", _ONE_FORM),

@@ -10,17 +10,17 @@ from rota.resources.values import Instant, Value
 
 class Condition(Model):
     type: str
-    """What the condition is about."""
+    """The condition's name, such as Ready."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition holds."""
     reason: str
-    """Why, in one word."""
+    """Why the condition has this status, as one word for programs."""
     message: str = ""
-    """Why, for people."""
+    """The reason, explained for people."""
     last_transition_time: Instant
-    """When the status last changed."""
+    """When the condition's status last changed."""
     observed_generation: int | None = None
-    """The generation that it was judged on."""
+    """The generation of the object that the condition is based on."""
 
 
 Conditions = Annotated[
@@ -31,95 +31,98 @@ Conditions = Annotated[
 
 class PauseStatus(Model):
     until: Instant | None = None
-    """When the pause ends. Missing if the annotation cannot be read."""
+    """When the pause ends. It is missing if the annotation rota.dev/paused-until is not a valid instant."""
     reason: str | None = None
-    """From the annotation rota.dev/pause-reason."""
+    """Why it was paused, from the annotation rota.dev/pause-reason."""
     by: str | None = None
-    """From the annotation rota.dev/paused-by."""
+    """Who paused it, from the annotation rota.dev/paused-by."""
 
 
 class ReadyStatus(Model):
     conditions: Conditions = ()
-    """Ready: whether the spec is in force and all that it refers to exists."""
+    """The Ready condition says whether the spec is in force, and whether everything that it refers to exists.
+    """
     observed_generation: int | None = None
-    """The generation that this status is about."""
+    """The generation of the object that this status is based on."""
 
 
 class LastRun(Model):
     name: str
     """The run's name."""
     phase: str
-    """How it ended."""
+    """The phase in which the run ended."""
     reason: str | None = None
-    """Why."""
+    """Why the run ended that way, as one word for programs."""
     finish_time: Instant
-    """When it ended."""
+    """When the run ended."""
 
 
 class JobStatus(ReadyStatus):
     running: int = 0
-    """Runs in progress."""
+    """How many runs are in progress."""
     queued: int = 0
-    """Runs that wait."""
+    """How many runs are waiting in the queue."""
     waiting_reason: str | None = None
-    """Why the front of the queue does not start."""
+    """Why the runs at the front of the queue do not start."""
     last_run: LastRun | None = None
-    """The run that finished last."""
+    """The run that finished most recently."""
     last_success_time: Instant | None = None
     """When a run last ended Succeeded or Warning."""
     average_duration: str | None = None
-    """A moving average over successful runs, in which the newest weighs a fifth."""
+    """A moving average of how long successful runs took. The newest run has a weight of one fifth."""
     next_run_time: Instant | None = None
-    """The earliest next run of its schedules."""
+    """The earliest time at which one of its schedules next starts a run."""
     pause: PauseStatus | None = None
-    """Present while it is paused."""
+    """The pause that is in force, if any."""
 
 
 class LastSkip(Model):
     time: Instant
-    """The last due time of the series."""
+    """The last due time in this series of skips."""
     reason: str
-    """Why it did not run."""
+    """Why these ticks were skipped."""
     count: int
     """How many due times in a row were skipped for this reason."""
 
 
 class JobScheduleStatus(ReadyStatus):
     summary: str | None = None
-    """The schedule in words."""
+    """The schedule, described in plain words."""
     next_run_time: Instant | None = None
-    """When it next starts a run."""
+    """When the schedule next starts a run."""
     last_schedule_time: Instant | None = None
     """The latest due time that became a run."""
     last_skip: LastSkip | None = None
-    """The latest due times that did not."""
+    """The latest series of ticks that were skipped."""
     pause: PauseStatus | None = None
-    """Present while it is paused."""
+    """The pause that is in force, if any."""
 
 
 class RunStatus(Model):
     phase: str | None = None
-    """Queued, Starting, Running or Stopping; then Succeeded, Warning, Failed, Stopped or Skipped."""
+    """Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
+    Stopped or Skipped.
+    """
     reason: str | None = None
-    """Why it waits, or how it ended, in one word."""
+    """Why the run is waiting, or how it ended, as one word for programs."""
     message: str | None = None
-    """The same for people, with what the job reported."""
+    """The reason, explained for people, with any message that the job reported."""
     conditions: Conditions = ()
-    """Finished, and Succeeded (true for Warning too)."""
+    """The conditions Finished and Succeeded. Succeeded is also true for a run that ended as Warning."""
     start_time: Instant | None = None
-    """When it first left the queue."""
+    """When the run first left the queue."""
     finish_time: Instant | None = None
-    """When it ended."""
+    """When the run ended."""
     progress: int | None = None
-    """From 0 to 1000, as the job reported it."""
+    """The progress that the job reported, from 0 to 1000."""
     outputs: dict[str, Value] | None = None
-    """Values that the job reported."""
+    """The output values that the job reported."""
 
 
 class JobRunStatus(RunStatus):
     attempt: int | None = None
-    """The latest attempt, counted from 1."""
+    """The number of the latest attempt, counted from 1."""
     pod_name: str | None = None
-    """The latest attempt's pod; with shards, that of the worst."""
+    """The pod of the latest attempt. With shards, it is the pod of the shard with the worst result."""
     exit_code: int | None = None
     """That pod's exit code."""

@@ -1,4 +1,7 @@
-"""A Job's pod template. It is passed on whole, so only what Rota itself relies on is checked here."""
+"""Validates a Job's pod template.
+
+Rota passes the template on whole, so it checks only the parts that it uses.
+"""
 
 import json
 from typing import Annotated, Any
@@ -12,7 +15,7 @@ from rota.resources.errors import SpecError
 MAX_TEMPLATE_BYTES = 256 * 1024
 ROTA_VOLUME = "rota"
 ROTA_DIRECTORY = "/var/run/rota"
-_NEVER = "must be Never: Rota makes each retry a new pod, see spec.retry"
+_MUST_BE_NEVER = "must be Never: Rota makes each retry a new pod, see spec.retry"
 
 
 class _Named(TypedDict):
@@ -58,7 +61,7 @@ def bytes_of(template: dict[str, Any]) -> int:
     return len(json.dumps(template, separators=(",", ":"), ensure_ascii=False).encode())
 
 
-def _checked(template: dict[str, Any]) -> dict[str, Any]:
+def _validate_template(template: dict[str, Any]) -> dict[str, Any]:
     if (size := bytes_of(template)) > MAX_TEMPLATE_BYTES:
         raise ValueError(f"is {size} bytes as JSON; the limit is {MAX_TEMPLATE_BYTES}")
     if unknown := template.keys() - {"metadata", "spec"}:
@@ -69,41 +72,44 @@ def _checked(template: dict[str, Any]) -> dict[str, Any]:
         raise SpecError.first_of(error) from None
     pod = template["spec"]
     if pod.get("restartPolicy", "Never") != "Never":
-        raise SpecError("spec.restartPolicy", _NEVER)
+        raise SpecError("spec.restartPolicy", _MUST_BE_NEVER)
     if any(volume["name"] == ROTA_VOLUME for volume in pod.get("volumes") or ()):
         raise SpecError(
-            "spec.volumes", f'the name "{ROTA_VOLUME}" is taken by the volume at {ROTA_DIRECTORY}'
+            "spec.volumes",
+            f'the name "{ROTA_VOLUME}" is taken by the volume at {ROTA_DIRECTORY}; choose another',
         )
     return template
 
 
-_OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 PodTemplate = Annotated[
     dict[str, Any],
-    AfterValidator(_checked),
+    AfterValidator(_validate_template),
     WithJsonSchema(
         {
-            **_OPEN,
+            **_ANY_OBJECT,
             "required": ["spec"],
             "properties": {
                 "spec": {
-                    **_OPEN,
-                    "description": "A pod's spec: see `kubectl explain pod.spec`.",
+                    **_ANY_OBJECT,
+                    "description": "The pod's spec. See `kubectl explain pod.spec`.",
                     "required": ["containers"],
                     "properties": {
                         "containers": {
-                            "description": "As in any pod.",
+                            "description": "The pod's containers, as in any pod.",
                             "type": "array",
                             "minItems": 1,
                             "maxItems": 32,
-                            "items": _OPEN,
+                            "items": _ANY_OBJECT,
                         },
                         "restartPolicy": {
-                            "description": "Never, which is also the default.",
+                            "description": "Must be Never, which is also the default. Use spec.retry for retries.",
                             "type": "string",
                             "maxLength": 16,
-                            "x-kubernetes-validations": [{"rule": "self == 'Never'", "message": _NEVER}],
+                            "x-kubernetes-validations": [
+                                {"rule": "self == 'Never'", "message": _MUST_BE_NEVER}
+                            ],
                         },
                     },
                 }

@@ -25,7 +25,7 @@ from rota.resources.durations import (
 from rota.resources.errors import SpecError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Stands for "never", and leaves room to add any duration or convert to any zone.
+# This stands for "never". It is far enough from the year 9999 to add any duration or convert to any zone.
 FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 
 MAX_PARAMETERS = 64
@@ -118,11 +118,14 @@ TimeOfDay = Annotated[
 
 class Window(Model):
     days: Weekdays = ()
-    """The days on which it opens, such as Mon or Monday. None: every day."""
+    """The days on which the window opens, such as Mon or Monday. If empty, it opens every day."""
     from_: TimeOfDay | None = Field(None, alias="from")
-    """When it opens by the wall clock, as "HH:MM". Without from and to: the whole day."""
+    """The local time at which the window opens, as "HH:MM". Without `from` and `to`, it lasts the whole day.
+    """
     to: TimeOfDay | None = None
-    """When it closes, exclusive. A time not after `from` is on the next day."""
+    """The local time at which the window closes, which is itself outside the window. If it is not later than
+    `from`, it is on the next day.
+    """
 
     rules: ClassVar = (Rule("has(self.from) == has(self.to)", "give both from and to, or neither"),)
 
@@ -135,15 +138,15 @@ class Window(Model):
 
 class RetryOverride(Model):
     limit: int | None = Field(None, ge=0, le=1000)
-    """Further attempts after a failure."""
+    """How many more attempts to make after a failure."""
     disruption_limit: int | None = Field(None, ge=0, le=1000)
-    """Further attempts after Evicted, PodLost or NodeLost, spent before `limit`."""
+    """How many more attempts to make after Evicted, PodLost or NodeLost. These are used before `limit`."""
     backoff: Duration | None = None
-    """The wait before the first retry. It doubles each time."""
+    """How long to wait before the first retry. The wait doubles with each further retry."""
     max_backoff: Duration | None = None
-    """The longest wait between attempts."""
+    """The longest that the wait between two attempts can grow."""
     except_exit_codes: ExitCodes | None = None
-    """Exit codes that are never retried."""
+    """An attempt that exits with one of these codes is not retried."""
 
 
 NotifyEvent = Literal["Succeeded", "Warning", "Failed", "Stopped", "Missed", "Late", "Recovered"]
@@ -151,9 +154,9 @@ NotifyEvent = Literal["Succeeded", "Warning", "Failed", "Stopped", "Missed", "La
 
 class NotifyRule(Model):
     receiver: Annotated[Line, Field(min_length=1)]
-    """A receiver that the installation defines."""
+    """The name of a receiver that is defined in Rota's installation."""
     events: tuple[NotifyEvent, ...] = Field(("Failed", "Missed"), max_length=7)
-    """What to tell it about."""
+    """The events about which the receiver is notified."""
 
 
 NotifyRules = Annotated[tuple[NotifyRule, ...], Field(max_length=16)]

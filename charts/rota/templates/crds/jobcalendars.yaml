@@ -44,7 +44,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Holidays and blackouts, shared by schedules and Jobs.
+        description: A JobCalendar lists holidays and blackout periods. Schedules and Jobs can share it.
         type: object
         required:
         - spec
@@ -60,9 +60,13 @@ spec:
               timeZone:
                 maxLength: 64
                 type: string
-                description: 'An IANA name. Unset: the zone of the schedule or Job that uses the calendar.'
+                description: The calendar's IANA time zone. If unset, it uses the zone of the schedule or Job that refers
+                  to it.
               weekend:
-                description: 'Only for counting business days: it excludes nothing. Default: [Sat, Sun].'
+                description: 'The days that are not business days. They only affect `businessDays` in a schedule, and are
+                  not
+
+                  excluded. Default: [Sat, Sun].'
                 items:
                   maxLength: 64
                   type: string
@@ -73,27 +77,28 @@ spec:
                   country:
                     maxLength: 64
                     type: string
-                    description: The country whose public holidays are excluded, as an ISO code such as "PL". Quote it.
+                    description: Excludes the public holidays of this country. Give an ISO code in quotes, such as "PL".
                   subdivision:
                     maxLength: 64
                     type: string
-                    description: A state or region of that country, such as "BY".
+                    description: Also excludes the holidays of this state or region of the country, such as "BY".
                   dates:
-                    description: Single days, as "2027-05-04".
+                    description: Single days to exclude, such as "2027-05-04".
                     items:
                       maxLength: 64
                       type: string
                     maxItems: 2000
                     type: array
                   annual:
-                    description: Days of every year, as "12-24".
+                    description: Days to exclude in every year, as month and day, such as "12-24".
                     items:
                       maxLength: 64
                       type: string
                     maxItems: 366
                     type: array
                   daysOfMonth:
-                    description: Days of every month. Negative counts from the end.
+                    description: Days to exclude in every month. A negative number counts from the end, so -1 is the last
+                      day.
                     items:
                       maximum: 31
                       minimum: -31
@@ -104,11 +109,12 @@ spec:
                     maxItems: 62
                     type: array
                   windows:
-                    description: Times of every week.
+                    description: Times to exclude in every week.
                     items:
                       properties:
                         days:
-                          description: 'The days on which it opens, such as Mon or Monday. None: every day.'
+                          description: The days on which the window opens, such as Mon or Monday. If empty, it opens every
+                            day.
                           items:
                             maxLength: 64
                             type: string
@@ -118,12 +124,16 @@ spec:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: 'When it opens by the wall clock, as "HH:MM". Without from and to: the whole day.'
+                          description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it\
+                            \ lasts the whole day.\n    "
                         to:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: When it closes, exclusive. A time not after `from` is on the next day.
+                          description: 'The local time at which the window closes, which is itself outside the window. If
+                            it is not later than
+
+                            `from`, it is on the next day.'
                       type: object
                       x-kubernetes-validations:
                       - message: give both from and to, or neither
@@ -131,16 +141,16 @@ spec:
                     maxItems: 64
                     type: array
                   periods:
-                    description: Spans between two instants.
+                    description: Periods to exclude, each between two instants.
                     items:
                       properties:
                         from:
-                          description: The first excluded instant.
+                          description: The instant at which the excluded period begins.
                           format: date-time
                           maxLength: 64
                           type: string
                         to:
-                          description: The end, exclusive.
+                          description: The instant at which the period ends. This instant itself is not excluded.
                           format: date-time
                           maxLength: 64
                           type: string
@@ -154,39 +164,40 @@ spec:
                     maxItems: 500
                     type: array
                 type: object
-                description: The times that are closed.
+                description: The days and times at which the schedules and Jobs that use this calendar do not run.
             type: object
-            description: What you ask for.
+            description: The desired state, which you write.
           status:
             properties:
               conditions:
-                description: 'Ready: whether the spec is in force and all that it refers to exists.'
+                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
+                  \ to exists.\n    "
                 items:
                   properties:
                     type:
-                      description: What the condition is about.
+                      description: The condition's name, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, as one word for programs.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, explained for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       maxLength: 64
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that it was judged on.
+                      description: The generation of the object that the condition is based on.
                   required:
                   - type
                   - status
@@ -199,7 +210,7 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 type: integer
-                description: The generation that this status is about.
+                description: The generation of the object that this status is based on.
             type: object
-            description: What Rota reports.
+            description: The observed state, which Rota writes.
 {{- end }}

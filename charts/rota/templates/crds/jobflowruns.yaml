@@ -47,7 +47,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: 'One cycle of a JobFlow: written by a user to ask for one, or by Rota.'
+        description: A JobFlowRun is one cycle of a JobFlow. You create one to start a cycle, and Rota creates one for each
+          cycle that a schedule starts.
         type: object
         required:
         - spec
@@ -64,39 +65,54 @@ spec:
                 additionalProperties:
                   maxLength: 32768
                   x-kubernetes-int-or-string: true
-                description: Values for the declared parameters. An undeclared or ill-typed one fails the run before it starts.
+                description: 'Values for the declared parameters. An undeclared name or a value of the wrong type fails the
+                  run
+
+                  before it starts.'
                 maxProperties: 64
                 type: object
               scheduledTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: 'The time that the run stands for, as in a backfill. Unset: its creation.'
+                description: 'The time that the run stands for, for example in a backfill. If unset, it is this object''s
+                  creation
+
+                  time.'
               scheduledDate:
                 format: date
                 maxLength: 10
                 type: string
-                description: 'The date that it stands for, quoted: "2027-01-04". Unset: scheduledTime''s, in the Job''s zone.'
+                description: 'The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date
+                  of
+
+                  scheduledTime in the Job''s time zone.'
               requestedBy:
                 maxLength: 253
                 type: string
-                description: Who asked for it. Kept in history.
+                description: Who requested the run. It is kept in the history.
               ttlAfterFinished:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: When to delete this object. Without it, Rota never deletes one that a user wrote.
+                description: 'How long after the run has finished to delete this object. If unset, Rota never deletes an object
+                  that
+
+                  a user created.'
               stop:
                 enum:
                 - IfQueued
                 - Graceful
                 - Force
                 type: string
-                description: Stops the run. IfQueued never touches one that has started. It can only grow stronger.
+                description: 'Set this to stop the run. IfQueued has no effect on a run that has started. You can change it
+                  from
+
+                  IfQueued to Graceful to Force, but not back.'
               flowName:
-                description: The JobFlow to run. A missing one is waited for.
+                description: The JobFlow to run. If it does not exist, the cycle waits for it.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -105,9 +121,12 @@ spec:
                 maximum: 999999999999999
                 minimum: 0
                 type: integer
-                description: 'The cycle''s number, unique per flow. Unset: the next.'
+                description: The cycle's number, which must be unique in the flow. If unset, the cycle gets the next number.
               startAt:
-                description: 'Where to begin. Tasks not reachable from these count as satisfied. None: the whole flow.'
+                description: 'The tasks at which to begin. Tasks that these do not lead to are skipped, and count as done.
+                  If empty,
+
+                  the whole flow runs.'
                 items:
                   maxLength: 63
                   minLength: 1
@@ -116,17 +135,20 @@ spec:
                 maxItems: 1000
                 type: array
               actions:
-                description: Repairs and releases. Append only; each is carried out once, as the task's next revision.
+                description: 'Requests to rerun, resume, skip, stop or release a task. You can only append to this list. Each
+                  action
+
+                  is carried out once, and creates the task''s next revision.'
                 items:
                   properties:
                     task:
-                      description: The task to act on.
+                      description: The name of the task to act on.
                       maxLength: 63
                       minLength: 1
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     action:
-                      description: What to do. One that makes no sense is refused in status.actions.
+                      description: What to do with the task. If that is not possible, status.actions says why it was refused.
                       enum:
                       - Rerun
                       - Resume
@@ -135,26 +157,27 @@ spec:
                       - Release
                       type: string
                     downstream:
-                      description: 'With Rerun: all tasks after it too. Default: false.'
+                      description: 'Only for Rerun. If true, all later tasks are run again too. Default: false.'
                       type: boolean
                     force:
-                      description: 'With Stop: no safe point and no grace period. Default: false.'
+                      description: 'Only for Stop. If true, the run is stopped at once, with no safe point and no grace period.
+                        Default: false.'
                       type: boolean
                     outputs:
                       additionalProperties:
                         maxLength: 32768
                         x-kubernetes-int-or-string: true
-                      description: 'With Skip: handed on in place of the task''s own.'
+                      description: Only for Skip. These values are passed on to later tasks in place of the task's own outputs.
                       maxProperties: 64
                       type: object
                     reason:
-                      description: Why. Kept in history.
+                      description: Why the action was requested. It is kept in the history.
                       maxLength: 4096
                       type: string
                     requestedBy:
                       maxLength: 253
                       type: string
-                      description: Who asked for it. Kept in history.
+                      description: Who requested the action. It is kept in the history.
                   required:
                   - task
                   - action
@@ -178,7 +201,7 @@ spec:
             - message: ttlAfterFinished cannot be changed; create another object
               rule: 'has(self.ttlAfterFinished) ? has(oldSelf.ttlAfterFinished) && self.ttlAfterFinished == oldSelf.ttlAfterFinished
                 : !has(oldSelf.ttlAfterFinished)'
-            - message: 'stop can only grow stronger: IfQueued, Graceful, Force'
+            - message: 'stop can only grow stronger: it can change from IfQueued to Graceful to Force, but not back'
               rule: '!has(oldSelf.stop) || has(self.stop) && {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[self.stop] >=
                 {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[oldSelf.stop]'
             - message: flowName cannot be changed; create another object
@@ -192,46 +215,48 @@ spec:
                 && [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].all(h, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].all(t, [0, 1, 2, 3, 4, 5, 6, 7, 8,
                 9].all(u, 100 * h + 10 * t + u >= size(oldSelf.actions) || self.actions[100 * h + 10 * t + u] == oldSelf.actions[100
                 * h + 10 * t + u])))'
-            description: What you ask for.
+            description: The desired state, which you write.
           status:
             properties:
               phase:
                 type: string
-                description: Queued, Starting, Running or Stopping; then Succeeded, Warning, Failed, Stopped or Skipped.
+                description: 'Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
+
+                  Stopped or Skipped.'
               reason:
                 type: string
-                description: Why it waits, or how it ended, in one word.
+                description: Why the run is waiting, or how it ended, as one word for programs.
               message:
                 type: string
-                description: The same for people, with what the job reported.
+                description: The reason, explained for people, with any message that the job reported.
               conditions:
-                description: Finished, and Succeeded (true for Warning too).
+                description: The conditions Finished and Succeeded. Succeeded is also true for a run that ended as Warning.
                 items:
                   properties:
                     type:
-                      description: What the condition is about.
+                      description: The condition's name, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, as one word for programs.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, explained for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       maxLength: 64
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that it was judged on.
+                      description: The generation of the object that the condition is based on.
                   required:
                   - type
                   - status
@@ -246,21 +271,21 @@ spec:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: When it first left the queue.
+                description: When the run first left the queue.
               finishTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: When it ended.
+                description: When the run ended.
               progress:
                 type: integer
-                description: From 0 to 1000, as the job reported it.
+                description: The progress that the job reported, from 0 to 1000.
               outputs:
                 additionalProperties:
                   maxLength: 32768
                   x-kubernetes-int-or-string: true
                 type: object
-                description: Values that the job reported.
+                description: The output values that the job reported.
               cycle:
                 type: integer
                 description: The cycle's number.
@@ -269,35 +294,39 @@ spec:
                 items:
                   properties:
                     name:
-                      description: The task.
+                      description: The task's name.
                       type: string
                     phase:
-                      description: Waiting, until it has a run; then that run's phase, as onFailed and onWarning count it.
+                      description: "Waiting until the task has a run, and then that run's phase, after onFailed and onWarning\
+                        \ are applied.\n    "
                       type: string
                     reason:
                       type: string
-                      description: Why it waits, or how it ended, in one word.
+                      description: Why the task is waiting, or how it ended, as one word for programs.
                     message:
                       type: string
-                      description: The same for people. Shortened in a large flow.
+                      description: The reason, explained for people. It is shortened in a large flow.
                     revision:
-                      description: From 1. Each action, and each resume after a disruption, makes the next.
+                      description: The task's revision, counted from 1. Each action, and each resume after a disruption, adds
+                        one.
                       type: integer
                     progress:
                       type: integer
-                      description: From 0 to 1000.
+                      description: The task's progress, from 0 to 1000.
                     run:
                       type: string
-                      description: Its JobRun; while it waits for its check, the check's.
+                      description: The name of the task's JobRun. While the task waits for its start check, it is the check's
+                        JobRun.
                     node:
                       type: string
-                      description: Where that run's pod was placed.
+                      description: The node on which that run's pod was placed.
                     outputs:
                       additionalProperties:
                         maxLength: 32768
                         x-kubernetes-int-or-string: true
                       type: object
-                      description: What it hands on. Left out once the tasks' outputs pass 128 KiB in all.
+                      description: The outputs that the task passes on. They are left out here once all tasks' outputs exceed
+                        128 KiB.
                   required:
                   - name
                   - phase
@@ -305,32 +334,32 @@ spec:
                   type: object
                 type: array
               actions:
-                description: What became of each action.
+                description: The outcome of each action in spec.actions.
                 items:
                   properties:
                     index:
-                      description: Its place in spec.actions, from 0.
+                      description: The action's index in spec.actions, counted from 0.
                       type: integer
                     task:
-                      description: The task that it names.
+                      description: The task that the action names.
                       type: string
                     action:
-                      description: What it asked for.
+                      description: What was requested, such as Rerun.
                       type: string
                     outcome:
-                      description: Whether it was carried out.
+                      description: Whether the action was carried out or refused.
                       enum:
                       - Done
                       - Refused
                       type: string
                     revision:
                       type: integer
-                      description: The revision that it made.
+                      description: The revision of the task that the action created.
                     message:
                       type: string
-                      description: Why it was refused.
+                      description: Why the action was refused.
                     time:
-                      description: When it was handled.
+                      description: When the action was carried out or refused.
                       format: date-time
                       maxLength: 64
                       type: string
@@ -343,5 +372,5 @@ spec:
                   type: object
                 type: array
             type: object
-            description: What Rota reports.
+            description: The observed state, which Rota writes.
 {{- end }}

@@ -51,7 +51,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: 'One run of a Job: written by a user to ask for one, or by Rota.'
+        description: A JobRun is one run of a Job. You create one to start a run, and Rota creates one for each run that it
+          starts.
         type: object
         required:
         - spec
@@ -68,84 +69,102 @@ spec:
                 additionalProperties:
                   maxLength: 32768
                   x-kubernetes-int-or-string: true
-                description: Values for the declared parameters. An undeclared or ill-typed one fails the run before it starts.
+                description: 'Values for the declared parameters. An undeclared name or a value of the wrong type fails the
+                  run
+
+                  before it starts.'
                 maxProperties: 64
                 type: object
               scheduledTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: 'The time that the run stands for, as in a backfill. Unset: its creation.'
+                description: 'The time that the run stands for, for example in a backfill. If unset, it is this object''s
+                  creation
+
+                  time.'
               scheduledDate:
                 format: date
                 maxLength: 10
                 type: string
-                description: 'The date that it stands for, quoted: "2027-01-04". Unset: scheduledTime''s, in the Job''s zone.'
+                description: 'The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date
+                  of
+
+                  scheduledTime in the Job''s time zone.'
               requestedBy:
                 maxLength: 253
                 type: string
-                description: Who asked for it. Kept in history.
+                description: Who requested the run. It is kept in the history.
               ttlAfterFinished:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: When to delete this object. Without it, Rota never deletes one that a user wrote.
+                description: 'How long after the run has finished to delete this object. If unset, Rota never deletes an object
+                  that
+
+                  a user created.'
               stop:
                 enum:
                 - IfQueued
                 - Graceful
                 - Force
                 type: string
-                description: Stops the run. IfQueued never touches one that has started. It can only grow stronger.
+                description: 'Set this to stop the run. IfQueued has no effect on a run that has started. You can change it
+                  from
+
+                  IfQueued to Graceful to Force, but not back.'
               jobName:
-                description: The Job to run. A missing one is waited for.
+                description: The Job to run. If it does not exist, the run waits for it.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               group:
-                description: 'Any text. A Job''s groups take turns. Default: default.'
+                description: 'The run''s queue group, which can be any text. A Job''s groups take turns to start their runs.
+                  Default: default.'
                 maxLength: 253
                 type: string
               notBefore:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: It joins the queue at this time.
+                description: If set, the run joins the queue only at this time.
               serviceAccountName:
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: One of the Job's allowedServiceAccounts, instead of the template's.
+                description: "The service account to use instead of the template's. It must be in the Job's allowedServiceAccounts.\n\
+                  \    "
               retry:
                 properties:
                   limit:
                     maximum: 1000
                     minimum: 0
                     type: integer
-                    description: Further attempts after a failure.
+                    description: How many more attempts to make after a failure.
                   disruptionLimit:
                     maximum: 1000
                     minimum: 0
                     type: integer
-                    description: Further attempts after Evicted, PodLost or NodeLost, spent before `limit`.
+                    description: How many more attempts to make after Evicted, PodLost or NodeLost. These are used before
+                      `limit`.
                   backoff:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                    description: The wait before the first retry. It doubles each time.
+                    description: How long to wait before the first retry. The wait doubles with each further retry.
                   maxBackoff:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                    description: The longest wait between attempts.
+                    description: The longest that the wait between two attempts can grow.
                   exceptExitCodes:
                     items:
                       maximum: 255
@@ -153,20 +172,20 @@ spec:
                       type: integer
                     maxItems: 255
                     type: array
-                    description: Exit codes that are never retried.
+                    description: An attempt that exits with one of these codes is not retried.
                 type: object
-                description: Overrides the Job's, field by field.
+                description: Retry settings for this run. Each field that is set overrides the same field of the Job.
               notify:
-                description: Whom to tell about this run, besides those that the Job names.
+                description: Receivers to notify about this run, in addition to those that the Job names.
                 items:
                   properties:
                     receiver:
-                      description: A receiver that the installation defines.
+                      description: The name of a receiver that is defined in Rota's installation.
                       maxLength: 253
                       minLength: 1
                       type: string
                     events:
-                      description: 'What to tell it about. Default: [Failed, Missed].'
+                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
                       items:
                         enum:
                         - Succeeded
@@ -201,7 +220,7 @@ spec:
             - message: ttlAfterFinished cannot be changed; create another object
               rule: 'has(self.ttlAfterFinished) ? has(oldSelf.ttlAfterFinished) && self.ttlAfterFinished == oldSelf.ttlAfterFinished
                 : !has(oldSelf.ttlAfterFinished)'
-            - message: 'stop can only grow stronger: IfQueued, Graceful, Force'
+            - message: 'stop can only grow stronger: it can change from IfQueued to Graceful to Force, but not back'
               rule: '!has(oldSelf.stop) || has(self.stop) && {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[self.stop] >=
                 {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[oldSelf.stop]'
             - message: jobName cannot be changed; create another object
@@ -217,46 +236,48 @@ spec:
               rule: 'has(self.retry) ? has(oldSelf.retry) && self.retry == oldSelf.retry : !has(oldSelf.retry)'
             - message: notify cannot be changed; create another object
               rule: 'has(self.notify) ? has(oldSelf.notify) && self.notify == oldSelf.notify : !has(oldSelf.notify)'
-            description: What you ask for.
+            description: The desired state, which you write.
           status:
             properties:
               phase:
                 type: string
-                description: Queued, Starting, Running or Stopping; then Succeeded, Warning, Failed, Stopped or Skipped.
+                description: 'Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
+
+                  Stopped or Skipped.'
               reason:
                 type: string
-                description: Why it waits, or how it ended, in one word.
+                description: Why the run is waiting, or how it ended, as one word for programs.
               message:
                 type: string
-                description: The same for people, with what the job reported.
+                description: The reason, explained for people, with any message that the job reported.
               conditions:
-                description: Finished, and Succeeded (true for Warning too).
+                description: The conditions Finished and Succeeded. Succeeded is also true for a run that ended as Warning.
                 items:
                   properties:
                     type:
-                      description: What the condition is about.
+                      description: The condition's name, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, as one word for programs.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, explained for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       maxLength: 64
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that it was judged on.
+                      description: The generation of the object that the condition is based on.
                   required:
                   - type
                   - status
@@ -271,30 +292,30 @@ spec:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: When it first left the queue.
+                description: When the run first left the queue.
               finishTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: When it ended.
+                description: When the run ended.
               progress:
                 type: integer
-                description: From 0 to 1000, as the job reported it.
+                description: The progress that the job reported, from 0 to 1000.
               outputs:
                 additionalProperties:
                   maxLength: 32768
                   x-kubernetes-int-or-string: true
                 type: object
-                description: Values that the job reported.
+                description: The output values that the job reported.
               attempt:
                 type: integer
-                description: The latest attempt, counted from 1.
+                description: The number of the latest attempt, counted from 1.
               podName:
                 type: string
-                description: The latest attempt's pod; with shards, that of the worst.
+                description: The pod of the latest attempt. With shards, it is the pod of the shard with the worst result.
               exitCode:
                 type: integer
                 description: That pod's exit code.
             type: object
-            description: What Rota reports.
+            description: The observed state, which Rota writes.
 {{- end }}

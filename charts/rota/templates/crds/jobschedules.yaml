@@ -57,7 +57,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: When a Job or JobFlow runs.
+        description: A JobSchedule defines when a Job or JobFlow runs.
         type: object
         required:
         - spec
@@ -73,27 +73,40 @@ spec:
               cron:
                 maxLength: 512
                 type: string
-                description: Five fields or a macro, as a CronJob takes them; also weekday 7, and H for a stable spread.
+                description: 'A cron expression of five fields, or a macro such as @daily, as in a CronJob. It also accepts
+                  7 for
+
+                  Sunday, and H for a fixed value that Rota picks to spread schedules out.'
               quartz:
                 maxLength: 512
                 type: string
-                description: 'Six or seven fields, as Quartz takes them: 1 is Sunday; L, W, # and a year.'
+                description: "A Quartz cron expression of six or seven fields. Weekday 1 is Sunday. It supports L, W, # and\
+                  \ a year.\n    "
               every:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: Elapsed time, counted from notBefore, else from the Unix epoch. At least 1s.
+                description: 'Fires at this interval of elapsed time, which must be at least 1s. It is counted from notBefore,
+                  or
+
+                  from the Unix epoch if that is unset.'
               at:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: Once. It fires however late, unless it was already missed when the schedule was created.
+                description: 'Fires once, at this instant. It fires however late Rota gets to it, unless it was already missed
+                  when
+
+                  the schedule was created.'
               recurrence:
                 properties:
                   hours:
-                    description: Omitted units above the smallest one given match always; those below it are 0.
+                    description: 'The hours of the day at which to fire. Among hours, minutes and seconds, an omitted unit
+                      matches every
+
+                      value if it is larger than the smallest unit given, and is 0 if it is smaller.'
                     items:
                       maximum: 23
                       minimum: 0
@@ -101,7 +114,7 @@ spec:
                     maxItems: 24
                     type: array
                   minutes:
-                    description: Minutes of the hour.
+                    description: The minutes of the hour at which to fire.
                     items:
                       maximum: 59
                       minimum: 0
@@ -109,7 +122,7 @@ spec:
                     maxItems: 60
                     type: array
                   seconds:
-                    description: Seconds of the minute.
+                    description: The seconds of the minute at which to fire.
                     items:
                       maximum: 59
                       minimum: 0
@@ -117,14 +130,15 @@ spec:
                     maxItems: 60
                     type: array
                   daysOfWeek:
-                    description: English names, short or full.
+                    description: The days of the week on which to fire, as English names such as Mon or Monday.
                     items:
                       maxLength: 64
                       type: string
                     maxItems: 7
                     type: array
                   daysOfMonth:
-                    description: 'Negative counts from the end: -1 is the last day.'
+                    description: "The days of the month on which to fire. A negative number counts from the end, so -1 is\
+                      \ the last day.\n    "
                     items:
                       maximum: 31
                       minimum: -31
@@ -135,7 +149,10 @@ spec:
                     maxItems: 62
                     type: array
                   businessDays:
-                    description: The nth working day of the month, by the calendars. Negative counts from the end.
+                    description: 'The business days of the month on which to fire, as the calendars define them. 1 is the
+                      first, and -1
+
+                      is the last.'
                     items:
                       maximum: 31
                       minimum: -31
@@ -146,7 +163,7 @@ spec:
                     maxItems: 62
                     type: array
                   months:
-                    description: English names, short or full.
+                    description: The months in which to fire, as English names such as Jan or January.
                     items:
                       maxLength: 64
                       type: string
@@ -156,42 +173,47 @@ spec:
                     maximum: 3660
                     minimum: 1
                     type: integer
-                    description: Every nth day, counted from notBefore, else from 1 January 1970.
+                    description: Fires on every nth day, counted from notBefore, or from 1 January 1970 if that is unset.
                 type: object
-                description: A schedule without cron. All given fields must match.
+                description: A schedule written as fields instead of a cron expression. It fires when all given fields match.
               timeZone:
-                description: 'An IANA name, such as Europe/Warsaw. Default: UTC.'
+                description: 'The IANA time zone in which the schedule is read, such as Europe/Warsaw. Default: UTC.'
                 maxLength: 64
                 type: string
               daylightSaving:
                 properties:
                   gap:
-                    description: 'For times that the clock jumps over: one tick at the gap''s end, or none. Default: Shift.'
+                    description: 'What happens to times that the clock jumps over. Shift fires one tick at the end of the
+                      gap, and Skip
+
+                      fires none. Default: Shift.'
                     enum:
                     - Shift
                     - Skip
                     type: string
                   repeat:
-                    description: 'For times that the clock shows twice: the pass that fires. Default: First.'
+                    description: 'Whether a time that the clock shows twice fires the first time, the second time, or both
+                      times. Default: First.'
                     enum:
                     - First
                     - Second
                     - Both
                     type: string
                 type: object
-                description: For schedules that do not fire in all 24 hours.
+                description: What happens when the clocks change. It applies only to schedules that do not fire in all 24
+                  hours.
               notBefore:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: No time before this is due.
+                description: The schedule does not fire before this instant.
               notAfter:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: No time after this is due.
+                description: The schedule does not fire after this instant.
               calendars:
-                description: JobCalendars whose excluded times do not run.
+                description: The names of JobCalendars. No run starts at a time that one of them excludes.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -200,8 +222,10 @@ spec:
                 maxItems: 16
                 type: array
               whenExcluded:
-                description: 'Defer moves a tick to the same time on the next open day, or to the blackout''s end. Default:
-                  Skip.'
+                description: 'What happens to a tick that a calendar excludes. Skip skips it. Defer moves it to the same time
+                  on the
+
+                  next open day, or to the end of the blackout. Default: Skip.'
                 enum:
                 - Skip
                 - Defer
@@ -211,49 +235,54 @@ spec:
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: The Job to run.
+                description: The Job to run. Give either this or flowName.
               flowName:
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: The JobFlow to run, instead of a Job.
+                description: The JobFlow to run. Give either this or jobName.
               suspend:
-                description: 'While true, no time is due, and none is made up later. Default: false.'
+                description: 'While this is true, the schedule does not fire. Those ticks are not run later either. Default:
+                  false.'
                 type: boolean
               misfire:
                 properties:
                   after:
-                    description: 'A tick that could not be fired within this is missed. Default: 5m.'
+                    description: 'A tick is missed if Rota could not fire it within this long after its due time. Default:
+                      5m.'
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   policy:
-                    description: 'What becomes of missed ticks: none runs, the latest runs, or all run, oldest first. Default:
-                      Skip.'
+                    description: 'What happens to missed ticks. Skip runs none, FireOnce runs the latest, and FireAll runs
+                      all of them,
+
+                      oldest first. Default: Skip.'
                     enum:
                     - Skip
                     - FireOnce
                     - FireAll
                     type: string
                   limit:
-                    description: 'For FireAll: the latest this many. Default: 100.'
+                    description: 'With FireAll, at most this many of the latest missed ticks run. Default: 100.'
                     maximum: 10000
                     minimum: 1
                     type: integer
                 type: object
-                description: For ticks that came due while Rota was away.
+                description: What happens to ticks that came due while Rota or its database was down.
               startDeadline:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: A tick not started by then, time in the queue included, is Missed.
+                description: A tick that has not started within this long is skipped as Missed. Time in the queue counts.
               group:
-                description: 'The queue group of its runs. Default: default.'
+                description: 'The queue group of the schedule''s runs. A Job''s groups take turns to start their runs. Default:
+                  default.'
                 maxLength: 253
                 type: string
               parameters:
@@ -269,26 +298,27 @@ spec:
                     maximum: 1000
                     minimum: 0
                     type: integer
-                    description: Further attempts after a failure.
+                    description: How many more attempts to make after a failure.
                   disruptionLimit:
                     maximum: 1000
                     minimum: 0
                     type: integer
-                    description: Further attempts after Evicted, PodLost or NodeLost, spent before `limit`.
+                    description: How many more attempts to make after Evicted, PodLost or NodeLost. These are used before
+                      `limit`.
                   backoff:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                    description: The wait before the first retry. It doubles each time.
+                    description: How long to wait before the first retry. The wait doubles with each further retry.
                   maxBackoff:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                    description: The longest wait between attempts.
+                    description: The longest that the wait between two attempts can grow.
                   exceptExitCodes:
                     items:
                       maximum: 255
@@ -296,9 +326,10 @@ spec:
                       type: integer
                     maxItems: 255
                     type: array
-                    description: Exit codes that are never retried.
+                    description: An attempt that exits with one of these codes is not retried.
                 type: object
-                description: Overrides the Job's, field by field.
+                description: Retry settings for the schedule's runs. Each field that is set overrides the same field of the
+                  Job.
             type: object
             x-kubernetes-validations:
             - message: give exactly one of cron, quartz, every, at and recurrence
@@ -306,37 +337,38 @@ spec:
                 given)'
             - message: give exactly one of jobName and flowName
               rule: has(self.jobName) != has(self.flowName)
-            description: What you ask for.
+            description: The desired state, which you write.
           status:
             properties:
               conditions:
-                description: 'Ready: whether the spec is in force and all that it refers to exists.'
+                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
+                  \ to exists.\n    "
                 items:
                   properties:
                     type:
-                      description: What the condition is about.
+                      description: The condition's name, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the condition has this status, as one word for programs.
                       type: string
                     message:
-                      description: Why, for people.
+                      description: The reason, explained for people.
                       type: string
                     lastTransitionTime:
-                      description: When the status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       maxLength: 64
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation that it was judged on.
+                      description: The generation of the object that the condition is based on.
                   required:
                   - type
                   - status
@@ -349,15 +381,15 @@ spec:
                 x-kubernetes-list-type: map
               observedGeneration:
                 type: integer
-                description: The generation that this status is about.
+                description: The generation of the object that this status is based on.
               summary:
                 type: string
-                description: The schedule in words.
+                description: The schedule, described in plain words.
               nextRunTime:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: When it next starts a run.
+                description: When the schedule next starts a run.
               lastScheduleTime:
                 format: date-time
                 maxLength: 64
@@ -366,12 +398,12 @@ spec:
               lastSkip:
                 properties:
                   time:
-                    description: The last due time of the series.
+                    description: The last due time in this series of skips.
                     format: date-time
                     maxLength: 64
                     type: string
                   reason:
-                    description: Why it did not run.
+                    description: Why these ticks were skipped.
                     type: string
                   count:
                     description: How many due times in a row were skipped for this reason.
@@ -381,22 +413,23 @@ spec:
                 - reason
                 - count
                 type: object
-                description: The latest due times that did not.
+                description: The latest series of ticks that were skipped.
               pause:
                 properties:
                   until:
                     format: date-time
                     maxLength: 64
                     type: string
-                    description: When the pause ends. Missing if the annotation cannot be read.
+                    description: When the pause ends. It is missing if the annotation rota.dev/paused-until is not a valid
+                      instant.
                   reason:
                     type: string
-                    description: From the annotation rota.dev/pause-reason.
+                    description: Why it was paused, from the annotation rota.dev/pause-reason.
                   by:
                     type: string
-                    description: From the annotation rota.dev/paused-by.
+                    description: Who paused it, from the annotation rota.dev/paused-by.
                 type: object
-                description: Present while it is paused.
+                description: The pause that is in force, if any.
             type: object
-            description: What Rota reports.
+            description: The observed state, which Rota writes.
 {{- end }}
