@@ -13,10 +13,10 @@ COMPILE := $(BIN)/uv pip compile --quiet \
 # A CONTEXT that happens to be in the environment must not send the demo to someone's cluster.
 DEMO_ARGS := $(if $(and $(findstring command line,$(origin CONTEXT)),$(CONTEXT)),--context '$(CONTEXT)')
 
-.PHONY: help demo sandbox test chaos bench lint generate image lock clean
+.PHONY: help demo sandbox test test-quick chaos bench lint generate image lock clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: $(READY) ## Run the examples on the sandbox, or with CONTEXT=name on a cluster of your own
 	@$(BIN)/python -m sandbox.demo $(DEMO_ARGS)
@@ -26,6 +26,9 @@ sandbox: $(READY) ## Keep a one-node cluster up until Ctrl-C
 
 test: lint ## Lint, then run the tests (PYTEST_ARGS, KUBERNETES_VERSION, POSTGRES_VERSION)
 	$(BIN)/python -m pytest -n 3 --dist loadgroup $(PYTEST_ARGS)
+
+test-quick: lint ## Lint, then run only the tests that need no cluster (PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-cluster $(PYTEST_ARGS)
 
 chaos: $(READY) ## Run the fault campaign, or what CHAOS_ARGS names (see docs/reliability.md)
 	$(BIN)/python -m chaos $(or $(CHAOS_ARGS),campaign)

@@ -1,4 +1,7 @@
-"""One sandbox serves all tests, on all xdist workers. Each test has a namespace and a database in it."""
+"""The fixtures that give a test a cluster.
+
+One sandbox serves all tests, on all xdist workers. Each test has its own namespace and database in it.
+"""
 
 import os
 from contextlib import closing
@@ -20,13 +23,29 @@ def _owned_sandbox(config):
         box = config.stash[_SANDBOX] = Sandbox.start(node=node_obstacle() is None)
         config.add_cleanup(box.stop)
         install_crds(box)
-        box.kubectl("api-resources")  # or its cache would not know the short names
+        box.kubectl("api-resources")  # This refreshes kubectl's cache, which lacks Rota's short names.
     return config.stash[_SANDBOX]
+
+
+def _needs_cluster(test):
+    return "box" in test.fixturenames or any(map(test.get_closest_marker, ("node", "own_cluster")))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-cluster", action="store_true", help="run only the tests that need no cluster")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--no-cluster"):
+        config.hook.pytest_deselected(items=[test for test in items if _needs_cluster(test)])
+        items[:] = [test for test in items if not _needs_cluster(test)]
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node):
-    node.workerinput["sandbox"] = str(_owned_sandbox(node.config).directory)
+    """Start the shared sandbox before the xdist workers, and tell each worker where it is."""
+    if not node.config.getoption("--no-cluster"):
+        node.workerinput["sandbox"] = str(_owned_sandbox(node.config).directory)
 
 
 def pytest_runtest_setup(item):
