@@ -13,6 +13,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from benchmarks import objects
 from benchmarks.api import Api
@@ -37,7 +38,6 @@ TRACES = ("pods", "events", "leases", "rota.dev/jobruns", "rota.dev/jobflowruns"
 DECLARATIONS = ("rota.dev/jobschedules", "rota.dev/jobflows", "rota.dev/jobs", "jobs", "cronjobs")
 
 _QUIET_CORES = 0.25
-_WIPE_TRIES = 20
 _LONGEST_START_SECONDS = 3600  # the largest scenario fills an empty database from 200,000 objects
 _UNSETTLED = """SELECT EXISTS (SELECT FROM unpublished WHERE due < now() + %s)
     OR EXISTS (SELECT FROM jobs WHERE check_at IS NOT NULL)
@@ -125,14 +125,7 @@ class Rig:
         etcdctl = self.box.tool("etcd").with_name("etcdctl")
         for resource in resources:
             prefix = f"/registry/{resource}/{self.namespace}"
-            # etcd gives up on a request after 7 s, and may be busy with a large deletion for longer.
-            for tries_left in reversed(range(_WIPE_TRIES)):
-                try:
-                    run(etcdctl, *access, "del", "--prefix", prefix, env={})
-                    break
-                except SandboxError:
-                    if not tries_left:
-                        raise
+            _run_etcdctl(etcdctl, *access, "del", "--prefix", prefix)
         await self.quiet()
 
     async def restart_controllers(self, arguments: Sequence[str] = ()) -> None:
@@ -149,6 +142,12 @@ class Rig:
             await asyncio.sleep(0.5)
             if Usage.so_far().since(before).own_cores < _QUIET_CORES:
                 return
+
+
+@retry(retry=retry_if_exception_type(SandboxError), stop=stop_after_attempt(20), reraise=True)
+def _run_etcdctl(etcdctl: Path, *arguments: str) -> None:
+    """Run etcdctl, and retry if it fails. A request times out after 7 s, and a large deletion can take longer."""
+    run(etcdctl, *arguments, env={})
 
 
 def sql(url: str, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
