@@ -4,6 +4,7 @@ import json
 
 from sandbox.client import Client, RefusedError, path_of
 from tests.chart.helm import CHART, Helm
+from tests.support.database import ChartDatabase
 from tests.support.objects import core
 from tests.support.waiting import eventually
 
@@ -15,6 +16,7 @@ class Release:
         repository, _, tag = box.ensure_rota_image().rpartition(":")
         self._values = {"image": {"repository": repository, "tag": tag}, **values}
         self.installed = False
+        self.db = ChartDatabase(self.kubectl)
         home = core("Namespace", namespace)
         home["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
         self._client.apply(home)
@@ -61,11 +63,6 @@ class Release:
 
     def describe(self):
         return self.kubectl("get", "pods").stdout + self.log()[-3000:]
-
-    def sql(self, statement):
-        return self.kubectl(
-            "exec", "rota-postgresql-0", "--", "psql", "-U", "rota", "-Atc", statement
-        ).stdout.strip()
 
     def _leads(self, pod):
         try:

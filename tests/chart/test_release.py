@@ -133,7 +133,7 @@ def test_the_examples_run_with_the_charts_own_rights(release, space):
     space.finished(space.wait("jobs", "hello", lambda status: "lastSuccessTime" in status)["lastRun"]["name"])
     assert space.finished("january", "jobflowruns")["phase"] == "Succeeded"
     assert space.events("export-a1")
-    eventually(lambda: "Exporting for tenant-a" in release.sql("SELECT encode(content, 'escape') FROM logs"))
+    eventually(lambda: "Exporting for tenant-a" in release.db.text_of_all_logs())
     assert not any('code="403"' in release.fetch(pod, "/metrics") for pod in release.pods("operator"))
 
 
@@ -352,10 +352,7 @@ def test_a_restored_backup_brings_history_back_and_runs_nothing_again(release, s
     space.apply(run("restored", "report"))
     space.finished("restored")
     assert watch.values("ROTA_RUN") == ["before", "after", "restored"]
-    assert (
-        release.sql(f"SELECT phase FROM runs WHERE namespace = '{space.name}' AND name = 'before'")
-        == "Succeeded"
-    )
+    assert release.db.phase_of_run(space.name, "before") == "Succeeded"
 
 
 def test_after_uninstall_the_objects_stay_and_their_namespace_deletes(box, release, tmp_path):

@@ -33,7 +33,7 @@ def test_a_followed_run_prints_each_attempt_and_exits_as_it_did(space, rota, tmp
     assert "try 2: a=b é" in why
 
     for pod in space.pods("r"):
-        space.stored_log(pod["metadata"]["name"])
+        space.db.stored_log(pod["metadata"]["name"])
         space.delete("pods", pod["metadata"]["name"])
     space.delete("jobruns", "r")
     assert (rota("logs r").stdout, rota("logs flaky --attempt 1").stdout) == (second, first)
@@ -55,7 +55,7 @@ def test_logs_by_shard_and_container(space, rota):
     assert rota.json("run split --name r --wait")["phase"] == "Succeeded"
     assert rota("logs r --shard 1 -c main").stdout == "shard 1\n"
     for pod in space.pods("r"):
-        space.stored_log(pod["metadata"]["name"])
+        space.db.stored_log(pod["metadata"]["name"])
     both = rota("logs r --shard 0")
     assert sorted(both.stderr.splitlines()) == ["==> main <==", "==> setup <=="]
     assert sorted(both.stdout.splitlines()) == ["ready", "shard 0"]

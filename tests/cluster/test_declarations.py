@@ -6,6 +6,7 @@ import pytest
 
 from rota.kube import resync
 from sandbox.client import RefusedError
+from tests.support.database import column
 from tests.support.objects import container, instant, job, resource, run, schedule, unplaced_job, variables
 from tests.support.waiting import eventually
 
@@ -27,7 +28,7 @@ def test_names_of_253_characters_work(space):
     space.apply(schedule(name, name, at=instant()))
 
     status = space.finished(name)
-    assert space.stored_log(status["podName"]).decode() == f"{name} {name}\n"
+    assert space.db.stored_log(status["podName"]).decode() == f"{name} {name}\n"
     eventually(
         lambda: (
             [one["status"]["phase"] for one in space.list("jobruns") if "status" in one] == ["Succeeded"] * 2
@@ -61,7 +62,7 @@ def test_resuming_fires_nothing_from_the_suspension(space):
     resumed_at = instant()
     space.patch("jobschedules", "often", spec={"suspend": None})
     assert min(variables(pod)["ROTA_SCHEDULED_TIME"] for pod in eventually(space.pods)) > resumed_at
-    assert space.sql("SELECT * FROM skips") == []
+    assert space.db.skips() == []
 
 
 def test_each_mistake_is_named_and_disturbs_nothing_else(space):
@@ -126,7 +127,7 @@ def test_an_invalid_edit_leaves_the_last_valid_version_working(space):
     assert "last valid version" in space.ready("jobschedules", "often", "InvalidSpec")["message"]
     count = len(space.pods())
     eventually(lambda: len(space.pods()) > count)
-    assert space.sql("SELECT * FROM runs WHERE phase = 'Failed'") == []
+    assert space.db.runs(phase="Failed") == []
 
     space.patch("jobschedules", "often", spec={"suspend": True})
     space.wait("jobschedules", "often", observedGeneration=3, nextRunTime=None)
@@ -147,7 +148,7 @@ def test_a_recreated_job_keeps_its_history_and_does_not_overlap_the_old_pod(spac
 
     assert [space.finished(name)["phase"] for name in ("old", "new")] == ["Stopped", "Succeeded"]
     assert (pods.most_at_once, pods.values("ROTA_RUN")) == (1, ["old", "new"])
-    assert len(space.sql("SELECT DISTINCT job_id FROM runs")) == 1
+    assert len(set(column(space.db.runs(), "job_id"))) == 1
 
 
 def test_rota_writes_only_status_and_copies_no_metadata(space):
@@ -205,9 +206,9 @@ def test_a_start_among_many_objects_knows_them_all_and_hears_of_what_follows(bar
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(bare.apply, (resource("JobCalendar", name, {}) for name in names)))
     bare.start_operator()
-    assert {row["name"] for row in bare.sql("SELECT name FROM calendars")} == set(names)
+    assert set(column(bare.db.calendars(), "name")) == set(names)
 
     bare.delete("jobcalendars", "c0")
     bare.patch("jobcalendars", "c1", spec={"weekend": ["Sun"]})
     bare.wait("jobcalendars", "c1", observedGeneration=2)
-    eventually(lambda: not bare.sql("SELECT 1 FROM calendars WHERE name = 'c0'"))
+    eventually(lambda: not bare.db.calendars(name="c0"))

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tests.support.database import column
 from tests.support.objects import UNTIL_TOLD, instant, job, run, schedule, unplaced_job
 from tests.support.waiting import eventually
 
@@ -24,8 +25,8 @@ def more_pods(pods, count=3):
 def come_to_rest(space, pods):
     space.patch("jobschedules", "often", spec={"suspend": True})
     space.ready("jobschedules", "often")
-    eventually(lambda: not space.sql("SELECT 1 FROM runs WHERE finish_time IS NULL"))
-    eventually(lambda: len(pods.created) >= len(space.sql("SELECT 1 FROM attempts")))
+    eventually(lambda: not space.db.runs(finished=False))
+    eventually(lambda: len(pods.created) >= len(space.db.attempts()))
 
 
 @pytest.fixture
@@ -50,10 +51,8 @@ def test_standbys_take_over_with_no_tick_lost_or_doubled(space, ticking):
     come_to_rest(space, ticking)
 
     assert_each_second_once(ticking)
-    assert space.sql("SELECT * FROM skips") == []
-    assert space.sql("SELECT phase, count(*) FROM runs GROUP BY 1") == [
-        {"phase": "Succeeded", "count": len(ticking.created)}
-    ]
+    assert space.db.skips() == []
+    assert column(space.db.runs(), "phase") == ["Succeeded"] * len(ticking.created)
 
 
 def test_a_pod_that_came_and_went_unrecorded_is_recorded_before_a_standby_leads(space):
@@ -62,15 +61,13 @@ def test_a_pod_that_came_and_went_unrecorded_is_recorded_before_a_standby_leads(
     leader, standby = space.operator, space.start_operator(until="Standing by")
     standby.process.send_signal(signal.SIGSTOP)
     leader.kill()
-    # As a lost reply to the create leaves it, but with no hope of a second look.
-    space.sql(
-        "UPDATE attempts SET state = 'Unsent', pod_uid = NULL, in_cluster = false, send_at = '2999-01-01'"
-    )
+    # The create is never sent again, so the standby can learn the pod's uid only from its own watch.
+    space.db.forget_created_pods()
     space.delete("pods", pod["name"])
     standby.process.send_signal(signal.SIGCONT)
     standby.wait_for("Leading")
 
-    assert space.sql("SELECT pod_uid FROM attempts") == [{"pod_uid": pod["uid"]}]
+    assert column(space.db.attempts(), "pod_uid") == [pod["uid"]]
 
 
 def test_a_frozen_leader_wakes_up_as_a_standby(space, ticking):
@@ -90,14 +87,14 @@ def test_a_frozen_leader_wakes_up_as_a_standby(space, ticking):
 def test_an_emptied_database_is_rebuilt_and_nothing_runs_again(space, ticking):
     space.apply(unplaced_job("held", concurrency={"limit": 0}), run("waiting", "held"), run("done", "work"))
     space.finished("done")
-    space.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    space.db.drop_all_tables()
     space.operator.wait_for("No longer the leader")
     more_pods(ticking, 5)
     space.patch("jobs", "held", spec={"concurrency": {"limit": 1}})
     assert space.finished("waiting")["phase"] == "Succeeded"
     come_to_rest(space, ticking)
 
-    assert space.sql("SELECT phase FROM runs WHERE name = 'done'") == [{"phase": "Succeeded"}]
+    assert column(space.db.runs(name="done"), "phase") == ["Succeeded"]
     names = ticking.values("ROTA_RUN")
     assert len(names) == len(set(names))
 
@@ -110,7 +107,7 @@ def test_a_live_pod_is_adopted_into_an_empty_database_and_keeps_its_slot(space):
     space.database_url = space.box.postgres.create_database()
     space.start_operator()
 
-    eventually(lambda: space.sql("SELECT 1 FROM jobs WHERE running = 1 AND queued = 1"))
+    eventually(lambda: space.db.jobs(running=1, queued=1))
     assert [one["metadata"]["uid"] for one in space.pods()] == [pod["metadata"]["uid"]]
     space.patch("jobruns", "first", spec={"stop": "Graceful"})
     assert space.finished("first")["reason"] == "StoppedBySignal"
@@ -123,14 +120,14 @@ def test_what_was_deleted_while_the_operator_was_down_stops_firing(space, tickin
     space.operator.stop()
     space.delete("jobs", "work")
     space.delete("jobschedules", "gone")
-    before, deleted_at = space.sql("SELECT key FROM runs ORDER BY key"), instant()
+    before, deleted_at = sorted(column(space.db.runs(), "key")), instant()
     space.start_operator()
 
     assert "work does not exist" in space.ready("jobschedules", "often", "JobNotFound")["message"]
     space.wait(
         "jobschedules", "often", lambda status: status.get("lastSkip", {}).get("time", "") > deleted_at
     )
-    assert space.sql("SELECT key FROM runs ORDER BY key") == before
+    assert sorted(column(space.db.runs(), "key")) == before
 
 
 def test_a_database_that_is_away_is_waited_for(bare):
@@ -141,15 +138,12 @@ def test_a_database_that_is_away_is_waited_for(bare):
     assert operator.fetch("/healthz") == "ok\n"
     with pytest.raises(OSError, match="503"):
         operator.fetch("/readyz")
-    bare.sql(f"CREATE DATABASE {name}")
+    bare.db.create_database(name)
     operator.wait_for("Leading")
 
 
 def test_a_lost_connection_begins_a_new_term(space, ticking):
-    space.sql(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-        " WHERE datname = current_database() AND pid <> pg_backend_pid()"
-    )
+    space.db.disconnect_clients()
     eventually(lambda: len(space.operator.entries("Leading")) >= 2)
     more_pods(ticking)
     come_to_rest(space, ticking)
@@ -164,8 +158,8 @@ def test_a_namespace_that_is_no_longer_served_is_left_alone_and_resumes_when_it_
     space.operator.stop()
 
     space.start_operator(watch_namespaces=f"{space.name}-other")
-    assert space.sql("SELECT name FROM triggers UNION SELECT name FROM jobs WHERE uid IS NOT NULL") == []
-    assert space.sql("SELECT name FROM runs WHERE finish_time IS NULL") == []
+    assert space.db.schedules() == space.db.jobs(exists=True) == []
+    assert space.db.runs(finished=False) == []
     space.operator.stop()
     ticks = len(space.list("pods", "rota.dev/job=tick"))
 
@@ -187,8 +181,8 @@ def test_a_stop_is_carried_out_on_a_pod_that_the_next_leader_has_to_adopt(space)
     space.apply(unplaced_job("work"), run("r", "work"))
     space.pod_of("r")
     space.operator.stop()
-    # As in a backup that was taken after the stop was asked for, and that lacks the attempt.
-    space.sql("DELETE FROM attempts")
-    space.sql("UPDATE runs SET phase = 'Stopping', stop = 2, stop_cause = 'Replaced'")
+    # This imitates a backup that has the stop request but lacks the attempt.
+    space.db.delete_attempts()
+    space.db.mark_runs_as_replaced()
     space.start_operator()
     assert space.finished("r")["message"] == "Stopped for a later tick, before it started"

@@ -27,7 +27,8 @@ def test_a_requested_run_succeeds_and_kubectl_can_wait_for_it(space):
         ("Job", "report", True)
     ]
     assert (
-        space.stored_log(status["podName"]).decode() == f"report once default 1 {pod['spec']['nodeName']}\n"
+        space.db.stored_log(status["podName"]).decode()
+        == f"report once default 1 {pod['spec']['nodeName']}\n"
     )
     shown = space.wait("jobs", "report", lambda one: "lastRun" in one, running=0, queued=0)
     assert (shown["lastRun"]["name"], shown["lastSuccessTime"]) == ("once", status["finishTime"])

@@ -21,13 +21,8 @@ def configure(space, **data):
 
 def logs(cycle, task):
     """Of all its revisions, from the database."""
-    rows = cycle.space.sql(
-        """SELECT pod_name FROM runs WHERE origin = 'Task' AND request #>> '{task,variables,ROTA_TASK_NAME}' = %s
-        AND request #>> '{task,variables,ROTA_FLOW_RUN}' = %s ORDER BY position""",
-        task,
-        cycle.name,
-    )
-    return [cycle.space.stored_log(row["pod_name"]).decode().splitlines() for row in rows]
+    rows = cycle.space.db.runs(origin="Task", cycle_name=cycle.name, task_name=task)
+    return [cycle.space.db.stored_log(row["pod_name"]).decode().splitlines() for row in rows]
 
 
 def evict(space, pod):
@@ -78,9 +73,7 @@ def test_a_month_end_load_is_repaired_in_place_and_run_again_later(space):
     assert logs(january, "convert") == [["Converting 3200 sales and 3600 purchases at 4.25"]]
     assert logs(january, "report") == [["Writing /data/reports/close_2027-01-31.pdf, audit waived"]]
     assert logs(january, "close-period") == [["Closing 2027-01-31#202701"]]
-    assert space.sql(
-        "SELECT task, number, action, requested_by, why FROM revisions WHERE why <> '' ORDER BY task"
-    ) == [
+    assert [revision for revision in space.db.revisions() if revision["why"]] == [
         {"task": "audit", "number": 2, "action": "Skip", "requested_by": None, "why": "service down"},
         {"task": "fetch-rates", "number": 2, "action": "Rerun", "requested_by": "ada", "why": "rate is in"},
         {"task": "post-ledger", "number": 3, "action": None, "requested_by": None, "why": "Evicted"},

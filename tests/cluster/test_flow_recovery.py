@@ -4,6 +4,7 @@ import pytest
 
 from tests.flows.driving import Cycle, flow
 from tests.flows.simulation import task
+from tests.support.database import column
 from tests.support.objects import instant, resource, unplaced_job, variables
 from tests.support.waiting import eventually
 
@@ -27,7 +28,7 @@ def test_cycles_are_rebuilt_from_the_cluster(space, database):
     cycle.task("a", phase="Starting")
     if database == "restored":
         space.operator.stop()
-        replacement = space.copy_of_database()
+        replacement = space.db.copy()
         space.start_operator()
     else:
         replacement = space.box.postgres.create_database()
@@ -63,7 +64,7 @@ def test_cycles_are_rebuilt_from_the_cluster(space, database):
         before["tasks"][:2],
         before["startTime"][:16],
     )
-    assert space.sql("SELECT requested_by FROM revisions WHERE action = 'Skip'") == [{"requested_by": "ada"}]
+    assert column(space.db.revisions(action="Skip"), "requested_by") == ["ada"]
     old.pod("c", 2)
     of_cycle = [one for one in map(variables, pods.created) if one["ROTA_FLOW_RUN"] == "open"]
     assert [one["ROTA_TASK_NAME"] + one["ROTA_ATTEMPT"] for one in of_cycle] == ["a1", "b1", "c1", "c2", "d1"]

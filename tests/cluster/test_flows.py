@@ -5,6 +5,7 @@ import pytest
 from sandbox.client import RefusedError
 from tests.flows.driving import Cycle, flow
 from tests.flows.simulation import task
+from tests.support.database import column
 from tests.support.objects import core, instant, resource, run, unplaced_job, variables
 from tests.support.waiting import eventually
 
@@ -65,10 +66,9 @@ def test_tasks_are_ordinary_runs_and_a_cycle_takes_no_place_from_them(bare):
     bare.apply(run("same", "work"))
     bare.pod_of("same")
     bare.delete("jobflowruns", "same")
-    eventually(lambda: bare.sql("SELECT 1 FROM runs WHERE is_cycle AND NOT listed"))
-    assert bare.sql("SELECT listed, stop FROM runs WHERE name = 'same' AND NOT is_cycle") == [
-        {"listed": True, "stop": 0}
-    ]
+    eventually(lambda: bare.db.runs(is_cycle=True, listed=False))
+    (namesake,) = bare.db.runs(name="same", is_cycle=False)
+    assert (namesake["listed"], namesake["stop"]) == (True, 0)
 
 
 def test_a_cycle_that_cannot_start_says_why_and_gives_up_its_number(space):
@@ -136,7 +136,7 @@ def test_a_failed_cycle_holds_later_ticks_until_it_is_repaired_or_given_up(space
     second, third, fourth = tick("second"), tick("third"), tick("fourth")
     assert first.name in fourth.wait(reason="HeldAfterFailure", cycle=4)["message"]
     space.wait("jobflows", "f", waitingReason="HeldAfterFailure", queued=3)
-    assert space.sql("SELECT kept FROM runs WHERE name = %s", first.name) == [{"kept": True}]
+    assert column(space.db.runs(name=first.name), "kept") == [True]
 
     first.act("Rerun", "a")
     first.play("a", revision=2)
@@ -156,9 +156,8 @@ def test_a_not_yet_is_no_failure_and_a_check_can_time_out(space):
     cycle = Cycle.start(space, "c", "f")
     cycle.play("a", 1, message="no file")
     assert "no file" in eventually(lambda: "no file" in (said := cycle.task("a")["message"]) and said)
-    assert space.sql("SELECT last_run, failing FROM jobs WHERE name = 'probe'") == [
-        {"last_run": None, "failing": False}
-    ]
+    (probe,) = space.db.jobs(name="probe")
+    assert (probe["last_run"], probe["failing"]) == (None, False)
     assert space.operator.metric('rota_runs_total{phase="Skipped"}') == 1
 
     assert (cycle.play("a")["ROTA_JOB"], cycle.play("a")["ROTA_JOB"]) == ("probe", "work")

@@ -117,10 +117,10 @@ def test_the_most_parameter_bytes_and_the_largest_checkpoint_still_let_a_process
     }
     space.apply(resource("Job", "work", spec), run("r", "work", parameters=dict.fromkeys("AB", "é" * 32768)))
     space.wait("jobruns", "r", reason="Backoff")
-    space.sql("UPDATE attempts SET report = %s", json.dumps({"checkpoint": "$" * 32768}))
+    space.db.set_checkpoints("$" * 32768)
     space.apply(resource("Job", "work", spec | {"retry": {"limit": 1, "backoff": "0s"}}))
-    space.sql("UPDATE runs SET wake_at = now()")
-    assert int(space.stored_log(space.finished("r")["podName"])) == (128 + 32) * 1024
+    space.db.wake_runs()
+    assert int(space.db.stored_log(space.finished("r")["podName"])) == (128 + 32) * 1024
 
 
 def test_a_run_has_up_to_1000_shards(space):

@@ -49,9 +49,8 @@ def test_the_log_is_there_byte_for_byte_after_the_pod_is_gone(bare):
     bare.apply(job("work", r"printf 'a\0b\377\376\n'", history={"keepSucceeded": 0}), run("r", "work"))
     name = bare.finished("r")["podName"]
     eventually(lambda: bare.pods() == [])
-    assert bare.stored_log(name) == b"a\0b\xff\xfe\n"
-    messages = bare.sql("SELECT text FROM attempt_messages ORDER BY time, id")
-    assert [row["text"].split()[0] for row in messages] == ["Started", "Ended"]
+    assert bare.db.stored_log(name) == b"a\0b\xff\xfe\n"
+    assert [text.split()[0] for text in bare.db.attempt_messages()] == ["Started", "Ended"]
 
 
 @pytest.mark.node
@@ -59,10 +58,10 @@ def test_only_the_end_of_a_100_mb_log_is_kept_and_memory_stays_bounded(space):
     before = peak_memory(space.operator)
     space.apply(job("work", "yes $(printf %01000d 0) | head -c 100000000; echo the end"), run("r", "work"))
     space.apply(job("silent", "echo secret", history={"maxLogBytes": 0}), run("silent", "silent"))
-    log = space.stored_log(space.finished("r")["podName"])
+    log = space.db.stored_log(space.finished("r")["podName"])
     assert (len(log) <= MEGABYTE, log.endswith(b"the end\n")) == (True, True)
     assert peak_memory(space.operator) - before < 40 * MEGABYTE
-    assert space.stored_log(space.finished("silent")["podName"]) == b""
+    assert space.db.stored_log(space.finished("silent")["podName"]) == b""
 
 
 def test_a_pod_reports_on_its_own_open_attempt_through_any_replica(space):
@@ -82,7 +81,7 @@ def test_a_pod_reports_on_its_own_open_attempt_through_any_replica(space):
         "posted",
         1000,
     )
-    assert space.sql("SELECT text FROM messages") == [{"text": line["text"]}]
+    assert space.db.reported_messages() == [line["text"]]
     assert "outputs" not in space.status("jobruns", "other")
     assert post(standby, token, {"progress": 1}) == (409, "this pod's attempt has ended")
 
@@ -118,4 +117,4 @@ def test_an_attempt_keeps_1000_messages(space):
     assert say(range(101))[0] == 400
     assert {say(range(start, start + 100))[0] for start in range(0, 1000, 100)} == {204}
     assert say([1000]) == (400, "messages: an attempt has at most 1000")
-    assert len(space.sql("SELECT 1 FROM messages")) == 1000
+    assert len(space.db.reported_messages()) == 1000

@@ -67,7 +67,7 @@ def test_a_reboot_is_node_lost_and_is_paid_from_the_disruption_limit(space):
         node.power_on()
 
         assert result(space, "r") == ("Succeeded", "Completed")
-        assert space.attempt_reasons("r") == ["NodeLost", "Completed"]
+        assert space.db.attempt_reasons("r") == ["NodeLost", "Completed"]
         assert space.operator.metric('rota_disrupted_attempts_total{reason="NodeLost"}') == 1
 
 
@@ -95,10 +95,10 @@ def test_a_pod_that_the_kubelet_refuses_is_tried_again_for_free_until_start_time
     space.apply(job("fixed", retry={"backoff": "1s"}))
 
     assert result(space, "fixed") == ("Succeeded", "Completed")
-    assert set(space.attempt_reasons("fixed")[:-1]) == {"NodeRefused"}
+    assert set(space.db.attempt_reasons("fixed")[:-1]) == {"NodeRefused"}
     assert result(space, "hopeless") == ("Failed", "StartTimedOut")
     assert "OutOfcpu" in space.finished("hopeless")["message"]
-    assert space.attempt_reasons("hopeless")[0] == "NodeRefused"
+    assert space.db.attempt_reasons("hopeless")[0] == "NodeRefused"
 
 
 def test_a_dead_node_frees_its_slots_by_timeout_and_by_force(space):

@@ -48,7 +48,7 @@ def play(space, name, job_name, exit_code=0, **spec):
 
 
 def wait_until_all_is_sent(space):
-    eventually(lambda: not space.sql("SELECT 1 FROM outbox"))
+    eventually(lambda: space.db.count_unsent_notifications() == 0)
 
 
 @pytest.mark.node
@@ -150,7 +150,7 @@ def test_an_outage_is_told_as_missed_with_its_count(space, start, inbox):
     start()
 
     data = inbox.wait("/oncall")[0]["data"]
-    (skip, *_) = space.sql("SELECT count FROM skips WHERE reason = 'Missed' ORDER BY first_time")
+    (skip, *_) = space.db.skips(reason="Missed")
     assert (data["event"], data["schedule"]) == ("Missed", "often")
     assert 1 <= data["count"] <= skip["count"]
 

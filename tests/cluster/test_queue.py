@@ -2,16 +2,13 @@
 
 import pytest
 
+from tests.support.database import column
 from tests.support.objects import core, instant, job, run, schedule, unplaced_job, variables
 from tests.support.waiting import eventually
 
 
 def set_limit(space, name, limit):
     space.patch("jobs", name, spec={"concurrency": {"limit": limit}})
-
-
-def skips(space, reason):
-    return space.sql("SELECT * FROM skips WHERE reason = %s ORDER BY first_time", reason)
 
 
 @pytest.mark.node
@@ -64,23 +61,23 @@ def test_max_running_is_shared_by_namespace_and_then_by_job(bare):
         ):
             bare.client.apply(body, namespace)
     bare.wait("jobruns", "b4", reason="MaxRunning")
-    eventually(lambda: bare.sql("SELECT sum(queued) AS n FROM jobs")[0]["n"] == 15)
+    eventually(lambda: sum(column(bare.db.jobs(), "queued")) == 15)
     bare.operator.stop()
     bare.start_operator(max_running=8, watch_namespaces=f"{bare.name},{other}")
 
     eventually(lambda: len(bare.pods()) == 4)
-    assert {row["name"]: row["running"] for row in bare.sql("SELECT * FROM jobs")} == {"a": 2, "b": 2, "c": 4}
+    assert {row["name"]: row["running"] for row in bare.db.jobs()} == {"a": 2, "b": 2, "c": 4}
     bare.end_pod(bare.pod_of("a0"))
     bare.finished("a0")
-    eventually(lambda: bare.sql("SELECT count(*) AS n FROM attempts")[0]["n"] == 9)
-    assert bare.sql("SELECT sum(running) AS n FROM jobs")[0]["n"] == 8
+    eventually(lambda: len(bare.db.attempts()) == 9)
+    assert sum(column(bare.db.jobs(), "running")) == 8
 
 
 def test_skip_records_one_series_of_overlaps(space):
     space.apply(unplaced_job("work"), schedule("often", "work", every="1s"))
     status = space.wait("jobschedules", "often", lambda one: one.get("lastSkip", {}).get("count", 0) >= 3)
     assert status["lastSkip"]["reason"] == "Overlap"
-    assert (len(skips(space, "Overlap")), len(space.pods()), len(space.list("jobruns"))) == (1, 1, 1)
+    assert (len(space.db.skips(reason="Overlap")), len(space.pods()), len(space.list("jobruns"))) == (1, 1, 1)
     assert "Overlap" in eventually(lambda: [event["reason"] for event in space.events("often")])
     assert space.operator.metric('rota_skips_total{reason="Overlap"}') >= 3
 
@@ -98,10 +95,10 @@ def test_queue_latest_keeps_only_the_newest_tick(space):
     space.apply(
         unplaced_job("work", concurrency={"policy": "QueueLatest"}), schedule("often", "work", every="1s")
     )
-    eventually(lambda: any(row["count"] >= 3 for row in skips(space, "Superseded")))
+    eventually(lambda: any(row["count"] >= 3 for row in space.db.skips(reason="Superseded")))
     space.patch("jobschedules", "often", spec={"suspend": True})
     space.ready("jobschedules", "often")
-    (series,) = skips(space, "Superseded")
+    (series,) = space.db.skips(reason="Superseded")
     space.end_pod(space.pods()[0])
 
     (second,) = eventually(space.open_pods)
@@ -112,7 +109,7 @@ def test_queue_latest_keeps_only_the_newest_tick(space):
 def test_a_limit_of_zero_holds_ticks_too(space):
     space.apply(unplaced_job("work", concurrency={"limit": 0}), schedule("often", "work", every="1s"))
     space.wait("jobs", "work", lambda status: status["queued"] >= 2, running=0)
-    assert space.sql("SELECT * FROM skips WHERE reason <> 'JobNotFound'") == []
+    assert [skip for skip in space.db.skips() if skip["reason"] != "JobNotFound"] == []
 
 
 def test_not_before_and_time_to_live(space):
@@ -126,7 +123,7 @@ def test_not_before_and_time_to_live(space):
     space.end_pod(pod)
     eventually(lambda: space.get("jobruns", "later") is None)
     assert space.finished("now")["phase"] == "Succeeded"
-    assert [row["phase"] for row in space.sql("SELECT phase FROM runs")] == ["Succeeded", "Succeeded"]
+    assert column(space.db.runs(), "phase") == ["Succeeded", "Succeeded"]
 
 
 def test_a_full_quota_waits_and_spends_no_attempt(bare):

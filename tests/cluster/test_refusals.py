@@ -46,7 +46,7 @@ def test_a_webhooks_denial_uses_the_jobs_retries_whatever_its_status(space):
         for status in statuses:
             space.end_pod(space.pod_of(f"denied-{status}", attempt=2))
             assert space.finished(f"denied-{status}")["phase"] == "Succeeded"
-            assert space.attempt_reasons(f"denied-{status}") == ["PodRejected", "Completed"]
+            assert space.db.attempt_reasons(f"denied-{status}") == ["PodRejected", "Completed"]
         failed = space.finished("no-retries-400")
     assert (failed["reason"], "a change freeze" in failed["message"]) == ("PodRejected", True)
 
@@ -78,13 +78,13 @@ def test_an_admission_policys_denial_uses_the_jobs_retries(space):
     wait_until_refused(space, "ValidatingAdmissionPolicy")
     space.apply(run("r", "work"))
     assert space.finished("r")["reason"] == "PodRejected"
-    assert space.attempt_reasons("r") == ["PodRejected"] * 3
+    assert space.db.attempt_reasons("r") == ["PodRejected"] * 3
 
 
 def test_a_template_that_is_no_valid_pod_is_not_retried(space):
     space.apply(unplaced_job("work", pod={"dnsPolicy": "Sometimes"}, retry=TWO_RETRIES), run("r", "work"))
     assert space.finished("r")["reason"] == "PodRejected"
-    assert space.attempt_reasons("r") == ["PodRejected"]
+    assert space.db.attempt_reasons("r") == ["PodRejected"]
 
 
 def test_an_edit_that_pod_security_refuses_leaves_the_last_valid_version_running(space):

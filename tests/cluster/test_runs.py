@@ -43,7 +43,7 @@ def test_parameters_reach_the_process_to_the_letter(space):
     ]
     space.apply(job("work", pod={"containers": [main]}, parameters=declared))
     space.apply(run("r", "work", parameters={"TEXT": text, "COUNT": " 007 "}))
-    assert b64decode(space.stored_log(space.finished("r")["podName"])).decode() == f"{text}|{text}|7|true"
+    assert b64decode(space.db.stored_log(space.finished("r")["podName"])).decode() == f"{text}|{text}|7|true"
 
 
 def test_a_run_that_asks_for_what_the_job_does_not_offer_gets_no_pod(space):
@@ -183,7 +183,7 @@ def test_a_sidecar_does_not_keep_a_run_alive(space):
     status = space.finished("r")
     assert result(status) == ("Succeeded", "Completed")
     eventually(lambda: space.open_pods() == [])
-    assert set(space.stored_log(status["podName"]).split()) == {b"worked", b"hello", b"bye"}
+    assert set(space.db.stored_log(status["podName"]).split()) == {b"worked", b"hello", b"bye"}
 
 
 @pytest.mark.node
@@ -204,8 +204,8 @@ def test_an_evicted_pod_that_exits_0_is_no_success_and_a_deleted_one_is_lost(spa
     space.delete("pods", space.running("r")["metadata"]["name"])
 
     assert result(space.finished("r")) == ("Failed", "PodLost")
-    rows = space.sql("SELECT reason, exit_code FROM attempts ORDER BY number")
-    assert [tuple(row.values()) for row in rows] == [("Evicted", 0), ("PodLost", 0)]
+    endings = [(attempt["reason"], attempt["exit_code"]) for attempt in space.db.attempts()]
+    assert endings == [("Evicted", 0), ("PodLost", 0)]
     assert first["metadata"]["name"] not in [pod["metadata"]["name"] for pod in space.pods()]
 
 
@@ -214,7 +214,7 @@ def test_a_pod_that_vanishes_keeps_its_slot_for_its_grace_period(space):
         unplaced_job("work", pod={"terminationGracePeriodSeconds": 4}), run("r", "work"), run("next", "work")
     )
     name = space.pod_of("r")["metadata"]["name"]
-    eventually(lambda: space.sql("SELECT 1 FROM attempts WHERE state = 'Created'"))
+    eventually(lambda: space.db.attempts(state="Created"))
     space.operator.stop()
     space.delete("pods", name)
     space.start_operator()
@@ -231,7 +231,7 @@ def test_a_failed_init_container_fails_the_run_and_leaves_its_log(space):
     )
     status = space.finished("r")
     assert (status["exitCode"], status["message"]) == (7, "Container fetch exited with code 7")
-    assert space.stored_log(status["podName"]) == b"no input\n"
+    assert space.db.stored_log(status["podName"]) == b"no input\n"
 
 
 def test_only_the_latest_pods_and_objects_stay_and_history_expires(bare):
@@ -251,16 +251,13 @@ def test_only_the_latest_pods_and_objects_stay_and_history_expires(bare):
         return objects == {"asked", last} and [variables(pod)["ROTA_RUN"] for pod in bare.pods()] == [last]
 
     eventually(only_the_last_is_left)
-    assert len(bare.sql("SELECT 1 FROM runs WHERE NOT skipped_tick")) == len(pods.created) + 1
+    assert len(bare.db.runs(skipped_tick=False)) == len(pods.created) + 1
     bare.patch("jobs", "work", spec={"history": {"retention": "1s"}})
-    eventually(lambda: len(bare.sql("SELECT 1 FROM runs")) == len(bare.sql("SELECT 1 FROM attempts")) == 1)
+    eventually(lambda: len(bare.db.runs()) == len(bare.db.attempts()) == 1)
     # The user's JobRun has outlived its history, and still does not run again.
     bare.operator.stop()
     bare.start_operator()
-    assert (
-        bare.sql("SELECT 1 FROM runs WHERE name = 'asked'"),
-        bare.status("jobruns", "asked")["phase"],
-    ) == ([], "Failed")
+    assert (bare.db.runs(name="asked"), bare.status("jobruns", "asked")["phase"]) == ([], "Failed")
 
 
 def test_finished_pods_are_capped_over_the_installation(bare):

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.support.database import column
 from tests.support.objects import core, instant, schedule, unplaced_job
 from tests.support.waiting import eventually
 
@@ -51,11 +52,7 @@ def test_a_due_time_without_a_trace_between_two_runs_is_accounted_for(space, pol
     space.database_url = space.box.postgres.create_database()
     space.start_operator()
 
-    accounted = space.sql(
-        "SELECT scheduled_time AS due, phase AS outcome FROM runs WHERE scheduled_time <= %s"
-        " UNION ALL SELECT generate_series(first_time, last_time, '1 s'), reason FROM skips ORDER BY 1",
-        third,
-    )
+    accounted = space.db.tick_outcomes(runs_until=third)
     assert [(row["due"], row["outcome"]) for row in accounted] == [
         (datetime.fromisoformat(due), state)
         for due, state in ((first, "Queued"), (second, outcome), (third, "Queued"))
@@ -66,16 +63,16 @@ def test_a_spec_that_was_replaced_since_the_backup_fires_no_more(space):
     hold_ticks(space, every="1s")
     space.ready("jobschedules", "often")
     space.operator.stop()
-    backup = space.copy_of_database()
+    backup = space.db.copy()
     space.start_operator()
     space.patch("jobschedules", "often", spec={"every": None, "at": instant(3600)})
     space.wait("jobschedules", "often", observedGeneration=2)
     space.operator.stop()
-    before, later = space.sql("SELECT scheduled_time FROM runs ORDER BY 1"), instant(2)
+    before, later = sorted(column(space.db.runs(), "scheduled_time")), instant(2)
     eventually(lambda: instant() >= later)
 
     space.database_url = backup
     space.start_operator()
 
-    assert space.sql("SELECT scheduled_time FROM runs ORDER BY 1") == before
-    assert space.sql("SELECT generation FROM triggers") == [{"generation": 2}]
+    assert sorted(column(space.db.runs(), "scheduled_time")) == before
+    assert column(space.db.schedules(), "generation") == [2]

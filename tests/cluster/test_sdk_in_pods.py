@@ -83,7 +83,7 @@ def test_fifty_threads_stopped_at_random_moments_leave_no_unit_half_done(space):
 
     for name, mode in modes.items():
         status = space.finished(name)
-        lines = [line.split() for line in space.stored_log(status["podName"]).decode().splitlines()]
+        lines = [line.split() for line in space.db.stored_log(status["podName"]).decode().splitlines()]
         assert status["reason"] == endings[mode]
         assert Counter(unit for word, unit in lines if word == "begin") == Counter(
             unit for word, unit in lines if word == "end"
@@ -95,5 +95,4 @@ def test_reports_checkpoints_and_transactions_arrive(space):
     space.apply(python_job(space, "work", REPORTING, **spec), run("r", "work", parameters={"N": 21}))
     status = space.finished("r")
     assert (status["phase"], status["attempt"], status["outputs"]) == ("Succeeded", 2, {"TWICE": 42})
-    texts = eventually(lambda: space.sql("SELECT text FROM messages ORDER BY id"))
-    assert [row["text"] for row in texts] == ["kept at once", "resumed from half way"]
+    assert eventually(space.db.reported_messages) == ["kept at once", "resumed from half way"]

@@ -25,7 +25,7 @@ def ending(space, name):
 
 
 def log_of(space, name):
-    return space.stored_log(space.finished(name)["podName"]).decode().splitlines()
+    return space.db.stored_log(space.finished(name)["podName"]).decode().splitlines()
 
 
 def test_a_signalled_run_is_stopped_even_on_exit_0_and_is_not_retried(space):
@@ -118,9 +118,9 @@ def test_deleting_a_run_stops_it(space):
     space.apply(job("work", UNTIL_TOLD), run("r", "work"))
     pod = space.running("r")
     space.delete("jobruns", "r")
-    (row,) = eventually(lambda: space.sql("SELECT * FROM runs WHERE finish_time IS NOT NULL"))
+    (row,) = eventually(lambda: space.db.runs(finished=True))
     assert (row["phase"], row["message"]) == ("Stopped", "Stopped because its object was deleted, by SIGTERM")
-    assert space.stored_log(pod["metadata"]["name"]) == b"hello\nbye\n"
+    assert space.db.stored_log(pod["metadata"]["name"]) == b"hello\nbye\n"
 
 
 def test_replace_starts_a_tick_only_once_the_old_run_has_ended(space):
@@ -132,7 +132,7 @@ def test_replace_starts_a_tick_only_once_the_old_run_has_ended(space):
     assert "for a later tick" in space.finished("old")["message"]
     eventually(lambda: len(pods.created) >= 2)
     assert pods.most_at_once == 1
-    assert space.sql("SELECT queued FROM jobs")[0]["queued"] <= 1
+    assert space.db.jobs()[0]["queued"] <= 1
 
 
 def test_a_timeout_is_retried_and_a_run_timeout_is_not(space):

@@ -32,16 +32,13 @@ def test_every_tick_launches_beside_tenants_in_trouble(bare):
         eventually(lambda: len(troubled[tenants.huge_template].items("pods")) == RUNS // 10)
         eventually(lambda: len(troubled[tenants.flood].items("pods")) == RUNS)
         eventually(lambda: "QuotaExceeded" in reasons(troubled[tenants.full_quota]))
-        eventually(lambda: reasons(troubled[tenants.failing_policy]) - {None, "Pending"})
+        eventually(lambda: "PodRejected" in reasons(troubled[tenants.failing_policy]))
         seen = len(pods.created)
         eventually(lambda: len(pods.created) >= seen + 3)
 
-        assert bare.sql("SELECT * FROM skips") == []
-        assert bare.sql("SELECT name FROM runs WHERE namespace = %s AND phase = 'Failed'", bare.name) == []
-        assert (
-            bare.sql("SELECT name FROM jobs WHERE namespace = %s AND refused_until IS NOT NULL", bare.name)
-            == []
-        )
+        assert bare.db.skips() == []
+        assert bare.db.runs(namespace=bare.name, phase="Failed") == []
+        assert bare.db.jobs(namespace=bare.name, refused=True) == []
         assert (
             troubled[tenants.full_quota].items("pods") == troubled[tenants.failing_policy].items("pods") == []
         )
@@ -71,7 +68,7 @@ def test_a_burst_larger_than_a_namespaces_lane_is_launched_whole(space):
 
     space.patch("jobs", "work", spec={"concurrency": {"limit": count}})
 
-    eventually(lambda: len(space.sql("SELECT FROM attempts WHERE state = 'Created'")) == count)
+    eventually(lambda: len(space.db.attempts(state="Created")) == count)
     assert len(space.pods()) == count
 
 
@@ -90,7 +87,7 @@ def test_a_namespaces_large_pods_are_created_one_at_a_time_and_its_others_pass_t
     with injecting(space, container("true", name="mesh"), hold), ExitStack() as stack:
         stack.callback(answer.set)
         ask("large", 32 * 1024)
-        eventually(lambda: len(space.sql("SELECT FROM attempts")) == count)
+        eventually(lambda: len(space.db.attempts()) == count)
         ask("small", 31 * 1024)
 
         eventually(lambda: arrived.count("small") == count)

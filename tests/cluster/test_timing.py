@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from tests.support.database import column
 from tests.support.objects import instant, resource, run, schedule, unplaced_job, variables
 from tests.support.waiting import eventually
 
@@ -28,16 +29,16 @@ def test_after_a_years_outage_each_misfire_policy_resumes_at_once(bare):
             unplaced_job(name), schedule(name, name, every="1s", notAfter=end.isoformat(), misfire=misfire)
         )
     bare.start_operator().stop()
-    bare.sql("UPDATE triggers SET cursor = %s, next_due = %s", end - timedelta(days=365), end)
+    bare.db.rewind_schedules(fired_until=end - timedelta(days=365), next_due=end)
     bare.start_operator()
 
     for name, made_up in {"skip": 0, "once": 1, "all": 5}.items():
         assert last_skip(bare, name, "Missed")["count"] == 365 * 86400 - made_up
-        rows = bare.sql("SELECT scheduled_time FROM runs WHERE job_name = %s ORDER BY position", name)
-        assert [row["scheduled_time"] for row in rows] == [
-            end - timedelta(seconds=n) for n in range(made_up)
-        ][::-1]
-    assert len(bare.sql("SELECT * FROM skips")) == 3
+        assert (
+            column(bare.db.runs(job_name=name), "scheduled_time")
+            == [end - timedelta(seconds=n) for n in range(made_up)][::-1]
+        )
+    assert len(bare.db.skips()) == 3
 
 
 def test_a_one_off_fires_however_late_unless_it_was_missed_when_created(bare):
@@ -119,7 +120,7 @@ def test_a_limit_that_rises_by_the_clock_wakes_the_queue(space):
         unplaced_job("work", timeZone="UTC", concurrency={"limit": 0, "limitSchedule": [rule]}),
         run("r", "work"),
     )
-    eventually(lambda: space.sql("SELECT 1 FROM jobs WHERE dispatch_at = %s", rise))
+    eventually(lambda: space.db.jobs(dispatch_at=rise))
     assert datetime.fromisoformat(space.pod_of("r")["metadata"]["creationTimestamp"]) >= rise
 
 

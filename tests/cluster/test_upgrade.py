@@ -10,6 +10,7 @@ from tests.flows.driving import Cycle, flow
 from tests.flows.simulation import task
 from tests.read_api.callers import EVERYTHING, account, ask
 from tests.support import releases
+from tests.support.database import column
 from tests.support.objects import UNTIL_TOLD, job, run, schedule, unplaced_job, variables
 from tests.support.waiting import eventually
 
@@ -46,7 +47,7 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     space.expected_errors += ["cached plan must not change result type", "run a newer one"]
     old_leader = space.start_operator(**first_release)
     old_standby = space.start_operator(until="Standing by", **first_release)
-    assert space.sql("SELECT max(version) FROM schema_versions") == [{"max": 1}]
+    assert space.db.schema_version() == 1
     pods, token = space.watch_pods(), account(space, "reader", EVERYTHING)
 
     space.apply(job("done", "echo history; exit 3"), run("done", "done"))
@@ -59,13 +60,13 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     cycle = Cycle.start(space, "c", "f")
     cycle.play("a")
     running_pod = space.running("running")
-    space.stored_log(space.finished("done")["podName"])
+    space.db.stored_log(space.finished("done")["podName"])
     history_paths = ("runs/done", "runs/done/log", "runs/done/messages")
     history = [read_api(space, old_leader, token, path) for path in history_paths]
 
     # The first new replica migrates the database, and the old leader goes on working on the new schema.
     first_new = space.start_operator(until="Standing by")
-    assert space.sql("SELECT max(version) FROM schema_versions") == [{"max": len(migrations())}]
+    assert space.db.schema_version() == len(migrations())
     wait_for_more_ticks(pods)
     space.apply(job("during", "true"), run("during", "during"))
     assert space.finished("during")["phase"] == "Succeeded"
@@ -89,7 +90,7 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     space.running("queued")
     cycle.play("b")
     cycle.wait(phase="Succeeded")
-    assert space.sql("SELECT retrying_ticks FROM jobs WHERE name = 'retrying'") == [{"retrying_ticks": 1}]
+    assert column(space.db.jobs(name="retrying"), "retrying_ticks") == [1]
     for path, before in zip(history_paths, history, strict=True):
         assert read_api(space, second_new, token, path).items() >= before.items()
 

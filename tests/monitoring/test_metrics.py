@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -81,7 +81,7 @@ def test_a_queue_that_moves_is_not_stalled(space):
     space.pod_of("first")
     space.apply(run("second", "busy"), run("third", "busy"))
     eventually(lambda: space.operator.metric('rota_queued_runs{kind="Job"}') == 2)
-    space.sql("UPDATE runs SET due_time = due_time - interval '2 hours'")
+    space.db.backdate_queued_runs(timedelta(hours=2))
     assert space.operator.metric('rota_queue_stalled_seconds{reason="WaitingForSlot"}') >= 7200
 
     space.end_pod(space.pod_of("first"))
@@ -135,11 +135,7 @@ def test_without_per_job_series_the_totals_cover_every_page_of_jobs(bare):
     operator = bare.start_operator(per_job_metrics="false")
     bare.apply(unplaced_job("first"), run("one", "first"), schedule("typo", "first", cron="nonsense"))
     bare.pod_of("one")
-    bare.sql(
-        """INSERT INTO jobs (kind, namespace, name, hold, queued)
-        SELECT 'Job', 'elsewhere', 'job-' || number, '{"reason": "JobNotFound"}', 2
-        FROM generate_series(1, 450) AS number"""
-    )
+    bare.db.add_missing_jobs(450, queued=2)
 
     eventually(lambda: operator.metric('rota_invalid_resources{kind="JobSchedule"}') == 1)
     assert operator.metric('rota_queued_runs{kind="Job"}') == 900
@@ -169,7 +165,7 @@ def test_a_hundred_polls_are_kept():
 
 
 def test_the_page_and_the_metrics_work_without_the_database(bare):
-    absent = bare.database_url.replace(bare.sql("SELECT current_database() AS name")[0]["name"], "absent")
+    absent = bare.database_url.replace(bare.db.name, "absent")
     operator = bare.start_operator(database_url=absent, until="Waiting for the database")
 
     shown = state(operator)

@@ -4,11 +4,9 @@ import secrets
 import threading
 from contextlib import suppress
 
-import psycopg
-from psycopg.rows import dict_row
-
 from sandbox.client import Client, RefusedError, path_of
 from sandbox.operator_process import OperatorProcess
+from tests.support.database import Database
 from tests.support.forking import ForkedOperator
 from tests.support.objects import core, instant, variables
 from tests.support.waiting import eventually
@@ -47,6 +45,10 @@ class Space:
     @property
     def operator(self):
         return self.operators[-1]
+
+    @property
+    def db(self):
+        return Database(self.database_url)
 
     def close(self):
         for operator in self.operators:
@@ -90,22 +92,7 @@ class Space:
     def events(self, name):
         return [one for one in self.list("events") if one["involvedObject"]["name"] == name]
 
-    def sql(self, statement, *parameters):
-        with psycopg.connect(
-            self.database_url, autocommit=True, row_factory=dict_row, options="-c timezone=UTC"
-        ) as connection:
-            cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description is not None else []
-
     # Statuses
-
-    def copy_of_database(self):
-        """Returns its URL. The operator must have been stopped."""
-        source = psycopg.conninfo.conninfo_to_dict(self.database_url)["dbname"]
-        others = "SELECT 1 FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()"
-        eventually(lambda: not self.sql(others, source))
-        self.sql(f"CREATE DATABASE {source}_copy TEMPLATE {source}")
-        return f"{self.database_url}_copy"
 
     def status(self, plural, name):
         return (self.get(plural, name) or {}).get("status", {})
@@ -159,19 +146,6 @@ class Space:
         name = self.wait("jobruns", run, phase="Running")["podName"]
         eventually(lambda: word in self.log(name))
         return self.get("pods", name)
-
-    def attempt_reasons(self, run):
-        """How each of the run's attempts ended, oldest first."""
-        statement = (
-            "SELECT attempts.reason FROM attempts JOIN runs ON key = run_key WHERE name = %s ORDER BY number"
-        )
-        return [row["reason"] for row in self.sql(statement, run)]
-
-    def stored_log(self, pod_name):
-        eventually(lambda: self.sql("SELECT 1 FROM attempts WHERE pod_name = %s AND log = 'Done'", pod_name))
-        return b"".join(
-            row["content"] for row in self.sql("SELECT content FROM logs WHERE pod_name = %s", pod_name)
-        )
 
     def end_pod(self, pod, exit_code=0, message=""):
         """Plays the node for a pod of an `unplaced_job`."""

@@ -1,0 +1,214 @@
+"""Reads and changes Rota's database on behalf of the tests.
+
+Tests that are not about the store call these methods and write no SQL. After a change to the schema, only this
+module has to follow.
+"""
+
+import json
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import dict_row
+
+from tests.support.waiting import eventually
+
+_OTHER_SESSIONS = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+
+
+def column(rows, field):
+    """Return one field of every row."""
+    return [row[field] for row in rows]
+
+
+class Database:
+    """The database of one test.
+
+    Methods that take `**where` return rows as dictionaries, and keep only the rows whose fields have the given
+    values. For example, `runs(phase="Failed")` returns the failed runs.
+    """
+
+    def __init__(self, url):
+        self._url = url
+
+    @property
+    def name(self):
+        return conninfo_to_dict(self._url)["dbname"]
+
+    # Reading
+
+    def runs(self, **where):
+        """Return the runs and cycles, in the order in which they were queued."""
+        return self._select(
+            """SELECT key, namespace, name, job_id, job_name, origin, phase, message, scheduled_time, pod_name,
+                is_cycle, skipped_tick, listed, kept, stop, finish_time IS NOT NULL AS finished,
+                request #>> '{task,variables,ROTA_FLOW_RUN}' AS cycle_name,
+                request #>> '{task,variables,ROTA_TASK_NAME}' AS task_name
+            FROM runs ORDER BY position""",
+            where,
+        )
+
+    def attempts(self, **where):
+        """Return the attempts, ordered by their number."""
+        return self._select(
+            """SELECT (SELECT name FROM runs WHERE key = run_key) AS run_name, state, reason, exit_code, pod_uid
+            FROM attempts ORDER BY number""",
+            where,
+        )
+
+    def skips(self, **where):
+        """Return the series of skipped ticks, oldest first."""
+        return self._select(
+            "SELECT reason, count, first_time, last_time FROM skips ORDER BY first_time", where
+        )
+
+    def jobs(self, **where):
+        """Return the Jobs and JobFlows. `exists` says whether the database knows of an object for the row."""
+        return self._select(
+            """SELECT namespace, name, running, queued, retrying_ticks, dispatch_at, last_run, failing,
+                uid IS NOT NULL AS exists, refused_until IS NOT NULL AS refused
+            FROM jobs""",
+            where,
+        )
+
+    def schedules(self, **where):
+        return self._select("SELECT name, generation FROM triggers", where)
+
+    def calendars(self, **where):
+        return self._select("SELECT name FROM calendars", where)
+
+    def revisions(self, **where):
+        """Return the revisions of all tasks, ordered by the name of the task."""
+        return self._select(
+            "SELECT task, number, action, requested_by, why FROM revisions ORDER BY task", where
+        )
+
+    def attempt_reasons(self, run):
+        """Return how each attempt of the run ended, oldest first."""
+        return column(self.attempts(run_name=run), "reason")
+
+    def tick_outcomes(self, *, runs_until):
+        """Return the `due` time and the `outcome` of every tick of a schedule that fires every second.
+
+        The outcome is a run's phase or a skip's reason. Runs that are later than `runs_until` are left out.
+        """
+        return self._execute(
+            """SELECT scheduled_time AS due, phase AS outcome FROM runs WHERE scheduled_time <= %s
+            UNION ALL SELECT generate_series(first_time, last_time, '1 s'), reason FROM skips ORDER BY 1""",
+            runs_until,
+        )
+
+    def reported_messages(self):
+        """Return the texts of the messages that pods have reported, oldest first."""
+        return column(self._execute("SELECT text FROM messages ORDER BY id"), "text")
+
+    def attempt_messages(self):
+        """Return the texts of all messages about attempts, including Rota's own, oldest first."""
+        return column(self._execute("SELECT text FROM attempt_messages ORDER BY time, id"), "text")
+
+    def stored_log(self, pod_name):
+        """Wait until the pod's log is stored completely, and return it."""
+        eventually(
+            lambda: self._execute("SELECT FROM attempts WHERE pod_name = %s AND log = 'Done'", pod_name)
+        )
+        return b"".join(
+            column(self._execute("SELECT content FROM logs WHERE pod_name = %s", pod_name), "content")
+        )
+
+    def count_unsent_notifications(self):
+        return self._execute("SELECT count(*) FROM outbox")[0]["count"]
+
+    def schema_version(self):
+        return self._execute("SELECT max(version) FROM schema_versions")[0]["max"]
+
+    # Setting up states that would be slow or impossible to reach through the operator
+
+    def rewind_schedules(self, *, fired_until, next_due):
+        """Make every schedule look as if it had not fired since `fired_until`."""
+        self._execute("UPDATE triggers SET cursor = %s, next_due = %s", fired_until, next_due)
+
+    def backdate_queued_runs(self, duration):
+        """Make every run look as if it had been ready to start for this much longer."""
+        self._execute("UPDATE runs SET due_time = due_time - %s", duration)
+
+    def wake_runs(self):
+        """Make the operator look at every run now, for example to work out its backoff again."""
+        self._execute("UPDATE runs SET wake_at = now()")
+
+    def set_checkpoints(self, checkpoint):
+        """Make every attempt look as if its pod had reported this checkpoint and nothing else."""
+        self._execute("UPDATE attempts SET report = %s", json.dumps({"checkpoint": checkpoint}))
+
+    def forget_created_pods(self):
+        """Make every attempt look as if the reply to its create was lost, and never send that create again."""
+        self._execute(
+            "UPDATE attempts SET state = 'Unsent', pod_uid = NULL, in_cluster = false, send_at = '2999-01-01'"
+        )
+
+    def delete_attempts(self):
+        self._execute("DELETE FROM attempts")
+
+    def mark_runs_as_replaced(self):
+        """Make every run look as if it were being stopped to make room for a later tick."""
+        self._execute("UPDATE runs SET phase = 'Stopping', stop = 2, stop_cause = 'Replaced'")
+
+    def add_missing_jobs(self, count, *, queued):
+        """Add Jobs that have no object and that each count `queued` waiting runs, in the namespace `elsewhere`."""
+        self._execute(
+            """INSERT INTO jobs (kind, namespace, name, hold, queued)
+            SELECT 'Job', 'elsewhere', 'job-' || number, '{"reason": "JobNotFound"}', %s
+            FROM generate_series(1, %s::integer) AS number""",
+            queued,
+            count,
+        )
+
+    # Acting as the database's administrator
+
+    def drop_all_tables(self):
+        self._execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+    def disconnect_clients(self):
+        self._execute(f"SELECT pg_terminate_backend(pid) FROM {_OTHER_SESSIONS}")
+
+    def create_database(self, name):
+        """Create another, empty database on the same server."""
+        self._execute(f"CREATE DATABASE {name}")
+
+    def copy(self):
+        """Copy the database, and return the URL of the copy. Stop the operator first."""
+        eventually(lambda: not self._execute(f"SELECT FROM {_OTHER_SESSIONS}"))
+        self._execute(f"CREATE DATABASE {self.name}_copy TEMPLATE {self.name}")
+        return f"{self._url}_copy"
+
+    def _select(self, query, where):
+        with self._connect() as connection:
+            cursor = connection.execute(query)
+            # Without this check, a misspelt field would go unnoticed whenever the table is empty.
+            unknown = where.keys() - {field.name for field in cursor.description}
+            assert not unknown, f"these rows have no field {unknown}: add it to the query"
+            return [row for row in cursor if all(row[field] == value for field, value in where.items())]
+
+    def _execute(self, statement, *parameters):
+        with self._connect() as connection:
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description is not None else []
+
+    def _connect(self):
+        return psycopg.connect(self._url, autocommit=True, row_factory=dict_row, options="-c timezone=UTC")
+
+
+class ChartDatabase:
+    """The PostgreSQL that the chart installs, read with psql inside its pod."""
+
+    def __init__(self, kubectl):
+        self._kubectl = kubectl
+
+    def text_of_all_logs(self):
+        return self._psql("SELECT encode(content, 'escape') FROM logs")
+
+    def phase_of_run(self, namespace, name):
+        return self._psql(f"SELECT phase FROM runs WHERE namespace = '{namespace}' AND name = '{name}'")
+
+    def _psql(self, query):
+        return self._kubectl(
+            "exec", "rota-postgresql-0", "--", "psql", "-U", "rota", "-Atc", query
+        ).stdout.strip()
