@@ -71,7 +71,7 @@ def _family(root: int) -> Iterator[Process]:
     generation = children[0]
     while generation:
         yield from generation
-        generation = [child for one in generation for child in children.get(one.pid, ())]
+        generation = [child for parent in generation for child in children.get(parent.pid, ())]
 
 
 def _role(process: Process) -> str:

@@ -19,7 +19,7 @@ def draw(results: Results, path: Path) -> None:
     axes = figure.subplots()
     for label, case in _CASES.items():
         if case in results:
-            rounds = sorted(results.rounds(case), key=lambda one: one["p99"])
+            rounds = sorted(results.rounds(case), key=lambda measurement: measurement["p99"])
             curve, count = (rounds[len(rounds) // 2][name] for name in ("curve", "count"))
             axes.plot(curve, [count * step / (len(curve) - 1) for step in range(len(curve))], label=label)
     axes.set(xscale="log", xlabel="Seconds since the due time", ylabel="Pods created")

@@ -56,12 +56,12 @@ class Results:
         return self._rounds[case]
 
     def median(self, case: str, figure: str) -> float:
-        return float(statistics.median(one[figure] for one in self.rounds(case)))
+        return float(statistics.median(measurement[figure] for measurement in self.rounds(case)))
 
 
 def _rounded(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _rounded(one) for name, one in value.items()}
+        return {name: _rounded(item) for name, item in value.items()}
     if isinstance(value, list):
         return list(map(_rounded, value))
     return float(f"{value:.4g}") if isinstance(value, float) else value

@@ -94,7 +94,7 @@ class Rig:
         url = database_url or self.box.postgres.create_database()
         if copy:
             original, url = url, self.box.postgres.create_database()
-            source, target = (conninfo_to_dict(one)["dbname"] for one in (original, url))
+            source, target = (conninfo_to_dict(address)["dbname"] for address in (original, url))
             sql(original, f"DROP DATABASE {target}")
             sql(original, f"CREATE DATABASE {target} TEMPLATE {source}")
         with OperatorProcess(

@@ -62,7 +62,7 @@ async def sizes(rig: Rig) -> None:
                 for case in sorted(probes, reverse=bool(number % 2)):
                     samples[case].append(await probes[case].sample())
             for case, taken in samples.items():
-                medians = {name: statistics.median(one[name] for one in taken) for name in taken[0]}
+                medians = {name: statistics.median(sample[name] for sample in taken) for name in taken[0]}
                 rig.record.add(case, Usage.so_far().since(before), **medians, megabytes=peaks[case])
 
 
@@ -96,7 +96,7 @@ def _add_history(url: str, count: int) -> None:
     sql(
         url,
         f"""SET session_replication_role = replica;
-        INSERT INTO runs ({", ".join(columns)}) SELECT {", ".join(changed.get(one, one) for one in columns)}
+        INSERT INTO runs ({", ".join(columns)}) SELECT {", ".join(changed.get(column, column) for column in columns)}
         FROM (SELECT * FROM runs WHERE origin = 'Request' LIMIT 1) AS run, generate_series(1, {count}) AS number
         ORDER BY 1""",
     )

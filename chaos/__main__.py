@@ -37,8 +37,8 @@ def campaign(seed: int = 1, faults: int = 500, schedules: int = 24, minutes: flo
 @app.command()
 def mutations(seed: int = 1, only: str | None = None) -> None:
     """Take each safeguard out of a copy of the operator, and expect the breach."""
-    if not (chosen := [one for one in MUTATIONS if only in (None, one.name)]):
-        raise typer.BadParameter(f"--only takes one of: {', '.join(one.name for one in MUTATIONS)}")
+    if not (chosen := [mutation for mutation in MUTATIONS if only in (None, mutation.name)]):
+        raise typer.BadParameter(f"--only takes one of: {', '.join(mutation.name for mutation in MUTATIONS)}")
     caught = []
     with own_sandbox(node=False) as box:
         for mutation in chosen:

@@ -151,7 +151,7 @@ def _limits(evidence: Evidence) -> Iterator[Finding]:
     for job, pods in _grouped(evidence.pods, lambda pod: pod.job).items():
         working: list[Pod] = []
         for pod in sorted(pods, key=lambda pod: pod.opened):
-            working = [*(one for one in working if not _ended_before(one, pod)), pod]
+            working = [*(other for other in working if not _ended_before(other, pod)), pod]
             if len(working) > evidence.limits[job]:
                 holding = [other for other in working if not _given_up_before(evidence, other, pod)]
                 detail = f"{job} at version {pod.opened}: {[other.name for other in working]}"
@@ -181,7 +181,7 @@ def _flows(evidence: Evidence) -> Iterator[Finding]:
     cycles = _grouped((pod for pod in evidence.pods if pod.task), lambda pod: pod.cycle)
     for pods in cycles.values():
         for pod in pods:
-            done = {one.task for one in pods if one.exit_code == 0 and _ended_before(one, pod)}
+            done = {other.task for other in pods if other.exit_code == 0 and _ended_before(other, pod)}
             if missing := set(evidence.tasks_before[pod.task or ""]) - done:
                 yield Finding(Rule.FLOW, f"{pod.work} started before {sorted(missing)} had succeeded")
     for run in evidence.history.runs:
@@ -213,7 +213,7 @@ def _history(evidence: Evidence) -> Iterator[Finding]:
 
 def _result_lost(loss: Loss, run: Run, pods: list[Pod]) -> bool:
     """A restored database then has the run unfinished, and sees only that its object or pod has gone."""
-    ended = any(one.name == run.name and one.phase in _OUTCOMES for one in loss.history.runs)
+    ended = any(earlier.name == run.name and earlier.phase in _OUTCOMES for earlier in loss.history.runs)
     return ended and run.name not in loss.shown and loss.pods_present.isdisjoint(pod.uid for pod in pods)
 
 

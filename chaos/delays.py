@@ -83,7 +83,7 @@ def _add_daily_schedules(namespace: Namespace, count: int) -> None:
     ]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(namespace.apply, jobs + schedules))
-    for name in (one["metadata"]["name"] for one in schedules[::100] + schedules[-1:]):
+    for name in (schedule["metadata"]["name"] for schedule in schedules[::100] + schedules[-1:]):
         while "status" not in namespace.request("GET", "jobschedules", name):
             time.sleep(0.5)
 

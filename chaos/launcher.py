@@ -26,7 +26,7 @@ def _skew_clock(seconds: float) -> None:
 
 def _count(*_: object) -> None:
     gc.collect()  # or garbage would swing the count by a fifth
-    tasks = sum(type(one) is asyncio.Task and not one.done() for one in gc.get_objects())
+    tasks = sum(type(tracked) is asyncio.Task and not tracked.done() for tracked in gc.get_objects())
     Path(f"{os.getpid()}.counts").write_text(f"{tasks} {sys.getallocatedblocks()}\n")
 
 

@@ -34,7 +34,7 @@ class Traps:
 
     def drops_at(self, step: str) -> bool:
         with self._lock:
-            trap = next((one for one in self._set if one.step == step and not one.sprung.is_set()), None)
+            trap = next((trap for trap in self._set if trap.step == step and not trap.sprung.is_set()), None)
             if trap is None:
                 return False
             trap.action()

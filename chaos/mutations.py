@@ -21,7 +21,7 @@ class Mutation:
     breaks: Rule
 
     def plan(self, directory: Path, seed: int) -> Plan:
-        major, minor = ([one for one in faults if one.name in self.faults] for faults in (MAJOR, MINOR))
+        major, minor = ([fault for fault in faults if fault.name in self.faults] for faults in (MAJOR, MINOR))
         return Plan(seed, 8, major, minor, source=self.copy_into(directory), rest_seconds=20)
 
     def copy_into(self, directory: Path) -> Path:

@@ -79,7 +79,7 @@ class Namespace:
         return list(self.request("GET", plural)["items"])
 
     def phases(self, plural: str = "jobruns") -> dict[str, str | None]:
-        return {one["metadata"]["name"]: one.get("status", {}).get("phase") for one in self.items(plural)}
+        return {body["metadata"]["name"]: body.get("status", {}).get("phase") for body in self.items(plural)}
 
     def clear(self) -> None:
         for plural in ("jobschedules", "jobflowruns", "jobruns", "jobflows", "jobs", "pods"):

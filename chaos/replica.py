@@ -50,7 +50,11 @@ class Replica:
         """By its own word."""
         if not self.running:
             return None
-        news = [one for one in self.operator.entries() if one["event"] in ("Leading", "No longer the leader")]
+        news = [
+            entry
+            for entry in self.operator.entries()
+            if entry["event"] in ("Leading", "No longer the leader")
+        ]
         return news[-1].get("term") if news else None
 
     @property

@@ -56,7 +56,7 @@ def report(samples: list[Sample]) -> bool:
     third, flat = max(1, len(samples) // 3), True
     for name in samples[-1]:
         early, late = (
-            statistics.median(one[name] for one in part)
+            statistics.median(sample[name] for sample in part)
             for part in (samples[third : 2 * third], samples[-third:])
         )
         grew = late > early * _TOLERATED_GROWTH + _TOLERATED_NOISE

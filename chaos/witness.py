@@ -94,14 +94,19 @@ class Witness:
                 self._play(pod, _variables(body))
         pod.gone = gone
         conditions = body["status"].get("conditions", ())
-        pod.evicted_by_kubelet |= any(each.get("reason") == "TerminationByKubelet" for each in conditions)
+        pod.evicted_by_kubelet |= any(
+            condition.get("reason") == "TerminationByKubelet" for condition in conditions
+        )
         pod.refused_by_node |= body["status"].get("message", "").startswith("Pod was rejected")
         if pod.delete_deadline is None and (deadline := body["metadata"].get("deletionTimestamp")):
             pod.delete_deadline = datetime.fromisoformat(deadline).timestamp()
         if pod.closed is not None:
             return
         pod.disturbed = gone or "deletionTimestamp" in body["metadata"]
-        ends = [one["state"].get("terminated") for one in body["status"].get("containerStatuses", ())]
+        ends = [
+            container_status["state"].get("terminated")
+            for container_status in body["status"].get("containerStatuses", ())
+        ]
         if ends and ends[0]:
             pod.exit_code = ends[0]["exitCode"]
         if gone or pod.exit_code is not None or body["status"]["phase"] == "Failed":
@@ -130,7 +135,7 @@ def _exited(pod: Pod, exit_code: int) -> Json:
 
 
 def _variables(body: Json) -> dict[str, str]:
-    return {one["name"]: one.get("value", "") for one in body["spec"]["containers"][0]["env"]}
+    return {variable["name"]: variable.get("value", "") for variable in body["spec"]["containers"][0]["env"]}
 
 
 def _read(body: Json) -> Pod:

@@ -82,8 +82,8 @@ class Workload:
 
     def _edits_noticed(self) -> bool:
         return all(
-            one.get("status", {}).get("observedGeneration") == one["metadata"]["generation"]
-            for one in self._namespace.items("jobschedules")
+            schedule.get("status", {}).get("observedGeneration") == schedule["metadata"]["generation"]
+            for schedule in self._namespace.items("jobschedules")
         )
 
     def stop_feeding(self) -> None:

@@ -28,7 +28,7 @@ class RefusedError(SandboxError):
 
 
 def path_of(plural: str, namespace: str | None = None, name: str = "", api_version: str = "") -> str:
-    version = api_version or next((one for one, plurals in _GROUPS.items() if plural in plurals), "v1")
+    version = api_version or next((group for group, plurals in _GROUPS.items() if plural in plurals), "v1")
     parts = ["apis" if "/" in version else "api", version, *(["namespaces", namespace] if namespace else [])]
     return "/" + "/".join(filter(None, [*parts, plural, name]))
 

@@ -92,7 +92,7 @@ def perform(stage: Stage, scratch: Path) -> None:
         stage.show("get", "rsched")
         stage.show("logs", runs.finished_of("hello")[-1]["status"]["podName"])
         stage.show("logs", runs.finished[_ENDLESS]["status"]["podName"], "--tail=3")
-        say("\nThe groups took turns:", *(one["spec"]["group"] for one in runs.finished_of("export")))
+        say("\nThe groups took turns:", *(job_run["spec"]["group"] for job_run in runs.finished_of("export")))
         operator.stop()
     if failed := [name for name in runs.finished if runs.phase(name) == "Failed"]:
         raise SandboxError(f"these runs failed: {', '.join(failed)}")
@@ -109,10 +109,12 @@ class Runs:
         return phase
 
     def finished_of(self, job: str) -> list[Any]:
-        return [one for one in self.finished.values() if one["spec"]["jobName"] == job]
+        return [job_run for job_run in self.finished.values() if job_run["spec"]["jobName"] == job]
 
     def enough(self) -> bool:
-        asked_for = (name for name, one in self._latest.items() if "ownerReferences" not in one["metadata"])
+        asked_for = (
+            name for name, job_run in self._latest.items() if "ownerReferences" not in job_run["metadata"]
+        )
         return all(name in self.finished for name in asked_for) and len(self.finished_of("hello")) >= 2
 
     def follow(self, done: Callable[[], bool]) -> None:
@@ -125,10 +127,11 @@ class Runs:
                 )
             time.sleep(0.5)
             listed = json.loads(self._stage.kubectl("get", "--raw", path))["items"]
-            self._latest |= {one["metadata"]["name"]: one for one in listed}
-            ended = (one for one in listed if "finishTime" in one.get("status", {}))
+            self._latest |= {job_run["metadata"]["name"]: job_run for job_run in listed}
+            ended = (job_run for job_run in listed if "finishTime" in job_run.get("status", {}))
             for one in sorted(
-                ended, key=lambda one: (one["status"]["finishTime"], one["status"].get("startTime", ""))
+                ended,
+                key=lambda job_run: (job_run["status"]["finishTime"], job_run["status"].get("startTime", "")),
             ):
                 self._announce(one)
 

@@ -90,4 +90,7 @@ def _start_node(runtime: Runtime, api: Api) -> None:
 def _accepts_pods(found: Any) -> bool:
     if not found or found["spec"].get("taints"):
         return False
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in found["status"]["conditions"])
+    return any(
+        condition["type"] == "Ready" and condition["status"] == "True"
+        for condition in found["status"]["conditions"]
+    )

@@ -55,7 +55,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture
 def box(pytestconfig):
-    """The shared sandbox. The test runs inside its network."""
+    """Give the test the shared sandbox, and run the test inside the sandbox's network."""
     directory = (
         getattr(pytestconfig, "workerinput", {}).get("sandbox") or _owned_sandbox(pytestconfig).directory
     )
@@ -66,13 +66,13 @@ def box(pytestconfig):
 
 @pytest.fixture
 def bare(box, tmp_path):
-    """A namespace and a database, with no operator yet."""
+    """Give the test a namespace and a database, with no operator yet."""
     with closing(Space(box, tmp_path)) as space:
         yield space
 
 
 @pytest.fixture
 def space(bare):
-    """A namespace and a database, with a leading operator."""
+    """Give the test a namespace, a database and a leading operator."""
     bare.start_operator()
     return bare

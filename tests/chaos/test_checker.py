@@ -16,7 +16,7 @@ def pod(run, opened, *, attempt=1, exit_code=0, **fields):
 def add(evidence, *pods):
     first = pods[0]
     evidence.pods += pods
-    uids = tuple(one.uid for one in pods)
+    uids = tuple(pod.uid for pod in pods)
     evidence.history.runs.append(
         Run(first.run, "job", "Succeeded", None, first.schedule, first.due, False, uids)
     )

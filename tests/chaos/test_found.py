@@ -58,5 +58,5 @@ def test_a_leader_whose_watches_are_silent_repeats_no_due_time_that_was_shown_si
     losses.restore(stage)
 
     skips = eventually(lambda: (found := read_history(stage.database).skips)[-1].last > dumped + 1 and found)
-    counted_again = [one for one in skips if one.first <= dumped + LEASE_SECONDS <= one.last]
+    counted_again = [skip for skip in skips if skip.first <= dumped + LEASE_SECONDS <= skip.last]
     assert counted_again == []

@@ -1,4 +1,4 @@
-"""Running Helm, with nothing of the user's own configuration."""
+"""Runs Helm without any of the user's own configuration."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Helm:
         )
 
     def render(self, *arguments, **values):
-        """The objects, by kind, name and namespace."""
+        """Render the chart, and return its objects by kind, name and namespace."""
         command = ("template", "rota", CHART, "--namespace=rota-system", *arguments)
         found = {}
         for body in filter(None, yaml.load_all(self(*command, values=values).stdout, yaml.CSafeLoader)):
@@ -34,7 +34,7 @@ class Helm:
 
 
 class Rendered(dict):
-    def one(self, kind, name="rota"):
+    def only(self, kind, name="rota"):
         (body,) = (body for key, body in self.items() if key[:2] == (kind, name))
         return body
 
@@ -42,5 +42,8 @@ class Rendered(dict):
         return [body for key, body in self.items() if key[0] in kinds]
 
     def variables(self):
-        (container,) = self.one("Deployment")["spec"]["template"]["spec"]["containers"]
-        return {one["name"]: one.get("value", one.get("valueFrom")) for one in container["env"]}
+        (container,) = self.only("Deployment")["spec"]["template"]["spec"]["containers"]
+        return {
+            variable["name"]: variable.get("value", variable.get("valueFrom"))
+            for variable in container["env"]
+        }

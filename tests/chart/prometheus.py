@@ -1,4 +1,4 @@
-"""A real Prometheus, set up from the chart's ServiceMonitor and PrometheusRule as the Prometheus Operator would."""
+"""Runs a real Prometheus with the chart's ServiceMonitor and PrometheusRule, as the Prometheus Operator would."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The chart, installed in a sandbox."""
+"""Installs the chart in a sandbox, and inspects the release."""
 
 import json
 
@@ -28,7 +28,7 @@ class Release:
         return self.box.kubectl("--namespace", self.namespace, *arguments, **options)
 
     def install(self, chart=CHART, **values):
-        """Or upgrade. Returns once only new replicas are left, and one of them leads."""
+        """Install or upgrade the release, and wait until only new replicas are left and one of them leads."""
         self.helm(
             "upgrade", "--install", "rota", chart, "--wait", "--timeout=4m", values=self._values | values
         )

@@ -1,4 +1,4 @@
-"""The Kustomize configuration of docs/gitops.md, by kubectl's own Kustomize."""
+"""Builds the Kustomize configuration of docs/gitops.md with kubectl's own Kustomize."""
 
 import json
 import re

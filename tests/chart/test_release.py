@@ -1,4 +1,7 @@
-"""The real image and the chart on a cluster. One release serves all tests; those that disturb it come last."""
+"""Tests the real image and the chart on a cluster.
+
+The tests share one release, so those that disturb it come last.
+"""
 
 import json
 import re
@@ -25,7 +28,7 @@ pytestmark = [
     pytest.mark.node,
     pytest.mark.own_cluster,
     pytest.mark.xdist_group("chart"),
-    pytest.mark.timeout(900),  # the first build of the image installs every dependency
+    pytest.mark.timeout(900),  # The first build of the image installs every dependency.
 ]
 
 HOME = "rota-system"
@@ -77,7 +80,9 @@ def space(box, release, tmp_path):
 
 
 def bind(space, role, *users):
-    space.kubectl("create", "rolebinding", role, f"--clusterrole={role}", *(f"--user={one}" for one in users))
+    space.kubectl(
+        "create", "rolebinding", role, f"--clusterrole={role}", *(f"--user={user}" for user in users)
+    )
 
 
 def may(space, user, *action):
@@ -104,7 +109,10 @@ def test_two_replicas_run_under_the_restricted_profile_and_pass_helm_test(releas
     pods = release.pods("operator") + release.pods("postgresql")
     assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0, 0]
     assert all(pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"] for pod in pods)
-    assert "The watches failed" not in release.log()  # lists would cover for them, slowly
+    log = release.log()
+    assert "Leading" in log, "the operator's log could not be read"
+    # Without this check, periodic lists would hide broken watches, and only make Rota slow.
+    assert "The watches failed" not in log
     assert "leads, reaches its database" in release.helm("test", "rota", "--logs").stdout
     assert release.kubectl("get", "pdb/rota", "-o=jsonpath={.status.disruptionsAllowed}").stdout == "1"
     assert (
@@ -134,7 +142,9 @@ def test_the_examples_run_with_the_charts_own_rights(release, space):
     assert space.finished("january", "jobflowruns")["phase"] == "Succeeded"
     assert space.events("export-a1")
     eventually(lambda: "Exporting for tenant-a" in release.db.text_of_all_logs())
-    assert not any('code="403"' in release.fetch(pod, "/metrics") for pod in release.pods("operator"))
+    metrics = "".join(release.fetch(pod, "/metrics") for pod in release.pods("operator"))
+    assert 'code="200"' in metrics
+    assert 'code="403"' not in metrics
 
 
 def test_a_pod_reports_through_the_service_and_the_receivers_are_told(release, space, inbox):
@@ -194,8 +204,8 @@ def test_the_roles_give_what_they_say_and_no_more(release, space):
         (operator, "patch", "jobs.rota.dev"),
     ]
 
-    eventually(lambda: all(may(space, *one) for one in allowed))
-    assert [one for one in refused if may(space, *one)] == []
+    eventually(lambda: all(may(space, *permission) for permission in allowed))
+    assert [permission for permission in refused if may(space, *permission)] == []
 
 
 def test_a_false_requested_by_is_refused(release, space):
@@ -225,7 +235,7 @@ def test_only_newly_appended_actions_must_be_the_callers(space):
 
     bind(space, "edit", "ana", "ben")
     eventually(lambda: may(space, "ana", "create", "jobflowruns.rota.dev"))
-    # Near the most that a cycle may have, to stay within the API server's budget for a policy.
+    # This is nearly as many as a cycle may have. The policy must stay within the API server's cost budget.
     actions = [{"task": "load", "action": "Release", "requestedBy": "ana"}] * 998
     cycle = json.dumps(resource("JobFlowRun", "long", {"flowName": "absent", "actions": actions}))
 
@@ -241,28 +251,32 @@ def test_only_newly_appended_actions_must_be_the_callers(space):
 
 def test_prometheus_scrapes_it_and_has_every_series_that_rules_and_dashboard_name(box, space, tmp_path):
     parts = {name: {"enabled": True} for name in ("serviceMonitor", "prometheusRule", "dashboard")}
-    rendered, totals = (Helm(tmp_path).render(metrics=parts | {"perJob": one}) for one in (True, False))
+    rendered, totals = (
+        Helm(tmp_path).render(metrics=parts | {"perJob": per_job}) for per_job in (True, False)
+    )
     expressions = [
         *(
             rule["expr"]
-            for one in (rendered, totals)
-            for rule in one.one("PrometheusRule")["spec"]["groups"][0]["rules"]
+            for variant in (rendered, totals)
+            for rule in variant.only("PrometheusRule")["spec"]["groups"][0]["rules"]
         ),
-        *dashboard_queries(json.loads(rendered.one("ConfigMap", "rota-dashboard")["data"]["rota.json"])),
+        *dashboard_queries(json.loads(rendered.only("ConfigMap", "rota-dashboard")["data"]["rota.json"])),
     ]
-    selectors = {one for text in expressions for one in re.findall(r"\b(?:rota|process)_\w+(?:{.*?})?", text)}
+    selectors = {
+        selector for text in expressions for selector in re.findall(r"\b(?:rota|process)_\w+(?:{.*?})?", text)
+    }
     cause_every_kind_of_trouble(space)
 
     with scraping(
-        box, tmp_path, rendered.one("ServiceMonitor"), rendered.one("PrometheusRule")
+        box, tmp_path, rendered.only("ServiceMonitor"), rendered.only("PrometheusRule")
     ) as prometheus:
 
         def absent():
-            return [one for one in selectors if not prometheus.query(one)]
+            return [selector for selector in selectors if not prometheus.query(selector)]
 
         eventually(lambda: not absent(), describe=absent)
         for expression in expressions:
-            prometheus.query(expression)  # raises for one that Prometheus refuses
+            prometheus.query(expression)  # This raises if Prometheus refuses the expression.
         eventually(lambda: len(prometheus.query("up == 1")) == 2)
         (running,) = prometheus.query(f'rota_job_running_runs{{namespace="{space.name}",name="slow"}}')
         assert running["value"][1] == "1"
@@ -277,7 +291,8 @@ def dashboard_queries(dashboard):
     variables = {"$__rate_interval": "1m", "$__range": "1h", "$namespace": ".*", "$name": ".*"}
     texts = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ())]
     lookups = (
-        re.fullmatch(r"label_values\((.*), \w+\)", one["query"]) for one in dashboard["templating"]["list"]
+        re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])
+        for variable in dashboard["templating"]["list"]
     )
     texts += [found[1] for found in lookups if found]
     return [re.sub(r"\$\w+", lambda found: variables[found[0]], text) for text in texts]
@@ -370,7 +385,10 @@ def test_after_uninstall_the_objects_stay_and_their_namespace_deletes(box, relea
 
 
 def test_two_namespaced_releases_each_serve_only_their_own(box, shared_release, tmp_path):
-    """One has the volume that an uninstall left, which knows other namespaces. One has an external database."""
+    """One release reuses the volume of an uninstalled release, which knows other namespaces.
+
+    The other has an external database.
+    """
     if shared_release.installed:
         shared_release.uninstall()
     first, second, unserved = (Space(box, tmp_path) for _ in range(3))
@@ -396,5 +414,5 @@ def test_two_namespaced_releases_each_serve_only_their_own(box, shared_release, 
     assert (len(first.pods()), len(second.pods()), unserved.status("jobruns", "once")) == (1, 1, {})
     assert not may(unserved, f"system:serviceaccount:{HOME}:rota", "list", "pods")
     assert "forbidden" not in tenant.log() + shared_release.log()
-    for one in (tenant, shared_release):
-        one.uninstall()
+    for installed in (tenant, shared_release):
+        installed.uninstall()

@@ -1,4 +1,4 @@
-"""What the chart renders from values, and which values it refuses."""
+"""Tests what the chart renders from its values, and which values it refuses."""
 
 import base64
 import json
@@ -37,7 +37,7 @@ def test_its_crds_are_the_plain_ones_and_are_kept(defaults):
     assert len(defaults.all("CustomResourceDefinition")) == len(KINDS)
     for path in (ROOT / "crds").iterdir():
         plain = yaml.load(path.read_text(), yaml.CSafeLoader)
-        templated = defaults.one("CustomResourceDefinition", plain["metadata"]["name"])
+        templated = defaults.only("CustomResourceDefinition", plain["metadata"]["name"])
         assert templated["spec"] == plain["spec"]
         assert templated["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
 
@@ -94,7 +94,7 @@ def test_with_a_secret_of_ones_own_every_rendering_is_the_same(helm):
 
 def test_receivers_reach_the_operator_whole_and_a_change_restarts_it(helm, defaults, tmp_path):
     rendered = helm.render(receivers=RECEIVERS)
-    text = base64.b64decode(rendered.one("Secret", "rota-receivers")["data"]["receivers.yaml"])
+    text = base64.b64decode(rendered.only("Secret", "rota-receivers")["data"]["receivers.yaml"])
     (tmp_path / "receivers.yaml").write_bytes(text)
 
     assert (yaml.safe_load(text), list(load_receivers(tmp_path / "receivers.yaml"))) == (
@@ -102,8 +102,8 @@ def test_receivers_reach_the_operator_whole_and_a_change_restarts_it(helm, defau
         ["oncall"],
     )
     renamed = helm.render(receivers={"other": RECEIVERS["oncall"]})
-    assert renamed.one("Deployment")["spec"]["template"] != rendered.one("Deployment")["spec"]["template"]
-    assert SECRET not in json.dumps(rendered.one("Deployment"))
+    assert renamed.only("Deployment")["spec"]["template"] != rendered.only("Deployment")["spec"]["template"]
+    assert SECRET not in json.dumps(rendered.only("Deployment"))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_receivers_reach_the_operator_whole_and_a_change_restarts_it(helm, defau
     ],
 )
 def test_the_image_is_named_as_typed(helm, flag, image):
-    pod = helm.render("--set", flag).one("Deployment")["spec"]["template"]["spec"]
+    pod = helm.render("--set", flag).only("Deployment")["spec"]["template"]["spec"]
     assert pod["containers"][0]["image"] == image
 
 
@@ -130,10 +130,10 @@ def test_labels_of_ones_own_cannot_break_the_selectors(helm):
 def test_the_network_policy_lets_only_the_operator_reach_postgresql(helm):
     peer, egress = {"namespaceSelector": {}}, {"ports": [{"port": 443}]}
     rendered = helm.render(networkPolicy={"enabled": True, "from": [peer], "egress": [egress]})
-    own, database = (rendered.one("NetworkPolicy", name)["spec"] for name in ("rota", "rota-postgresql"))
+    own, database = (rendered.only("NetworkPolicy", name)["spec"] for name in ("rota", "rota-postgresql"))
 
-    assert own["podSelector"] == rendered.one("Deployment")["spec"]["selector"]
-    assert database["podSelector"] == rendered.one("StatefulSet", "rota-postgresql")["spec"]["selector"]
+    assert own["podSelector"] == rendered.only("Deployment")["spec"]["selector"]
+    assert database["podSelector"] == rendered.only("StatefulSet", "rota-postgresql")["spec"]["selector"]
     assert database["ingress"] == [{"ports": [{"port": 5432}], "from": [{"podSelector": own["podSelector"]}]}]
     assert own["egress"] == [
         {"ports": [{"port": 5432}], "to": [{"podSelector": database["podSelector"]}]},
@@ -146,7 +146,7 @@ def test_the_alerts_follow_the_values(helm):
     rule = {"enabled": True, "disabled": ["RotaJobFailing"]}
     rendered = helm.render(metrics={"perJob": False, "prometheusRule": rule})
     rules = {
-        one["alert"]: one["expr"] for one in rendered.one("PrometheusRule")["spec"]["groups"][0]["rules"]
+        rule["alert"]: rule["expr"] for rule in rendered.only("PrometheusRule")["spec"]["groups"][0]["rules"]
     }
 
     assert rules["RotaNoLeader"] == 'absent(rota_leader{namespace="rota-system"} == 1)'

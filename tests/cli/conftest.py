@@ -1,4 +1,4 @@
-"""`rota`, called within this process, since starting another costs a second."""
+"""Calls `rota` inside the test's process, because starting a new process takes a second."""
 
 import json
 import os
@@ -27,7 +27,7 @@ class Cli:
         return json.loads(self(f"{line} -o json").stdout)
 
     def rows(self, line):
-        """Of a table, without its headings, split at spaces."""
+        """Run a command that prints a table, and return its rows split at spaces, without the headings."""
         return [row.split() for row in self(line).stdout.splitlines()[1:]]
 
 

@@ -1,4 +1,4 @@
-"""The commands that need no cluster, importing from one, and the manual."""
+"""Tests the commands that need no cluster, importing from a cluster, and the CLI's documentation."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A cycle fails, and is repaired from the command line. The test plays the node."""
+"""Repairs a failed cycle from the command line. The test sets the pods' statuses in place of a kubelet."""
 
 from tests.support.objects import resource, unplaced_job, variables
 from tests.support.waiting import eventually

@@ -1,4 +1,4 @@
-"""run, logs and stop, with real pods."""
+"""Tests `rota run`, `rota logs` and `rota stop` with real pods."""
 
 import os
 import signal
@@ -71,7 +71,7 @@ def test_a_live_log_is_followed_through_a_stop_and_ctrl_c_stops_nothing(space, r
         return subprocess.Popen(
             [sys.executable, "-m", "rota", *arguments],
             env=environment,
-            # A suite that was started in the background hands down an ignored SIGINT.
+            # If the tests were started in the background, the child would inherit an ignored SIGINT.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             **pipes,
         )

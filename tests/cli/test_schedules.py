@@ -1,4 +1,4 @@
-"""why, status, queue, pause and backfill. The test plays the node."""
+"""Tests `why`, `status`, `queue`, `pause` and `backfill`. The tests set the pods' statuses in place of a kubelet."""
 
 from datetime import UTC, datetime, timedelta
 

@@ -1,4 +1,4 @@
-"""The client, as a program uses it."""
+"""Tests the Python client as a program would use it."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Reaching the read API through the service proxy, and who is shown the caller's token."""
+"""Tests how the client reaches the read API through the service proxy, and which servers get the caller's token."""
 
 import threading
 from contextlib import contextmanager

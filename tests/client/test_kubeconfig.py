@@ -1,4 +1,4 @@
-"""Kubeconfigs as people have them, against the real API server."""
+"""Tests common kinds of kubeconfig against the real API server."""
 
 import json
 import os

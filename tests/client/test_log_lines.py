@@ -1,4 +1,4 @@
-"""A container's text, told apart from what the kubelet adds."""
+"""Tests that a container's output is separated from what the kubelet adds to its log."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Times as people type them."""
+"""Tests parsing the times that people type."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""Applying, editing and deleting objects, and mistakes in them."""
+"""Tests applying, editing and deleting objects, including invalid ones."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,7 +31,8 @@ def test_names_of_253_characters_work(space):
     assert space.db.stored_log(status["podName"]).decode() == f"{name} {name}\n"
     eventually(
         lambda: (
-            [one["status"]["phase"] for one in space.list("jobruns") if "status" in one] == ["Succeeded"] * 2
+            [job_run["status"]["phase"] for job_run in space.list("jobruns") if "status" in job_run]
+            == ["Succeeded"] * 2
         )
     )
     assert eventually(lambda: space.events(name))
@@ -113,7 +114,9 @@ def test_each_mistake_is_named_and_disturbs_nothing_else(space):
         name = body["metadata"]["name"]
         ready = space.ready(f"{body['kind'].lower()}s", name, reason)
         assert (ready["status"], words in ready["message"]) == ("False", True), ready
-        eventually(lambda name=name, reason=reason: reason in [one["reason"] for one in space.events(name)])
+        eventually(
+            lambda name=name, reason=reason: reason in [event["reason"] for event in space.events(name)]
+        )
     assert (space.finished("bad")["phase"], space.finished("bad")["reason"]) == ("Failed", "PodRejected")
     space.pod_of("fine")
 
@@ -166,9 +169,9 @@ def test_rota_writes_only_status_and_copies_no_metadata(space):
         {"note": "b"},
         None,
     )
-    assert {one.get("subresource") for one in metadata["managedFields"] if one["manager"] == "rota"} == {
-        "status"
-    }
+    assert {
+        entry.get("subresource") for entry in metadata["managedFields"] if entry["manager"] == "rota"
+    } == {"status"}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Crashes, handovers, and servers that go away."""
+"""Tests crashes, changes of leader, and servers that become unreachable."""
 
 import signal
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ def more_pods(pods, count=3):
     eventually(lambda: len(pods.created) >= target)
 
 
-def come_to_rest(space, pods):
+def suspend_and_drain(space, pods):
     space.patch("jobschedules", "often", spec={"suspend": True})
     space.ready("jobschedules", "often")
     eventually(lambda: not space.db.runs(finished=False))
@@ -48,7 +48,7 @@ def test_standbys_take_over_with_no_tick_lost_or_doubled(space, ticking):
     second.kill()
     third.wait_for("Leading")
     more_pods(ticking, 8)
-    come_to_rest(space, ticking)
+    suspend_and_drain(space, ticking)
 
     assert_each_second_once(ticking)
     assert space.db.skips() == []
@@ -80,7 +80,7 @@ def test_a_frozen_leader_wakes_up_as_a_standby(space, ticking):
     other.stop()
     eventually(lambda: frozen.metric("rota_leader"))
     more_pods(ticking)
-    come_to_rest(space, ticking)
+    suspend_and_drain(space, ticking)
     assert_each_second_once(ticking)
 
 
@@ -92,7 +92,7 @@ def test_an_emptied_database_is_rebuilt_and_nothing_runs_again(space, ticking):
     more_pods(ticking, 5)
     space.patch("jobs", "held", spec={"concurrency": {"limit": 1}})
     assert space.finished("waiting")["phase"] == "Succeeded"
-    come_to_rest(space, ticking)
+    suspend_and_drain(space, ticking)
 
     assert column(space.db.runs(name="done"), "phase") == ["Succeeded"]
     names = ticking.values("ROTA_RUN")
@@ -108,7 +108,7 @@ def test_a_live_pod_is_adopted_into_an_empty_database_and_keeps_its_slot(space):
     space.start_operator()
 
     eventually(lambda: space.db.jobs(running=1, queued=1))
-    assert [one["metadata"]["uid"] for one in space.pods()] == [pod["metadata"]["uid"]]
+    assert [found["metadata"]["uid"] for found in space.pods()] == [pod["metadata"]["uid"]]
     space.patch("jobruns", "first", spec={"stop": "Graceful"})
     assert space.finished("first")["reason"] == "StoppedBySignal"
     space.running("second")
@@ -146,7 +146,7 @@ def test_a_lost_connection_begins_a_new_term(space, ticking):
     space.db.disconnect_clients()
     eventually(lambda: len(space.operator.entries("Leading")) >= 2)
     more_pods(ticking)
-    come_to_rest(space, ticking)
+    suspend_and_drain(space, ticking)
     assert_each_second_once(ticking)
 
 

@@ -1,4 +1,4 @@
-"""From `kubectl apply` to a real pod, and its result back in `kubectl get`."""
+"""Follows a run from `kubectl apply` to a real pod, and its result back to `kubectl get`."""
 
 import json
 
@@ -23,14 +23,14 @@ def test_a_requested_run_succeeds_and_kubectl_can_wait_for_it(space):
     assert (status["attempt"], status["podName"]) == (1, pod["metadata"]["name"])
     assert status["startTime"] <= status["finishTime"]
     assert pod["metadata"]["labels"] == {"rota.dev/job": "report", "rota.dev/run": "once"}
-    assert [(one["kind"], one["name"], one["controller"]) for one in pod["metadata"]["ownerReferences"]] == [
-        ("Job", "report", True)
-    ]
+    assert [
+        (owner["kind"], owner["name"], owner["controller"]) for owner in pod["metadata"]["ownerReferences"]
+    ] == [("Job", "report", True)]
     assert (
         space.db.stored_log(status["podName"]).decode()
         == f"report once default 1 {pod['spec']['nodeName']}\n"
     )
-    shown = space.wait("jobs", "report", lambda one: "lastRun" in one, running=0, queued=0)
+    shown = space.wait("jobs", "report", lambda status: "lastRun" in status, running=0, queued=0)
     assert (shown["lastRun"]["name"], shown["lastSuccessTime"]) == ("once", status["finishTime"])
     assert eventually(lambda: space.events("once"))[0]["reason"] == "Succeeded"
     assert "Succeeded" in space.kubectl("get", "rota").stdout
@@ -47,6 +47,6 @@ def test_a_schedule_starts_real_pods_and_shows_its_runs(space):
     made, (pod,) = space.get("jobruns", name), space.pods(name)
     assert made["spec"]["scheduledTime"] == variables(pod)["ROTA_SCHEDULED_TIME"]
     assert made["metadata"]["ownerReferences"][0]["name"] == "clock"
-    status = space.wait("jobschedules", "often", lambda one: "lastScheduleTime" in one)
+    status = space.wait("jobschedules", "often", lambda status: "lastScheduleTime" in status)
     assert status["summary"] == "Every 2 seconds (Pacific/Kiritimati)"
     assert status["nextRunTime"] > status["lastScheduleTime"] >= made["spec"]["scheduledTime"]

@@ -1,4 +1,4 @@
-"""The shipped month-end flow, on real pods: broken in every way that it offers, and repaired in place."""
+"""Runs the month-end example on real pods, makes it fail in every way that it offers, and repairs it."""
 
 from collections import Counter
 from pathlib import Path
@@ -20,7 +20,7 @@ def configure(space, **data):
 
 
 def logs(cycle, task):
-    """Of all its revisions, from the database."""
+    """Return the lines of the stored log of each revision of the task."""
     rows = cycle.space.db.runs(origin="Task", cycle_name=cycle.name, task_name=task)
     return [cycle.space.db.stored_log(row["pod_name"]).decode().splitlines() for row in rows]
 
@@ -79,7 +79,7 @@ def test_a_month_end_load_is_repaired_in_place_and_run_again_later(space):
         {"task": "post-ledger", "number": 3, "action": None, "requested_by": None, "why": "Evicted"},
     ]
     started = Counter(
-        one["ROTA_TASK_NAME"] for one in map(variables, pods.created) if one["ROTA_JOB"] != "load-delivered"
+        env["ROTA_TASK_NAME"] for env in map(variables, pods.created) if env["ROTA_JOB"] != "load-delivered"
     )
     assert started == dict.fromkeys(january.tasks(), 1) | {"fetch-rates": 2, "post-ledger": 3}
 

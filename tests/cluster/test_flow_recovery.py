@@ -1,4 +1,4 @@
-"""Cycles after the database was lost or restored: nothing that the cluster shows as done runs again."""
+"""Tests cycles after the database was lost or restored. Nothing that the cluster shows as done may run again."""
 
 import pytest
 
@@ -66,8 +66,8 @@ def test_cycles_are_rebuilt_from_the_cluster(space, database):
     )
     assert column(space.db.revisions(action="Skip"), "requested_by") == ["ada"]
     old.pod("c", 2)
-    of_cycle = [one for one in map(variables, pods.created) if one["ROTA_FLOW_RUN"] == "open"]
-    assert [one["ROTA_TASK_NAME"] + one["ROTA_ATTEMPT"] for one in of_cycle] == ["a1", "b1", "c1", "c2", "d1"]
+    of_cycle = [env for env in map(variables, pods.created) if env["ROTA_FLOW_RUN"] == "open"]
+    assert [env["ROTA_TASK_NAME"] + env["ROTA_ATTEMPT"] for env in of_cycle] == ["a1", "b1", "c1", "c2", "d1"]
 
 
 def test_a_failed_cycle_still_holds_later_ones_and_its_tick_does_not_fire_again(space):

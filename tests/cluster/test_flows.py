@@ -1,4 +1,4 @@
-"""Flows in the queue, in their statuses and under actions. The test plays the node."""
+"""Tests the queueing, statuses and actions of flows. The tests set the pods' statuses in place of a kubelet."""
 
 import pytest
 
@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 
 
 def work(name="work", *names, **spec):
-    parameters = [{"name": one} for one in names]
+    parameters = [{"name": parameter} for parameter in names]
     return unplaced_job(name, **{"parameters": parameters, "concurrency": {"policy": "Allow"}} | spec)
 
 
@@ -61,7 +61,10 @@ def test_tasks_are_ordinary_runs_and_a_cycle_takes_no_place_from_them(bare):
     assert given["ROTA_EXECUTOR"] == "$(ROTA_NODE)"
     bare.kubectl("wait", "--for=condition=Succeeded", "rcycle/same", "--timeout=90s")
     assert cycle.task("a")["outputs"] == bare.finished(name)["outputs"] == {"ROWS": 12}
-    assert bare.wait("jobflows", "f", lambda one: "lastRun" in one, lastCycle=1)["lastRun"]["name"] == "same"
+    assert (
+        bare.wait("jobflows", "f", lambda status: "lastRun" in status, lastCycle=1)["lastRun"]["name"]
+        == "same"
+    )
 
     bare.apply(run("same", "work"))
     bare.pod_of("same")
@@ -76,7 +79,7 @@ def test_a_cycle_that_cannot_start_says_why_and_gives_up_its_number(space):
     space.ready("jobflows", "f")
     typo = Cycle.start(space, "typo", "f", cycle=7, parameters={"DAY": "4 Jan"})
     lost = Cycle.start(space, "lost", "f", cycle=7, startAt=["c"])
-    assert [one.finished()["reason"] for one in (typo, lost)] == ["InvalidParameters", "UnknownTask"]
+    assert [refused.finished()["reason"] for refused in (typo, lost)] == ["InvalidParameters", "UnknownTask"]
     assert typo.act("Rerun", "a")["message"] == "the cycle never started; create another"
 
     first = Cycle.start(space, "first", "f", cycle=7, startAt=["b"])
@@ -191,4 +194,4 @@ def test_each_shard_resumes_from_its_own_checkpoint(space):
     cycle.finished()
     cycle.act("Resume", "a")
     resumed = [variables(cycle.pod("a", 2, ROTA_SHARD_INDEX=shard)) for shard in "01"]
-    assert [one["ROTA_CHECKPOINT"] for one in resumed] == [None, 'row "7"']
+    assert [env["ROTA_CHECKPOINT"] for env in resumed] == [None, 'row "7"']

@@ -1,4 +1,4 @@
-"""`rota operator` as a user installs and starts it."""
+"""Installs and starts `rota operator` as a user would."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ def call(*command, **options):
 
 
 def install(directory, requirement):
-    """Into an environment that has the pinned dependencies, and nothing of the checkout."""
+    """Install Rota into an environment that has the pinned dependencies but cannot import from the checkout."""
     call(sys.executable, "-m", "venv", "--without-pip", directory)
     (packages,) = directory.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))

@@ -1,4 +1,4 @@
-"""The limits in docs/limits.md, each at its edge."""
+"""Tests each limit in docs/limits.md at its boundary."""
 
 import copy
 import json
@@ -64,7 +64,9 @@ def test_the_api_server_enforces_each_maximum_in_the_schema_exactly(bare, kind):
             bare.client.request("POST", f"{bare.path(kind.plural)}?dryRun=All", body)
         except RefusedError as refusal:
             causes = json.loads(str(refusal).partition(": ")[2])["details"]["causes"]
-            return any(one["field"] == field and COMPLAINTS[keyword] in one["message"] for one in causes)
+            return any(
+                cause["field"] == field and COMPLAINTS[keyword] in cause["message"] for cause in causes
+            )
         return False
 
     found = list(limits(schema_of(kind.spec)))

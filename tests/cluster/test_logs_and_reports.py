@@ -1,4 +1,4 @@
-"""What is kept of a pod: its log, and what it reports."""
+"""Tests what Rota keeps of a pod: its log and its reports."""
 
 import json
 import urllib.error

@@ -1,4 +1,4 @@
-"""Nodes that evict, refuse, reboot and die, with a real kubelet on a node of the test's own."""
+"""Tests nodes that evict pods, refuse them, reboot and die. Each test has an extra node with a real kubelet."""
 
 from contextlib import closing
 
@@ -110,7 +110,7 @@ def test_a_dead_node_frees_its_slots_by_timeout_and_by_force(space):
         names = {name: space.running(name)["metadata"]["name"] for name in ("deleted", "stopped", "patient")}
         space.apply(run("next", "deleted"))
         node.power_off()
-        space.delete("pods", names["deleted"])  # as Kubernetes does after five minutes
+        space.delete("pods", names["deleted"])  # Kubernetes would do this after five minutes.
         space.delete("pods", names["patient"])
         space.patch("jobruns", "stopped", spec={"stop": "Graceful"})
 

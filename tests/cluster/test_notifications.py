@@ -1,4 +1,4 @@
-"""From a run's end to the receiver, and to the collector of traces."""
+"""Follows a notification from the end of a run to its receiver, and a trace to the collector."""
 
 import base64
 import hmac
@@ -93,7 +93,7 @@ def test_only_the_events_asked_for_are_sent_and_recovery_is_told_once(space, inb
     space.finished("cancelled")
 
     wait_until_all_is_sent(space)
-    assert sorted((one["subject"], one["data"]["event"]) for one in inbox.events("/oncall")) == [
+    assert sorted((event["subject"], event["data"]["event"]) for event in inbox.events("/oncall")) == [
         ("cancelled", "Stopped"),
         ("doubtful", "Warning"),
         ("good", "Recovered"),
@@ -111,7 +111,7 @@ def test_late_is_told_once_for_a_started_and_a_waiting_run_and_stops_neither(spa
     space.end_pod(space.pod_of("second"))
     assert [space.finished(name)["phase"] for name in ("first", "second")] == ["Succeeded"] * 2
     wait_until_all_is_sent(space)
-    assert sorted((one["subject"], one["type"]) for one in inbox.events("/oncall")) == [
+    assert sorted((event["subject"], event["type"]) for event in inbox.events("/oncall")) == [
         ("first", "dev.rota.job.late"),
         ("second", "dev.rota.job.late"),
     ]
@@ -177,8 +177,8 @@ def test_the_next_leader_delivers_what_a_killed_one_could_not(bare, start, inbox
     inbox.statuses.clear()
 
     wait_until_all_is_sent(bare)
-    assert [one["id"] for one in inbox.events("/oncall")] == [refused["id"]]
-    assert [one["id"] for one in inbox.events("/other")] == [in_flight["id"]]
+    assert [event["id"] for event in inbox.events("/oncall")] == [refused["id"]]
+    assert [event["id"] for event in inbox.events("/other")] == [in_flight["id"]]
     assert refused["id"] != in_flight["id"]
 
 
@@ -190,7 +190,7 @@ def test_a_receiver_that_hangs_delays_no_run_and_no_other_receiver(space, inbox)
     names = {f"run-{number}" for number in range(20)}
     space.apply(*(run(name, "report") for name in names))
 
-    assert {one["subject"] for one in inbox.wait("/oncall", 20)} == names
+    assert {event["subject"] for event in inbox.wait("/oncall", 20)} == names
     inbox.wait("/other", status=None)
     eventually(lambda: space.operator.metric("rota_pending_notifications") == 20)
     assert space.operator.metric('rota_notifications_total{receiver="oncall",result="delivered"}') == 20
@@ -225,6 +225,9 @@ def test_a_traced_run_has_the_span_that_its_pod_was_told_of(bare, inbox):
         variables(bare.pod_of("told"))["TRACEPARENT"] == f"00-{span.trace_id.hex()}-{span.span_id.hex()}-01"
     )
     assert "TRACEPARENT" not in variables(bare.pod_of("untold"))
-    attributes = {one.key: one.value.string_value for one in (*spans.resource.attributes, *span.attributes)}
+    attributes = {
+        attribute.key: attribute.value.string_value
+        for attribute in (*spans.resource.attributes, *span.attributes)
+    }
     assert (span.name, attributes["service.name"], attributes["rota.run"]) == ("traced", "rota", "told")
     assert (attributes["rota.phase"], span.status.code) == ("Failed", span.status.STATUS_CODE_ERROR)

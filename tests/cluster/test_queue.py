@@ -1,4 +1,4 @@
-"""Limits, the ring of groups, and what becomes of a tick that finds no room."""
+"""Tests concurrency limits, the round-robin order of groups, and what happens to a tick that finds no free slot."""
 
 import pytest
 
@@ -75,7 +75,9 @@ def test_max_running_is_shared_by_namespace_and_then_by_job(bare):
 
 def test_skip_records_one_series_of_overlaps(space):
     space.apply(unplaced_job("work"), schedule("often", "work", every="1s"))
-    status = space.wait("jobschedules", "often", lambda one: one.get("lastSkip", {}).get("count", 0) >= 3)
+    status = space.wait(
+        "jobschedules", "often", lambda status: status.get("lastSkip", {}).get("count", 0) >= 3
+    )
     assert status["lastSkip"]["reason"] == "Overlap"
     assert (len(space.db.skips(reason="Overlap")), len(space.pods()), len(space.list("jobruns"))) == (1, 1, 1)
     assert "Overlap" in eventually(lambda: [event["reason"] for event in space.events("often")])
@@ -85,7 +87,9 @@ def test_skip_records_one_series_of_overlaps(space):
 def test_queue_keeps_every_tick_up_to_max_queued(space):
     space.apply(unplaced_job("work", concurrency={"policy": "Queue", "maxQueued": 2}))
     space.apply(schedule("often", "work", every="1s"))
-    space.wait("jobschedules", "often", lambda one: one.get("lastSkip", {}).get("reason") == "QueueFull")
+    space.wait(
+        "jobschedules", "often", lambda status: status.get("lastSkip", {}).get("reason") == "QueueFull"
+    )
     space.wait("jobs", "work", running=1, queued=2)
     space.apply(run("manual", "work"))
     assert (space.finished("manual")["phase"], space.finished("manual")["reason"]) == ("Skipped", "QueueFull")
@@ -138,7 +142,7 @@ def test_a_full_quota_waits_and_spends_no_attempt(bare):
     status = bare.wait("jobruns", "second", phase="Queued", reason="QuotaExceeded")
     assert "exceeded quota: few" in status["message"]
     assert "attempt" not in status
-    # Finished, the first pod still fills the quota, and goes early to make room.
+    # The first pod still counts against the quota after it has finished, so Rota deletes it early.
     bare.end_pod(first)
     bare.end_pod(bare.pod_of("second"))
     assert (bare.finished("second")["phase"], bare.finished("second")["attempt"]) == ("Succeeded", 1)
@@ -162,4 +166,4 @@ def test_a_run_that_leaves_at_once_gets_an_event_only_for_trouble(space):
     space.end_pod(space.pod_of("bad"), 1)
     eventually(lambda: space.list("jobruns") == [])
 
-    assert [[one["reason"] for one in space.events(name)] for name in ("good", "bad")] == [[], ["Failed"]]
+    assert [[event["reason"] for event in space.events(name)] for name in ("good", "bad")] == [[], ["Failed"]]

@@ -1,4 +1,4 @@
-"""What the API server's refusal of a pod does to its run and its Job."""
+"""Tests what happens to a run and its Job when the API server refuses a pod."""
 
 import pytest
 

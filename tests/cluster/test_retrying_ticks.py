@@ -18,7 +18,9 @@ def tick_in_backoff(space, policy, backoff="1h"):
 
 def waiting_tick(space):
     found = (
-        each for each in space.list("jobruns") if each.get("status", {}).get("reason") == "WaitingForRetry"
+        job_run
+        for job_run in space.list("jobruns")
+        if job_run.get("status", {}).get("reason") == "WaitingForRetry"
     )
     return next(found, None)
 
@@ -39,7 +41,7 @@ def test_a_later_tick_starts_only_once_the_retry_has_finished(space, policy):
     name = tick_in_backoff(space, policy, backoff="4s")
     space.end_pod(space.pod_of(name, attempt=2))
     eventually(lambda: len(pods.created) >= 3)
-    assert [each == name for each in pods.values("ROTA_RUN")[:3]] == [True, True, False]
+    assert [started == name for started in pods.values("ROTA_RUN")[:3]] == [True, True, False]
 
 
 def test_a_requested_run_passes_the_ticks_that_wait_for_a_retry(space):

@@ -1,4 +1,4 @@
-"""Parameters, retries, outcomes, shards and the sweeping of what they leave."""
+"""Tests parameters, retries, results and shards, and the cleanup after runs."""
 
 import json
 from base64 import b64decode
@@ -141,7 +141,7 @@ def test_shards_share_a_slot_retry_alone_and_the_worst_decides(space):
     exit_codes = {("0", "1"): 0, ("1", "1"): 1, ("1", "2"): 0, ("2", "1"): 4, ("2", "2"): 4}
     for index in range(len(exit_codes)):
         pod = eventually(
-            lambda index=index: [one for one in pods.created if variables(one)["ROTA_RUN"] == "wide"][index:]
+            lambda index=index: [pod for pod in pods.created if variables(pod)["ROTA_RUN"] == "wide"][index:]
         )[0]
         given = variables(pod)
         space.end_pod(pod, exit_codes.pop((given["ROTA_SHARD_INDEX"], given["ROTA_ATTEMPT"])))
@@ -162,7 +162,10 @@ def test_an_image_that_cannot_be_pulled_frees_its_slot_and_a_corrected_one_reach
 
     space.apply(with_image("localhost/no-such-image:1"), run("r", "work"))
     status = space.wait(
-        "jobruns", "r", lambda one: "after ErrImageNeverPull" in one.get("message", ""), reason="Backoff"
+        "jobruns",
+        "r",
+        lambda status: "after ErrImageNeverPull" in status.get("message", ""),
+        reason="Backoff",
     )
     assert "no-such-image" in status["message"]
     space.apply(with_image("busybox:1.37"))
@@ -192,7 +195,10 @@ def test_an_injected_sidecar_neither_keeps_a_run_alive_nor_has_a_say(space):
         space.apply(job("work"), run("r", "work"))
         assert result(space.finished("r")) == ("Succeeded", "Completed")
     eventually(lambda: space.open_pods() == [])
-    states = {one["name"]: one["state"] for one in space.pods()[0]["status"]["containerStatuses"]}
+    states = {
+        container_status["name"]: container_status["state"]
+        for container_status in space.pods()[0]["status"]["containerStatuses"]
+    }
     assert states["mesh"]["terminated"]["exitCode"] != 0
 
 
@@ -247,7 +253,7 @@ def test_only_the_latest_pods_and_objects_stay_and_history_expires(bare):
 
     def only_the_last_is_left():
         last = pods.values("ROTA_RUN")[-1]
-        objects = {one["metadata"]["name"] for one in bare.list("jobruns")}
+        objects = {job_run["metadata"]["name"] for job_run in bare.list("jobruns")}
         return objects == {"asked", last} and [variables(pod)["ROTA_RUN"] for pod in bare.pods()] == [last]
 
     eventually(only_the_last_is_left)

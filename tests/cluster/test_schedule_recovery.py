@@ -1,4 +1,4 @@
-"""Schedules after the database was lost or restored: no due time is lost, and none is made up."""
+"""Tests schedules after the database was lost or restored. No due time may be lost, and none may be invented."""
 
 from datetime import datetime
 
@@ -10,9 +10,11 @@ from tests.support.waiting import eventually
 
 
 def shown_runs(space):
-    """Their names, by due time."""
+    """Return the names of the JobRuns in the cluster, by scheduled time."""
     objects = space.list("jobruns")
-    return dict(sorted((one["spec"]["scheduledTime"], one["metadata"]["name"]) for one in objects))
+    return dict(
+        sorted((job_run["spec"]["scheduledTime"], job_run["metadata"]["name"]) for job_run in objects)
+    )
 
 
 def hold_ticks(space, policy="Queue", **timing):

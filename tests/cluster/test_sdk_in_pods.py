@@ -1,4 +1,4 @@
-"""The SDK in real pods, against the real operator."""
+"""Tests the SDK in real pods, against the real operator."""
 
 import random
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Stops and timeouts, with real pods."""
+"""Tests stops and timeouts with real pods."""
 
 import pytest
 

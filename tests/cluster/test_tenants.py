@@ -1,4 +1,4 @@
-"""One tenant's trouble stays in its namespace. `python -m chaos tenants` measures the delays."""
+"""Tests that one tenant's problems do not affect other namespaces. `python -m chaos tenants` measures the delays."""
 
 import threading
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ RUNS = 30
 
 
 def reasons(tenant):
-    return {one.get("status", {}).get("reason") for one in tenant.items("jobruns")}
+    return {job_run.get("status", {}).get("reason") for job_run in tenant.items("jobruns")}
 
 
 def test_every_tick_launches_beside_tenants_in_trouble(bare):
@@ -21,7 +21,9 @@ def test_every_tick_launches_beside_tenants_in_trouble(bare):
     with ExitStack() as stack:
         for tenant in troubled.values():
             stack.callback(tenant.clear)
-        bare.start_operator(watch_namespaces=",".join([bare.name, *(one.name for one in troubled.values())]))
+        bare.start_operator(
+            watch_namespaces=",".join([bare.name, *(tenant.name for tenant in troubled.values())])
+        )
         pods = bare.watch_pods(end_at_once=True)
         bare.apply(
             unplaced_job("work", concurrency={"policy": "Allow"}), schedule("often", "work", every="1s")
@@ -60,7 +62,7 @@ def test_a_flood_does_not_keep_the_installations_slots_from_another_tenant(bare)
         assert flooder.items("pods") == []
 
 
-def test_a_burst_larger_than_a_namespaces_lane_is_launched_whole(space):
+def test_a_burst_larger_than_a_namespaces_launch_queue_is_launched_whole(space):
     count = 450
     space.apply(unplaced_job("work", concurrency={"limit": 0}))
     space.apply(*(run(f"run-{number}", "work") for number in range(count)))

@@ -1,4 +1,4 @@
-"""Misfires, calendars, windows and pauses, on a running operator."""
+"""Tests misfires, calendars, windows and pauses on a running operator."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,14 +15,14 @@ def blackout(until, name="blackout"):
 
 
 def last_skip(space, name, reason):
-    return space.wait("jobschedules", name, lambda one: one.get("lastSkip", {}).get("reason") == reason)[
-        "lastSkip"
-    ]
+    return space.wait(
+        "jobschedules", name, lambda status: status.get("lastSkip", {}).get("reason") == reason
+    )["lastSkip"]
 
 
 def test_after_a_years_outage_each_misfire_policy_resumes_at_once(bare):
     policies = {"skip": {}, "once": {"policy": "FireOnce"}, "all": {"policy": "FireAll", "limit": 5}}
-    # The times are all past, so they are exactly those of the outage.
+    # The schedules have already ended, so their only due times are those of the simulated outage.
     end = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
     for name, misfire in policies.items():
         bare.apply(

@@ -1,4 +1,4 @@
-"""From the first release to this one, a replica at a time, with work in every state."""
+"""Upgrades from the first release to this one, a replica at a time, with work in every state."""
 
 import signal
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""Headless Chromium on a real console, which speaks to a real operator."""
+"""Opens a real console, which talks to a real operator, in headless Chromium."""
 
 import os
 import shutil
@@ -31,7 +31,10 @@ def rules():
 
 @pytest.fixture
 def console(space, rules, tmp_path):
-    """The browser reaches it by a tunnel: inside the sandbox, each new pod would abort its requests."""
+    """Start a console that the browser reaches through a tunnel.
+
+    Inside the sandbox's network, each new pod would make the browser abort its requests.
+    """
     kubeconfig = kubeconfig_of(space, "on-call", rules, tmp_path / "kubeconfig")
     with closing(Console(kubeconfig, space.operator.url, "--port=0")) as started:
         inside = netns.of_process(started.process.pid)
@@ -42,7 +45,10 @@ def console(space, rules, tmp_path):
 
 @pytest.fixture
 def page(browser, console):
-    """Fails the test on a script's error, a breach of the content policy, or a request to anywhere else."""
+    """Open a page.
+
+    A script error, a violation of the content security policy or a request to another host fails the test.
+    """
     expect.set_options(timeout=PATIENCE_MILLISECONDS)
     with closing(browser.new_context(timezone_id="Asia/Kolkata", reduced_motion="reduce")) as context:
         context.set_default_timeout(PATIENCE_MILLISECONDS)

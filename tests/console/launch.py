@@ -1,4 +1,4 @@
-"""`rota console` as a child process, with the kubeconfig of a service account."""
+"""Runs `rota console` as a child process, with the kubeconfig of a service account."""
 
 import http.client
 import json
@@ -72,7 +72,7 @@ class Console:
         return self.link.partition("#")[0]
 
     def request(self, method, path, body=None, **headers):
-        """Returns the response, with its `text`. A header's name is written with underscores."""
+        """Send a request, and return the response with its `text`. Write the names of headers with underscores."""
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
             connection.request(method, path, body, headers)

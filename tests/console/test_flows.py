@@ -1,4 +1,4 @@
-"""Flows in the browser."""
+"""Tests the console's pages for flows in a browser."""
 
 import re
 

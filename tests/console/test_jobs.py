@@ -1,4 +1,4 @@
-"""Jobs and runs in the browser. Each test is one errand of someone on call."""
+"""Tests the console's pages for Jobs and runs in a browser. Each test is one task of an engineer on call."""
 
 import json
 import re

@@ -1,4 +1,7 @@
-"""The command, and whom its server answers. No cluster is needed: the kubeconfig names a port that is closed."""
+"""Tests `rota console`, and which requests its server answers.
+
+No cluster is needed, because the kubeconfig names a closed port.
+"""
 
 import json
 import re
@@ -34,13 +37,13 @@ def no_cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lone(no_cluster):
+def offline_console(no_cluster):
     with closing(Console(*no_cluster, "--port=0", "-A")) as started:
         yield started
 
 
-def test_the_key_opens_the_api(lone):
-    response = lone.request("GET", "/api/session", X_Rota_Key=lone.key)
+def test_the_key_opens_the_api(offline_console):
+    response = offline_console.request("GET", "/api/session", X_Rota_Key=offline_console.key)
     assert json.loads(response.text) == {
         "user": None,
         "context": "test",
@@ -52,36 +55,38 @@ def test_the_key_opens_the_api(lone):
 
 @pytest.mark.parametrize("headers", [{}, {"X_Rota_Key": ""}, {"X_Rota_Key": "guess"}, {"X_Rota_Key": "\xe9"}])
 @pytest.mark.parametrize(("method", "path"), [("GET", "session"), ("GET", "log"), ("POST", "start")])
-def test_another_user_of_the_machine_lacks_the_key(lone, method, path, headers):
-    assert lone.request(method, f"/api/{path}", **headers).status == 401
+def test_another_user_of_the_machine_lacks_the_key(offline_console, method, path, headers):
+    assert offline_console.request(method, f"/api/{path}", **headers).status == 401
 
 
 @pytest.mark.parametrize("host", ["example.test", "localhost.example.test", "127.0.0.1.example.test:80", ""])
 @pytest.mark.parametrize("path", ["/", "/api/session"])
-def test_another_host_is_refused(lone, path, host):
-    assert lone.request("GET", path, Host=host, X_Rota_Key=lone.key).status == 403
+def test_another_host_is_refused(offline_console, path, host):
+    assert offline_console.request("GET", path, Host=host, X_Rota_Key=offline_console.key).status == 403
 
 
 @pytest.mark.parametrize("origin", ["http://example.test", "http://127.0.0.1:1", "null"])
 @pytest.mark.parametrize("method", ["POST", "OPTIONS"])
-def test_another_origin_is_refused_even_with_the_key(lone, method, origin):
-    response = lone.request(method, "/api/resume", json.dumps(JOB), Origin=origin, X_Rota_Key=lone.key)
+def test_another_origin_is_refused_even_with_the_key(offline_console, method, origin):
+    response = offline_console.request(
+        method, "/api/resume", json.dumps(JOB), Origin=origin, X_Rota_Key=offline_console.key
+    )
     assert response.status == 403
     assert "Access-Control-Allow-Origin" not in response.headers
 
 
-def test_a_tunnel_may_change_the_port(lone):
-    headers = {"Host": "localhost:9000", "Origin": "http://localhost:9000", "X_Rota_Key": lone.key}
-    assert lone.request("GET", "/api/session", **headers).status == 200
+def test_a_tunnel_may_change_the_port(offline_console):
+    headers = {"Host": "localhost:9000", "Origin": "http://localhost:9000", "X_Rota_Key": offline_console.key}
+    assert offline_console.request("GET", "/api/session", **headers).status == 200
 
 
-def test_the_open_pages_hold_no_key_and_may_not_be_framed(lone):
-    response = lone.request("GET", "/")
+def test_the_open_pages_hold_no_key_and_may_not_be_framed(offline_console):
+    response = offline_console.request("GET", "/")
     assert response.status == 200
-    assert lone.key not in response.text + str(response.headers)
+    assert offline_console.key not in response.text + str(response.headers)
     policy = response.headers["Content-Security-Policy"].split("; ")
     assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy)
-    assert lone.request("GET", "/static/../guards.py").status in (403, 404)
+    assert offline_console.request("GET", "/static/../guards.py").status in (403, 404)
 
 
 @pytest.mark.parametrize(
@@ -97,33 +102,33 @@ def test_the_open_pages_hold_no_key_and_may_not_be_framed(lone):
         ("start", "{", "Invalid JSON"),
     ],
 )
-def test_bad_input_is_named(lone, path, body, told):
-    response = lone.request("POST", f"/api/{path}", body, X_Rota_Key=lone.key)
+def test_bad_input_is_named(offline_console, path, body, told):
+    response = offline_console.request("POST", f"/api/{path}", body, X_Rota_Key=offline_console.key)
     assert response.status == 400
     assert json.loads(response.text)["message"].startswith(told)
 
 
-def test_an_operator_out_of_reach_is_named(lone, no_cluster):
-    response = lone.request("GET", "/api/jobs?namespace=billing", X_Rota_Key=lone.key)
+def test_an_operator_out_of_reach_is_named(offline_console, no_cluster):
+    response = offline_console.request("GET", "/api/jobs?namespace=billing", X_Rota_Key=offline_console.key)
     assert response.status == 502
     assert f"no answer from Rota at {no_cluster[1]}" in response.text
 
 
-def test_a_port_in_use_is_named(lone, no_cluster):
-    second = Console(*no_cluster, f"--port={lone.port}")
+def test_a_port_in_use_is_named(offline_console, no_cluster):
+    second = Console(*no_cluster, f"--port={offline_console.port}")
     _, told = second.process.communicate()
     assert second.process.returncode == 1
-    assert f"cannot listen on port {lone.port}: it is in use" in told
+    assert f"cannot listen on port {offline_console.port}: it is in use" in told
 
 
-def test_the_browser_gets_a_new_key_through_a_private_file(lone, no_cluster, tmp_path):
+def test_the_browser_gets_a_new_key_through_a_private_file(offline_console, no_cluster, tmp_path):
     browser, given = tmp_path / "browser", tmp_path / "given"
     browser.write_text(f'#!/bin/sh\necho "$1" >{given}\n')
     browser.chmod(0o700)
     with closing(Console(*no_cluster, "--port=0", browser=browser)) as second:
         argument = eventually(lambda: given.exists() and given.read_text().strip())
         file = Path(url2pathname(argument.removeprefix("file://")))
-        assert second.key not in argument and second.key != lone.key
+        assert second.key not in argument and second.key != offline_console.key
         assert second.link in file.read_text()
         assert stat.S_IMODE(file.parent.stat().st_mode) == 0o700
     assert (second.process.returncode, file.exists()) == (0, False)

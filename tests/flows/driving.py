@@ -1,4 +1,4 @@
-"""Builders of flows, and a handle on one cycle in a cluster."""
+"""Builds flows, and drives one cycle in a cluster."""
 
 import json
 
@@ -27,7 +27,7 @@ class Cycle:
         return self.wait(lambda status: status["phase"] in FINISHED)
 
     def tasks(self):
-        return {one["name"]: one for one in self.space.status("jobflowruns", self.name).get("tasks", ())}
+        return {task["name"]: task for task in self.space.status("jobflowruns", self.name).get("tasks", ())}
 
     def task(self, name, **fields):
         """Returns the task's status once it has these fields."""
@@ -39,13 +39,13 @@ class Cycle:
         return eventually(matching, describe=lambda: f"{name}: {fields}, but {self.tasks()}")
 
     def ask(self, action, task, **fields):
-        """Returns its place."""
+        """Add an action to the cycle, and return its position in the list of actions."""
         asked = self.space.get("jobflowruns", self.name)["spec"].get("actions", [])
         self.set(actions=[*asked, {"task": task, "action": action, **fields}])
         return len(asked)
 
     def act(self, action, task, **fields):
-        """Returns its outcome."""
+        """Add an action to the cycle, wait until Rota has handled it, and return its outcome."""
         index = self.ask(action, task, **fields)
         return self.wait(lambda status: len(status.get("actions", ())) > index)["actions"][index]
 

@@ -1,4 +1,4 @@
-"""Plays the loop, the queue and the pods around `advance`, for one cycle."""
+"""Simulates the loop, the queue and the pods around `advance`, for one cycle."""
 
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
@@ -40,12 +40,18 @@ class Simulation:
         self.ending = self.wake_at = None
 
     def state(self):
-        latest = {one.task: one for _, one in sorted(self.revisions.items())}
-        needed = [one for one in self.revisions.values() if latest[one.task] is one or one.phase is None]
+        latest = {revision.task: revision for _, revision in sorted(self.revisions.items())}
+        needed = [
+            revision
+            for revision in self.revisions.values()
+            if latest[revision.task] is revision or revision.phase is None
+        ]
         return CycleState(
             cycle=self.cycle,
             revisions=needed,
-            runs={one.live_run: self.runs[one.live_run] for one in needed if one.live_run},
+            runs={
+                revision.live_run: self.runs[revision.live_run] for revision in needed if revision.live_run
+            },
             actions=dict(list(enumerate(self.actions))[len(self.outcomes) :]),
             declared=self.declared,
             config=self.config,
@@ -58,7 +64,7 @@ class Simulation:
         return step
 
     def _apply(self, step):
-        self.revisions |= {(one.task, one.number): one for one in step.revisions}
+        self.revisions |= {(revision.task, revision.number): revision for revision in step.revisions}
         for launch in step.launches:
             assert launch.name not in self.launches
             self.launches[launch.name] = launch
@@ -99,8 +105,12 @@ class Simulation:
 
     @property
     def live(self):
-        """The unfinished runs, by task."""
-        return {one.task: one for one in self.launches.values() if not self.runs[one.name].phase.finished}
+        """Return the unfinished runs, by task."""
+        return {
+            launch.task: launch
+            for launch in self.launches.values()
+            if not self.runs[launch.name].phase.finished
+        }
 
     def finish(self, name, phase=Phase.SUCCEEDED, reason=None, **result):
         reason = reason or (Reason.COMPLETED if phase.successful else Reason.ERROR)
@@ -116,4 +126,4 @@ class Simulation:
         return cycle_status(self.graph, self.state(), self.outcomes, base)
 
     def shown(self, name):
-        return next(one for one in self.status().tasks if one.name == name)
+        return next(task for task in self.status().tasks if task.name == name)

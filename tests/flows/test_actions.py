@@ -105,7 +105,7 @@ def test_rerun_downstream_stops_and_repeats_all_after_it_and_asks_for_a_new_rele
     assert list(cycle.stops) == [cycle.live["c"].name]
     cycle.finish("c", Phase.STOPPED)
     cycle.succeed("a", "b")
-    assert [one.revision for one in cycle.status().tasks] == [2, 2, 2]
+    assert [task.revision for task in cycle.status().tasks] == [2, 2, 2]
     assert (cycle.ending, cycle.status().reason) == (None, Reason.WAITING_FOR_RELEASE)
     assert cycle.act("Release", "c").refusal is None
     assert cycle.act("Release", "c").refusal == "c is already released"

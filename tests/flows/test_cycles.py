@@ -112,7 +112,7 @@ def test_a_disrupted_task_is_resumed_three_times_without_another_check():
     cycle.succeed("a")
     for saved in ("10", None, "30", "40"):
         cycle.finish("a", Phase.FAILED, Reason.EVICTED, checkpoint=saved)
-    runs = [(one.revision, one.checkpoint) for one in cycle.launches.values() if not one.is_check]
+    runs = [(launch.revision, launch.checkpoint) for launch in cycle.launches.values() if not launch.is_check]
     assert runs == [(1, None), (2, "10"), (3, "10"), (4, "30")]
     assert cycle.ending.phase is Phase.FAILED
 
@@ -144,7 +144,7 @@ def test_a_step_in_a_large_flow_returns_only_what_changed():
     pairs = [(task(f"t{n}", f"t{n + 500}"), task(f"t{n + 500}")) for n in range(500)]
     cycle = Simulation(flow(*chain(*pairs))).started()
     step = cycle.finish("t3")
-    assert [one.task for one in step.revisions] == ["t3", "t503"]
+    assert [revision.task for revision in step.revisions] == ["t3", "t503"]
     assert len(step.launches) == 1
 
 

@@ -1,4 +1,4 @@
-"""Random graphs, results and actions, judged without the code's own view of the graph."""
+"""Tests random graphs, results and actions. The checks do not rely on the operator's own view of the graph."""
 
 import random
 from dataclasses import replace
@@ -39,14 +39,14 @@ def random_flow(chance):
     tasks = []
     for place, name in enumerate(names):
         following = [later for later in names[place + 1 :] if chance.random() < density]
-        fields = {key: value for one in OPTIONS if chance.random() < 0.25 for key, value in one.items()}
+        fields = {key: value for option in OPTIONS if chance.random() < 0.25 for key, value in option.items()}
         tasks.append(task(name, *following, **fields))
     chance.shuffle(tasks)
     return flow(*tasks)
 
 
 def ancestors(spec, name):
-    parents = {one.name for one in spec.tasks if name in one.next}
+    parents = {task.name for task in spec.tasks if name in task.next}
     return parents.union(*(ancestors(spec, parent) for parent in parents))
 
 
@@ -54,18 +54,22 @@ class Trial(Simulation):
     def __init__(self, seed):
         self.chance = chance = random.Random(seed)
         spec = random_flow(chance)
-        self.tasks = {one.name: one for one in spec.tasks}
+        self.tasks = {task.name: task for task in spec.tasks}
         self.before = {name: ancestors(spec, name) for name in self.tasks}
         start = (chance.choice(spec.tasks).name,) if chance.random() < 0.2 else ()
         super().__init__(spec, start_at=start)
 
     def latest(self):
-        return {one.task: one for _, one in sorted(self.revisions.items())}
+        return {revision.task: revision for _, revision in sorted(self.revisions.items())}
 
     def done(self):
         good = (Phase.SUCCEEDED, Phase.WARNING)
-        ended = [one for one in self.latest().values() if one.phase in good or one.reason == "BeforeStart"]
-        return {one.task for one in ended} - set(self.live)
+        ended = [
+            revision
+            for revision in self.latest().values()
+            if revision.phase in good or revision.reason == "BeforeStart"
+        ]
+        return {revision.task for revision in ended} - set(self.live)
 
     def step(self):
         cycle, live, history = self.cycle, self.live, dict(self.revisions)
@@ -91,7 +95,9 @@ class Trial(Simulation):
             releasing = ("Release", "Rerun", "Resume")
             assert any(o.task == spec.name and o.action in releasing and o.revision for o in self.outcomes)
         if spec.check and not launch.is_check:
-            checks = [one for one in self.launches.values() if one.task == spec.name and one.is_check]
+            checks = [
+                launch for launch in self.launches.values() if launch.task == spec.name and launch.is_check
+            ]
             assert self.runs[checks[-1].name].phase.successful
 
     def deserved(self):
@@ -99,7 +105,7 @@ class Trial(Simulation):
             return Phase.STOPPED
         if self.done() != set(self.tasks):
             return Phase.FAILED
-        warned = any(one.phase is Phase.WARNING for one in self.latest().values())
+        warned = any(revision.phase is Phase.WARNING for revision in self.latest().values())
         return Phase.WARNING if warned else Phase.SUCCEEDED
 
     def end_a_run(self, results=RESULTS):
@@ -137,7 +143,7 @@ class Trial(Simulation):
         for _ in range(300):
             if self.cycle.phase.finished:
                 return
-            waiting = [one.name for one in self.status().tasks if one.reason == "WaitingForRelease"]
+            waiting = [task.name for task in self.status().tasks if task.reason == "WaitingForRelease"]
             assert self.live or self.wake_at or waiting or self.cycle.phase is Phase.QUEUED
             for name in waiting:
                 self.ask("Release", name)
@@ -149,16 +155,16 @@ class Trial(Simulation):
 
 
 @pytest.mark.parametrize("first_seed", range(0, 400, 100))
-def test_order_holds_nothing_starts_twice_and_every_cycle_comes_to_rest(first_seed):
+def test_order_holds_nothing_starts_twice_and_every_cycle_finishes(first_seed):
     for seed in range(first_seed, first_seed + 100):
         trial = Trial(seed)
         trial.stir()
         trial.settle(RESULTS)
 
-        runs = [(one.task, one.revision) for one in trial.launches.values() if not one.is_check]
+        runs = [(launch.task, launch.revision) for launch in trial.launches.values() if not launch.is_check]
         assert len(set(runs)) == len(runs), seed
         assert [outcome.index for outcome in trial.outcomes] == list(range(len(trial.actions))), seed
-        made = [(one.task, one.revision) for one in trial.outcomes if one.refusal is None]
+        made = [(outcome.task, outcome.revision) for outcome in trial.outcomes if outcome.refusal is None]
         assert len(set(made)) == len(made), seed
         assert all(revision in trial.revisions for revision in made), seed
 
@@ -189,9 +195,13 @@ class RememberingTrial(Trial):
 
 
 def standing(revisions):
-    latest = {one.task: one for one in sorted(revisions, key=lambda one: one.number)}
-    ended = {name: (one.number, one.phase, dict(one.outputs)) for name, one in latest.items() if one.phase}
-    return ended, {one.run for one in revisions if one.stage == "Running"}
+    latest = {revision.task: revision for revision in sorted(revisions, key=lambda revision: revision.number)}
+    ended = {
+        name: (revision.number, revision.phase, dict(revision.outputs))
+        for name, revision in latest.items()
+        if revision.phase
+    }
+    return ended, {revision.run for revision in revisions if revision.stage == "Running"}
 
 
 def test_a_status_catches_any_backup_up_and_never_sets_the_database_back():
@@ -201,7 +211,10 @@ def test_a_status_catches_any_backup_up_and_never_sets_the_database_back():
         for (older, backup), (status, stored) in (sorted_pair(trial) for _ in range(20)):
             assert trial.missing(older, stored) == trial.missing(status, stored) == [], seed
             for known in ([], backup):
-                rebuilt = {(one.task, one.number): one for one in (*known, *trial.missing(status, known))}
+                rebuilt = {
+                    (revision.task, revision.number): revision
+                    for revision in (*known, *trial.missing(status, known))
+                }
                 assert standing(rebuilt.values()) == standing(stored), seed
 
 

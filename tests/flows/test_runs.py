@@ -1,4 +1,4 @@
-"""Cycles and tasks as runs."""
+"""Tests how cycles and tasks are represented as runs."""
 
 import json
 from dataclasses import replace

@@ -17,7 +17,7 @@ def test_each_task_says_where_it_stands():
     cycle.runs[cycle.live["c"].name] = RunState(phase=Phase.RUNNING, progress=500, node="n1")
     status = cycle.status()
     assert (status.cycle, status.progress, status.message) == (7, 300, "1 of 5 tasks done; running: c")
-    assert [(one.phase, one.reason, one.message, one.progress) for one in status.tasks] == [
+    assert [(task.phase, task.reason, task.message, task.progress) for task in status.tasks] == [
         ("Succeeded", "Completed", None, 1000),
         ("Failed", "Error", "exit code 3", None),
         ("Running", None, None, 500),

@@ -71,7 +71,11 @@ def test_only_plain_defaults_are_typed_before_a_task_starts():
     defaults = {"A": "{ScheduledDate}", "B": "x;DATA", "C": "{{", "D": "x;y", "E": 5}
     declared = [{"name": name, "default": default, "required": True} for name, default in defaults.items()]
     plain = plain_declarations(flow(task("a"), parameters=declared, directories={"DATA": "/data"}))
-    assert [(one.default, one.required) for one in plain] == [*[(None, False)] * 3, ("x;y", True), (5, True)]
+    assert [(parameter.default, parameter.required) for parameter in plain] == [
+        *[(None, False)] * 3,
+        ("x;y", True),
+        (5, True),
+    ]
 
 
 def test_references_are_judged_one_by_one():

@@ -28,7 +28,7 @@ def batch(*parts):
 
 
 def convert(data):
-    """The flow's spec and the warnings. Also checks that the flow would be Ready beside its Jobs."""
+    """Convert a batch, check that the flow would be Ready with its Jobs, and return its spec and the warnings."""
     conversion = convert_batch(data, name="nightly")
     *jobs, flow = conversion.objects
     declared = {job["metadata"]["name"]: parse(JobSpec, job["spec"]).parameters for job in jobs}

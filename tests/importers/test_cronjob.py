@@ -33,7 +33,7 @@ def cronjob(*, job=(), pod=(), metadata=(), **spec):
 
 
 def convert(document, suspended=False):
-    """Also checks that Rota takes the result, and that the input is untouched."""
+    """Convert a CronJob, and check that Rota accepts the result and that the input is unchanged."""
     before = deepcopy(document)
     conversion = convert_cronjobs([document], suspended=suspended)
     assert document == before

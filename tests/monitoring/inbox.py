@@ -1,4 +1,4 @@
-"""An HTTP server that keeps what is posted to it."""
+"""Provides an HTTP server that records what is posted to it."""
 
 import json
 import threading
@@ -11,7 +11,7 @@ SECRET = "whsec_" + "A" * 43 + "="
 
 
 class Inbox:
-    """It answers a path with the status in `statuses`, else with 200. For a status of None it never answers."""
+    """Answers each path with its status in `statuses`, or with 200. If the status is None, it never answers."""
 
     def __init__(self, host="127.0.0.1"):
         self.requests, self.statuses = [], {}
@@ -30,10 +30,10 @@ class Inbox:
         return {"webhook": {"url": f"http://{self.address}{path}", "secret": SECRET}}
 
     def posted(self, path, status=200):
-        return [one for one in self.requests if (one.path, one.status) == (path, status)]
+        return [request for request in self.requests if (request.path, request.status) == (path, status)]
 
     def events(self, path, status=200):
-        return [json.loads(one.body) for one in self.posted(path, status)]
+        return [json.loads(request.body) for request in self.posted(path, status)]
 
     def wait(self, path, count=1, status=200):
         eventually(lambda: len(self.posted(path, status)) >= count, describe=self._summary)
@@ -47,7 +47,7 @@ class Inbox:
         return status
 
     def _summary(self):
-        return [(one.path, one.status) for one in self.requests]
+        return [(request.path, request.status) for request in self.requests]
 
 
 class _Handler(BaseHTTPRequestHandler):

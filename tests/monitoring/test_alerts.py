@@ -1,4 +1,4 @@
-"""The alert rules, by promtool."""
+"""Tests the alert rules with promtool."""
 
 import re
 import subprocess

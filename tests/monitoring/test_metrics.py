@@ -1,4 +1,4 @@
-"""/metrics and the status page of real operators."""
+"""Tests /metrics and the status page of real operators."""
 
 import json
 import subprocess
@@ -23,11 +23,14 @@ def samples(operator, name="", **labels):
 
 
 def of_job(operator, job_name):
-    """Values by name, and by phase or reason where there is one."""
+    """Return the Job's metric values, keyed by the metric's name and by its phase or reason, if it has one."""
     return {
-        (one.name.removeprefix("rota_job_"), one.labels.get("phase") or one.labels.get("reason")): one.value
-        for one in samples(operator)
-        if one.labels.get("name") == job_name
+        (
+            sample.name.removeprefix("rota_job_"),
+            sample.labels.get("phase") or sample.labels.get("reason"),
+        ): sample.value
+        for sample in samples(operator)
+        if sample.labels.get("name") == job_name
     }
 
 
@@ -57,7 +60,9 @@ def test_a_jobs_series_follow_its_runs_and_go_with_it(space):
     busy = of_job(operator, "report")
     assert (busy["running_runs", None], busy["queued_runs", None]) == (1, 2)
     assert busy["queue_stalled_seconds", "WaitingForSlot"] == busy["queue_wait_seconds", None] >= 1
-    assert not {"tenant-a", "first"} & {value for one in samples(operator) for value in one.labels.values()}
+    assert not {"tenant-a", "first"} & {
+        value for sample in samples(operator) for value in sample.labels.values()
+    }
 
     space.end_pod(space.pod_of("first"))
     space.end_pod(space.pod_of("second"), 1)
@@ -114,7 +119,7 @@ def test_only_the_leader_tells_of_jobs_and_its_successor_goes_on(space):
     space.apply(run("open", "report"))
     space.pod_of("open")
 
-    assert [one for one in samples(standby) if "kind" in one.labels] == []
+    assert [sample for sample in samples(standby) if "kind" in sample.labels] == []
     assert (leader.metric("rota_leader"), standby.metric("rota_leader")) == (1, 0)
     eventually(lambda: state(standby)["leader"] == state(leader)["identity"])
     assert (state(standby)["leading"], state(standby)["triggerPolls"]) == (False, [])
@@ -140,7 +145,7 @@ def test_without_per_job_series_the_totals_cover_every_page_of_jobs(bare):
     eventually(lambda: operator.metric('rota_invalid_resources{kind="JobSchedule"}') == 1)
     assert operator.metric('rota_queued_runs{kind="Job"}') == 900
     assert operator.metric('rota_running_runs{kind="Job"}') == 1
-    assert [one for one in samples(operator) if one.labels.keys() & {"name", "namespace"}] == []
+    assert [sample for sample in samples(operator) if sample.labels.keys() & {"name", "namespace"}] == []
 
 
 def test_the_status_page_shows_the_latest_polls_first_and_names_nothing(space):

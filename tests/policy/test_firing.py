@@ -23,7 +23,10 @@ def blackout(start, end):
 
 
 def random_plan(chance, now):
-    """With its period: its due times are the multiples of that, which needs no timetable to know."""
+    """Return a random schedule and its period.
+
+    Its due times are the multiples of the period, so the test knows them without a timetable.
+    """
     period = chance.choice([1, 2, 5, 60])
     form = chance.choice(
         [{"every": f"{period}s"}, {"quartz": f"0/{period} * * * * ?" if period < 60 else "0 * * * * ?"}]
@@ -52,15 +55,15 @@ def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
         trigger = firing.trigger
         runs.extend(firing.runs)
         skips.extend(firing.skips)
-        assert not any(trigger.pause and one.scheduled_time < trigger.pause.until for one in firing.runs)
+        assert not any(trigger.pause and run.scheduled_time < trigger.pause.until for run in firing.runs)
 
     for _ in range(25):
         before, now = now, now + chance.choice([0.3, 1, 7, 90, 1500]) * SECOND
         if not trigger.suspended:
             due += [
-                one
-                for one in range(int(before.timestamp()) + 1, int(now.timestamp()) + 1)
-                if one % period == 0
+                second
+                for second in range(int(before.timestamp()) + 1, int(now.timestamp()) + 1)
+                if second % period == 0
             ]
         change = chance.choice(["pass", "pass", "outage", "edit", "pause", "suspend"])
         if change == "pass":
@@ -73,8 +76,8 @@ def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
     while trigger.next_due and trigger.next_due <= now:
         account()
 
-    by_number = {one.tick: one.scheduled_time.timestamp() for one in runs}
-    assert len(by_number) == len(runs) == len({one.key for one in runs})
+    by_number = {run.tick: run.scheduled_time.timestamp() for run in runs}
+    assert len(by_number) == len(runs) == len({run.key for run in runs})
     assert all(due[number - 1] == time for number, time in by_number.items())
     numbers = list(by_number)
     for series in joined(skips):
@@ -89,7 +92,7 @@ def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
 
 def test_a_years_outage_is_one_missed_record():
     firing = fire(models.trigger(), models.plan(every="1s"), JOB, NOON + timedelta(days=365))
-    assert [(one.reason, one.count) for one in firing.skips] == [("Missed", 365 * 86400 - 301)]
+    assert [(skip.reason, skip.count) for skip in firing.skips] == [("Missed", 365 * 86400 - 301)]
     assert len(firing.runs) == TICKS_PER_PASS
 
 
@@ -99,7 +102,7 @@ def test_fire_all_makes_up_the_latest_over_several_passes():
     while trigger.next_due <= now:
         firing = fire(trigger, plan, JOB, now)
         trigger, runs = firing.trigger, runs + firing.runs
-    assert [one.always_queues for one in runs] == [True] * 700 + [False] * 2
+    assert [run.always_queues for run in runs] == [True] * 700 + [False] * 2
 
 
 def test_an_excluded_tick_in_an_outage_is_neither_missed_nor_made_up():
@@ -107,8 +110,8 @@ def test_an_excluded_tick_in_an_outage_is_neither_missed_nor_made_up():
         blackout(NOON + 7000 * SECOND, NOON + 8000 * SECOND), every="1h", misfire={"policy": "FireOnce"}
     )
     firing = fire(models.trigger(), plan, JOB, NOON + 9000 * SECOND)
-    assert [one.scheduled_time for one in firing.runs] == [NOON + 3600 * SECOND]
-    assert [one.reason for one in firing.skips] == ["Excluded"]
+    assert [run.scheduled_time for run in firing.runs] == [NOON + 3600 * SECOND]
+    assert [skip.reason for skip in firing.skips] == ["Excluded"]
 
 
 def test_the_scheduled_date_is_in_the_schedules_zone():
@@ -122,7 +125,7 @@ def test_the_scheduled_date_is_in_the_schedules_zone():
 def test_an_edit_fires_up_to_1000_unfired_ticks(unfired, missed):
     now, plan = NOON + unfired * SECOND, models.plan(every="1s", misfire={"after": "1h"})
     firing = fire(models.trigger(), plan, JOB, now, final=now)
-    assert (len(firing.runs), [one.count for one in firing.skips]) == (1000, missed)
+    assert (len(firing.runs), [skip.count for skip in firing.skips]) == (1000, missed)
 
 
 @pytest.mark.parametrize("seed", range(40))

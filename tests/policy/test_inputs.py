@@ -1,4 +1,4 @@
-"""What users and their jobs write: parameters, pauses, reports, durations, names and logs."""
+"""Tests the handling of input from users and their jobs: parameters, pauses, reports, durations, names and logs."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""Reading pods: the states that a real node produces only rarely."""
+"""Tests how Rota reads the pod states that a real node produces only rarely."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""The sequences of pod statuses that a kubelet sends, replayed through the cache and the decisions."""
+"""Replays the sequences of pod statuses that a kubelet sends, through the cache and the decisions."""
 
 import copy
 import itertools
@@ -54,7 +54,7 @@ def deleted(deadline_second, grace, generation=2):
 
 
 def body(phase, *states, metadata=None, spec=None, main=None, last_state=None, **status):
-    """The containers are `main` and, if there is a second state, `proxy`."""
+    """Build a pod with the container `main`, and with `proxy` if a second state is given."""
     names = ["main", "proxy"][: max(1, len(states))]
     containers = [{"name": "main", **(main or {})}, *({"name": name} for name in names[1:])]
     statuses = [
@@ -84,7 +84,7 @@ class Replay:
         return self._pods.last_known(Name("n", "p"), None)
 
     def watch(self, pod_body):
-        """The cache takes the event, and the track loop has not looked yet."""
+        """Pass the event to the cache, without letting the track loop see it yet."""
         pod_body = copy.deepcopy(pod_body)
         pod_body["metadata"]["resourceVersion"] = str(next(self._versions))
         self._pods.observe_body(pod_body)
@@ -100,7 +100,7 @@ class Replay:
 
 
 def results_whichever_events_are_seen(sequence, spec=SPEC):
-    """The reasons that the attempt ends with, over every choice of earlier events that are seen or missed."""
+    """Return the reasons that the attempt can end with, whichever of the earlier events are missed."""
     reasons = set()
     for fates in itertools.product(("missed", "cached", "tracked"), repeat=len(sequence) - 1):
         replay = Replay(spec)

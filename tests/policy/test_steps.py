@@ -1,4 +1,4 @@
-"""A run under random results, holds and stops."""
+"""Tests the steps of a run under random results, holds and stops."""
 
 import random
 from dataclasses import replace
@@ -42,29 +42,34 @@ def test_a_run_keeps_its_bounds_and_comes_to_an_end(seed):
     )
     for _ in range(1000):
         now += timedelta(seconds=1)
-        live = [one for one in attempts.values() if not one.ended]
+        live = [attempt for attempt in attempts.values() if not attempt.ended]
         if live and chance.random() < 0.5:
-            one = chance.choice(live)
-            attempts[one.pod_name] = end(one, chance.choice(RESULTS), now)
+            chosen = chance.choice(live)
+            attempts[chosen.pod_name] = end(chosen, chance.choice(RESULTS), now)
         if run.phase.holds_slot and chance.random() < 0.01:
             run = stopping(run, Reason.STOP_REQUESTED)
         leave = chance.choice(list(Leave))
         step = next_transition(run, list(attempts.values()), work, now, leave)
         assert not step.start or (leave is Leave.GRANTED and not run.stop_cause)
-        assert not attempts.keys() & {one.pod_name for one in step.start}
-        run, attempts = step.run, attempts | {one.pod_name: one for one in step.start}
-        live = [one.shard for one in attempts.values() if not one.ended]
+        assert not attempts.keys() & {attempt.pod_name for attempt in step.start}
+        run, attempts = step.run, attempts | {attempt.pod_name: attempt for attempt in step.start}
+        live = [attempt.shard for attempt in attempts.values() if not attempt.ended]
         assert len(set(live)) == len(live) <= shards["parallelism"]
         assert not live or (run.phase.holds_slot and not step.result)
         if step.result:
             break
         assert run.phase is not Phase.QUEUED or run.reason
 
-    last = {one.shard: one for one in attempts.values()}
-    assert max(one.number for one in last.values()) <= 1 + retry["limit"] + retry["disruptionLimit"]
+    last = {attempt.shard: attempt for attempt in attempts.values()}
+    assert max(attempt.number for attempt in last.values()) <= 1 + retry["limit"] + retry["disruptionLimit"]
     if not run.stop_cause:
-        assert (len(last), step.result.phase) == (shards["count"], worst(one.phase for one in last.values()))
-        assert all(one.number > retry["limit"] for one in last.values() if one.phase is Phase.FAILED)
+        assert (len(last), step.result.phase) == (
+            shards["count"],
+            worst(attempt.phase for attempt in last.values()),
+        )
+        assert all(
+            attempt.number > retry["limit"] for attempt in last.values() if attempt.phase is Phase.FAILED
+        )
     assert step.result
 
 

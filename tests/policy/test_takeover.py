@@ -1,4 +1,4 @@
-"""When a standby stops waiting for a leader that does not renew its Lease."""
+"""Tests when a standby stops waiting for a leader that does not renew its Lease."""
 
 import random
 

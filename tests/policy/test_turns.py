@@ -9,7 +9,7 @@ from rota.policy.fire.admission import admit
 from tests.support import models
 
 
-def test_the_ring():
+def test_groups_take_turns():
     assert "".join(in_turn(["AAAAAA", "BB", "CC"])) == "ABCABCAAAA"
 
 

@@ -1,4 +1,4 @@
-"""Service accounts with chosen rights, their kubeconfigs, and a Service that leads to a test's operator."""
+"""Creates service accounts with chosen rights, their kubeconfigs, and a Service for a test's operator."""
 
 import json
 import urllib.error
@@ -25,7 +25,10 @@ EVERYTHING = rule("*", "*")
 
 
 def account(space, name, *rules, everywhere=()):
-    """Returns its token. `rules` hold in the test's namespace, and `everywhere` in all."""
+    """Create a service account, and return its token.
+
+    `rules` apply in the test's namespace, and `everywhere` in all namespaces.
+    """
     space.apply(core("ServiceAccount", name))
     grant(space, name, rules, space.name)
     grant(space, name, everywhere, None)
@@ -61,7 +64,7 @@ def grant(space, name, rules, namespace):
 
 
 def kubeconfig(space, path, user=None, namespace=None):
-    """Without `user`, it has the admin's certificate and no token."""
+    """Write a kubeconfig. Without `user`, it has the admin's certificate and no token."""
     config = json.loads(space.box.kubeconfig.read_text())
     config["contexts"][0]["context"]["namespace"] = namespace or space.name
     if user is not None:
@@ -71,7 +74,7 @@ def kubeconfig(space, path, user=None, namespace=None):
 
 
 def ask(url, token, **query):
-    """The status and the JSON."""
+    """Call the read API, and return the HTTP status and the JSON body."""
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     request = urllib.request.Request(f"{url}?{urlencode(query)}", headers=headers)
     try:
@@ -85,7 +88,10 @@ def ask(url, token, **query):
 
 @contextmanager
 def service(space, namespace, name, url):
-    """With the chart's labels. The proxy serves only a pod's address, so an unplaced pod stands for the server."""
+    """Create a Service with the chart's labels.
+
+    The API server's proxy forwards only to a pod's address, so an unscheduled pod stands in for the server.
+    """
     address, apply = urlsplit(url), space.client.apply
     apply(core("Namespace", namespace))
     apply(core("ServiceAccount", "default"), namespace)

@@ -1,4 +1,4 @@
-"""Large histories, written straight into a migrated database."""
+"""Holds the SQL that writes large histories directly into a migrated database."""
 
 JOBS = """INSERT INTO jobs (kind, namespace, name, uid, hold)
 SELECT 'Job', 'team-' || n %% %(namespaces)s, 'job-' || n, 'uid-' || n, '{"reason": "WaitingForSlot", "message": ""}'

@@ -1,4 +1,4 @@
-"""Who may read what, with real service accounts."""
+"""Tests who may read what, with real service accounts."""
 
 import json
 import re

@@ -41,7 +41,7 @@ async def make_receiver(tmp_path):
 
 @pytest.fixture
 async def site():
-    """An HTTP server that answers a path with the status in `statuses`, and hangs on /hang."""
+    """Start an HTTP server that answers each path with its status in `statuses`, and never answers /hang."""
     site = SimpleNamespace(requests=[], statuses={}, wake=asyncio.Event())
 
     async def handle(request):

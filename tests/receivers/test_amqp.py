@@ -1,4 +1,6 @@
-r"""Against Debian's RabbitMQ, which the tests start on loopback. To install it without starting its service:
+r"""Tests the AMQP receiver against Debian's RabbitMQ, which the tests start on loopback.
+
+To install RabbitMQ without starting its service:
 
     printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d
     apt-get update
@@ -77,7 +79,7 @@ def broker_port(tmp_path_factory):
         "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
         "RABBITMQ_MNESIA_BASE": str(home / "data"),
         "RABBITMQ_LOG_BASE": str(home / "log"),
-        # Also for the short-lived node that RabbitMQ starts to make sure of epmd.
+        # These settings also apply to the short-lived node that RabbitMQ starts to check for epmd.
         "ERL_FLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
     }
     with (
@@ -105,7 +107,7 @@ async def queue(channel):
 
 @pytest.fixture
 async def link(broker_port):
-    """A way to the broker whose present connections can be cut, or made to swallow what is sent."""
+    """Start a proxy to the broker. A test can cut its current connections, or make them discard what is sent."""
     link = SimpleNamespace(writers=[], silenced=set())
 
     async def relay(reader, writer):

@@ -96,7 +96,7 @@ async def test_a_hung_service_takes_few_threads_and_delays_no_other(make_receive
     await make_receiver(apprise={"urls": [f"json://{site.address}/"]}).deliver(notification)
 
     threads = set(threading.enumerate()) - threads_before
-    # Four that hang, and one that may still be ending.
+    # Four threads hang, and a fifth may still be ending.
     assert len(threads) in (4, 5)
     assert all(thread.daemon for thread in threads)
     site.wake.set()

@@ -1,4 +1,4 @@
-"""Where a sandbox goes in a cgroup v2 tree, shown on a directory laid out like one."""
+"""Tests where a sandbox goes in a cgroup v2 tree, using a directory that is laid out like one."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What `make sandbox` says where it cannot start."""
+"""Tests what `make sandbox` says when it cannot start."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""A sandbox without a node, which any user can run."""
+"""Tests a sandbox without a node, which any user can run."""
 
 import psycopg
 import pytest

@@ -1,4 +1,6 @@
-"""The stand-in for PostgreSQL's image, in pods as strict as the chart's. tests/chart runs Rota's own."""
+"""Tests the stand-in for PostgreSQL's image, in pods as restricted as the chart's. tests/chart tests Rota's own
+image.
+"""
 
 import json
 

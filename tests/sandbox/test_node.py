@@ -1,4 +1,4 @@
-"""One sandbox with a node, used the way the demo and the other tests use it."""
+"""Tests a sandbox with a node, used in the way that the demo and the other tests use it."""
 
 import json
 import socket

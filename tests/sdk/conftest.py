@@ -1,4 +1,4 @@
-"""A pod's surroundings for a real subprocess: its variables, its files and an operator on loopback."""
+"""Gives a real subprocess the environment of a pod: its variables, its files and an operator on loopback."""
 
 import json
 import os
@@ -65,7 +65,8 @@ class Pod:
             "ROTA_REPORT_URL": report_url,
             "ROTA_SDK_DIRECTORY": str(directory),
             "ROTA_SDK_TERMINATION_LOG": str(self.termination_log),
-            # Longer than any wait here, so that no test passes by the forced exit unless it means to.
+            # This is longer than any wait in these tests, so that no test passes by accident through the forced
+            # exit.
             "ROTA_SDK_EXIT_TIMEOUT": "120",
         }
         self.project("token", "first")

@@ -1,4 +1,4 @@
-"""Migrations and the fence, on a real PostgreSQL."""
+"""Tests migrations, and that a deposed leader cannot commit, on a real PostgreSQL."""
 
 import asyncio
 from datetime import timedelta
@@ -101,7 +101,7 @@ async def test_a_newer_schema_that_only_adds_is_accepted_and_ends_no_term(url):
             return await JOBS.get(tx, [1])
 
     async with term(url) as leader:
-        for _ in range(10):  # often enough for the statement to be prepared
+        for _ in range(10):  # This is often enough for psycopg to prepare the statement.
             await read_jobs(leader)
         sql(url, "ALTER TABLE jobs ADD COLUMN later integer")
         sql(url, "INSERT INTO schema_versions SELECT max(version) + 1 FROM schema_versions")

@@ -1,1 +1,1 @@
-"""What the tests share: builders of objects, waiting, and a namespace with an operator of its own."""
+"""Helpers that the tests share: builders of objects, waiting, and a namespace with its own operator and database."""

@@ -1,4 +1,4 @@
-"""Operators forked from a process that has done their imports, which take longer than most tests do."""
+"""Forks operators from a process that has already imported Rota, because the imports take longer than most tests."""
 
 import atexit
 import multiprocessing
@@ -25,7 +25,7 @@ class ForkedOperator(OperatorProcess):
 
 
 class _Fork:
-    """As much of Popen as an OperatorProcess needs."""
+    """Implements the part of Popen that an OperatorProcess uses."""
 
     def __init__(self, *arguments):
         self._child = _FORKS.Process(target=_operate, args=arguments, daemon=True)
@@ -61,7 +61,7 @@ def _operate(log, variables, network):
     try:
         main()
     finally:
-        atexit._run_exitfuncs()  # as the interpreter would, and multiprocessing does not
+        atexit._run_exitfuncs()  # multiprocessing skips the exit handlers that the interpreter would run.
 
 
 def _end_with_the_tests():

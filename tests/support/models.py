@@ -1,4 +1,4 @@
-"""Builders of model values, for the tests of pure decisions."""
+"""Builds model values for the tests of pure decisions."""
 
 import json
 from datetime import UTC, datetime

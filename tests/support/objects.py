@@ -1,9 +1,9 @@
-"""Builders of the objects that tests apply."""
+"""Builds the objects that tests apply."""
 
 from datetime import UTC, datetime, timedelta
 
 IMAGE = "busybox:1.37"
-# Ends on SIGTERM, as the first process of a container otherwise does not.
+# This script traps SIGTERM, because the first process of a container ignores that signal by default.
 UNTIL_TOLD = "trap 'echo bye; exit 0' TERM; echo hello; while true; do sleep 0.1; done"
 
 
@@ -21,13 +21,13 @@ def container(script, name="main", image=IMAGE, **fields):
 
 
 def job(name, script="true", *, pod=None, **spec):
-    """`pod` holds further fields of the pod's spec."""
+    """Build a Job that runs a shell script. `pod` holds further fields of the pod's spec."""
     template = {"spec": {"containers": [container(script)], **(pod or {})}}
     return resource("Job", name, {"template": template, **spec})
 
 
 def unplaced_job(name, *, pod=None, **spec):
-    """No scheduler takes its pods, so that the test can play the node: see `Space.end_pod`."""
+    """Build a Job whose pods are never scheduled, so that the test can end them itself with `Space.end_pod`."""
     return job(name, pod={"schedulerName": "the-test", **(pod or {})}, **spec)
 
 
@@ -48,4 +48,4 @@ def instant(seconds_from_now=0):
 
 
 def variables(pod):
-    return {one["name"]: one.get("value") for one in pod["spec"]["containers"][0]["env"]}
+    return {variable["name"]: variable.get("value") for variable in pod["spec"]["containers"][0]["env"]}

@@ -1,4 +1,4 @@
-"""Earlier releases of Rota, taken from the repository's history."""
+"""Unpacks earlier releases of Rota from the repository's history."""
 
 import io
 import subprocess
@@ -21,7 +21,7 @@ def unpack(commit, directory):
 
 
 def operator_settings(directory):
-    """Arguments for `Space.start_operator` that run the release in this directory."""
+    """Return the arguments for `Space.start_operator` that run the release in this directory."""
     return {
         "command": (sys.executable, "-m", "rota"),
         "environment": {"PYTHONPATH": str(directory / "operator")},

@@ -1,4 +1,4 @@
-"""A namespace and a database for one test, and the operators that it starts on them."""
+"""Gives one test its own namespace and database, and manages the operators that the test starts on them."""
 
 import secrets
 import threading
@@ -23,7 +23,7 @@ class Space:
         self.database_url = box.postgres.create_database()
         self.operators = []
         self.expected_errors = []
-        """Parts of the messages that an operator may log as errors. Any other fails the test."""
+        """An error in an operator's log fails the test, unless it contains one of these strings."""
         self.client.apply(core("Namespace", self.name))
         self.apply(core("ServiceAccount", "default"))
 
@@ -58,10 +58,12 @@ class Space:
         for plural in ("jobschedules", "jobruns", "jobs", "pods"):
             self.client.send("DELETE", f"{self.path(plural)}?gracePeriodSeconds=1")
         entries = [entry for operator in self.operators for entry in operator.entries()]
-        errors = [one for one in entries if one["level"] in ("error", "critical") or "exception" in one]
+        errors = [
+            entry for entry in entries if entry["level"] in ("error", "critical") or "exception" in entry
+        ]
         # A machine that runs many tests at once can be slower than the database's timeouts allow.
         expected = [*self.expected_errors, "statement timeout"]
-        assert [one for one in errors if not any(part in str(one) for part in expected)] == []
+        assert [entry for entry in errors if not any(part in str(entry) for part in expected)] == []
 
     # Objects
 
@@ -90,7 +92,7 @@ class Space:
         return self.box.kubectl("--namespace", self.name, *arguments, **options)
 
     def events(self, name):
-        return [one for one in self.list("events") if one["involvedObject"]["name"] == name]
+        return [event for event in self.list("events") if event["involvedObject"]["name"] == name]
 
     # Statuses
 
@@ -98,7 +100,7 @@ class Space:
         return (self.get(plural, name) or {}).get("status", {})
 
     def wait(self, plural, name, condition=None, **fields):
-        """Returns the status once it has these fields and meets the condition."""
+        """Wait until the object's status has these fields and meets the condition, and return the status."""
 
         def matching():
             status = self.status(plural, name)
@@ -111,17 +113,20 @@ class Space:
         return self.wait(plural, name, lambda status: status["phase"] in FINISHED)
 
     def ready(self, plural, name, reason="Valid"):
-        """Returns the Ready condition once it has this reason, for the current spec."""
+        """Wait until the Ready condition has this reason for the current spec, and return the condition."""
         generation = self.get(plural, name)["metadata"]["generation"]
         status = self.wait(
-            plural, name, lambda one: one["conditions"][0]["reason"] == reason, observedGeneration=generation
+            plural,
+            name,
+            lambda status: status["conditions"][0]["reason"] == reason,
+            observedGeneration=generation,
         )
         return status["conditions"][0]
 
     # Pods
 
     def pods(self, run=None):
-        """Oldest attempt first."""
+        """Return the pods of one run, or of all runs, oldest first."""
         found = self.list("pods", f"rota.dev/run={run}" if run else "rota.dev/run")
         return sorted(found, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
 
@@ -142,18 +147,24 @@ class Space:
         return ""
 
     def running(self, run, word="hello"):
-        """Returns the run's pod once it has written this word."""
+        """Wait until the run's pod has logged this word, and return the pod."""
         name = self.wait("jobruns", run, phase="Running")["podName"]
         eventually(lambda: word in self.log(name))
         return self.get("pods", name)
 
     def end_pod(self, pod, exit_code=0, message=""):
-        """Plays the node for a pod of an `unplaced_job`."""
+        """Mark a pod of an `unplaced_job` as ended, as a kubelet would."""
         state = {"exitCode": exit_code, "message": message, "startedAt": instant(), "finishedAt": instant()}
         statuses = [
-            {"name": one["name"], "image": one["image"], "imageID": "", "ready": False, "restartCount": 0}
+            {
+                "name": container["name"],
+                "image": container["image"],
+                "imageID": "",
+                "ready": False,
+                "restartCount": 0,
+            }
             | {"state": {"terminated": state}}
-            for one in pod["spec"]["containers"]
+            for container in pod["spec"]["containers"]
         ]
         status = {"phase": "Failed" if exit_code else "Succeeded", "containerStatuses": statuses}
         self.patch("pods", f"{pod['metadata']['name']}/status", status=status)
@@ -163,7 +174,7 @@ class Space:
 
 
 class PodWatch:
-    """What the namespace's pods did, as seen from outside Rota."""
+    """Records the namespace's pods with a watch of its own, independently of Rota."""
 
     def __init__(self, space, end_at_once):
         self.created = []
@@ -176,12 +187,14 @@ class PodWatch:
         return [variables(pod)[variable] for pod in self.created]
 
     def _follow(self, version):
-        with suppress(Exception):  # the test is over, and its cluster may be too
+        with suppress(Exception):  # The watch breaks when the test's cluster stops.
             for event in self._space.client.watch(self._space.path("pods"), resourceVersion=version):
                 self._see(event["type"], event["object"])
 
     def _see(self, change, pod):
-        states = [one["state"] for one in pod["status"].get("containerStatuses", ())]
+        states = [
+            container_status["state"] for container_status in pod["status"].get("containerStatuses", ())
+        ]
         if change == "DELETED" or (states and all("terminated" in state for state in states)):
             self._open.discard(pod["metadata"]["uid"])
         elif change == "ADDED":

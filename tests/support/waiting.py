@@ -1,4 +1,4 @@
-"""Waiting for conditions. The timeouts are long, since they only decide how soon a failure is told."""
+"""Waits for conditions. The timeout is long, because it only decides how soon a failure is reported."""
 
 import os
 import time
@@ -7,7 +7,7 @@ _TIMEOUT = float(os.environ.get("TEST_PATIENCE_SECONDS", "90"))
 
 
 def eventually(condition, timeout=_TIMEOUT, describe=None):
-    """Returns the first true value of `condition()`."""
+    """Call `condition()` until it returns a true value, and return that value."""
     deadline, pause = time.monotonic() + timeout, 0.02
     while not (value := condition()):
         if time.monotonic() > deadline:

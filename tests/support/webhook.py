@@ -1,4 +1,4 @@
-"""A real mutating admission webhook for one namespace's pods."""
+"""Runs a real mutating admission webhook for the pods of one namespace."""
 
 import json
 import ssl
@@ -15,7 +15,7 @@ _API = "admissionregistration.k8s.io/v1"
 
 
 def _serve(space, answer_for):
-    """`answer_for` turns an admission request into the fields of the response."""
+    """Start the webhook's server. `answer_for` turns an admission request into the fields of the response."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -38,7 +38,7 @@ def _serve(space, answer_for):
 
 @contextmanager
 def injecting(space, sidecar, on_create=lambda pod: None):
-    """Each real create waits for `on_create` to return."""
+    """Add a sidecar to every pod. Each create that is not a dry run waits until `on_create` returns."""
     patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}])
 
     def inject(request):
@@ -52,7 +52,7 @@ def injecting(space, sidecar, on_create=lambda pod: None):
 
 @contextmanager
 def denying(space, status_for):
-    """Denies each real create for which `status_for(pod)` gives an HTTP status."""
+    """Deny each create for which `status_for(pod)` returns an HTTP status. Dry runs are allowed."""
 
     def judge(request):
         status = None if request["dryRun"] else status_for(request["object"])

@@ -21,7 +21,7 @@ def timetable():
 
 @pytest.fixture(scope="session")
 def coming():
-    """The next runs of a spec, as wall times in its zone."""
+    """Give a function that returns the next due times of a spec, as wall-clock times in its zone."""
 
     def list_times(spec, after, count, seed="", **calendars):
         spec = {"calendars": list(calendars), **spec}

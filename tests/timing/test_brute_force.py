@@ -1,4 +1,4 @@
-"""The search against a matcher that looks at every moment in turn, around changes of the clocks."""
+"""Compares the search for due times with a matcher that tries every moment, around daylight saving changes."""
 
 import random
 from bisect import bisect_left
@@ -178,7 +178,7 @@ def due_times(spec, calendar, moments):
 
 
 def deferred(tick, zone, calendar, moments):
-    """None when it lies beyond `moments`."""
+    """Return the time to which a tick is deferred, or None if that lies beyond `moments`."""
     position, target = bisect_left(moments, tick), wall(tick, zone)
     try:
         while excludes_day(calendar, wall(moments[position], calendar["timeZone"]).date()):

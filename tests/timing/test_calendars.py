@@ -1,4 +1,4 @@
-"""Calendars, and a Job's hours, by example."""
+"""Tests calendars and a Job's hours with examples."""
 
 from datetime import date, datetime, timedelta
 

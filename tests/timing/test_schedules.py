@@ -1,4 +1,4 @@
-"""Each form of schedule, by example."""
+"""Tests each form of schedule with examples."""
 
 import pickle
 from datetime import UTC, datetime, timedelta
