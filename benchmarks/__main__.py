@@ -1,4 +1,4 @@
-"""`python -m benchmarks`: runs scenarios on one sandbox, and prints the table of all results so far."""
+"""Implements `python -m benchmarks`, which runs scenarios on one sandbox and prints a table of all results so far."""
 
 import asyncio
 import tempfile
@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import burst, crowds, flows, report, sizes, throughput
+from benchmarks import burst, flows, large_scale, report, sizes, throughput
 from benchmarks.api import Api
+from benchmarks.harness import Harness
 from benchmarks.results import Recorder, Results
-from benchmarks.rig import Rig
 from sandbox import Sandbox, node_obstacle
 from sandbox.operator_process import own_sandbox
 
@@ -24,26 +24,28 @@ SCENARIOS = {
         burst.real_pods,
         flows.flow_steps,
         throughput.throughput,
-        crowds.ten_thousand,
-        crowds.idle,
+        large_scale.ten_thousand,
+        large_scale.idle,
         sizes.sizes,
     )
 }
 
 
 def main(
-    scenarios: Annotated[list[str] | None, typer.Argument(help=f"Of: {', '.join(SCENARIOS)}.")] = None,
+    scenarios: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(SCENARIOS)}.")] = None,
     rounds: Annotated[int, typer.Option(min=1)] = 3,
     scale: Annotated[float, typer.Option(min=0.01, help="Multiplies every count, for a quick look.")] = 1,
     results: Path = Path("bench-results"),
 ) -> None:
     if unknown := set(scenarios or ()) - SCENARIOS.keys():
-        raise typer.BadParameter(f"there is no {', '.join(sorted(unknown))}; take {', '.join(SCENARIOS)}")
+        raise typer.BadParameter(
+            f"there is no scenario {', '.join(sorted(unknown))}; choose from {', '.join(SCENARIOS)}"
+        )
     with own_sandbox(node=node_obstacle() is None) as box, tempfile.TemporaryDirectory() as scratch:
         asyncio.run(_measure(box, scenarios or list(SCENARIOS), Path(scratch), results, rounds, scale))
     print(report.table(measured := Results(results)))
     if "burst/rota" in measured:
-        from benchmarks.plot import draw  # only `make bench` installs matplotlib
+        from benchmarks.plot import draw  # Only `make bench` installs matplotlib.
 
         draw(measured, results / "burst.png")
 
@@ -55,10 +57,10 @@ async def _measure(
         print(f"{name}: {SCENARIOS[name].__doc__}", flush=True)
         async with Api(box.kubeconfig) as api:
             record = Recorder(results, name)
-            rig = Rig(box=box, api=api, record=record, scratch=scratch, rounds=rounds, scale=scale)
-            await rig.prepare()
-            await SCENARIOS[name](rig)
-            await rig.restart_controllers()
+            harness = Harness(box=box, api=api, record=record, scratch=scratch, rounds=rounds, scale=scale)
+            await harness.prepare()
+            await SCENARIOS[name](harness)
+            await harness.restart_controllers()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The benchmark's own way to the API server: many requests at once, at the least cost."""
+"""Provides the benchmarks' own API client, which sends many requests at once and uses little CPU."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ _WRITES = re.compile(
 )
 
 
-class Sighting(NamedTuple):
+class WatchEvent(NamedTuple):
     time: float
     change: str
     metadata: Json
@@ -48,7 +48,7 @@ class Api:
         await self._session.close()
 
     async def send(self, method: str, path: str, body: object = None, **headers: str) -> bytes:
-        """Raises RefusedError."""
+        """Send a request, and return the body of the response. Raise RefusedError if the server refuses it."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         data = None if body is None else to_json(body)
         async with self._session.request(
@@ -69,17 +69,17 @@ class Api:
         await for_each(bodies, self.create)
 
     async def writes(self) -> Counter[str]:
-        """By resource, from anyone, as the API server has counted them."""
+        """Return the number of writes to each resource by all clients, as the API server has counted them."""
         counts = Counter[str]()
         for resource, count in _WRITES.findall((await self.send("GET", "/metrics")).decode()):
             counts[resource] += int(float(count))
         return counts
 
     @asynccontextmanager
-    async def watch(self, path: str) -> AsyncIterator[asyncio.Queue[Sighting]]:
-        """What changes from now on, each change with the time at which it arrived here."""
+    async def watch(self, path: str) -> AsyncIterator[asyncio.Queue[WatchEvent]]:
+        """Watch the path from now on, and yield a queue of its events, each with the time at which it arrived."""
         version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
-        seen = asyncio.Queue[Sighting]()
+        seen = asyncio.Queue[WatchEvent]()
         following = asyncio.create_task(self._follow(path, version, seen))
         try:
             yield seen
@@ -88,15 +88,15 @@ class Api:
             if following.done() and not following.cancelled():
                 following.result()
 
-    async def _follow(self, path: str, version: str, seen: asyncio.Queue[Sighting]) -> None:
-        while True:  # the server ends a watch that falls behind
+    async def _follow(self, path: str, version: str, seen: asyncio.Queue[WatchEvent]) -> None:
+        while True:  # The server ends a watch that falls behind.
             query = {"watch": "true", "resourceVersion": version}
             async with self._session.get(path, params=query, headers=_ONLY_METADATA) as response:
                 async for line in response.content:
                     event = from_json(line)
                     metadata = event["object"]["metadata"]
                     version = metadata["resourceVersion"]
-                    seen.put_nowait(Sighting(time.time(), event["type"], metadata))
+                    seen.put_nowait(WatchEvent(time.time(), event["type"], metadata))
 
 
 async def for_each(
@@ -111,10 +111,11 @@ async def for_each(
     await asyncio.gather(*(worker() for _ in range(at_once)))
 
 
-async def arrivals(seen: asyncio.Queue[Sighting], count: int, change: str = "ADDED") -> list[Sighting]:
-    found: list[Sighting] = []
+async def next_events(seen: asyncio.Queue[WatchEvent], count: int, change: str = "ADDED") -> list[WatchEvent]:
+    """Wait for the next `count` events of this type, and return them."""
+    found: list[WatchEvent] = []
     while len(found) < count:
         async with asyncio.timeout(300):
-            if (one := await seen.get()).change == change:
-                found.append(one)
+            if (event := await seen.get()).change == change:
+                found.append(event)
     return found

@@ -1,4 +1,4 @@
-"""Who used the processors: the benchmark's own processes, by name, and everything else on the machine."""
+"""Measures the CPU time of the benchmark's own processes, by name, and of everything else on the machine."""
 
 import os
 import time
@@ -17,12 +17,14 @@ class Process(NamedTuple):
     parent: int
     name: str
     seconds: float
-    """With those of its children that have ended."""
+    """The CPU time of the process, including that of its children that have ended."""
 
 
 @dataclass(frozen=True)
 class Usage:
-    """Seconds: on the clock, on all processors, and in this process and those below it."""
+    """Holds the elapsed time, the whole machine's CPU time, and that of this process and its descendants, in
+    seconds.
+    """
 
     elapsed: float
     machine: float
@@ -31,7 +33,7 @@ class Usage:
     @classmethod
     def so_far(cls) -> Self:
         own = defaultdict[str, float](float)
-        for process in _family(os.getpid()):
+        for process in _process_tree(os.getpid()):
             own[_role(process)] += process.seconds
         user, nice, system, _, _, irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
         return cls(time.monotonic(), (user + nice + system + irq + softirq + steal) / _TICKS_PER_SECOND, own)
@@ -50,7 +52,7 @@ class Usage:
 
 
 def read_process(stat: str) -> Process:
-    """From the text of /proc/PID/stat, in which the name may hold anything."""
+    """Parse the text of /proc/PID/stat. The name of the process may contain spaces and parentheses."""
     head, _, tail = stat.rpartition(") ")
     pid, _, name = head.partition(" (")
     fields = tail.split()
@@ -62,10 +64,10 @@ def megabytes(pid: int, field: str = "VmRSS") -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
-def _family(root: int) -> Iterator[Process]:
+def _process_tree(root: int) -> Iterator[Process]:
     children: dict[int, list[Process]] = {}
     for path in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):  # it has just ended
+        with suppress(OSError):  # The process has just ended.
             process = read_process(path.read_text())
             children.setdefault(0 if process.pid == root else process.parent or -1, []).append(process)
     generation = children[0]

@@ -1,4 +1,7 @@
-"""One round of each contender: many things fall due in one second, and a watch sees their pods arrive."""
+"""Runs one round for Rota, CronJob or the bare client.
+
+Many ticks are due in the same second, and a watch records when their pods appear.
+"""
 
 import json
 import math
@@ -8,19 +11,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks import objects
-from benchmarks.api import Api, Sighting, arrivals, for_each
+from benchmarks.api import Api, WatchEvent, for_each, next_events
 from benchmarks.cpu import Usage
+from benchmarks.harness import Harness, Rota, sleep_until
 from benchmarks.results import delay_figures
-from benchmarks.rig import Rig, Rota, until
 from sandbox.client import Json
 
 _HOUR = 3600
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchTimes:
     due: float
-    pods: Sequence[Sighting]
+    pods: Sequence[WatchEvent]
     usage: Usage
 
     @property
@@ -29,54 +32,63 @@ class Launch:
 
 
 async def observe(
-    rig: Rig, due: float, count: int, act: Callable[[], Awaitable[object]] | None = None
-) -> Launch:
-    async with rig.api.watch(rig.path("pods")) as seen:
+    harness: Harness, due: float, count: int, act: Callable[[], Awaitable[object]] | None = None
+) -> LaunchTimes:
+    async with harness.api.watch(harness.path("pods")) as seen:
         if time.time() > due - 0.3:
             raise TimeoutError("the due time came before everything was set up: the machine is too busy")
-        await until(due - 0.2)
+        await sleep_until(due - 0.2)
         before = Usage.so_far()
         if act:
-            await until(due)
+            await sleep_until(due)
             await act()
-        pods = await arrivals(seen, count)
-        return Launch(due, pods, Usage.so_far().since(before))
+        pods = await next_events(seen, count)
+        return LaunchTimes(due, pods, Usage.so_far().since(before))
 
 
-async def by_rota(rig: Rig, rota: Rota, names: Sequence[str], *, real: bool = False) -> Launch:
+async def launch_with_rota(
+    harness: Harness, rota: Rota, names: Sequence[str], *, real: bool = False
+) -> LaunchTimes:
     began = time.time()
-    await rig.api.create_all(objects.job(rig.namespace, name, real=real) for name in names)
-    await rota.settled(jobs=len(names))
-    due = _due_after_as_long_again(began)
-    await rig.api.create_all(objects.schedule(rig.namespace, name, at=objects.instant(due)) for name in names)
-    return await observe(rig, due, len(names))
+    await harness.api.create_all(objects.job(harness.namespace, name, real=real) for name in names)
+    await rota.wait_until_synced(jobs=len(names))
+    due = _due_time_after_setup(began)
+    await harness.api.create_all(
+        objects.schedule(harness.namespace, name, at=objects.instant(due)) for name in names
+    )
+    return await observe(harness, due, len(names))
 
 
-async def by_cron_job(rig: Rig, names: Sequence[str], *, real: bool = False) -> Launch:
-    """An hourly CronJob is due an hour after its last time, which spares waiting for a whole minute."""
+async def launch_with_cron_job(harness: Harness, names: Sequence[str], *, real: bool = False) -> LaunchTimes:
+    """Time the CronJob controller.
+
+    An hourly CronJob is due one hour after its `lastScheduleTime`. Setting that field avoids waiting for a whole
+    minute.
+    """
     began = time.time()
-    await rig.api.create_all(objects.cron_job(rig.namespace, name, real=real) for name in names)
-    await rig.quiet()
-    due = _due_after_as_long_again(began)
+    await harness.api.create_all(objects.cron_job(harness.namespace, name, real=real) for name in names)
+    await harness.wait_until_idle()
+    due = _due_time_after_setup(began)
     patch = {"status": {"lastScheduleTime": objects.instant(due - _HOUR)}}
-    paths = (rig.path("cronjobs", f"{name}/status", "batch/v1") for name in names)
-    await for_each(paths, lambda path: rig.api.send("PATCH", path, patch))
-    return await observe(rig, due, len(names))
+    paths = (harness.path("cronjobs", f"{name}/status", "batch/v1") for name in names)
+    await for_each(paths, lambda path: harness.api.send("PATCH", path, patch))
+    return await observe(harness, due, len(names))
 
 
-async def by_bare_client(rig: Rig, names: Sequence[str]) -> Launch:
-    """With its bodies built beforehand, and no operator running."""
+async def launch_with_bare_client(harness: Harness, names: Sequence[str]) -> LaunchTimes:
+    """Time a client that only creates pods. Their bodies are built beforehand, and no operator is running."""
     pods: list[Json] = []
 
     async def prepare(name: str) -> None:
-        owner = json.loads(await rig.api.create(objects.job(rig.namespace, name)))
+        owner = json.loads(await harness.api.create(objects.job(harness.namespace, name)))
         pods.append(objects.pod_as_from_rota(owner, math.floor(time.time())))
 
     await for_each(names, prepare)
-    await rig.quiet()
-    async with Api(rig.box.kubeconfig) as bare:
-        return await observe(rig, time.time() + 1, len(pods), lambda: bare.create_all(pods))
+    await harness.wait_until_idle()
+    async with Api(harness.box.kubeconfig) as bare:
+        return await observe(harness, time.time() + 1, len(pods), lambda: bare.create_all(pods))
 
 
-def _due_after_as_long_again(began: float) -> int:
+def _due_time_after_setup(began: float) -> int:
+    """Return a due time that leaves room for a second setup step as long as the first, with a margin."""
     return math.ceil(time.time() + 1.5 * (time.time() - began) + 1)

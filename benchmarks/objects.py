@@ -1,4 +1,4 @@
-"""The objects that the scenarios apply. Rota, CronJob and the bare client get the same pod template."""
+"""Builds the objects that the scenarios apply. Rota, CronJob and the bare client get the same pod template."""
 
 from datetime import UTC, datetime
 
@@ -18,7 +18,11 @@ def instant(time: float) -> str:
 
 
 def template(name: str, *, real: bool = False) -> Json:
-    """No two are equal, so no cache is flattered. Unless `real`, no scheduler takes its pods."""
+    """Build a pod template.
+
+    Each name gives a different template, so that caching cannot improve the results. Unless `real` is set, its pods
+    are never scheduled.
+    """
     container = _CONTAINER | {"env": [{"name": "TASK", "value": name}]}
     placing = {} if real else {"schedulerName": "the-benchmark"}
     return {"spec": {"containers": [container], "restartPolicy": "Never", **placing}}
@@ -38,7 +42,7 @@ def job(namespace: str, name: str, *, real: bool = False, **spec: object) -> Jso
 
 
 def schedule(namespace: str, name: str, **spec: object) -> Json:
-    """For the Job of the same name."""
+    """Build a JobSchedule for the Job of the same name."""
     return resource("JobSchedule", namespace, name, {"jobName": name, **spec})
 
 
@@ -48,7 +52,7 @@ def cron_job(namespace: str, name: str, *, real: bool = False) -> Json:
 
 
 def pod_as_from_rota(owner: Json, due: float) -> Json:
-    """The body that Rota sends for a tick of this Job."""
+    """Build the pod that Rota would send for a tick of this Job."""
     namespace, name, uid = (owner["metadata"][field] for field in ("namespace", "name", "uid"))
     time = datetime.fromtimestamp(due, UTC)
     key = run_key(namespace, seed := tick_seed(uid, time))
@@ -77,7 +81,7 @@ def pod_as_from_rota(owner: Json, due: float) -> Json:
 
 
 def succeeded(time: float) -> Json:
-    """The patch with which a node tells that a pod has ended well."""
+    """Build the patch with which a kubelet reports that a pod has succeeded."""
     state = {"terminated": {"exitCode": 0, "startedAt": instant(time), "finishedAt": instant(time)}}
     container = {
         "name": "main",

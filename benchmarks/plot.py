@@ -1,4 +1,4 @@
-"""How soon each contender has the pods of a thousand due times."""
+"""Plots how soon Rota, CronJob and the bare client create the pods of a thousand ticks."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The results beside their targets."""
+"""Formats the results as a table, beside their targets."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,12 +16,12 @@ class Line:
     figure: Figure
     unit: str
     beside: Figure | None = None
-    """With it, the bound is on the ratio of the two."""
+    """If this is set, the target applies to the ratio of `figure` to this one."""
     most: float | None = None
     least: float | None = None
 
     def row(self, median: Callable[[str, str], float]) -> tuple[str, ...]:
-        """Raises KeyError if it was not measured."""
+        """Return the cells of this line. Raise KeyError if it was not measured."""
         value = median(*self.figure)
         measured, unit = f"{value:.3g} {self.unit}", self.unit
         if self.beside:
@@ -97,7 +97,7 @@ _LINES = (
 
 
 def table(results: Results) -> str:
-    """In Markdown, of what was measured."""
+    """Return a Markdown table of everything that was measured."""
     head = [("Work", "Measured", "Target", "Met"), ("---",) * 4]
     return "\n".join(f"| {' | '.join(row)} |" for row in (*head, *_rows(results)))
 

@@ -1,4 +1,4 @@
-"""Measurements, a file for each scenario and a line for each round, written as they come."""
+"""Stores measurements as they are made, with a file for each scenario and a line for each round."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from benchmarks.cpu import Usage
 
 
 def percentile(values: Iterable[float], share: float) -> float:
-    """By nearest rank, so it is always one of the values."""
+    """Return the percentile by nearest rank, so that it is always one of the values."""
     ordered = sorted(values)
     return ordered[max(0, math.ceil(round(share * len(ordered), 9)) - 1)]
 
@@ -26,7 +26,7 @@ def delay_figures(delays: Sequence[float]) -> dict[str, Any]:
 
 
 class Recorder:
-    """It replaces the scenario's earlier results once there is a new one."""
+    """Records a scenario's results. The first new result replaces those of earlier runs."""
 
     def __init__(self, directory: Path, scenario: str) -> None:
         directory.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,7 @@ class Results:
         return case in self._rounds
 
     def rounds(self, case: str) -> list[dict[str, Any]]:
-        """A case is named as `scenario/case`. Raises KeyError if it was not measured."""
+        """Return the rounds of a case, which is named `scenario/case`. Raise KeyError if it was not measured."""
         return self._rounds[case]
 
     def median(self, case: str, figure: str) -> float:

@@ -1,4 +1,4 @@
-"""Whether one fire, one dispatch and one page of history cost more in an installation ten times the size.
+"""Measures whether a fire, a dispatch and a page of history cost more in an installation ten times the size.
 
 An operator fills each database from real objects. The passes are then timed in this process, on the two
 databases in turn, since from outside they would be lost in the time that a create takes.
@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks import objects
 from benchmarks.cpu import Usage, megabytes
-from benchmarks.rig import Rig, sql, until
+from benchmarks.harness import Harness, sleep_until, sql
 from rota.kube.api import Api
 from rota.kube.cache import Cache
 from rota.kube.connection import Access, Connection
@@ -38,32 +38,36 @@ _SAMPLES, _PAGE = 10, 50
 _OPTIONS = Options(max_running=None, report_url="", pod_linger=timedelta(), max_finished_pods=0, receivers={})
 
 
-async def sizes(rig: Rig) -> None:
-    """100,000 schedules, 100,000 queued runs in 10,000 groups and 5 million of history, beside a tenth."""
-    rig.box.stop_component("controller-manager")  # its garbage collector would only slow the filling
+async def sizes(harness: Harness) -> None:
+    """Compare 100,000 schedules, 100,000 queued runs and 5 million finished runs with a tenth of each."""
+    harness.box.stop_component("controller-manager")  # Its garbage collector would only slow down the setup.
     concurrency = {"limit": 1, "policy": "Queue", "maxQueued": 1_000_000}
-    await rig.api.create(objects.job(rig.namespace, "queue", concurrency=concurrency))
-    await rig.api.create(objects.schedule(rig.namespace, "queue", every="1s"))
-    count, databases, peaks = rig.scaled(_SCHEDULES), {}, {}
+    await harness.api.create(objects.job(harness.namespace, "queue", concurrency=concurrency))
+    await harness.api.create(objects.schedule(harness.namespace, "queue", every="1s"))
+    count, databases, peaks = harness.scaled(_SCHEDULES), {}, {}
     for case, numbers in (("tenth", range(count // 10)), ("full", range(count // 10, count))):
-        await rig.api.create_all(body for number in numbers for body in _bodies(rig.namespace, number))
-        async with rig.rota(max_running=0) as rota:
+        await harness.api.create_all(
+            body for number in numbers for body in _bodies(harness.namespace, number)
+        )
+        async with harness.rota(max_running=0) as rota:
             databases[case], peaks[case] = rota.database_url, megabytes(rota.process.process.pid, "VmHWM")
-        await rig.wipe(["leases"])
+        await harness.wipe(["leases"])
         _add_history(databases[case], _HISTORY * numbers.stop // _SCHEDULES)
-    await rig.wipe()
-    rig.box.start_component("controller-manager")
+    await harness.wipe()
+    harness.box.start_component("controller-manager")
     async with AsyncExitStack() as stack:
-        probes = {case: await stack.enter_async_context(_probe(rig, url)) for case, url in databases.items()}
-        for _ in range(rig.rounds):
+        probes = {
+            case: await stack.enter_async_context(_probe(harness, url)) for case, url in databases.items()
+        }
+        for _ in range(harness.rounds):
             before, samples = Usage.so_far(), {case: list[dict[str, float]]() for case in probes}
-            for number in range(max(2, rig.scaled(_SAMPLES))):
-                await until(math.ceil(time.time()) + 0.05)
+            for number in range(max(2, harness.scaled(_SAMPLES))):
+                await sleep_until(math.ceil(time.time()) + 0.05)
                 for case in sorted(probes, reverse=bool(number % 2)):
                     samples[case].append(await probes[case].sample())
             for case, taken in samples.items():
                 medians = {name: statistics.median(sample[name] for sample in taken) for name in taken[0]}
-                rig.record.add(case, Usage.so_far().since(before), **medians, megabytes=peaks[case])
+                harness.record.add(case, Usage.so_far().since(before), **medians, megabytes=peaks[case])
 
 
 def _bodies(namespace: str, number: int) -> list[Json]:
@@ -78,7 +82,7 @@ def _bodies(namespace: str, number: int) -> list[Json]:
 
 
 def _add_history(url: str, count: int) -> None:
-    """Finished copies of a waiting run, a second apart, all of the Job whose pages are read."""
+    """Add finished copies of a waiting run, one second apart, to the Job whose history is read."""
     time = "now() - number * interval '1 second'"
     changed = dict.fromkeys(
         ("scheduled_time", "create_time", "due_time", "start_time", "finish_time"), time
@@ -110,7 +114,10 @@ class _Probe:
         self._scope = Scope(namespace, ["Job"], "queue")
 
     async def sample(self) -> dict[str, float]:
-        """In milliseconds. The Job's one slot is freed first, so the dispatch has a run to start."""
+        """Time a fire, a dispatch and a page, in milliseconds.
+
+        The Job's only slot is freed first, so that the dispatch has a run to start.
+        """
         async with self._context.db.transaction() as tx:
             running = await runs.in_progress(tx, [self._job_id])
             await finish(
@@ -144,9 +151,9 @@ class _Probe:
 
 
 @asynccontextmanager
-async def _probe(rig: Rig, url: str) -> AsyncIterator[_Probe]:
+async def _probe(harness: Harness, url: str) -> AsyncIterator[_Probe]:
     ((job_id,),) = sql(url, "SELECT id FROM jobs WHERE name = 'queue'")
-    hints, connection = Hints(), await Connection.open(Access(str(rig.box.kubeconfig)))
+    hints, connection = Hints(), await Connection.open(Access(str(harness.box.kubeconfig)))
     term = Leader.begin_term(
         url,
         acquisition=Acquisition("benchmark", ""),
@@ -156,7 +163,7 @@ async def _probe(rig: Rig, url: str) -> AsyncIterator[_Probe]:
     )
     async with connection.session, term as db, Pool(url) as pool:
         context = Context(db=db, api=Api(connection), cache=Cache(), hints=hints, options=_OPTIONS)
-        yield _Probe(context, pool, rig.namespace, job_id)
+        yield _Probe(context, pool, harness.namespace, job_id)
 
 
 async def _timed(work: Awaitable[object]) -> float:

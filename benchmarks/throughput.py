@@ -1,75 +1,77 @@
-"""Whole runs a second: asked for, launched, ended by a played node, reported, and cleaned up."""
+"""Measures whole runs per second. Each is requested, launched, ended by a simulated kubelet, reported and deleted."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 
 from benchmarks import objects
-from benchmarks.api import Sighting, arrivals, for_each
+from benchmarks.api import WatchEvent, for_each, next_events
 from benchmarks.cpu import Usage
-from benchmarks.rig import TUNED, Rig
+from benchmarks.harness import TUNED, Harness
 from sandbox.client import Json
 
 _RUNS, _AT_ONCE = 1500, 300
 
 
-async def throughput(rig: Rig) -> None:
-    """JobRuns beside batch/v1 Jobs under the tuned controller, each deleted as soon as it has ended."""
-    await rig.restart_controllers(TUNED)
-    for _ in range(rig.rounds):
-        await of_rota(rig)
-        await rig.wipe()
-        await _of_batch_jobs(rig)
-        await rig.restart_controllers(TUNED)
+async def throughput(harness: Harness) -> None:
+    """Compare JobRuns with batch/v1 Jobs under the tuned controller. Each is deleted as soon as it ends."""
+    await harness.restart_controllers(TUNED)
+    for _ in range(harness.rounds):
+        await of_rota(harness)
+        await harness.wipe()
+        await _of_batch_jobs(harness)
+        await harness.restart_controllers(TUNED)
 
 
-async def of_rota(rig: Rig) -> None:
+async def of_rota(harness: Harness) -> None:
     def request(name: str) -> Json:
-        return objects.resource("JobRun", rig.namespace, name, {"jobName": "work", "ttlAfterFinished": "0s"})
+        return objects.resource(
+            "JobRun", harness.namespace, name, {"jobName": "work", "ttlAfterFinished": "0s"}
+        )
 
     # By default a finished pod stays for a minute, which would put its deletion outside the measurement.
-    async with rig.rota(pod_linger="0s") as rota:
+    async with harness.rota(pod_linger="0s") as rota:
         spec = {"concurrency": {"policy": "Allow"}, "history": {"keepSucceeded": 0}}
-        await rig.api.create(objects.job(rig.namespace, "work", real=False, **spec))
-        await rota.settled(jobs=1)
-        await _measure(rig, "rota", rig.path("jobruns"), request)
+        await harness.api.create(objects.job(harness.namespace, "work", real=False, **spec))
+        await rota.wait_until_synced(jobs=1)
+        await _measure(harness, "rota", harness.path("jobruns"), request)
 
 
-async def _of_batch_jobs(rig: Rig) -> None:
+async def _of_batch_jobs(harness: Harness) -> None:
     def request(name: str) -> Json:
         spec = {"template": objects.template("work"), "ttlSecondsAfterFinished": 0}
-        return objects.resource("Job", rig.namespace, name, spec, "batch/v1")
+        return objects.resource("Job", harness.namespace, name, spec, "batch/v1")
 
-    await _measure(rig, "tuned", rig.path("jobs", version="batch/v1"), request)
+    await _measure(harness, "tuned", harness.path("jobs", version="batch/v1"), request)
 
 
-async def _measure(rig: Rig, case: str, path: str, request: Callable[[str], Json]) -> None:
-    names, gone = rig.names(_RUNS), defaultdict[str, asyncio.Event](asyncio.Event)
+async def _measure(harness: Harness, case: str, path: str, request: Callable[[str], Json]) -> None:
+    names, gone = harness.names(_RUNS), defaultdict[str, asyncio.Event](asyncio.Event)
     connections = asyncio.Semaphore(16)
 
     async def ask_and_wait(name: str) -> None:
         async with connections:
-            await rig.api.create(request(name))
+            await harness.api.create(request(name))
         await gone[name].wait()
 
-    async def note_deletions(seen: asyncio.Queue[Sighting]) -> None:
+    async def note_deletions(seen: asyncio.Queue[WatchEvent]) -> None:
         for _ in names:
-            (one,) = await arrivals(seen, 1, "DELETED")
-            gone[one.metadata["name"]].set()
+            (deletion,) = await next_events(seen, 1, "DELETED")
+            gone[deletion.metadata["name"]].set()
 
-    writes = await rig.api.writes()
-    async with rig.api.watch(path) as requests, rig.api.watch(rig.path("pods")) as pods:
+    writes = await harness.api.writes()
+    async with harness.api.watch(path) as requests, harness.api.watch(harness.path("pods")) as pods:
         before = Usage.so_far()
         await asyncio.gather(
             for_each(names, ask_and_wait, _AT_ONCE),
             note_deletions(requests),
-            _play_node(rig, pods, len(names)),
+            _simulate_kubelet(harness, pods, len(names)),
         )
         usage = Usage.so_far().since(before)
-    await rig.quiet()
-    writes = await rig.api.writes() - writes
+    await harness.wait_until_idle()
+    writes = await harness.api.writes() - writes
     del writes["leases"]
-    rig.record.add(
+    harness.record.add(
         case,
         usage,
         count=len(names),
@@ -79,13 +81,13 @@ async def _measure(rig: Rig, case: str, path: str, request: Callable[[str], Json
     )
 
 
-async def _play_node(rig: Rig, seen: asyncio.Queue[Sighting], count: int) -> None:
-    """Ends each pod on sight. Returns once that many have been deleted."""
+async def _simulate_kubelet(harness: Harness, seen: asyncio.Queue[WatchEvent], count: int) -> None:
+    """End each pod as soon as it appears, and return once `count` pods have been deleted."""
     connections = asyncio.Semaphore(32)
 
     async def end(name: str) -> None:
         async with connections:
-            await rig.end_pod(name)
+            await harness.end_pod(name)
 
     async with asyncio.TaskGroup() as group:
         while count:

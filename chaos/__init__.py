@@ -1,1 +1,4 @@
-"""Fault campaigns, the soak and the timings behind docs/reliability.md. None of it imports Rota's logic."""
+"""The fault campaigns, the soak test and the timings that docs/reliability.md reports.
+
+Nothing here imports Rota's own logic, so a mistake in Rota cannot hide itself.
+"""

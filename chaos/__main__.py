@@ -1,4 +1,4 @@
-"""`python -m chaos`: each command starts a sandbox, and exits with 1 if what it checks does not hold."""
+"""Implements `python -m chaos`. Each command starts a sandbox, and exits with 1 if its checks fail."""
 
 import math
 import tempfile
@@ -23,27 +23,27 @@ _SHOWN_PER_RULE = 5
 
 @app.command()
 def campaign(seed: int = 1, faults: int = 500, schedules: int = 24, minutes: float = math.inf) -> None:
-    """Inflict faults on three replicas, and check the guarantees."""
+    """Inject faults into three replicas, and check the guarantees."""
     major = (*kinds.MAJOR, *kinds.RESTARTS)
     plan = Plan(seed, faults, major, kinds.MINOR, schedules, real_pods=True, seconds=minutes * 60)
     with own_sandbox(node=True) as box:
         outcome = run_campaign(box, _directory(), plan)
     for name, count in sorted(outcome.faults.items()):
         print(f"{count:5} {name}")
-    _tell(outcome)
+    _print_outcome(outcome)
     raise typer.Exit(bool(outcome.breaches))
 
 
 @app.command()
 def mutations(seed: int = 1, only: str | None = None) -> None:
-    """Take each safeguard out of a copy of the operator, and expect the breach."""
+    """Remove each safeguard from a copy of the operator, and check that the campaign notices."""
     if not (chosen := [mutation for mutation in MUTATIONS if only in (None, mutation.name)]):
         raise typer.BadParameter(f"--only takes one of: {', '.join(mutation.name for mutation in MUTATIONS)}")
     caught = []
     with own_sandbox(node=False) as box:
         for mutation in chosen:
             directory = _directory()
-            _tell(outcome := run_campaign(box, directory, mutation.plan(directory, seed)))
+            _print_outcome(outcome := run_campaign(box, directory, mutation.plan(directory, seed)))
             caught.append(any(breach.rule is mutation.breaks for breach in outcome.breaches))
             print(f"Without the {mutation.name}: {'caught' if caught[-1] else 'NOT CAUGHT'}\n")
     raise typer.Exit(not all(caught))
@@ -51,7 +51,7 @@ def mutations(seed: int = 1, only: str | None = None) -> None:
 
 @app.command()
 def soak(minutes: float = typer.Option(60, min=2)) -> None:
-    """Work steadily, and check that nothing grows."""
+    """Run a steady workload, and check that memory, connections and tables do not grow."""
     with own_sandbox(node=False) as box:
         raise typer.Exit(not soaking.soak(box, _directory(), minutes))
 
@@ -73,9 +73,9 @@ def leader(stalls: int = 10, slow_minutes: float = 10, rounds: int = 3) -> None:
 
 @app.command()
 def tenants(runs: int = 1000) -> None:
-    """Time one tenant's launches while others make trouble."""
+    """Time one tenant's launches while other tenants overload Rota or have their pods refused."""
     with own_sandbox(node=False) as box:
-        delays.beside_trouble(box, _directory(), runs=runs)
+        delays.beside_noisy_tenants(box, _directory(), runs=runs)
 
 
 def _directory() -> Path:
@@ -84,7 +84,7 @@ def _directory() -> Path:
     return directory
 
 
-def _tell(outcome: Outcome) -> None:
+def _print_outcome(outcome: Outcome) -> None:
     evidence, counts = outcome.evidence, Counter[str]()
     for finding in outcome.findings:
         counts[label := f"{'excused' if finding.excused else 'BREACH'}, {finding.rule}"] += 1
@@ -95,7 +95,8 @@ def _tell(outcome: Outcome) -> None:
     print(f"Terms led: {outcome.terms_by_clock}")
     print(
         f"{outcome.faults.total()} faults, {outcome.due_times} due times, {len(evidence.requests)} JobRuns,"
-        f" {len(evidence.rings)} rings, {len(evidence.pods)} pods: {len(outcome.breaches)} breaches ({load()})"
+        f" {len(evidence.round_robin_trials)} round-robin trials,"
+        f" {len(evidence.pods)} pods: {len(outcome.breaches)} breaches ({load()})"
     )
 
 

@@ -1,4 +1,7 @@
-"""Stands between one replica and the real API server. It passes the replica's own token on, and has none."""
+"""Proxies one replica's requests to the real API server, so that faults can delay, refuse or drop them.
+
+The proxy has no credentials of its own: it forwards the replica's token.
+"""
 
 import asyncio
 import ssl
@@ -8,7 +11,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from chaos.links import Traps, held_while
+from chaos.links import Interceptor, held_while
 from sandbox.addresses import LOOPBACK
 
 _PASSED_ON = ("Authorization", "Accept", "Content-Type")
@@ -16,14 +19,14 @@ _EXPIRED = b'{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expi
 
 
 class ApiProxy:
-    def __init__(self, server: str, tls: ssl.SSLContext, traps: Traps) -> None:
-        self._server, self._tls, self._traps = server, tls, traps
+    def __init__(self, server: str, tls: ssl.SSLContext, interceptor: Interceptor) -> None:
+        self._server, self._tls, self._interceptor = server, tls, interceptor
         self.cut = self.lease_cut = self.watches_silent = False
         self.writes_stalled = self.loses_creates = False
         self.write_delay: float = 0
-        """The seconds for which every write is held before it is passed on."""
+        """Every write is held for this many seconds before it is forwarded."""
         self.refusal: int | None = None
-        """The status given to every request but the Lease's."""
+        """If set, every request except those for the Lease is refused with this HTTP status."""
         self.refused = 0
         self._watches: set[web.StreamResponse] = set()
 
@@ -45,7 +48,7 @@ class ApiProxy:
         await self._session.close()
 
     async def expire_watches(self) -> int:
-        """What they held back is lost."""
+        """End every watch with 410 Expired, and return how many there were. Events that were held back are lost."""
         expired, self._watches = self._watches, set()
         for watch in expired:
             with suppress(OSError, RuntimeError):
@@ -71,7 +74,7 @@ class ApiProxy:
 
     async def _forward(self, request: web.BaseRequest, body: bytes) -> web.StreamResponse | None:
         step = _step(request)
-        if self._traps.drops_at(f"before {step}") or (self.loses_creates and step == "create"):
+        if self._interceptor.drops_at(f"before {step}") or (self.loses_creates and step == "create"):
             return None
         async with self._session.request(
             request.method,
@@ -83,9 +86,9 @@ class ApiProxy:
             if answer.status == 200 and request.query.keys() & {"watch", "follow"}:
                 return await self._stream(request, answer, web.StreamResponse(headers=headers))
             content = await answer.read()
-        if self._traps.drops_at(f"after {step}"):
+        if self._interceptor.drops_at(f"after {step}"):
             return None
-        if self._traps.drops_at(f"504 after {step}"):
+        if self._interceptor.drops_at(f"504 after {step}"):
             return self._refuse(504)
         return web.Response(status=answer.status, body=content, headers=headers)
 

@@ -1,4 +1,4 @@
-"""Runs the workload under two streams of faults, lets it come to rest, and has the evidence judged."""
+"""Runs a campaign: injects major and minor faults into a workload, waits for the work to finish, and checks it."""
 
 import json
 import math
@@ -13,13 +13,13 @@ from pathlib import Path
 from random import Random
 
 from chaos.checker import Finding, check
+from chaos.environment import Environment, NoLeaderError
 from chaos.evidence import Evidence
-from chaos.faults import Fault, Scene
+from chaos.faults import Fault, FaultContext
 from chaos.losses import take_dump
 from chaos.namespace import wait_until
 from chaos.operators import SOURCE
 from chaos.records import read_history
-from chaos.stage import NoLeaderError, Stage
 from sandbox import Sandbox
 
 
@@ -33,8 +33,9 @@ class Plan:
     real_pods: bool = False
     source: Path = SOURCE
     seconds: float = math.inf
-    """The faults end after this long, even if there were fewer."""
+    """No more faults are injected after this many seconds, even if there were fewer than `faults`."""
     rest_seconds: float = 300
+    """After the last fault, the backlog must shrink at least once in this many seconds."""
 
 
 @dataclass(frozen=True)
@@ -54,36 +55,39 @@ class Outcome:
 
 
 def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
-    """Leaves the replicas' logs, the journal of faults and the evidence in the directory."""
+    """Run one campaign. The replicas' logs, the journal of faults and the evidence are left in the directory."""
     with ExitStack() as stack:
         extra_node = stack.enter_context(box.extra_node()) if plan.real_pods else None
-        stage = Stage(stack, box, directory, plan.source, plan.seed)
-        stage.leader()
-        stage.extra_node = extra_node
+        env = Environment(stack, box, directory, plan.source, plan.seed)
+        env.leader()
+        env.extra_node = extra_node
         placement = extra_node.placement if extra_node else None
-        stage.workload.start(schedules=plan.schedules, real_pods=plan.real_pods, failing_node=placement)
-        wait_until(lambda: stage.witness.pods, 60)
-        take_dump(stage)
-        storm, evidence = _Storm(stage, plan), stage.evidence
+        env.workload.start(schedules=plan.schedules, real_pods=plan.real_pods, failing_node=placement)
+        wait_until(lambda: env.observer.pods, 60)
+        take_dump(env)
+        injector, evidence = _FaultInjector(env, plan), env.evidence
         try:
-            storm.blow()
-            stage.leader()
+            injector.run()
+            env.leader()
         except NoLeaderError as error:
-            evidence.unrest.append(str(error))
-        stage.workload.finish()
-        evidence.unrest += _lasting_unrest(stage, plan.rest_seconds)
-        evidence.unrest += _crashes(stage)
-        evidence.pods, evidence.history = stage.witness.pods, read_history(stage.database)
-        terms = {replica.name: replica.terms_led for replica in stage.replicas}
+            evidence.unfinished_work.append(str(error))
+        env.workload.finish()
+        evidence.unfinished_work += _wait_for_work_to_finish(env, plan.rest_seconds)
+        evidence.unfinished_work += _crashes(env)
+        evidence.pods, evidence.history = env.observer.pods, read_history(env.database)
+        terms = {replica.name: replica.terms_led for replica in env.replicas}
     (directory / "evidence.json").write_text(json.dumps(asdict(evidence), default=_as_json))
-    return Outcome(storm.hits, evidence, check(evidence), terms)
+    return Outcome(injector.hits, evidence, check(evidence), terms)
 
 
-def _lasting_unrest(stage: Stage, seconds: float) -> list[str]:
-    """A backlog that still shrinks gets more time: how fast it does is up to the machine."""
-    left = stage.unrest()
-    while not wait_until(lambda: not stage.unrest(), seconds, pause=1):
-        before, left = left, stage.unrest()
+def _wait_for_work_to_finish(env: Environment, seconds: float) -> list[str]:
+    """Wait for all work to finish, and return whatever does not.
+
+    The wait is repeated for as long as the backlog shrinks, because its speed depends on the machine.
+    """
+    left = env.unfinished_work()
+    while not wait_until(lambda: not env.unfinished_work(), seconds, pause=1):
+        before, left = left, env.unfinished_work()
         if len(left) >= len(before):
             return left
     return []
@@ -93,18 +97,21 @@ def _as_json(value: range | set[str]) -> list[object]:
     return [value.start, value.stop, value.step] if isinstance(value, range) else [*sorted(value)]
 
 
-def _crashes(stage: Stage) -> list[str]:
-    lives = (life for replica in stage.replicas for life in replica.lives)
-    return [f"an operator exited by itself: {life.log}" for life in lives if (life.process.poll() or 0) > 0]
+def _crashes(env: Environment) -> list[str]:
+    operators = (operator for replica in env.replicas for operator in replica.processes)
+    crashed = (operator for operator in operators if (operator.process.poll() or 0) > 0)
+    return [f"an operator exited by itself: {operator.log}" for operator in crashed]
 
 
-class _Storm:
-    def __init__(self, stage: Stage, plan: Plan) -> None:
-        self._stage, self._plan = stage, plan
+class _FaultInjector:
+    """Injects one major fault at a time, and meanwhile one minor fault at a time from a second thread."""
+
+    def __init__(self, env: Environment, plan: Plan) -> None:
+        self._env, self._plan = env, plan
         self._over = threading.Event()
         self.hits = Counter[str]()
 
-    def blow(self) -> None:
+    def run(self) -> None:
         with ThreadPoolExecutor() as pool:
             minor = pool.submit(self._minor)
             try:
@@ -115,31 +122,34 @@ class _Storm:
 
     def _major(self) -> None:
         end = time.monotonic() + self._plan.seconds
-        for fault, chance in _dealt(self._plan.major, f"{self._plan.seed}/major"):
+        for fault, rng in _shuffled(self._plan.major, f"{self._plan.seed}/major"):
             if self.hits.total() >= self._plan.faults or time.monotonic() > end:
                 return
-            self._stage.leader()
-            time.sleep(chance.uniform(0, 2))
-            self._inflict(fault, Scene(self._stage, self._stage.leader(), chance))
+            self._env.leader()
+            time.sleep(rng.uniform(0, 2))
+            self._inject(fault, FaultContext(self._env, self._env.leader(), rng))
 
     def _minor(self) -> None:
-        for fault, chance in _dealt(self._plan.minor, f"{self._plan.seed}/minor"):
-            time.sleep(chance.uniform(0, 0.5))
-            while not self._over.is_set() and (leader := self._stage.current_leader()) is None:
+        for fault, rng in _shuffled(self._plan.minor, f"{self._plan.seed}/minor"):
+            time.sleep(rng.uniform(0, 0.5))
+            while not self._over.is_set() and (leader := self._env.current_leader()) is None:
                 time.sleep(0.1)
             if self._over.is_set() or leader is None:
                 return
-            self._inflict(fault, Scene(self._stage, leader, chance))
+            self._inject(fault, FaultContext(self._env, leader, rng))
 
-    def _inflict(self, fault: Fault, scene: Scene) -> None:
-        entry = {"time": time.time(), "version": self._stage.witness.version, "leader": scene.leader.name}
-        self.hits[fault.name] += (hit := fault.inflict(scene))
-        with (self._stage.directory / "faults.jsonl").open("a") as journal:
+    def _inject(self, fault: Fault, context: FaultContext) -> None:
+        entry = {"time": time.time(), "version": self._env.observer.version, "leader": context.leader.name}
+        self.hits[fault.name] += (hit := fault.inject(context))
+        with (self._env.directory / "faults.jsonl").open("a") as journal:
             print(json.dumps({"fault": fault.name, "hit": hit, **entry}), file=journal)
 
 
-def _dealt(faults: Sequence[Fault], seed: str) -> Iterator[tuple[Fault, Random]]:
-    """Like cards, so that every kind comes up. Each has its own chance, so that timing cannot shift the deal."""
-    dealer, deck = Random(seed), [fault for fault in faults for _ in range(fault.weight)]
-    while deck:
-        yield from ((fault, Random(dealer.random())) for fault in dealer.sample(deck, len(deck)))
+def _shuffled(faults: Sequence[Fault], seed: str) -> Iterator[tuple[Fault, Random]]:
+    """Yield the faults endlessly, in shuffled rounds, so that every kind occurs.
+
+    Each fault gets its own random generator, so that its timing cannot change which faults follow.
+    """
+    rng, weighted = Random(seed), [fault for fault in faults for _ in range(fault.weight)]
+    while weighted:
+        yield from ((fault, Random(rng.random())) for fault in rng.sample(weighted, len(weighted)))

@@ -1,4 +1,7 @@
-"""Judges a campaign's evidence. Due times, limits and turns are worked out here, from what was asked for."""
+"""Checks a campaign's evidence against Rota's guarantees.
+
+The expected due times, limits and order are worked out here from the workload, without asking Rota.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -7,7 +10,7 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import TypeVar
 
-from chaos.evidence import Evidence, History, Loss, Pod, Ring, Run
+from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -23,11 +26,11 @@ class Rule(StrEnum):
     SECOND_POD = "two pods for one attempt"
     RETRY = "attempt out of turn"
     LIMIT = "over the limit"
-    RING = "out of the ring's order"
+    ROUND_ROBIN = "out of round-robin order"
     FLOW = "task out of order"
     HISTORY = "history differs from the pods"
     STALE_LEADER = "a deposed leader wrote"
-    UNREST = "not at rest"
+    UNFINISHED = "left unfinished"
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class Finding:
     rule: Rule
     detail: str
     excused: bool = False
-    """Whether a stated exception covers it: the loss of a database, or a node that outlasted `lostNodeTimeout`."""
+    """Whether a documented exception covers it: a lost database, or a node that was silent beyond
+    `lostNodeTimeout`.
+    """
 
 
 def check(evidence: Evidence) -> list[Finding]:
@@ -44,11 +49,11 @@ def check(evidence: Evidence) -> list[Finding]:
         *_requests(evidence),
         *_attempts(evidence),
         *_limits(evidence),
-        *(finding for ring in evidence.rings for finding in _ring(evidence, ring)),
+        *(finding for trial in evidence.round_robin_trials for finding in _round_robin(evidence, trial)),
         *_flows(evidence),
         *_history(evidence),
         *(Finding(Rule.STALE_LEADER, detail) for detail in evidence.stale_commits),
-        *(Finding(Rule.UNREST, detail) for detail in evidence.unrest),
+        *(Finding(Rule.UNFINISHED, detail) for detail in evidence.unfinished_work),
     ]
 
 
@@ -64,7 +69,11 @@ def _histories(evidence: Evidence) -> list[History]:
 
 
 def _due_times(evidence: Evidence) -> Iterator[Finding]:
-    """Each is in one database at least, as a skip or as a run that ended or had a pod, and in none twice."""
+    """Check that every due time is accounted for exactly once.
+
+    It must appear in at least one of the campaign's databases, as a skip or as a run that ended or had a pod. No
+    database may hold it twice.
+    """
     due = {(name, time) for name, times in evidence.due_times.items() for time in times}
     allowed = due | {
         (name, time)
@@ -106,12 +115,15 @@ def _left_no_trace(evidence: Evidence, earlier: Pod, later: Pod) -> bool:
 
 
 def _was_known(pod: Pod, history: History, version: int) -> bool:
-    """A create that was under way at the loss lands after it."""
+    """Whether the pod or its run existed when the database was lost.
+
+    The run counts too, because a create that was in flight at that moment produces its pod later.
+    """
     return pod.opened <= version or any(run.name == pod.run for run in history.runs)
 
 
 def _attempts(evidence: Evidence) -> Iterator[Finding]:
-    """An attempt has one pod, and follows one that ended badly."""
+    """Check that each attempt has one pod, and starts only after the previous attempt has failed."""
     for work, pods in _grouped(
         sorted(evidence.pods, key=lambda pod: pod.opened), lambda pod: pod.work
     ).items():
@@ -158,23 +170,26 @@ def _limits(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(Rule.LIMIT, detail, excused=len(holding) <= evidence.limits[job])
 
 
-def ring_order(groups: dict[str, str]) -> list[str]:
-    """The front group gives its oldest run, and moves to the back."""
-    ring, order = deque(_grouped(groups, groups.__getitem__).values()), []
-    while ring:
-        first, *rest = ring.popleft()
+def round_robin_order(groups: dict[str, str]) -> list[str]:
+    """Return the runs in the order in which they should start, given the group of each run.
+
+    The first group in line starts its oldest run, and then moves to the back of the line.
+    """
+    line, order = deque(_grouped(groups, groups.__getitem__).values()), []
+    while line:
+        first, *rest = line.popleft()
         order.append(first)
         if rest:
-            ring.append(rest)
+            line.append(rest)
     return order
 
 
-def _ring(evidence: Evidence, ring: Ring) -> Iterator[Finding]:
-    seen = [pod.run for pod in sorted(evidence.pods, key=lambda pod: pod.opened) if pod.run in ring.groups]
-    if seen != (expected := ring_order(ring.groups)):
-        # The turn is progress, which only the database holds.
-        excused = any(ring.began <= loss.version <= ring.ended for loss in evidence.losses)
-        yield Finding(Rule.RING, f"{seen}, not {expected}", excused)
+def _round_robin(evidence: Evidence, trial: RoundRobinTrial) -> Iterator[Finding]:
+    seen = [pod.run for pod in sorted(evidence.pods, key=lambda pod: pod.opened) if pod.run in trial.groups]
+    if seen != (expected := round_robin_order(trial.groups)):
+        # Only the database knows which group is next, so losing it may change the order.
+        excused = any(trial.began <= loss.version <= trial.ended for loss in evidence.losses)
+        yield Finding(Rule.ROUND_ROBIN, f"{seen}, not {expected}", excused)
 
 
 def _flows(evidence: Evidence) -> Iterator[Finding]:
@@ -204,15 +219,19 @@ def _history(evidence: Evidence) -> Iterator[Finding]:
     for uid in recorded - {pod.uid for pod in evidence.pods}:
         yield Finding(Rule.HISTORY, f"the pod {uid} was never seen")
     for run in runs:
-        if not _result_fits(evidence, run, its := pods.get(run.name, [])):
+        run_pods = pods.get(run.name, [])
+        if not _result_fits(evidence, run, run_pods):
             excused = run.reason in ("Cancelled", "PodLost") and any(
-                _result_lost(loss, run, its) for loss in evidence.losses
+                _result_lost(loss, run, run_pods) for loss in evidence.losses
             )
-            yield Finding(Rule.HISTORY, f"{run.name} is {run.phase} ({run.reason}): {its}", excused)
+            yield Finding(Rule.HISTORY, f"{run.name} is {run.phase} ({run.reason}): {run_pods}", excused)
 
 
 def _result_lost(loss: Loss, run: Run, pods: list[Pod]) -> bool:
-    """A restored database then has the run unfinished, and sees only that its object or pod has gone."""
+    """Whether the run's result was lost with the database.
+
+    The restored database then has the run as unfinished, and Rota sees only that its object or pod is gone.
+    """
     ended = any(earlier.name == run.name and earlier.phase in _OUTCOMES for earlier in loss.history.runs)
     return ended and run.name not in loss.shown and loss.pods_present.isdisjoint(pod.uid for pod in pods)
 
@@ -226,6 +245,6 @@ def _result_fits(evidence: Evidence, run: Run, pods: list[Pod]) -> bool:
         return any(pod.exit_code == 0 and not pod.evicted_by_kubelet for pod in pods)
     if run.phase == "Failed":
         if run.reason == "NodeRefused":
-            return False  # a refusal is never a run's result: it leads to another attempt
+            return False  # A refusal always leads to another attempt, so it is never the result of a run.
         return any(not _succeeded(pod) or pod.uid in evidence.deleted_pods for pod in pods)
     return run.phase not in ("Stopped", "Skipped") or run.job in evidence.deleted_jobs

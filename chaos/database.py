@@ -1,4 +1,4 @@
-"""The campaign's PostgreSQL, which the replicas reach under two hosts and which can fail over between them."""
+"""Manages the campaign's PostgreSQL. The replicas know it under two hosts, and it can fail over between them."""
 
 from contextlib import ExitStack
 
@@ -11,11 +11,11 @@ class Database:
         self._stack, self.primary = stack, server
         self._first_url, self._first_port = server.create_database(), server.port
         self.server_ports = [server.port, *free_ports(1)]
-        """Where each of the two hosts leads. Nothing listens behind the second until the first failover."""
+        """The port of the server behind each host. Nothing listens behind the second until the first failover."""
 
     @property
     def url(self) -> str:
-        """The URL of the primary, past the proxies."""
+        """The URL that reaches the primary directly, without the proxies."""
         return self._first_url.replace(f":{self._first_port}/", f":{self.primary.port}/")
 
     def add_standby(self) -> Postgres:

@@ -1,4 +1,7 @@
-"""Stands between one replica and PostgreSQL, and reads enough of the protocol to know each commit's step."""
+"""Proxies one replica's connections to PostgreSQL, so that faults can strike at a chosen step.
+
+The proxy parses enough of the protocol to know which step each commit belongs to.
+"""
 
 import asyncio
 import re
@@ -6,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from chaos.links import Traps, held_while
+from chaos.links import Interceptor, held_while
 from sandbox.addresses import LOOPBACK
 
 STEPS = {
@@ -20,7 +23,7 @@ _WRITE = re.compile(rb"\s*(INSERT|UPDATE|DELETE)")
 
 @dataclass
 class Terms:
-    """Counted on the wire, over all replicas."""
+    """Counts the terms of all replicas, from their traffic to PostgreSQL."""
 
     begun: int = 0
     stale_commits: list[str] = field(default_factory=list)
@@ -28,11 +31,11 @@ class Terms:
 
 
 class DatabaseProxy:
-    """It listens on one port for each host in the replica's database URL."""
+    """Listens on one port for each host in the replica's database URL."""
 
-    def __init__(self, server_ports: list[int], traps: Traps, terms: Terms) -> None:
+    def __init__(self, server_ports: list[int], interceptor: Interceptor, terms: Terms) -> None:
         """`server_ports` says where each of those hosts leads. A failover changes the list in place."""
-        self._server_ports, self.traps, self.terms = server_ports, traps, terms
+        self._server_ports, self.interceptor, self.terms = server_ports, interceptor, terms
         self.cut = False
 
     async def open(self) -> list[int]:
@@ -67,7 +70,7 @@ class DatabaseProxy:
 
 class _Session:
     def __init__(self, proxy: DatabaseProxy) -> None:
-        self._proxy, self._traps, self._terms = proxy, proxy.traps, proxy.terms
+        self._proxy, self._interceptor, self._terms = proxy, proxy.interceptor, proxy.terms
         self._prepared: dict[bytes, bytes] = {}
         self._steps: set[str] = set()
         self._term: int | None = None
@@ -75,7 +78,7 @@ class _Session:
 
     async def requests(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, asyncio.IncompleteReadError):
-            writer.write(await _sized(reader))  # the startup message has no type
+            writer.write(await _sized(reader))  # The startup message has no type byte.
             while True:
                 kind, message = await reader.readexactly(1), await _sized(reader)
                 await held_while(lambda: self._proxy.cut)
@@ -92,7 +95,7 @@ class _Session:
                 writer.write(data)
 
     def _statement(self, kind: bytes, body: bytes) -> bytes:
-        """The text that this message runs, if it runs any."""
+        """Return the SQL that this message executes, or nothing if it executes none."""
         if kind == b"P":
             name, text, _ = body.split(b"\0", 2)
             self._prepared[name] = text
@@ -106,11 +109,11 @@ class _Session:
             self._superseded = self._term not in (None, self._terms.begun)
         elif statement.startswith(b"COMMIT"):
             self._committing = True
-            return any(self._traps.drops_at(f"before {step}") for step in self._steps)
+            return any(self._interceptor.drops_at(f"before {step}") for step in self._steps)
         self._wrote |= bool(_WRITE.match(statement))
         begun = [step for step, start in STEPS.items() if statement.startswith(start)]
         self._steps.update(begun)
-        return any(self._traps.drops_at(f"inside {step}") for step in begun)
+        return any(self._interceptor.drops_at(f"inside {step}") for step in begun)
 
     def _drops_reply(self, data: bytes) -> bool:
         self._committing = False
@@ -120,7 +123,7 @@ class _Session:
             self._term = self._terms.begun = self._terms.begun + 1
         elif self._superseded and self._wrote:
             self._terms.stale_commits.append(f"term {self._term} wrote during term {self._terms.begun}")
-        return any(self._traps.drops_at(f"after {step}") for step in self._steps)
+        return any(self._interceptor.drops_at(f"after {step}") for step in self._steps)
 
 
 async def _sized(reader: asyncio.StreamReader) -> bytes:

@@ -1,4 +1,4 @@
-"""How late an every-second schedule's pods are: across a takeover, and beside a tenant that makes trouble."""
+"""Measures how late the pods of an every-second schedule are, during a takeover and beside noisy tenants."""
 
 import itertools
 import statistics
@@ -10,13 +10,13 @@ from pathlib import Path
 
 from chaos.namespace import Namespace, resource, wait_until
 from chaos.operators import load, start_operator
-from chaos.tenants import TROUBLES
-from chaos.witness import Witness
-from chaos.workload import played_job
+from chaos.pod_observer import PodObserver
+from chaos.tenants import NOISY_TENANTS
+from chaos.workload import simulated_job
 from sandbox import Sandbox
 from sandbox.operator_process import OperatorProcess
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _ENDINGS: dict[str, tuple[Callable[[OperatorProcess], object], float]] = {
     "clean shutdown": (OperatorProcess.stop, 1),
     "crash": (OperatorProcess.kill, 1),
@@ -24,19 +24,19 @@ _ENDINGS: dict[str, tuple[Callable[[OperatorProcess], object], float]] = {
 
 
 class _Probe:
-    """The schedule, and operators with the default settings."""
+    """Runs the every-second schedule, and starts operators with the default settings."""
 
     def __init__(self, stack: ExitStack, box: Sandbox, directory: Path) -> None:
         self._stack, self._box, self._logs = stack, box, (directory / f"{n}.log" for n in itertools.count())
         self.namespace, self._database = Namespace(box), box.postgres.create_database()
-        self._witness = stack.enter_context(closing(Witness(self.namespace, seed=0)))
-        self.namespace.apply(played_job("probe", concurrency={"policy": "Allow"}))
+        self._observer = stack.enter_context(closing(PodObserver(self.namespace, seed=0)))
+        self.namespace.apply(simulated_job("probe", concurrency={"policy": "Allow"}))
 
     def start_operator(self, until: str) -> OperatorProcess:
         operator = start_operator(
             next(self._logs), kubeconfig=self._box.kubeconfig, database_url=self._database
         )
-        self._stack.enter_context(operator).wait_for(until, _PATIENCE_SECONDS)
+        self._stack.enter_context(operator).wait_for(until, _TIMEOUT_SECONDS)
         return operator
 
     def start_ticking(self) -> None:
@@ -44,19 +44,19 @@ class _Probe:
         self.delays_since(time.time() + 2, 3)
 
     def delays_since(self, began: float, seconds: int) -> list[float]:
-        """Of the due times from then until that many seconds from now."""
+        """Return the delay of the pod of each due time, from `began` until `seconds` from now."""
         times = range(int(began) + 1, int(time.time()) + seconds + 1)
 
         def delays() -> list[float]:
-            return [pod.seen_at - pod.due for pod in self._witness.pods if pod.due in times]
+            return [pod.seen_at - pod.due for pod in self._observer.pods if pod.due in times]
 
-        if not wait_until(lambda: len(delays()) >= len(times), _PATIENCE_SECONDS, pause=0.5):
+        if not wait_until(lambda: len(delays()) >= len(times), _TIMEOUT_SECONDS, pause=0.5):
             raise TimeoutError("a due time never had its pod")
         return delays()
 
 
 def takeovers(box: Sandbox, directory: Path, *, schedules: int, rounds: int) -> bool:
-    """Returns whether each was within its bound."""
+    """Time the launches across each kind of takeover, and return whether all were within their bounds."""
     with ExitStack() as stack:
         probe, within = _Probe(stack, box, directory), True
         leader = probe.start_operator("Leading")
@@ -64,7 +64,7 @@ def takeovers(box: Sandbox, directory: Path, *, schedules: int, rounds: int) -> 
         probe.start_ticking()
         for _, (name, (end, bound)) in itertools.product(range(rounds), _ENDINGS.items()):
             standby = probe.start_operator("Standing by")
-            time.sleep(2.95 - time.time() % 1)  # the worst moment is just before a due time
+            time.sleep(2.95 - time.time() % 1)  # The worst moment is just before a due time.
             began = time.time()
             end(leader)
             (leader := standby).wait_for("Leading")
@@ -75,8 +75,8 @@ def takeovers(box: Sandbox, directory: Path, *, schedules: int, rounds: int) -> 
 
 
 def _add_daily_schedules(namespace: Namespace, count: int) -> None:
-    """Spread over the day, ten to a Job."""
-    jobs = [played_job(f"daily-{number}") for number in range(0, count, 10)]
+    """Add schedules that are spread over the day, with ten for each Job."""
+    jobs = [simulated_job(f"daily-{number}") for number in range(0, count, 10)]
     schedules = [
         resource("JobSchedule", f"daily-{n}", spec={"jobName": f"daily-{n - n % 10}", "cron": "H H * * *"})
         for n in range(count)
@@ -88,18 +88,18 @@ def _add_daily_schedules(namespace: Namespace, count: int) -> None:
             time.sleep(0.5)
 
 
-def beside_trouble(box: Sandbox, directory: Path, *, runs: int) -> None:
+def beside_noisy_tenants(box: Sandbox, directory: Path, *, runs: int) -> None:
     with ExitStack() as stack:
         probe = _Probe(stack, box, directory)
         probe.start_operator("Leading")
         probe.start_ticking()
-        _tell("alone", probe.delays_since(time.time(), 10))
-        for trouble in reversed(TROUBLES):
+        _print_delays("alone", probe.delays_since(time.time(), 10))
+        for make_noise in reversed(NOISY_TENANTS):
             began = time.time()
-            trouble(Namespace(box), runs)
-            _tell(trouble.__name__.replace("_", " "), probe.delays_since(began, 10))
+            make_noise(Namespace(box), runs)
+            _print_delays(make_noise.__name__.replace("_", " "), probe.delays_since(began, 10))
 
 
-def _tell(name: str, delays: list[float]) -> None:
+def _print_delays(name: str, delays: list[float]) -> None:
     figures = f"median {statistics.median(delays):.2f} s, most {max(delays):.2f} s"
     print(f"{name}: {figures}, of {len(delays)} launches ({load()})", flush=True)

@@ -1,4 +1,4 @@
-"""What a campaign asked for and what it saw. Times are epoch seconds; versions are etcd's revisions."""
+"""Holds what a campaign asked for and what it observed. Times are epoch seconds, and versions are etcd revisions."""
 
 from dataclasses import dataclass, field
 
@@ -11,9 +11,9 @@ class Pod:
     run: str
     attempt: int
     opened: int
-    """The version at which it appeared."""
+    """The version at which the pod appeared."""
     closed: int | None = None
-    """The version at which its work had ended, or it was gone."""
+    """The version at which the pod's container had ended or the pod was gone."""
     schedule: str | None = None
     due: int = 0
     cycle: str | None = None
@@ -21,7 +21,7 @@ class Pod:
     seen_at: float = 0
     exit_code: int | None = None
     disturbed: bool = False
-    """Deleted before its work had ended."""
+    """Whether the pod was deleted before its container had ended."""
     evicted_by_kubelet: bool = False
     refused_by_node: bool = False
     delete_deadline: float | None = None
@@ -30,7 +30,7 @@ class Pod:
 
     @property
     def work(self) -> str:
-        """What it is an attempt at, in terms that do not rest on Rota's names for runs."""
+        """Identifies the tick, task or request that the pod belongs to, without relying on how Rota names runs."""
         if self.task:
             return f"{self.cycle}/{self.task}"
         return f"{self.schedule}@{self.due}" if self.schedule else self.run
@@ -65,7 +65,7 @@ class History:
 
 @dataclass
 class Loss:
-    """A database that was emptied or restored: what it held, and what the cluster showed then."""
+    """Records what a database held, and what the cluster showed, when the database was emptied or restored."""
 
     history: History
     version: int
@@ -76,10 +76,11 @@ class Loss:
 
 
 @dataclass
-class Ring:
-    """One Job's runs and their groups, in the order of creation. All were queued before the first started."""
+class RoundRobinTrial:
+    """A trial of the round-robin order: runs of one Job that were all queued before the first one started."""
 
     groups: dict[str, str]
+    """The group of each run, in the order in which the runs were created."""
     began: int
     ended: int = 0
 
@@ -88,18 +89,21 @@ class Ring:
 class Evidence:
     due_times: dict[str, range] = field(default_factory=dict)
     end_noticed: int = 0
-    """By then Rota had read the edits that end the schedules. Until it has, the old spec is in force."""
+    """The time by which Rota had read the edits that end the schedules. Until then, they may still fire."""
     limits: dict[str, int] = field(default_factory=dict)
     most_attempts: dict[str, int] = field(default_factory=dict)
     lost_node_seconds: dict[str, int] = field(default_factory=dict)
     tasks_before: dict[str, list[str]] = field(default_factory=dict)
     requests: list[str] = field(default_factory=list)
-    rings: list[Ring] = field(default_factory=list)
+    round_robin_trials: list[RoundRobinTrial] = field(default_factory=list)
     deleted_jobs: set[str] = field(default_factory=set)
     deleted_pods: set[str] = field(default_factory=set)
-    """A fault may delete a pod within the second in which it ends, or before Rota has seen that."""
+    """The pods that faults deleted.
+
+    Such a pod may be retried even if it succeeded, because Rota may not have seen it end.
+    """
     pods: list[Pod] = field(default_factory=list)
     history: History = field(default_factory=History)
     losses: list[Loss] = field(default_factory=list)
     stale_commits: list[str] = field(default_factory=list)
-    unrest: list[str] = field(default_factory=list)
+    unfinished_work: list[str] = field(default_factory=list)

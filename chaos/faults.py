@@ -1,4 +1,8 @@
-"""The faults. Each does its harm, mends it, and returns whether it hit anything: only then does it count."""
+"""Defines the faults.
+
+Each one breaks something, repairs it, and returns whether it affected anything. A fault that affected nothing is
+not counted.
+"""
 
 import signal
 import time
@@ -9,42 +13,48 @@ from functools import partial
 from random import Random
 
 from chaos import losses
+from chaos.environment import LEASE_SECONDS, Environment
 from chaos.evidence import Pod
-from chaos.links import Trap
+from chaos.links import Interception
 from chaos.namespace import resource, wait_until
 from chaos.replica import Replica
-from chaos.stage import LEASE_SECONDS, Stage
 from chaos.workload import FAILING_NODE_JOB, LOST_NODE_SECONDS, REAL_JOB
 
-_TRAP_SECONDS = 3
+_INTERCEPT_SECONDS = 3
 _COMMITS = ("fire", "dispatch", "record")
 
 
 @dataclass(frozen=True)
-class Scene:
-    stage: Stage
+class FaultContext:
+    """What a fault works with: the environment, the current leader and a random generator of its own."""
+
+    env: Environment
     leader: Replica
-    chance: Random
+    rng: Random
 
-    def catch(self, step: str, action: Callable[[], object] = lambda: None, *, drops: bool = True) -> bool:
-        return self.leader.traps.catch(Trap(step, action, drops), _TRAP_SECONDS)
+    def intercept(
+        self, step: str, action: Callable[[], object] = lambda: None, *, drops: bool = True
+    ) -> bool:
+        """Run the action when the leader next reaches this step. Return whether it did so in time."""
+        return self.leader.interceptor.intercept(Interception(step, action, drops), _INTERCEPT_SECONDS)
 
-    def linger(self, shortest: float, longest: float) -> None:
-        time.sleep(self.chance.uniform(shortest, longest))
+    def sleep_between(self, shortest: float, longest: float) -> None:
+        time.sleep(self.rng.uniform(shortest, longest))
 
     def outlast_lease(self) -> None:
-        self.linger(LEASE_SECONDS + 0.5, LEASE_SECONDS + 1.5)
+        self.sleep_between(LEASE_SECONDS + 0.5, LEASE_SECONDS + 1.5)
 
 
 @dataclass(frozen=True)
 class Fault:
     name: str
-    inflict: Callable[[Scene], bool]
+    inject: Callable[[FaultContext], bool]
     weight: int = 1
 
 
 @contextmanager
 def switched(link: object, name: str, value: object = True) -> Iterator[None]:
+    """Set an attribute of a proxy for the length of the block, and then switch it off."""
     setattr(link, name, value)
     try:
         yield
@@ -52,178 +62,181 @@ def switched(link: object, name: str, value: object = True) -> Iterator[None]:
         setattr(link, name, False)
 
 
-def _kill(scene: Scene) -> bool:
-    scene.linger(0, 1)
-    scene.leader.operator.kill()
+def _kill(context: FaultContext) -> bool:
+    context.sleep_between(0, 1)
+    context.leader.operator.kill()
     return True
 
 
-def _kill_at(step: str, scene: Scene) -> bool:
-    return scene.catch(step, scene.leader.operator.kill)
+def _kill_at(step: str, context: FaultContext) -> bool:
+    return context.intercept(step, context.leader.operator.kill)
 
 
-def _shut_down(scene: Scene) -> bool:
-    scene.leader.operator.stop()
+def _shut_down(context: FaultContext) -> bool:
+    context.leader.operator.stop()
     return True
 
 
-def _freeze(step: str | None, scene: Scene) -> bool:
-    send = scene.leader.operator.process.send_signal
+def _freeze(step: str | None, context: FaultContext) -> bool:
+    send = context.leader.operator.process.send_signal
     if step is None:
         send(signal.SIGSTOP)
-    elif not scene.catch(step, partial(send, signal.SIGSTOP), drops=False):
+    elif not context.intercept(step, partial(send, signal.SIGSTOP), drops=False):
         return False
-    scene.outlast_lease()
+    context.outlast_lease()
     send(signal.SIGCONT)
     return True
 
 
-def _cut(link: str, scene: Scene) -> bool:
-    with switched(getattr(scene.leader, link), "cut"):
-        scene.linger(1, LEASE_SECONDS + 3)
+def _cut(link: str, context: FaultContext) -> bool:
+    with switched(getattr(context.leader, link), "cut"):
+        context.sleep_between(1, LEASE_SECONDS + 3)
     return True
 
 
 @contextmanager
-def on_every_api_link(stage: Stage, name: str, value: object = True) -> Iterator[None]:
+def on_every_api_link(env: Environment, name: str, value: object = True) -> Iterator[None]:
     with ExitStack() as stack:
-        for replica in stage.replicas:
+        for replica in env.replicas:
             stack.enter_context(switched(replica.api, name, value))
         yield
 
 
-def _slow_api_server(name: str, value: object, scene: Scene) -> bool:
-    with on_every_api_link(scene.stage, name, value):
-        scene.linger(LEASE_SECONDS + 1, 15)
+def _slow_api_server(name: str, value: object, context: FaultContext) -> bool:
+    with on_every_api_link(context.env, name, value):
+        context.sleep_between(LEASE_SECONDS + 1, 15)
     return True
 
 
-def _fail_over(scene: Scene) -> bool:
-    scene.stage.postgres.fail_over(scene.stage.postgres.add_standby())
+def _fail_over(context: FaultContext) -> bool:
+    context.env.postgres.fail_over(context.env.postgres.add_standby())
     return True
 
 
-def _restart_postgres(scene: Scene) -> bool:
-    scene.stage.postgres.primary.stop()
-    scene.linger(0, 2)
-    scene.stage.postgres.primary.start()
+def _restart_postgres(context: FaultContext) -> bool:
+    context.env.postgres.primary.stop()
+    context.sleep_between(0, 2)
+    context.env.postgres.primary.start()
     return True
 
 
-def _pod_on_failing_node(stage: Stage) -> Pod | None:
+def _pod_on_failing_node(env: Environment) -> Pod | None:
     return wait_until(
-        lambda: next((pod for pod in stage.witness.open_pods() if pod.job == FAILING_NODE_JOB), None), 10
+        lambda: next((pod for pod in env.observer.open_pods() if pod.job == FAILING_NODE_JOB), None), 10
     )
 
 
-def _reboot_node(scene: Scene) -> bool:
-    if (node := scene.stage.extra_node) is None or _pod_on_failing_node(scene.stage) is None:
+def _reboot_node(context: FaultContext) -> bool:
+    if (node := context.env.extra_node) is None or _pod_on_failing_node(context.env) is None:
         return False
-    scene.linger(1, 3)
+    context.sleep_between(1, 3)
     node.power_off()
-    scene.linger(0, 2)
+    context.sleep_between(0, 2)
     node.power_on()
     return True
 
 
-def _lose_node(scene: Scene) -> bool:
-    """The node falls silent, and its pod is deleted as Kubernetes would do after five minutes."""
-    if (node := scene.stage.extra_node) is None:
+def _lose_node(context: FaultContext) -> bool:
+    """Stop the node's kubelet, and delete its pod as Kubernetes would do after five minutes."""
+    if (node := context.env.extra_node) is None:
         return False
     node.stop_kubelet()
-    if pod := _pod_on_failing_node(scene.stage):
-        scene.stage.evidence.deleted_pods.add(pod.uid)
-        scene.stage.namespace.request("DELETE", "pods", pod.name)
-        scene.linger(LOST_NODE_SECONDS + 4, LOST_NODE_SECONDS + 8)
+    if pod := _pod_on_failing_node(context.env):
+        context.env.evidence.deleted_pods.add(pod.uid)
+        context.env.namespace.request("DELETE", "pods", pod.name)
+        context.sleep_between(LOST_NODE_SECONDS + 4, LOST_NODE_SECONDS + 8)
     node.start_kubelet()
     return pod is not None
 
 
-def _delete_lease(scene: Scene) -> bool:
-    return bool(scene.stage.namespace.request("DELETE", "leases", "rota"))
+def _delete_lease(context: FaultContext) -> bool:
+    return bool(context.env.namespace.request("DELETE", "leases", "rota"))
 
 
-def _take_lease_unnoticed(scene: Scene) -> bool:
-    """For a while, two replicas both believe that they lead."""
-    with switched(scene.leader.api, "lease_cut"):
-        scene.stage.namespace.request("PATCH", "leases", "rota", {"spec": {"holderIdentity": None}})
+def _take_lease_unnoticed(context: FaultContext) -> bool:
+    """Clear the Lease while the leader cannot see it, so that for a while two replicas believe that they lead."""
+    with switched(context.leader.api, "lease_cut"):
+        context.env.namespace.request("PATCH", "leases", "rota", {"spec": {"holderIdentity": None}})
         time.sleep(LEASE_SECONDS)
     return True
 
 
-def _restart(component: str, longest: float, scene: Scene) -> bool:
-    scene.stage.box.stop_component(component)
-    scene.linger(0, longest)
-    scene.stage.box.start_component(component)
+def _restart(component: str, longest: float, context: FaultContext) -> bool:
+    context.env.box.stop_component(component)
+    context.sleep_between(0, longest)
+    context.env.box.start_component(component)
     return True
 
 
-def _drop(step: str, scene: Scene) -> bool:
-    return scene.catch(step)
+def _drop(step: str, context: FaultContext) -> bool:
+    return context.intercept(step)
 
 
-def _refuse(statuses: tuple[int, ...], scene: Scene) -> bool:
-    api, before = scene.leader.api, scene.leader.api.refused
-    with switched(api, "refusal", scene.chance.choice(statuses)):
-        scene.linger(0.5, 2)
+def _refuse(statuses: tuple[int, ...], context: FaultContext) -> bool:
+    api, before = context.leader.api, context.leader.api.refused
+    with switched(api, "refusal", context.rng.choice(statuses)):
+        context.sleep_between(0.5, 2)
     return api.refused > before
 
 
-def _silence_watches(scene: Scene) -> bool:
-    with switched(scene.chance.choice([scene.leader, *scene.stage.replicas]).api, "watches_silent"):
-        scene.linger(1, 10)
+def _silence_watches(context: FaultContext) -> bool:
+    with switched(context.rng.choice([context.leader, *context.env.replicas]).api, "watches_silent"):
+        context.sleep_between(1, 10)
     return True
 
 
-def _expire_watches(scene: Scene) -> bool:
-    with switched(scene.leader.api, "watches_silent"):
-        scene.linger(0, 2)
-        return scene.stage.relay.run(scene.leader.api.expire_watches()) > 0
+def _expire_watches(context: FaultContext) -> bool:
+    with switched(context.leader.api, "watches_silent"):
+        context.sleep_between(0, 2)
+        return context.env.proxy_thread.run(context.leader.api.expire_watches()) > 0
 
 
-def _rotate_token(scene: Scene) -> bool:
-    scene.stage.rotate_token()
+def _rotate_token(context: FaultContext) -> bool:
+    context.env.rotate_token()
     return True
 
 
-def _delete_pod(scene: Scene) -> bool:
-    if not (pods := wait_until(scene.stage.witness.open_pods, _TRAP_SECONDS)):
+def _delete_pod(context: FaultContext) -> bool:
+    if not (pods := wait_until(context.env.observer.open_pods, _INTERCEPT_SECONDS)):
         return False
-    pod = scene.chance.choice(pods)
-    scene.stage.evidence.deleted_pods.add(pod.uid)
-    return bool(scene.stage.namespace.request("DELETE", "pods", pod.name))
+    pod = context.rng.choice(pods)
+    context.env.evidence.deleted_pods.add(pod.uid)
+    return bool(context.env.namespace.request("DELETE", "pods", pod.name))
 
 
-def _evict_pod(scene: Scene) -> bool:
-    for pod in scene.stage.witness.open_pods():
+def _evict_pod(context: FaultContext) -> bool:
+    for pod in context.env.observer.open_pods():
         if pod.job == REAL_JOB:
-            scene.stage.evidence.deleted_pods.add(pod.uid)
+            context.env.evidence.deleted_pods.add(pod.uid)
             eviction = resource("Eviction", pod.name, "policy/v1")
-            return bool(scene.stage.namespace.request("POST", "pods", f"{pod.name}/eviction", eviction))
+            return bool(context.env.namespace.request("POST", "pods", f"{pod.name}/eviction", eviction))
     return False
 
 
-def _recreate_job(scene: Scene) -> bool:
-    scene.stage.workload.recreate_job(scene.chance.choice((0, 0, 1.5)))
+def _recreate_job(context: FaultContext) -> bool:
+    context.env.workload.recreate_job(context.rng.choice((0, 0, 1.5)))
     return True
 
 
-def _lose_database(lose: Callable[[Stage], bool], scene: Scene) -> bool:
-    return lose(scene.stage)
+def _lose_database(lose: Callable[[Environment], bool], context: FaultContext) -> bool:
+    return lose(context.env)
 
 
-def _empty_behind_silent_watches(scene: Scene) -> bool:
-    """The next leader then has neither a database nor a mirror that knows of the latest pods."""
+def _empty_behind_silent_watches(context: FaultContext) -> bool:
+    """Empty the database while the standbys' watches are silent.
+
+    The next leader then finds the latest pods neither in the database nor in its cache.
+    """
     with ExitStack() as stack:
-        for standby in set(scene.stage.replicas) - {scene.leader}:
+        for standby in set(context.env.replicas) - {context.leader}:
             stack.enter_context(switched(standby.api, "watches_silent"))
-        scene.linger(2, 4)
-        losses.empty(scene.stage)
-        scene.linger(1, 2)
+        context.sleep_between(2, 4)
+        losses.empty(context.env)
+        context.sleep_between(1, 2)
     return True
 
 
-# One of these at a time.
+# A campaign injects one major fault at a time.
 MAJOR = (
     Fault("kill", _kill, 3),
     *(
@@ -250,7 +263,7 @@ MAJOR = (
     Fault("empty the database behind silent watches", _empty_behind_silent_watches),
     Fault("restore an older dump", partial(_lose_database, losses.restore)),
 )
-# These need a sandbox that nothing else uses.
+# These major faults need a sandbox that nothing else uses.
 RESTARTS = (
     Fault("restart PostgreSQL", _restart_postgres),
     Fault("fail PostgreSQL over", _fail_over),
@@ -259,7 +272,7 @@ RESTARTS = (
     Fault("restart the API server", partial(_restart, "apiserver", 2)),
     Fault("stop the kubelet", partial(_restart, "kubelet", 10)),
 )
-# One of these at a time, meanwhile.
+# A campaign injects one minor fault at a time, alongside the major ones.
 MINOR = (
     Fault("lose the reply to create", partial(_drop, "after create"), 4),
     Fault("lose a create", partial(_drop, "before create"), 2),
@@ -273,7 +286,7 @@ MINOR = (
     Fault("rotate the token", _rotate_token),
     Fault("delete a pod", _delete_pod, 3),
     Fault("evict a pod", _evict_pod, 2),
-    Fault("the kubelet evicts a pod", lambda scene: scene.stage.witness.play_kubelet_eviction(), 2),
-    Fault("the kubelet refuses a pod", lambda scene: scene.stage.witness.play_refusal(), 2),
+    Fault("the kubelet evicts a pod", lambda context: context.env.observer.simulate_kubelet_eviction(), 2),
+    Fault("the kubelet refuses a pod", lambda context: context.env.observer.simulate_refusal(), 2),
     Fault("delete and re-create a Job", _recreate_job),
 )

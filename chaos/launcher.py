@@ -1,4 +1,4 @@
-"""`python -m chaos.launcher SKEW operator`: the operator, with a wall clock that is SKEW seconds off.
+"""`python -m chaos.launcher SKEW operator` runs the operator with a wall clock that is SKEW seconds off.
 
 On SIGUSR1 it writes the numbers of its asyncio tasks and of its live objects to the file PID.counts.
 """
@@ -25,8 +25,8 @@ def _skew_clock(seconds: float) -> None:
 
 
 def _count(*_: object) -> None:
-    gc.collect()  # or garbage would swing the count by a fifth
-    tasks = sum(type(tracked) is asyncio.Task and not tracked.done() for tracked in gc.get_objects())
+    gc.collect()  # Uncollected garbage would make the count vary by a fifth.
+    tasks = sum(type(value) is asyncio.Task and not value.done() for value in gc.get_objects())
     Path(f"{os.getpid()}.counts").write_text(f"{tasks} {sys.getallocatedblocks()}\n")
 
 

@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from chaos.environment import Environment
 from chaos.faults import on_every_api_link, switched
 from chaos.namespace import resource, wait_until
 from chaos.operators import SOURCE, load
 from chaos.replica import Replica
-from chaos.stage import Stage
-from chaos.workload import played_job
+from chaos.workload import simulated_job
 from sandbox import Sandbox
 
 _STALL_SECONDS = 15
 _TAKEOVER_BOUND_SECONDS = 7
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 LeaderFault = Callable[[Replica], AbstractContextManager[None]]
 
@@ -25,57 +25,59 @@ LeaderFault = Callable[[Replica], AbstractContextManager[None]]
 def measure(box: Sandbox, directory: Path, *, stalls: int, slow_minutes: float, rounds: int) -> bool:
     """Print a line for each fault. Returns whether every requirement in docs/reliability.md held."""
     with ExitStack() as stack:
-        stage = Stage(stack, box, directory, SOURCE, seed=0)
-        stage.wait_for_standbys()
-        stage.namespace.apply(played_job("probe", concurrency={"policy": "Allow"}))
-        stage.namespace.apply(resource("JobSchedule", "probe", spec={"jobName": "probe", "every": "1s"}))
-        wait_until(lambda: stage.witness.pods, _PATIENCE_SECONDS)
-        held = [_stalls(stage, stalls), _slow_writes(stage, slow_minutes)]
+        env = Environment(stack, box, directory, SOURCE, seed=0)
+        env.wait_for_standbys()
+        env.namespace.apply(simulated_job("probe", concurrency={"policy": "Allow"}))
+        env.namespace.apply(resource("JobSchedule", "probe", spec={"jobName": "probe", "every": "1s"}))
+        wait_until(lambda: env.observer.pods, _TIMEOUT_SECONDS)
+        held = [_stalls(env, stalls), _slow_writes(env, slow_minutes)]
         faults: dict[str, LeaderFault] = {
             "frozen": _frozen,
             "cut off from the API server": lambda leader: switched(leader.api, "cut"),
             "cut off from PostgreSQL": lambda leader: switched(leader.database, "cut"),
         }
-        held += [_takeovers(stage, name, fault, rounds) for name, fault in faults.items()]
-        _failovers(stage, rounds)
+        held += [_takeovers(env, name, fault, rounds) for name, fault in faults.items()]
+        _failovers(env, rounds)
     return all(held)
 
 
-def _arrivals(stage: Stage, first: float, last: float) -> dict[int, float]:
-    """When the pod of each due time in this span was created. Waits for them all."""
+def _arrivals(env: Environment, first: float, last: float) -> dict[int, float]:
+    """Wait for the pod of each due time in this span, and return when each was created."""
     due_times = range(int(first) + 1, int(last) + 1)
 
     def found() -> dict[int, float]:
-        return {pod.due: pod.seen_at for pod in stage.witness.pods if pod.due in due_times}
+        return {pod.due: pod.seen_at for pod in env.observer.pods if pod.due in due_times}
 
-    if not wait_until(lambda: len(found()) == len(due_times), _PATIENCE_SECONDS, pause=0.5):
+    if not wait_until(lambda: len(found()) == len(due_times), _TIMEOUT_SECONDS, pause=0.5):
         raise TimeoutError("a due time never had its pod")
     return found()
 
 
-def _stalls(stage: Stage, count: int) -> bool:
-    terms, waits = stage.terms_led, []
+def _stalls(env: Environment, count: int) -> bool:
+    terms, waits = env.terms_led, []
     for _ in range(count):
         began = time.time()
-        with on_every_api_link(stage, "cut"):
+        with on_every_api_link(env, "cut"):
             time.sleep(_STALL_SECONDS)
         ended = time.time()
-        waits.append(max(_arrivals(stage, began, ended).values()) - ended)
+        waits.append(max(_arrivals(env, began, ended).values()) - ended)
         time.sleep(3)
-    changes = stage.terms_led - terms
-    _tell(
+    changes = env.terms_led - terms
+    _print_seconds(
         f"{count} stalls of {_STALL_SECONDS} s: {changes} changes of leader; last pod after each stall", waits
     )
     return not changes
 
 
-def _slow_writes(stage: Stage, minutes: float) -> bool:
-    terms, began = stage.terms_led, time.time()
-    with on_every_api_link(stage, "write_delay", 2):
+def _slow_writes(env: Environment, minutes: float) -> bool:
+    terms, began = env.terms_led, time.time()
+    with on_every_api_link(env, "write_delay", 2):
         time.sleep(minutes * 60)
-    latest = max(created - due for due, created in _arrivals(stage, began, time.time()).items())
-    changes = stage.terms_led - terms
-    _tell(f"Writes of 2 s for {minutes:g} minutes: {changes} changes of leader; latest pod", [latest])
+    latest = max(created - due for due, created in _arrivals(env, began, time.time()).items())
+    changes = env.terms_led - terms
+    _print_seconds(
+        f"Writes of 2 s for {minutes:g} minutes: {changes} changes of leader; latest pod", [latest]
+    )
     return not changes
 
 
@@ -88,32 +90,32 @@ def _frozen(leader: Replica) -> Iterator[None]:
         leader.operator.process.send_signal(signal.SIGCONT)
 
 
-def _takeovers(stage: Stage, name: str, fault: LeaderFault, rounds: int) -> bool:
+def _takeovers(env: Environment, name: str, fault: LeaderFault, rounds: int) -> bool:
     seconds = []
     for _ in range(rounds):
-        time.sleep(3)  # the last round's leader becomes a standby again
-        leader, terms, began = stage.wait_for_standbys(), stage.terms_led, time.time()
+        time.sleep(3)  # The last round's leader needs time to become a standby again.
+        leader, terms, began = env.wait_for_standbys(), env.terms_led, time.time()
         with fault(leader):
-            wait_until(partial(_has_led_since, stage, terms), _PATIENCE_SECONDS)
+            wait_until(partial(_has_led_since, env, terms), _TIMEOUT_SECONDS)
             seconds.append(time.time() - began)
-        _arrivals(stage, began, time.time())
-    _tell(f"The leader is {name}: a standby leads after", seconds)
+        _arrivals(env, began, time.time())
+    _print_seconds(f"The leader is {name}: a standby leads after", seconds)
     return max(seconds) <= _TAKEOVER_BOUND_SECONDS
 
 
-def _has_led_since(stage: Stage, terms: int) -> bool:
-    return stage.terms_led > terms
+def _has_led_since(env: Environment, terms: int) -> bool:
+    return env.terms_led > terms
 
 
-def _failovers(stage: Stage, rounds: int) -> None:
+def _failovers(env: Environment, rounds: int) -> None:
     delays = []
     for _ in range(rounds):
         time.sleep(3)
-        standby, began = stage.postgres.add_standby(), time.time()
-        stage.postgres.fail_over(standby)
-        delays.append(max(created - due for due, created in _arrivals(stage, began, time.time() + 3).items()))
-    _tell("PostgreSQL fails over: latest pod", delays)
+        standby, began = env.postgres.add_standby(), time.time()
+        env.postgres.fail_over(standby)
+        delays.append(max(created - due for due, created in _arrivals(env, began, time.time() + 3).items()))
+    _print_seconds("PostgreSQL fails over: latest pod", delays)
 
 
-def _tell(what: str, seconds: list[float]) -> None:
+def _print_seconds(what: str, seconds: list[float]) -> None:
     print(f"{what}: {', '.join(f'{value:.2f}' for value in seconds)} s ({load()})", flush=True)

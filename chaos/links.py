@@ -1,4 +1,4 @@
-"""What the proxies of one replica share: the state of a link, and traps at named steps."""
+"""Holds what the proxies share: a way to intercept named steps, and the thread on which they run."""
 
 import asyncio
 import threading
@@ -10,46 +10,56 @@ T = TypeVar("T")
 
 
 @dataclass
-class Trap:
+class Interception:
+    """An action to run once, when a proxy sees the replica reach a step such as "after create"."""
+
     step: str
     action: Callable[[], object]
     drops: bool
     """Whether the connection ends there, with the message undelivered."""
-    sprung: threading.Event = field(default_factory=threading.Event)
+    triggered: threading.Event = field(default_factory=threading.Event)
 
 
-class Traps:
+class Interceptor:
     def __init__(self) -> None:
-        self._set: list[Trap] = []
+        self._waiting: list[Interception] = []
         self._lock = threading.Lock()
 
-    def catch(self, trap: Trap, seconds: float) -> bool:
-        """Returns whether the step came within that time."""
+    def intercept(self, interception: Interception, seconds: float) -> bool:
+        """Wait up to `seconds` for the replica to reach the step, and return whether it did."""
         with self._lock:
-            self._set.append(trap)
-        trap.sprung.wait(seconds)
+            self._waiting.append(interception)
+        interception.triggered.wait(seconds)
         with self._lock:
-            self._set.remove(trap)
-            return trap.sprung.is_set()
+            self._waiting.remove(interception)
+            return interception.triggered.is_set()
 
     def drops_at(self, step: str) -> bool:
+        """Run the action that waits for this step, if there is one. Return whether to drop the connection."""
         with self._lock:
-            trap = next((trap for trap in self._set if trap.step == step and not trap.sprung.is_set()), None)
-            if trap is None:
+            interception = next(
+                (
+                    interception
+                    for interception in self._waiting
+                    if interception.step == step and not interception.triggered.is_set()
+                ),
+                None,
+            )
+            if interception is None:
                 return False
-            trap.action()
-            trap.sprung.set()
-            return trap.drops
+            interception.action()
+            interception.triggered.set()
+            return interception.drops
 
 
 async def held_while(condition: Callable[[], bool]) -> None:
-    """A cut link refuses nothing. What was sent arrives once it is mended, however late."""
+    """Wait while the condition holds. A cut link delays messages until it is repaired, and never refuses them."""
     while condition():  # noqa: ASYNC110
         await asyncio.sleep(0.05)
 
 
-class Relay:
-    """The thread on which all proxies run."""
+class ProxyThread:
+    """Runs the event loop of all proxies on a thread of its own."""
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()

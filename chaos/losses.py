@@ -1,4 +1,4 @@
-"""Emptying and restoring the database under running replicas. What it held is kept as evidence."""
+"""Empties or restores the database while the replicas are running, and keeps what it held as evidence."""
 
 import subprocess
 import time
@@ -6,61 +6,61 @@ import time
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from chaos.environment import Environment
 from chaos.evidence import Loss
 from chaos.namespace import FINISHED
 from chaos.records import read_history
-from chaos.stage import Stage
 
 
-def take_dump(stage: Stage) -> None:
+def take_dump(env: Environment) -> None:
     _run(
-        stage,
+        env,
         "pg_dump",
         "--format=custom",
-        f"--file={stage.directory / 'dump'}",
-        f"--dbname={stage.database}",
+        f"--file={env.directory / 'dump'}",
+        f"--dbname={env.database}",
     )
 
 
-def empty(stage: Stage) -> bool:
-    return _replace(stage, restoring=False)
+def empty(env: Environment) -> bool:
+    return _replace(env, restoring=False)
 
 
-def restore(stage: Stage) -> bool:
-    """From the dump that was taken after the last loss, or at the start."""
-    return _replace(stage, restoring=True)
+def restore(env: Environment) -> bool:
+    """Restore the dump that was taken after the previous loss, or at the start of the campaign."""
+    return _replace(env, restoring=True)
 
 
-def _replace(stage: Stage, *, restoring: bool) -> bool:
-    name = conninfo_to_dict(stage.database)["dbname"]
-    with psycopg.connect(stage.database, dbname="postgres", autocommit=True) as admin:
+def _replace(env: Environment, *, restoring: bool) -> bool:
+    name = conninfo_to_dict(env.database)["dbname"]
+    with psycopg.connect(env.database, dbname="postgres", autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}_next")
         if restoring:
-            _run(stage, "pg_restore", f"--dbname={stage.database}_next", str(stage.directory / "dump"))
+            _run(env, "pg_restore", f"--dbname={env.database}_next", str(env.directory / "dump"))
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         admin.execute(
             "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name]
         )
         admin.execute(f"ALTER DATABASE {name} RENAME TO {name}_lost")
         admin.execute(f"ALTER DATABASE {name}_lost ALLOW_CONNECTIONS true")
-        history = read_history(f"{stage.database}_lost")
-        shown = stage.namespace.phases("jobruns") | stage.namespace.phases("jobflowruns")
-        version = stage.witness.version
+        history = read_history(f"{env.database}_lost")
+        shown = env.namespace.phases("jobruns") | env.namespace.phases("jobflowruns")
+        version = env.observer.version
         admin.execute(f"ALTER DATABASE {name}_next RENAME TO {name}")
         admin.execute(f"DROP DATABASE {name}_lost WITH (FORCE)")
-    time.sleep(1)  # the last leader's log may not yet say that its term is over
-    stage.leader()
-    # A pod that went before the new database had a leader has left no trace either.
-    present = {pod["metadata"]["uid"] for pod in stage.namespace.items("pods")}
-    # Nor has a ring's JobRun, which the campaign itself deletes once the ring has turned.
-    turned = {run for ring in list(stage.evidence.rings) for run in ring.groups}
-    deleted = turned - stage.namespace.phases("jobruns").keys()
+    time.sleep(1)  # The last leader may not have logged yet that its term is over.
+    env.leader()
+    # A pod that was deleted before the new database had a leader has left no trace for Rota to find.
+    present = {pod["metadata"]["uid"] for pod in env.namespace.items("pods")}
+    # Neither has a JobRun of a round-robin trial, which the campaign deletes when the trial ends.
+    trial_runs = {run for trial in list(env.evidence.round_robin_trials) for run in trial.groups}
+    deleted = trial_runs - env.namespace.phases("jobruns").keys()
     shown = {run: phase for run, phase in shown.items() if run not in deleted}
     finished = {run for run, phase in shown.items() if phase in FINISHED}
-    stage.evidence.losses.append(Loss(history, version, present, finished, set(shown)))
-    take_dump(stage)
+    env.evidence.losses.append(Loss(history, version, present, finished, set(shown)))
+    take_dump(env)
     return True
 
 
-def _run(stage: Stage, tool: str, *arguments: str) -> None:
-    subprocess.run([stage.box.tool(tool), *arguments], check=True)
+def _run(env: Environment, tool: str, *arguments: str) -> None:
+    subprocess.run([env.box.tool(tool), *arguments], check=True)

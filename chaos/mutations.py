@@ -1,4 +1,4 @@
-"""Copies of the operator with one safeguard taken out. A campaign that passes them proves nothing."""
+"""Makes copies of the operator that each lack one safeguard, to prove that a campaign notices the difference."""
 
 import shutil
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Mutation:
     original: str
     mutated: str
     faults: tuple[str, ...]
-    """Those that the safeguard is there for."""
+    """The names of the faults that the safeguard protects against."""
     breaks: Rule
 
     def plan(self, directory: Path, seed: int) -> Plan:

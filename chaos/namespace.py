@@ -1,4 +1,7 @@
-"""A namespace, reached past the faults. Every request outlasts a restart of the API server."""
+"""Gives direct access to a namespace, without the proxies.
+
+Requests are retried across a restart of the API server.
+"""
 
 import http.client
 import secrets
@@ -18,8 +21,8 @@ FINISHED = ("Succeeded", "Warning", "Failed", "Stopped", "Skipped")
 OUTAGES = (OSError, http.client.HTTPException)
 
 
-def _is_passing(error: BaseException) -> bool:
-    # An API server that has just started refuses, or has not found its custom resources yet.
+def _is_transient(error: BaseException) -> bool:
+    # An API server that has just started may refuse requests, or may not know its custom resources yet.
     return isinstance(error, OUTAGES) or (
         isinstance(error, RefusedError)
         and (
@@ -29,13 +32,13 @@ def _is_passing(error: BaseException) -> bool:
     )
 
 
-_patiently = retry(
-    retry=retry_if_exception(_is_passing), stop=stop_after_delay(120), wait=wait_fixed(0.2), reraise=True
+_with_retries = retry(
+    retry=retry_if_exception(_is_transient), stop=stop_after_delay(120), wait=wait_fixed(0.2), reraise=True
 )
 
 
 def wait_until(condition: Callable[[], T], seconds: float, pause: float = 0.05) -> T:
-    """The first true value, or the last false one."""
+    """Poll the condition until it is true or the time is up, and return its last value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()) and time.monotonic() < deadline:
         time.sleep(pause)
@@ -60,18 +63,18 @@ class Namespace:
     def path(self, plural: str, name: str = "") -> str:
         return path_of(plural, self.name, name)
 
-    @_patiently
+    @_with_retries
     def apply(self, body: Json) -> Any:
         return self.client.apply(body, self.name)
 
-    @_patiently
+    @_with_retries
     def request(self, method: str, plural: str, name: str = "", body: Json | None = None) -> Any:
-        """None if the object does not exist."""
+        """Send a request, and return the response, or None if the object does not exist."""
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             return self.client.request(method, self.path(plural, name), body, content_type)
         except RefusedError as error:
-            if error.status != 404 or _is_passing(error):
+            if error.status != 404 or _is_transient(error):
                 raise
         return None
 

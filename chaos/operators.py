@@ -1,4 +1,4 @@
-"""Starting operators from a source tree."""
+"""Starts operators from a source tree."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Rota's own account, read from its database only to be compared with what was seen."""
+"""Reads Rota's own records from its database, so that they can be compared with what was observed."""
 
 import psycopg
 from psycopg.rows import class_row
@@ -12,11 +12,11 @@ _RUNS = """SELECT name, job_name AS job, phase, reason, schedule_name AS schedul
 _SKIPS = """SELECT schedule_name AS schedule, count, reason,
         extract(epoch FROM first_time)::bigint AS first, extract(epoch FROM last_time)::bigint AS last
     FROM skips"""
-_UNREST = {
+_UNFINISHED_WORK = {
     "unfinished run": "SELECT concat_ws(' ', name, phase, reason) FROM runs WHERE finish_time IS NULL",
     "open attempt": "SELECT pod_name FROM attempts WHERE state <> 'Ended'",
     "slot or queue counted": "SELECT name FROM jobs WHERE (running, queued, ready, waiting_ticks) <> (0, 0, 0, 0)",
-    "group in a ring": "SELECT name FROM queue_groups",
+    "group still queued": "SELECT name FROM queue_groups",
     "schedule still due": "SELECT name FROM triggers WHERE next_due IS NOT NULL",
     "unpublished status": "SELECT subject || ' ' || key FROM unpublished",
 }
@@ -31,6 +31,10 @@ def read_history(url: str) -> History:
         )
 
 
-def read_unrest(url: str) -> list[str]:
+def read_unfinished_work(url: str) -> list[str]:
     with psycopg.connect(url) as connection:
-        return [f"{what}: {name}" for what, query in _UNREST.items() for (name,) in connection.execute(query)]
+        return [
+            f"{what}: {name}"
+            for what, query in _UNFINISHED_WORK.items()
+            for (name,) in connection.execute(query)
+        ]

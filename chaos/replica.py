@@ -1,4 +1,4 @@
-"""One operator, behind proxies of its own, started again whenever it has been ended."""
+"""Runs one replica of the operator behind its own proxies, and starts it again after a fault has ended it."""
 
 import json
 import ssl
@@ -10,7 +10,7 @@ from psycopg.conninfo import make_conninfo
 from chaos.api_proxy import ApiProxy
 from chaos.database import Database
 from chaos.database_proxy import DatabaseProxy, Terms
-from chaos.links import Relay, Traps
+from chaos.links import Interceptor, ProxyThread
 from chaos.operators import start_operator
 from sandbox import Sandbox
 from sandbox.addresses import LOOPBACK
@@ -19,57 +19,63 @@ from sandbox.operator_process import OperatorProcess
 
 class Replica:
     def __init__(
-        self, box: Sandbox, relay: Relay, terms: Terms, home: Path, database: Database, **settings: Any
+        self,
+        box: Sandbox,
+        proxy_thread: ProxyThread,
+        terms: Terms,
+        home: Path,
+        database: Database,
+        **settings: Any,
     ) -> None:
-        """`home` is a new directory beside the file `token`."""
+        """`home` is a directory to create. Its parent must hold the file `token`."""
         home.mkdir()
-        self.name, self._home, self._relay = home.name, home, relay
-        self.traps = Traps()
+        self.name, self._home, self._proxy_thread = home.name, home, proxy_thread
+        self.interceptor = Interceptor()
         server = json.loads(box.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
         tls = ssl.create_default_context(cafile=box.kubeconfig.parent / "ca.crt")
-        self.api = ApiProxy(server, tls, self.traps)
-        self.database = DatabaseProxy(database.server_ports, self.traps, terms)
-        ports = relay.run(self.database.open())
+        self.api = ApiProxy(server, tls, self.interceptor)
+        self.database = DatabaseProxy(database.server_ports, self.interceptor, terms)
+        ports = proxy_thread.run(self.database.open())
         hosts = {"host": ",".join([LOOPBACK] * len(ports)), "port": ",".join(map(str, ports))}
         self._settings: dict[str, Any] = settings | {
-            "kubeconfig": _write_kubeconfig(home, relay.run(self.api.open())),
+            "kubeconfig": _write_kubeconfig(home, proxy_thread.run(self.api.open())),
             "database_url": make_conninfo(database.url, sslmode="disable", gssencmode="disable", **hosts),
         }
-        self.lives: list[OperatorProcess] = []
+        self.processes: list[OperatorProcess] = []
 
     @property
     def operator(self) -> OperatorProcess:
-        return self.lives[-1]
+        return self.processes[-1]
 
     @property
     def running(self) -> bool:
-        return bool(self.lives) and self.operator.process.poll() is None
+        return bool(self.processes) and self.operator.process.poll() is None
 
     @property
     def leading_term(self) -> int | None:
-        """By its own word."""
+        """The term that the replica leads according to its log, or None if it does not lead."""
         if not self.running:
             return None
-        news = [
+        changes = [
             entry
             for entry in self.operator.entries()
             if entry["event"] in ("Leading", "No longer the leader")
         ]
-        return news[-1].get("term") if news else None
+        return changes[-1].get("term") if changes else None
 
     @property
     def terms_led(self) -> int:
-        return sum(len(life.entries("Leading")) for life in self.lives)
+        return sum(len(operator.entries("Leading")) for operator in self.processes)
 
-    def revive(self) -> None:
+    def start_if_stopped(self) -> None:
         if not self.running:
-            self.lives.append(start_operator(self._home / f"{len(self.lives)}.log", **self._settings))
+            self.processes.append(start_operator(self._home / f"{len(self.processes)}.log", **self._settings))
 
     def close(self) -> None:
-        for operator in self.lives:
+        for operator in self.processes:
             operator.kill()
-        self._relay.run(self.api.close())
-        self._relay.run(self.database.close())
+        self._proxy_thread.run(self.api.close())
+        self._proxy_thread.run(self.database.close())
 
 
 def _write_kubeconfig(home: Path, server: str) -> Path:

@@ -1,4 +1,4 @@
-"""Steady work without faults, sampled, to show what grows."""
+"""Runs a steady workload without faults, and samples the operators and the database to find anything that grows."""
 
 import json
 import signal
@@ -12,7 +12,7 @@ import psycopg
 from chaos.evidence import Evidence
 from chaos.namespace import Namespace, wait_until
 from chaos.operators import SOURCE, start_operator
-from chaos.witness import Witness
+from chaos.pod_observer import PodObserver
 from chaos.workload import Workload
 from sandbox import Sandbox
 from sandbox.operator_process import OperatorProcess
@@ -25,7 +25,7 @@ _TOLERATED_GROWTH, _TOLERATED_NOISE = 1.1, 5
 
 
 def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
-    """Returns whether all stayed flat."""
+    """Run the soak test, and return whether nothing grew."""
     namespace, database = Namespace(box), box.postgres.create_database()
     settings = {"namespace": namespace.name, "kubeconfig": box.kubeconfig, "database_url": database}
     with ExitStack() as stack, (directory / "samples.jsonl").open("w") as record:
@@ -34,25 +34,28 @@ def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
             log = directory / f"{role}.log"
             operators[role] = stack.enter_context(start_operator(log, source=SOURCE, skew=0, **settings))
             operators[role].wait_for(event)
-        witness = Witness(namespace, seed=0)
-        stack.callback(witness.close)
+        observer = PodObserver(namespace, seed=0)
+        stack.callback(observer.close)
         workload = Workload(namespace, Evidence(), seed=0, retention=_RETENTION)
-        stack.callback(workload.stop_feeding)
+        stack.callback(workload.stop_creating_runs)
         workload.start(schedules=4, real_pods=False, ttl="1m")
         samples, end = [], time.monotonic() + minutes * 60
         while time.monotonic() < end:
             time.sleep(_SAMPLE_SECONDS)
-            samples.append(_of_database(database))
+            samples.append(_sample_database(database))
             for role, operator in operators.items():
-                samples[-1] |= {f"{role} {name}": value for name, value in _of_process(operator).items()}
+                samples[-1] |= {f"{role} {name}": value for name, value in _sample_process(operator).items()}
             print(json.dumps(samples[-1]), file=record, flush=True)
         terms = sum(len(operator.entries("Leading")) for operator in operators.values())
-    print(f"{minutes:g} minutes, {len(witness.pods)} pods, {terms} term(s)")
+    print(f"{minutes:g} minutes, {len(observer.pods)} pods, {terms} term(s)")
     return report(samples)
 
 
 def report(samples: list[Sample]) -> bool:
-    """Compares the last third with the second. A third of an hour is two whole rounds of the slowest tidying."""
+    """Compare the last third of the samples with the middle third, and return whether nothing grew.
+
+    In a soak of an hour, each third covers two whole rounds of the slowest cleanup.
+    """
     third, flat = max(1, len(samples) // 3), True
     for name in samples[-1]:
         early, late = (
@@ -65,7 +68,7 @@ def report(samples: list[Sample]) -> bool:
     return flat
 
 
-def _of_process(operator: OperatorProcess) -> Sample:
+def _sample_process(operator: OperatorProcess) -> Sample:
     process = Path(f"/proc/{operator.process.pid}")
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
     counts = operator.log.with_name(f"{operator.process.pid}.counts")
@@ -82,7 +85,7 @@ def _of_process(operator: OperatorProcess) -> Sample:
     }
 
 
-def _of_database(url: str) -> Sample:
+def _sample_database(url: str) -> Sample:
     with psycopg.connect(url, autocommit=True) as connection:
 
         def value(statement: str) -> float:

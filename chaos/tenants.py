@@ -1,28 +1,31 @@
-"""Tenants that make trouble. Each function returns once the trouble has set in."""
+"""Defines noisy tenants, which overload Rota or have their pods refused.
+
+Each function returns once its runs exist.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from chaos.namespace import Namespace, resource, wait_until
-from chaos.workload import played_job
+from chaos.workload import simulated_job
 from sandbox.client import Client, RefusedError
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 _ANY_NUMBER = {"policy": "Allow"}
 
 
 def huge_template(tenant: Namespace, runs: int) -> None:
-    job = played_job("work", concurrency=_ANY_NUMBER)
+    job = simulated_job("work", concurrency=_ANY_NUMBER)
     variables = [{"name": f"V{number}", "value": "x" * 100} for number in range(1800)]
     job["spec"]["template"]["spec"]["containers"][0]["env"] += variables
     tenant.apply(job)
-    _ask(tenant, runs // 10)
+    _create_runs(tenant, runs // 10)
 
 
 def flood(tenant: Namespace, runs: int) -> None:
-    tenant.apply(played_job("work", concurrency=_ANY_NUMBER))
-    _ask(tenant, runs)
+    tenant.apply(simulated_job("work", concurrency=_ANY_NUMBER))
+    _create_runs(tenant, runs)
 
 
 def full_quota(tenant: Namespace, runs: int) -> None:
@@ -50,10 +53,15 @@ def deny_pods_by_policy(client: Client, namespace: str) -> None:
     client.apply(resource("ValidatingAdmissionPolicyBinding", namespace, _ADMISSION, spec=binding))
 
 
-TROUBLES: tuple[Callable[[Namespace, int], None], ...] = (huge_template, flood, full_quota, failing_policy)
+NOISY_TENANTS: tuple[Callable[[Namespace, int], None], ...] = (
+    huge_template,
+    flood,
+    full_quota,
+    failing_policy,
+)
 
 
-def _ask(tenant: Namespace, runs: int) -> None:
+def _create_runs(tenant: Namespace, runs: int) -> None:
     bodies = (resource("JobRun", f"run-{number}", spec={"jobName": "work"}) for number in range(runs))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(tenant.apply, bodies))
@@ -69,5 +77,5 @@ def _await_refusal(tenant: Namespace, words: str) -> None:
             return words in str(error)
         return False
 
-    if not wait_until(is_refused, _PATIENCE_SECONDS, pause=0.2):
+    if not wait_until(is_refused, _TIMEOUT_SECONDS, pause=0.2):
         raise TimeoutError(f"pods were never refused with: {words}")

@@ -1,4 +1,4 @@
-"""The work that goes on during a campaign or a soak. It notes in the evidence what it asked for."""
+"""Creates the work of a campaign or a soak test, and records in the evidence what it asked for."""
 
 import itertools
 import random
@@ -8,9 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from chaos.evidence import Evidence, Ring
+from chaos.evidence import Evidence, RoundRobinTrial
 from chaos.namespace import FINISHED, Namespace, instant, resource, wait_until
-from chaos.witness import FAILURE_RATE, LONGEST_SECONDS, PLAYED
+from chaos.pod_observer import FAILURE_RATE, LONGEST_SECONDS, SIMULATED_SCHEDULER
 from sandbox.client import Json
 
 REAL_JOB, FAILING_NODE_JOB, RECREATED_JOB = "real", "failing-node", "recreated"
@@ -18,14 +18,14 @@ LOST_NODE_SECONDS = 12
 
 _RETRY = {"limit": 2, "disruptionLimit": 1, "backoff": "1s", "maxBackoff": "1s"}
 _NEXT_TASKS = {"extract": ["left", "right"], "left": ["load"], "right": ["load"], "load": []}
-_LEAD_SECONDS, _PATIENCE_SECONDS = 3, 60
+_LEAD_SECONDS, _TIMEOUT_SECONDS = 3, 60
 
 
-def played_job(name: str, *, longest: float = 0, failure_rate: float = 0, **spec: Any) -> Json:
+def simulated_job(name: str, *, longest: float = 0, failure_rate: float = 0, **spec: Any) -> Json:
     values = {FAILURE_RATE: failure_rate, LONGEST_SECONDS: longest}
     variables = [{"name": key, "value": str(value)} for key, value in values.items()]
     pod = {
-        "schedulerName": PLAYED,
+        "schedulerName": SIMULATED_SCHEDULER,
         "terminationGracePeriodSeconds": 2,
         "containers": [{"name": "main", "image": "busybox:1.37", "env": variables}],
     }
@@ -47,12 +47,16 @@ class Workload:
         self._retention = retention
         self._jobs: dict[str, Json] = {}
         self._ending = threading.Event()
-        self._feeders = ThreadPoolExecutor()
+        self._pool = ThreadPoolExecutor()
 
     def start(
         self, *, schedules: int, real_pods: bool, failing_node: Json | None = None, ttl: str | None = None
     ) -> None:
-        """`schedules` is how many fire every second. `failing_node` places pods on the node that faults strike."""
+        """Start the workload.
+
+        `schedules` is the number of schedules that fire every second. `failing_node` holds the fields that place a
+        pod on the node that faults act on.
+        """
         self._declare_jobs(real_pods)
         self._declare_flow()
         first = int(time.time()) + _LEAD_SECONDS + schedules // 4
@@ -65,20 +69,23 @@ class Workload:
         if failing_node:
             self._declare(_real_job(FAILING_NODE_JOB, failing_node))
             self._schedule(FAILING_NODE_JOB, first, 2, jobName=FAILING_NODE_JOB)
-        self._feeding = [self._feeders.submit(self._ask, ttl), self._feeders.submit(self._turn_rings)]
+        self._producers = [
+            self._pool.submit(self._request_runs, ttl),
+            self._pool.submit(self._run_round_robin_trials),
+        ]
 
     def finish(self) -> None:
-        """Returns after the last due time."""
-        self.stop_feeding()
+        """End the schedules and stop creating runs. Return after the last due time has passed."""
+        self.stop_creating_runs()
         for name, times in self._evidence.due_times.items():
             last = int(time.time()) + _LEAD_SECONDS
             self._namespace.request("PATCH", "jobschedules", name, {"spec": {"notAfter": instant(last)}})
             self._evidence.due_times[name] = range(times.start, last + 1, times.step)
-        wait_until(self._edits_noticed, _PATIENCE_SECONDS)
+        wait_until(self._edits_noticed, _TIMEOUT_SECONDS)
         self._evidence.end_noticed = int(time.time())
         time.sleep(_LEAD_SECONDS + 1)
-        for feeder in self._feeding:
-            feeder.result()
+        for producer in self._producers:
+            producer.result()
 
     def _edits_noticed(self) -> bool:
         return all(
@@ -86,7 +93,7 @@ class Workload:
             for schedule in self._namespace.items("jobschedules")
         )
 
-    def stop_feeding(self) -> None:
+    def stop_creating_runs(self) -> None:
         self._ending.set()
 
     def recreate_job(self, pause: float) -> None:
@@ -97,12 +104,12 @@ class Workload:
 
     def _declare_jobs(self, real_pods: bool) -> None:
         for job in (
-            played_job("skip", longest=5, concurrency={"limit": 2}),
-            played_job("latest", longest=3, concurrency={"limit": 1, "policy": "QueueLatest"}),
-            played_job("queue", longest=1, concurrency={"limit": 2, "policy": "Queue"}),
-            played_job("mixed", longest=4, failure_rate=0.3, concurrency={"limit": 3}, retry=_RETRY),
-            played_job(RECREATED_JOB, longest=4, concurrency={"limit": 1}),
-            played_job("task", longest=1, failure_rate=0.1, concurrency={"limit": 2}, retry=_RETRY),
+            simulated_job("skip", longest=5, concurrency={"limit": 2}),
+            simulated_job("latest", longest=3, concurrency={"limit": 1, "policy": "QueueLatest"}),
+            simulated_job("queue", longest=1, concurrency={"limit": 2, "policy": "Queue"}),
+            simulated_job("mixed", longest=4, failure_rate=0.3, concurrency={"limit": 3}, retry=_RETRY),
+            simulated_job(RECREATED_JOB, longest=4, concurrency={"limit": 1}),
+            simulated_job("task", longest=1, failure_rate=0.1, concurrency={"limit": 2}, retry=_RETRY),
             *([_real_job(REAL_JOB, {})] if real_pods else []),
         ):
             self._declare(job)
@@ -135,39 +142,41 @@ class Workload:
         self._namespace.apply(resource("JobRun", name, spec=spec))
         self._evidence.requests.append(name)
 
-    def _ask(self, ttl: str | None) -> None:
-        chance, expiry = random.Random(self._seed), {"ttlAfterFinished": ttl} if ttl else {}
+    def _request_runs(self, ttl: str | None) -> None:
+        rng, expiry = random.Random(self._seed), {"ttlAfterFinished": ttl} if ttl else {}
         for number in itertools.count():
-            if self._ending.wait(chance.uniform(0, 8)):
+            if self._ending.wait(rng.uniform(0, 8)):
                 return
-            self._request(f"asked-{number}", jobName="mixed", group=chance.choice("abc"), **expiry)
+            self._request(f"asked-{number}", jobName="mixed", group=rng.choice("abc"), **expiry)
 
-    def _turn_rings(self) -> None:
-        chance = random.Random(self._seed)
+    def _run_round_robin_trials(self) -> None:
+        rng = random.Random(self._seed)
         for number in itertools.count():
             if self._ending.is_set():
                 return
-            self._turn_ring(f"ring-{number}", chance.choices("abcd", (5, 2, 2, 1), k=10))
+            self._run_round_robin_trial(f"round-robin-{number}", rng.choices("abcd", (5, 2, 2, 1), k=10))
 
-    def _turn_ring(self, name: str, groups: list[str]) -> None:
-        """Queues runs behind a limit of 0, and then lets them through one by one."""
-        job = played_job(name, longest=1, concurrency={"limit": 0})
+    def _run_round_robin_trial(self, name: str, groups: list[str]) -> None:
+        """Queue runs behind a limit of 0, and then let them start one at a time."""
+        job = simulated_job(name, longest=1, concurrency={"limit": 0})
         self._declare(job)
-        ring = Ring({f"{name}-{index}": group for index, group in enumerate(groups)}, self._version())
-        for run, group in ring.groups.items():
+        trial = RoundRobinTrial(
+            {f"{name}-{index}": group for index, group in enumerate(groups)}, self._version()
+        )
+        for run, group in trial.groups.items():
             self._request(run, jobName=name, group=group)
-        queued = self._await(ring, lambda phase: phase == "Queued")
+        queued = self._await(trial, lambda phase: phase == "Queued")
         job["spec"]["concurrency"]["limit"] = 1
         self._declare(job)
-        if self._await(ring, lambda phase: phase in FINISHED) and queued:
-            ring.ended = self._version()
-            self._evidence.rings.append(ring)
-            for run in ring.groups:
+        if self._await(trial, lambda phase: phase in FINISHED) and queued:
+            trial.ended = self._version()
+            self._evidence.round_robin_trials.append(trial)
+            for run in trial.groups:
                 self._namespace.request("DELETE", "jobruns", run)
             self._namespace.request("DELETE", "jobs", name)
 
-    def _await(self, ring: Ring, wanted: Callable[[str | None], bool]) -> bool:
-        for run in ring.groups:
+    def _await(self, trial: RoundRobinTrial, wanted: Callable[[str | None], bool]) -> bool:
+        for run in trial.groups:
             while not wanted(self._namespace.request("GET", "jobruns", run).get("status", {}).get("phase")):
                 if self._ending.wait(0.5):
                     return False

@@ -1,4 +1,4 @@
-"""The sandbox's addresses. All but loopback exist only in its own network namespace."""
+"""Defines the sandbox's addresses. All except loopback exist only in its own network namespace."""
 
 import random
 import socket
@@ -33,7 +33,7 @@ def of_extra_node(block: int) -> NodeAddresses:
 
 
 def free_ports(count: int) -> list[int]:
-    # Below the ephemeral range, or an outgoing connection could take the port of a stopped server.
+    # Stay below the ephemeral range, where an outgoing connection could take the port of a stopped server.
     ports: list[int] = []
     with ExitStack() as held:
         while len(ports) < count:

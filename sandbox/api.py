@@ -1,4 +1,4 @@
-"""The little that the sandbox itself asks of the API server. kubectl is too slow to poll with."""
+"""Makes the few API requests that the sandbox itself needs. kubectl is too slow for polling."""
 
 import http.client
 import json
@@ -18,7 +18,7 @@ class Api:
         self._tls.load_cert_chain(certificates / "admin.crt", certificates / "admin.key")
 
     def get(self, path: str) -> Any:
-        """The object, or None if it or the server is not there."""
+        """Return the object, or None if it does not exist or the server is down."""
         body = self._try(path)
         return body and json.loads(body)
 

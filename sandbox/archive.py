@@ -12,7 +12,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 def write(archive: Path, root: Path, *, tags: Sequence[str], settings: Mapping[str, object]) -> None:
-    """`settings` is the `config` object of an OCI image: Cmd, Env and so on."""
+    """Write the archive. `settings` is the `config` object of an OCI image, with Cmd, Env and so on."""
     with TemporaryDirectory(dir=archive.parent) as scratch:
         parts = Path(scratch)
         _pack(root, parts / "layer.tar")
@@ -23,7 +23,7 @@ def write(archive: Path, root: Path, *, tags: Sequence[str], settings: Mapping[s
             "os": "linux",
             "config": settings,
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
-            "history": [{"created_by": "sandbox"}],  # buildah's layer cache compares histories
+            "history": [{"created_by": "sandbox"}],  # buildah's layer cache compares histories.
         }
         manifest = [{"Config": "config.json", "RepoTags": tags, "Layers": ["layer.tar"]}]
         (parts / "config.json").write_text(json.dumps(config))

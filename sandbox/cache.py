@@ -1,4 +1,4 @@
-"""Downloads that are made once and shared by every sandbox of a user."""
+"""Caches downloads, so that all sandboxes of a user share them."""
 
 import fcntl
 import hashlib
@@ -12,7 +12,7 @@ Progress = Callable[[str], object]
 
 
 def silent(message: str) -> None:
-    """The default `Progress`."""
+    """Discard a progress message. This is the default `Progress`."""
 
 
 def root() -> Path:
@@ -22,7 +22,7 @@ def root() -> Path:
 
 
 def public_root() -> Path:
-    """A cache that any user can read, which one under root's home directory is not."""
+    """Return a cache directory that every user can read. Other users cannot read one under root's home."""
     usual = root()
     if all(parent.stat().st_mode & 0o001 for parent in (usual, *usual.parents) if parent.exists()):
         return usual
@@ -31,7 +31,8 @@ def public_root() -> Path:
 
 def once(directory: Path, fill: Callable[[Path], object]) -> Path:
     """Have `fill` populate the directory, unless some process has already finished doing so."""
-    # A marker, not a rename: conda packages have their final path written into them.
+    # A marker file shows that the entry is complete. Renaming a finished directory would not work, because conda
+    # packages have their final path written into them.
     marker = directory / ".complete"
     if marker.exists():
         return directory
@@ -53,13 +54,13 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 def fingerprint(*files: Path) -> str:
-    """For the name of an entry that must be made again when these files change."""
+    """Return a digest of these files, to name a cache entry that must be rebuilt when they change."""
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
 @contextmanager
 def _readable_by_all() -> Iterator[None]:
-    """PostgreSQL and pods read these files as other users, whatever the caller's umask."""
+    """Make new files readable by all, whatever the caller's umask. PostgreSQL and pods read them as other users."""
     previous = os.umask(0o022)
     try:
         yield

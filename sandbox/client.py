@@ -1,4 +1,4 @@
-"""A small, quick client of a sandbox's API server, for tests and benchmarks. It shares no code with Rota."""
+"""Provides a small, fast client of a sandbox's API server, for tests and benchmarks. It shares no code with Rota."""
 
 import http.client
 import json
@@ -28,7 +28,9 @@ class RefusedError(SandboxError):
 
 
 def path_of(plural: str, namespace: str | None = None, name: str = "", api_version: str = "") -> str:
-    version = api_version or next((group for group, plurals in _GROUPS.items() if plural in plurals), "v1")
+    version = api_version or next(
+        (version for version, plurals in _GROUPS.items() if plural in plurals), "v1"
+    )
     parts = ["apis" if "/" in version else "api", version, *(["namespaces", namespace] if namespace else [])]
     return "/" + "/".join(filter(None, [*parts, plural, name]))
 
@@ -45,7 +47,7 @@ def plural_of(body: Json) -> str:
 
 
 class Client:
-    """Acts as admin. Use it from inside the sandbox's network."""
+    """Sends requests as the cluster's admin. Use it from inside the sandbox's network."""
 
     def __init__(self, kubeconfig: Path) -> None:
         server = urlsplit(json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]["server"])
@@ -57,7 +59,7 @@ class Client:
     def send(
         self, method: str, path: str, body: object = None, content_type: str = "application/json"
     ) -> bytes:
-        """Raises RefusedError."""
+        """Send a request, and return the body of the response. Raise RefusedError if the server refuses it."""
         connection = vars(self._local).pop("connection", None)
         # An idle connection has something to read only when the server has closed it.
         if connection is None or connection.sock is None or select.select([connection.sock], [], [], 0)[0]:
@@ -86,7 +88,7 @@ class Client:
         return self.request("PATCH", f"{path}?{query}", body, "application/apply-patch+yaml")
 
     def get(self, path: str) -> Any:
-        """None if there is no such thing."""
+        """Return the object or list at this path, or None if it does not exist."""
         try:
             return self.request("GET", path)
         except RefusedError as error:
@@ -95,7 +97,7 @@ class Client:
         return None
 
     def watch(self, path: str, **query: str) -> Iterator[Json]:
-        """Events, beginning with what exists. It ends when the server ends it."""
+        """Yield watch events until the server ends the watch. By default, they begin with the objects that exist."""
         with closing(self._connect(timeout=None)) as connection:
             connection.request("GET", f"{path}?{urlencode({'watch': 'true', **query})}")
             yield from map(json.loads, connection.getresponse())

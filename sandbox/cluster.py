@@ -1,4 +1,4 @@
-"""The sandbox as its users see it."""
+"""Defines `Sandbox`, the class through which the demo, the tests and the benchmarks use a cluster."""
 
 import os
 import secrets
@@ -40,7 +40,7 @@ class Sandbox:
         self.kubeconfig = runtime.private / "kubeconfig"
         self.has_node: bool = state["node"]
         self.host_address = addresses.BRIDGE if self.has_node else addresses.LOOPBACK
-        # A handle that does not own the processes, so that closing it cannot end the cluster.
+        # This handle does not own the processes, so closing it cannot end the cluster.
         self.postgres = Postgres(Runtime(runtime.directory))
 
     @classmethod
@@ -78,7 +78,7 @@ class Sandbox:
 
     def stop(self) -> None:
         """Take this thread out of the sandbox's network. For the owner, also end and delete the sandbox."""
-        with suppress(FileNotFoundError):  # already stopped
+        with suppress(FileNotFoundError):  # The sandbox may have been stopped already.
             if netns.is_current(self._inside):
                 netns.enter(self._outside)
         self._runtime.close()
@@ -88,7 +88,7 @@ class Sandbox:
         netns.enter(self._inside)
 
     def host_network(self) -> AbstractContextManager[None]:
-        """Step out of the sandbox's network for a while, as a download must."""
+        """Return to the host's network for the length of the block, for example to download something."""
         return netns.inside(self._outside)
 
     @contextmanager
@@ -134,11 +134,14 @@ class Sandbox:
         return self._ensure_image(images.POSTGRES, lambda _: images.postgres(self._tools))
 
     def ensure_rota_image(self) -> str:
-        """Build the Dockerfile from the working tree and load it, once a sandbox. Return the image's name."""
+        """Build Rota's image from the working tree, load it, and return its name.
+
+        This happens once for each sandbox.
+        """
         return self._ensure_image(rota_image.NAME, partial(rota_image.build, self._tools))
 
     def stop_component(self, name: str) -> None:
-        """Kill a component; PostgreSQL alone shuts down in order. Its data and its port are kept."""
+        """Kill a component, and keep its data and its port. Only PostgreSQL is shut down cleanly."""
         self._check_component(name)
         self._runtime.stop(name)
 

@@ -9,7 +9,7 @@ from sandbox.errors import SandboxError
 
 
 def run(*command: str | Path, check: bool = True, **options: Any) -> subprocess.CompletedProcess[str]:
-    """Capture the output. Unlike CalledProcessError, a failure shows what the command said."""
+    """Run the command and capture its output. Unlike CalledProcessError, a failure includes that output."""
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if check and result.returncode:
         shown = shlex.join([Path(command[0]).name, *map(str, command[1:])])

@@ -1,4 +1,4 @@
-"""Programs from conda-forge, installed by py-rattler so that nobody needs conda."""
+"""Installs programs from conda-forge with py-rattler, so that nobody needs conda."""
 
 import asyncio
 from collections.abc import Sequence
@@ -21,11 +21,11 @@ def environment(prefix: Path, specs: Sequence[str], progress: cache.Progress) ->
 
 def install(target: Path, specs: Sequence[str], *, seen_as: Path | None = None) -> None:
     """Install into `target`. `seen_as` is where the files will lie when they are run, if elsewhere."""
-    # A thread of its own, as the caller may be inside an event loop.
+    # Use a separate thread, because the caller may be inside an event loop.
     with ThreadPoolExecutor(1) as thread:
         try:
             thread.submit(asyncio.run, _install(target, specs, seen_as)).result()
-        except Exception as error:  # rattler's exceptions share no base class
+        except Exception as error:  # rattler's exceptions share no base class.
             reason = " ".join(str(error).split())[:300]
             raise SandboxError(f"cannot install {', '.join(specs)} from conda-forge: {reason}") from error
 

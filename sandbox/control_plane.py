@@ -1,4 +1,4 @@
-"""How etcd, the API server, the controller manager and the scheduler are run."""
+"""Configures etcd, the API server, the controller manager and the scheduler."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,8 @@ def configure(runtime: Runtime, tools: Tools, ports: Ports, *, node: bool) -> No
         secure_port=ports.controller_manager,
         root_ca_file=files / "ca.crt",
         service_account_private_key_file=files / "tokens.key",
-        flex_volume_plugin_dir=files / "volume-plugins",  # the default is created on the host
+        # The default directory would be created on the host.
+        flex_volume_plugin_dir=files / "volume-plugins",
     )
     for name, program, arguments in (
         ("etcd", "etcd", _etcd(runtime, etcd_url, peer_url)),
@@ -74,7 +75,7 @@ def _apiserver(runtime: Runtime, etcd_url: str, port: int, *, node: bool) -> lis
     files = runtime.private
     if node:
         reach = flags(bind_address="0.0.0.0", advertise_address=addresses.BRIDGE)
-    else:  # an endpoint may not be a loopback address
+    else:  # Kubernetes does not allow a loopback address as an endpoint.
         reach = flags(
             bind_address=addresses.LOOPBACK,
             advertise_address=addresses.LOOPBACK,

@@ -1,4 +1,4 @@
-"""Programs from the machine's apt sources, unpacked into the cache and never installed."""
+"""Unpacks programs from the machine's apt sources into the cache, without installing them."""
 
 import re
 import shlex

@@ -22,14 +22,16 @@ from sandbox.tools import Tools
 
 EXAMPLES = CRDS.parent / "examples"
 
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 _ENDLESS = "transfer-1"
 
 say = partial(print, flush=True)
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoCluster:
+    """The cluster, namespace and database on which the demo runs."""
+
     program: Path
     kubeconfig: Path
     database_url: str
@@ -45,53 +47,58 @@ class Stage:
 
 
 @contextmanager
-def on_sandbox() -> Iterator[Stage]:
+def on_sandbox() -> Iterator[DemoCluster]:
     with Sandbox.start(progress=say) as box:
         program = box.tool("kubectl")
         box.enter_network()
-        yield Stage(program, box.kubeconfig, box.postgres.create_database(), "default")
+        yield DemoCluster(program, box.kubeconfig, box.postgres.create_database(), "default")
 
 
 @contextmanager
-def on_context(context: str, scratch: Path) -> Iterator[Stage]:
-    """In a namespace of its own, which goes afterwards. So do the CRDs, if they were not there before."""
+def on_context(context: str, scratch: Path) -> Iterator[DemoCluster]:
+    """Prepare a new namespace on the user's cluster.
+
+    The namespace and the CRDs are deleted afterwards. A cluster that already has Rota's CRDs is refused.
+    """
     program, kubeconfig = Tools.from_environment(say).path("kubectl"), scratch / "kubeconfig"
     kubeconfig.write_text(
         run(program, "config", "view", "--minify", "--flatten", "--context", context).stdout
     )
     with Postgres.start(say) as postgres, ExitStack() as cleanup:
-        stage = Stage(program, kubeconfig, postgres.create_database(), f"rota-demo-{secrets.token_hex(2)}")
-        if stage.kubectl("get", "--ignore-not-found", "--output=name", "-f", CRDS):
+        cluster = DemoCluster(
+            program, kubeconfig, postgres.create_database(), f"rota-demo-{secrets.token_hex(2)}"
+        )
+        if cluster.kubectl("get", "--ignore-not-found", "--output=name", "-f", CRDS):
             raise SandboxError(f"Rota is installed on {context} already: try kubectl apply -f examples/")
-        say(f"Using the namespace {stage.namespace} on {context}")
-        cleanup.callback(stage.kubectl, "delete", "--ignore-not-found", "--wait=false", "-f", CRDS)
-        stage.kubectl("create", "namespace", stage.namespace)
-        cleanup.callback(stage.kubectl, "delete", "namespace", stage.namespace, "--wait=false")
-        yield stage
+        say(f"Using the namespace {cluster.namespace} on {context}")
+        cleanup.callback(cluster.kubectl, "delete", "--ignore-not-found", "--wait=false", "-f", CRDS)
+        cluster.kubectl("create", "namespace", cluster.namespace)
+        cleanup.callback(cluster.kubectl, "delete", "namespace", cluster.namespace, "--wait=false")
+        yield cluster
 
 
-def perform(stage: Stage, scratch: Path) -> None:
+def run_demo(cluster: DemoCluster, scratch: Path) -> None:
     say("Starting the operator")
-    stage.kubectl("apply", "--server-side", "-f", CRDS)
+    cluster.kubectl("apply", "--server-side", "-f", CRDS)
     with OperatorProcess(
         scratch / "operator.log",
-        kubeconfig=stage.kubeconfig,
-        database_url=stage.database_url,
-        namespace=stage.namespace,
-        watch_namespaces=stage.namespace,
+        kubeconfig=cluster.kubeconfig,
+        database_url=cluster.database_url,
+        namespace=cluster.namespace,
+        watch_namespaces=cluster.namespace,
     ) as operator:
         operator.wait_for("Leading")
         say(
-            f"\n$ kubectl apply -f examples/\n{len(stage.kubectl('apply', '-f', EXAMPLES).splitlines())} objects"
+            f"\n$ kubectl apply -f examples/\n{len(cluster.kubectl('apply', '-f', EXAMPLES).splitlines())} objects"
         )
-        runs = Runs(stage)
+        runs = Runs(cluster)
         runs.follow(lambda: runs.phase(_ENDLESS) == "Running")
-        stage.show("patch", "rrun", _ENDLESS, "--type", "merge", "-p", '{"spec":{"stop":"Graceful"}}')
+        cluster.show("patch", "rrun", _ENDLESS, "--type", "merge", "-p", '{"spec":{"stop":"Graceful"}}')
         say()
-        runs.follow(runs.enough)
-        stage.show("get", "rsched")
-        stage.show("logs", runs.finished_of("hello")[-1]["status"]["podName"])
-        stage.show("logs", runs.finished[_ENDLESS]["status"]["podName"], "--tail=3")
+        runs.follow(runs.demo_is_complete)
+        cluster.show("get", "rsched")
+        cluster.show("logs", runs.finished_of("hello")[-1]["status"]["podName"])
+        cluster.show("logs", runs.finished[_ENDLESS]["status"]["podName"], "--tail=3")
         say("\nThe groups took turns:", *(job_run["spec"]["group"] for job_run in runs.finished_of("export")))
         operator.stop()
     if failed := [name for name in runs.finished if runs.phase(name) == "Failed"]:
@@ -99,8 +106,10 @@ def perform(stage: Stage, scratch: Path) -> None:
 
 
 class Runs:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    """Follows the demo's JobRuns, and prints each one as it finishes."""
+
+    def __init__(self, cluster: DemoCluster) -> None:
+        self._cluster = cluster
         self._latest: dict[str, Any] = {}
         self.finished: dict[str, Any] = {}
 
@@ -111,37 +120,37 @@ class Runs:
     def finished_of(self, job: str) -> list[Any]:
         return [job_run for job_run in self.finished.values() if job_run["spec"]["jobName"] == job]
 
-    def enough(self) -> bool:
+    def demo_is_complete(self) -> bool:
+        """Whether every JobRun from the examples has finished, and the Job `hello` has run twice."""
         asked_for = (
             name for name, job_run in self._latest.items() if "ownerReferences" not in job_run["metadata"]
         )
         return all(name in self.finished for name in asked_for) and len(self.finished_of("hello")) >= 2
 
     def follow(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        path = f"/apis/rota.dev/v1alpha1/namespaces/{self._stage.namespace}/jobruns"
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        path = f"/apis/rota.dev/v1alpha1/namespaces/{self._cluster.namespace}/jobruns"
         while not done():
             if time.monotonic() > deadline:
                 raise SandboxError(
-                    f"the runs did not finish:\n{self._stage.kubectl('get', 'rrun', '-o', 'wide')}"
+                    f"the runs did not finish:\n{self._cluster.kubectl('get', 'rrun', '-o', 'wide')}"
                 )
             time.sleep(0.5)
-            listed = json.loads(self._stage.kubectl("get", "--raw", path))["items"]
+            listed = json.loads(self._cluster.kubectl("get", "--raw", path))["items"]
             self._latest |= {job_run["metadata"]["name"]: job_run for job_run in listed}
             ended = (job_run for job_run in listed if "finishTime" in job_run.get("status", {}))
-            for one in sorted(
+            for job_run in sorted(
                 ended,
                 key=lambda job_run: (job_run["status"]["finishTime"], job_run["status"].get("startTime", "")),
             ):
-                self._announce(one)
+                self._announce(job_run)
 
-    def _announce(self, one: Any) -> None:
-        name, status = one["metadata"]["name"], one["status"]
+    def _announce(self, job_run: Any) -> None:
+        name, status = job_run["metadata"]["name"], job_run["status"]
         if name not in self.finished:
-            self.finished[name] = one
-            say(
-                f"  {name:<28} {one['spec'].get('group', ''):<9} {status['phase']:<10} {status.get('message', '')}"
-            )
+            self.finished[name] = job_run
+            group, message = job_run["spec"].get("group", ""), status.get("message", "")
+            say(f"  {name:<28} {group:<9} {status['phase']:<10} {message}")
 
 
 def main() -> None:
@@ -152,8 +161,8 @@ def main() -> None:
     try:
         with tempfile.TemporaryDirectory() as directory:
             scratch = Path(directory)
-            with on_context(context, scratch) if context else on_sandbox() as stage:
-                perform(stage, scratch)
+            with on_context(context, scratch) if context else on_sandbox() as cluster:
+                run_demo(cluster, scratch)
     except SandboxError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

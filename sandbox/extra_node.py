@@ -1,6 +1,6 @@
-"""A further node, in namespaces of its own, that tests can stop, power off and start again.
+"""Runs an extra node, in its own namespaces, that tests can stop, power off and start again.
 
-A virtual cable joins its bridge to the first node's. A taint keeps away every pod that does not ask for it.
+A veth pair joins its bridge to the first node's. A taint keeps away every pod that does not ask for it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _TAINT = "sandbox.rota.dev/extra-node"
 
 
 class ExtraNode:
-    """Get one from `Sandbox.extra_node()`, and use it from inside the sandbox's network."""
+    """An extra node. Get it from `Sandbox.extra_node()`, and use it from inside the sandbox's network."""
 
     def __init__(self, runtime: Runtime, name: str, kubelet_api: Api, kubelet_args: Sequence[str]) -> None:
         self.name = name
@@ -75,7 +75,7 @@ def joined(cluster: Runtime, tools: Tools, kubelet_args: Sequence[str]) -> Itera
 
 
 def _claim_block(cluster: Runtime) -> int:
-    """Several processes may share a sandbox, so a block of addresses is claimed by creating a directory."""
+    """Claim a free block of addresses by creating a directory, because several processes may share a sandbox."""
     for block in addresses.EXTRA_NODE_BLOCKS:
         with suppress(FileExistsError):
             (cluster.private / f"node-{block}").mkdir()
@@ -95,10 +95,10 @@ def _connect(runtime: Runtime, tools: Tools, *, link: str) -> None:
 
 
 def _remove(api: Api, path: str) -> None:
-    if api.answers(path):  # a test may have deleted the Node itself
+    if api.answers(path):  # A test may have deleted the Node itself.
         api.delete(path)
 
 
 def _accepts_pods(found: Any) -> bool:
-    """Kubernetes removes its own taint from a new node once the node is ready."""
+    """Whether Kubernetes has removed its own taint from the new node, which it does once the node is ready."""
     return bool(found) and [taint["key"] for taint in found["spec"]["taints"]] == [_TAINT]

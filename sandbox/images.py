@@ -1,4 +1,4 @@
-"""Stand-ins for public images, made from packages because the sandbox reaches no registry."""
+"""Builds stand-ins for public images from packages, because the sandbox cannot reach a registry."""
 
 import os
 import re
@@ -53,7 +53,8 @@ def python(tools: Tools) -> Path:
     def fill(root: Path) -> None:
         tools.progress("Building the Python image (once)")
         _add_busybox(root, tools)
-        _add_packages(root, [f"python =={versions.PYTHON}", "libstdcxx"])  # for wheels, such as RE2's
+        # Wheels such as RE2's need libstdcxx.
+        _add_packages(root, [f"python =={versions.PYTHON}", "libstdcxx"])
 
     return _image(f"python-{versions.PYTHON}", [PYTHON], fill, Cmd=["python"])
 
@@ -134,5 +135,5 @@ def _arrange_postgres(root: Path) -> None:
 
 def _append(path: Path, lines: str) -> None:
     text = path.read_text()
-    path.unlink()  # it may be a hard link into the package cache
+    path.unlink()  # The file may be a hard link into the package cache.
     path.write_text(f"{text}{lines}\n")

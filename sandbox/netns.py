@@ -10,7 +10,7 @@ _CLONE_NEWNET = 0x40000000
 _CURRENT = Path("/proc/thread-self/ns/net")
 _libc = ctypes.CDLL(None, use_errno=True)
 
-# Held open, so that a thread inside one sandbox can still download, and start another.
+# This stays open, so that a thread inside one sandbox can still download files and start another sandbox.
 ORIGINAL = Path(f"/proc/self/fd/{os.open(_CURRENT, os.O_RDONLY)}")
 
 
@@ -23,7 +23,7 @@ def is_current(namespace: Path) -> bool:
 
 
 def enter(namespace: Path) -> None:
-    if is_current(namespace):  # setns needs root even to stay put
+    if is_current(namespace):  # setns needs root, even to enter the current namespace.
         return
     with namespace.open("rb") as handle:
         if _libc.setns(handle.fileno(), _CLONE_NEWNET):
@@ -32,7 +32,7 @@ def enter(namespace: Path) -> None:
 
 @contextmanager
 def inside(namespace: Path | None) -> Iterator[None]:
-    """Visit the namespace. None stays in the current one."""
+    """Enter the namespace for the length of the block. With None, stay in the current one."""
     with _CURRENT.open("rb") as previous:
         enter(namespace or _CURRENT)
         try:

@@ -1,4 +1,4 @@
-"""What the node needs of the machine, and how containerd, the kubelet and kube-proxy are run."""
+"""Checks that the machine can run a node, and configures containerd, the kubelet and kube-proxy."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ KUBELET_PORT = 10250
 
 
 def node_obstacle() -> str | None:
-    """Why the node cannot run here, in one line, or None if it can."""
+    """Return one line that says why the node cannot run here, or None if it can."""
     if os.geteuid() != 0:
         return "the sandbox's node needs root"
     if missing := packages_to_install():
@@ -60,7 +60,8 @@ def configure_kubelet(
 
 
 def start_containerd(runtime: Runtime) -> None:
-    containerd_socket(runtime).unlink(missing_ok=True)  # a containerd that was killed leaves it behind
+    # A containerd that was killed leaves its socket behind.
+    containerd_socket(runtime).unlink(missing_ok=True)
     runtime.start("containerd")
     runtime.wait("containerd", containerd_socket(runtime).exists)
 
@@ -75,10 +76,10 @@ def configure_services(runtime: Runtime, tools: Tools, *, api_port: int) -> None
     proxy = flags(
         kubeconfig=runtime.private / "kubeconfig",
         proxy_mode="nftables",
-        feature_gates="NFTablesProxyMode=true",  # off by default in 1.30
+        feature_gates="NFTablesProxyMode=true",  # This is off by default in 1.30.
         masquerade_all="true",
         oom_score_adj=0,
-        # Zero leaves these alone; some are machine-wide.
+        # Zero leaves these kernel settings unchanged. Some of them apply to the whole machine.
         conntrack_max_per_core=0,
         conntrack_tcp_timeout_established=0,
         conntrack_tcp_timeout_close_wait=0,
@@ -90,7 +91,7 @@ def configure_services(runtime: Runtime, tools: Tools, *, api_port: int) -> None
 
 
 def _network(node: addresses.NodeAddresses) -> dict[str, object]:
-    """All nodes share one subnet, whose gateway is the first node."""
+    """Return a node's CNI configuration. All nodes share one subnet, whose gateway is the first node."""
     ipam = {
         "type": "host-local",
         "subnet": addresses.POD_RANGE,
@@ -143,7 +144,7 @@ def _kubelet(runtime: Runtime) -> dict[str, object]:
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,
         "oomScoreAdj": 0,
-        "volumePluginDir": files / "volume-plugins",  # the default is created on the host
-        "imageGCHighThresholdPercent": 100,  # a collected image cannot be pulled again
+        "volumePluginDir": files / "volume-plugins",  # The default directory would be created on the host.
+        "imageGCHighThresholdPercent": 100,  # An image that was garbage-collected could not be pulled again.
         "evictionHard": {"memory.available": "100Mi"},
     }

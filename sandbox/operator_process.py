@@ -1,4 +1,4 @@
-"""`rota operator` as a child process, for the demo, the tests and the benchmarks."""
+"""Runs `rota operator` as a child process, for the demo, the tests and the benchmarks."""
 
 import ctypes
 import json
@@ -30,7 +30,7 @@ def install_crds(box: Sandbox) -> None:
 
 @contextmanager
 def own_sandbox(*, node: bool) -> Iterator[Sandbox]:
-    """Ready for an operator, with this thread inside its network."""
+    """Start a sandbox with Rota's CRDs installed, and move this thread into its network."""
     with Sandbox.start(node=node) as box:
         install_crds(box)
         box.enter_network()
@@ -38,7 +38,7 @@ def own_sandbox(*, node: bool) -> Iterator[Sandbox]:
 
 
 class OperatorProcess:
-    """It ends with the thread that started it, at the latest."""
+    """A running operator. It ends, at the latest, when the thread that started it ends."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class OperatorProcess:
         environment: Mapping[str, str] | None = None,
         **settings: object,
     ) -> None:
-        """`settings` become ROTA_* variables."""
+        """Start the operator. Each of `settings` becomes a ROTA_* variable."""
         self.log, self._host = log, host
         settings = {"database_url": database_url, "listen": f"{host}:{port}", **settings}
         variables = {name: value for name, value in os.environ.items() if not name.startswith("ROTA_")}
@@ -80,7 +80,7 @@ class OperatorProcess:
         self.kill()
 
     def entries(self, event: str | None = None) -> list[dict[str, Any]]:
-        """The lines of its log so far, or those with this event."""
+        """Return the entries of the operator's log so far, or only those with this event."""
         lines = self.log.read_text().split("\n")[:-1]
         entries = [
             json.loads(line) if line.startswith("{") else {"event": line, "level": "error"} for line in lines
@@ -106,12 +106,15 @@ class OperatorProcess:
             return str(page.read().decode())
 
     def metric(self, series: str) -> float:
-        """As it is written on /metrics, such as `rota_runs_total{phase="Failed"}`; 0 if it is not there."""
+        """Return the value of a series, or 0 if it is absent.
+
+        Write the series as /metrics does, for example `rota_runs_total{phase="Failed"}`.
+        """
         lines = (line.rpartition(" ") for line in self.fetch("/metrics").splitlines())
         return next((float(value) for name, _, value in lines if name == series), 0)
 
     def stop(self) -> int:
-        """SIGTERM. Returns its exit code."""
+        """Send SIGTERM, wait for the operator to exit, and return its exit code."""
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(30)
 

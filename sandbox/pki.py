@@ -1,4 +1,4 @@
-"""One certificate authority for each sandbox, and the identities that it signs."""
+"""Creates a certificate authority for each sandbox, and the certificates that it signs."""
 
 import base64
 import shutil
@@ -48,7 +48,7 @@ def _issue(directory: Path, openssl: Path, name: str, subject: str, server_names
 def _write_certificate(
     directory: Path, openssl: Path, name: str, subject: str, extensions: list[str], signer: str = ""
 ) -> None:
-    # No config file, whose defaults differ from one machine to the next.
+    # Use no config file, because its defaults differ from one machine to the next.
     request = "req -config /dev/null -x509 -days 365 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
     arguments = f"{request} -subj {subject} -keyout {name}.key -out {name}.crt {signer}".split()
     run(openssl, *arguments, *(f"-addext={extension}" for extension in extensions), cwd=directory)

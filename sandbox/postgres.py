@@ -1,4 +1,4 @@
-"""A PostgreSQL server with its default, durable settings, alone or as part of a sandbox."""
+"""Runs a PostgreSQL server with its default, durable settings, alone or as part of a sandbox."""
 
 import os
 import pwd
@@ -75,7 +75,7 @@ class Postgres:
         self._runtime.wait("postgres", self._answers)
 
     def create_database(self, *, host: str = LOOPBACK) -> str:
-        """The URL of a new, empty database. For a pod, pass the sandbox's `host_address`."""
+        """Create an empty database, and return its URL. For use in a pod, pass the sandbox's `host_address`."""
         name = f"rota_{secrets.token_hex(6)}"
         with self._connect() as connection:
             connection.execute(f"CREATE DATABASE {name}")
@@ -147,9 +147,10 @@ def _define(runtime: Runtime, tools: Tools) -> Program:
     home = runtime.directory / "postgres"
     program = Program(
         [str(tools.path("postgres")), "-D", str(home / "data")],
-        uid=pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None,  # PostgreSQL refuses root
+        # PostgreSQL refuses to run as root.
+        uid=pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None,
         stop_signal=signal.SIGINT,
-        kill_signal=signal.SIGQUIT,  # SIGKILL would leave its shared memory behind
+        kill_signal=signal.SIGQUIT,  # SIGKILL would leave its shared memory behind.
     )
     home.mkdir(mode=0o700)
     if program.uid is not None:
@@ -167,7 +168,8 @@ def _write_settings(runtime: Runtime, password: str, *, port: int, listen: Seque
             f"listen_addresses = '{','.join(listen)}'",
             f"unix_socket_directories = '{home}'",
             "max_connections = 300",
-            "dynamic_shared_memory_type = mmap",  # files in the data directory, not in /dev/shm
+            # This keeps the files in the data directory, and out of /dev/shm.
+            "dynamic_shared_memory_type = mmap",
             sep="\n",
             file=settings,
         )

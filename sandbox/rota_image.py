@@ -13,8 +13,8 @@ from sandbox.tools import Tools
 NAME = "localhost/rota:sandbox"
 _REPOSITORY = Path(__file__).parents[1]
 _CERTIFICATES = "/run/certificates.pem"
-# For a mount namespace of its own. Whatever its flags say, buildah keeps notes in /var/lib. It also
-# runs itself again with no variables, so only the loader's cache can lead it to unpacked libraries.
+# This script runs in its own mount namespace, because buildah writes to /var/lib whatever its flags say. buildah
+# also runs itself again with no variables, so only the loader's cache can lead it to the unpacked libraries.
 _PRIVATELY = """
     mount -t tmpfs tmpfs /var/lib
     if [ "$LIBRARIES" ]; then
@@ -31,7 +31,7 @@ def build(tools: Tools, directory: Path) -> Path:
     base, archive = images.python(tools), directory / "rota.tar"
     store = cache.once(cache.root() / f"buildah-{base.parent.name}", lambda new: _prepare(tools, new, base))
     tools.progress("Building Rota's image")
-    # One at a time: builds would take each other's tag.
+    # Only one build runs at a time, because builds would overwrite each other's tag.
     with cache.locked(store):
         options = flags(build_arg=f"BASE={images.PYTHON}", isolation="chroot", network="host", tag=NAME)
         mounts = _pip_mounts(store)
@@ -53,7 +53,7 @@ def _pip_mounts(store: Path) -> list[str]:
     if bundle := os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile:
         settings["cert"], mounts[Path(bundle)] = _CERTIFICATES, _CERTIFICATES
     lines = [f"{name} = {value}\n" for name, value in settings.items() if value]
-    (store / "pip.conf").touch(mode=0o600)  # the index's URL may hold a password
+    (store / "pip.conf").touch(mode=0o600)  # The index's URL may hold a password.
     (store / "pip.conf").write_text("".join(["[global]\n", *lines]))
     return [f"--volume={source}:{target}:ro" for source, target in mounts.items()]
 

@@ -1,4 +1,4 @@
-"""A sandbox's directory and processes, as seen from the owner or from an attached process."""
+"""Manages a sandbox's directory and processes, for its owner or for an attached process."""
 
 import json
 import os
@@ -24,12 +24,12 @@ _PATIENCE_SECONDS = 120
 class Program:
     command: Sequence[str]
     uid: int | None = None
-    # Not SIGTERM, after which an API server serves its open watches for another minute.
+    # The default is not SIGTERM, after which an API server serves its open watches for another minute.
     stop_signal: int = signal.SIGKILL
     kill_signal: int = signal.SIGKILL
 
     def credentials(self) -> dict[str, Any]:
-        """Arguments for `subprocess`."""
+        """Return the arguments that make `subprocess` run the program as its user."""
         return {} if self.uid is None else {"user": self.uid, "group": self.uid, "extra_groups": []}
 
 
@@ -46,7 +46,7 @@ class Runtime:
     ) -> "Runtime":
         """Start an empty sandbox that lasts no longer than this process."""
         runtime = cls(Path(tempfile.mkdtemp(prefix="rota-sandbox-")))
-        runtime.directory.chmod(0o711)  # PostgreSQL's user passes through
+        runtime.directory.chmod(0o711)  # PostgreSQL's user must be able to reach its own directory.
         runtime.private.mkdir(mode=0o700)
         (runtime.directory / "logs").mkdir(mode=0o700)
         runtime.write("node.json", {"name": node.name, "address": node.address})
@@ -68,7 +68,7 @@ class Runtime:
         return self.directory / "logs" / f"{name}.log"
 
     def write(self, name: str, content: object) -> Path:
-        """Keep a string as it is, and anything else as JSON, where only this user can read it."""
+        """Write a file that only this user can read. A string is written as it is, and anything else as JSON."""
         path = self.private / name
         path.parent.mkdir(exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2, default=str))
@@ -100,14 +100,15 @@ class Runtime:
             time.sleep(0.1)
 
     def _start_keeper(self, node_environment: Mapping[str, str] | None) -> None:
-        # A pidfd, as a pipe stays open in forked children and PDEATHSIG fires when a mere thread ends.
+        # A pidfd tells the keeper when the owner ends. A pipe would stay open in forked children, and PDEATHSIG
+        # fires even when only a thread ends.
         owner = os.pidfd_open(os.getpid())
         arguments = [str(self.directory), str(owner), "node" if node_environment else "plain"]
         with os.fdopen(owner), self.log("supervisor").open("w+") as log:
             self._keeper = keeper = subprocess.Popen(
                 [sys.executable, "-m", "sandbox.daemon.keeper", *arguments],
                 cwd="/",
-                # None of the caller's variables: HTTPS_PROXY or PGPORT would misdirect the servers.
+                # Pass on none of the caller's variables, because HTTPS_PROXY or PGPORT would misdirect the servers.
                 env={
                     "PATH": SYSTEM_PATH,
                     "PYTHONPATH": str(Path(__file__).parents[1]),
@@ -117,11 +118,11 @@ class Runtime:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 pass_fds=[owner],
-                start_new_session=True,  # Ctrl-C is for the owner, which may still need the cluster
+                start_new_session=True,  # Ctrl-C must reach only the owner, which may still need the cluster.
             )
             while not self._listening():
                 if keeper.poll() is not None:
-                    log.seek(0)  # the file is gone with the directory, but still open here
+                    log.seek(0)  # The file was deleted with the directory, but it is still open here.
                     lines = log.read().splitlines() or ["no reason given"]
                     raise SandboxError("\n".join([f"cannot set up the sandbox: {lines[-1]}", *lines[:-1]]))
                 time.sleep(0.02)

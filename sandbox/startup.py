@@ -1,4 +1,4 @@
-"""The order in which components start, and how each shows that it is ready."""
+"""Starts the components in order, and checks that each is ready."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +14,7 @@ _NODE = f"/api/v1/nodes/{addresses.NODE_NAME}"
 
 
 def fetch(tools: Tools, *, with_node: bool) -> None:
-    """Download everything first: the sandbox's own network leads nowhere."""
+    """Download everything first, because the sandbox's own network is not connected to anything."""
     for name in (*control_plane.PROGRAMS, "postgres", *(node.PROGRAMS if with_node else ())):
         tools.path(name)
     if with_node:
@@ -46,7 +46,7 @@ def boot(runtime: Runtime, tools: Tools, *, with_node: bool) -> None:
         runtime.start("scheduler")
         if with_node:
             _start_node(runtime, client)
-        # No pod is admitted without the first, and none starts without the second.
+        # No pod is admitted without the service account, and none starts without the ConfigMap.
         for path in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
             runtime.wait("controller-manager", partial(client.answers, f"/api/v1/namespaces/default/{path}"))
 

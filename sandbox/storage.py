@@ -1,4 +1,4 @@
-"""A default StorageClass with a fixed stock of volumes, in place of a provisioner."""
+"""Creates a default StorageClass with a fixed number of volumes, in place of a provisioner."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ _VOLUMES = 16
 
 
 def create(api: Api, node_root: Path) -> None:
-    """`node_root` is the node's file system as seen from this process."""
+    """Create the StorageClass and its volumes. `node_root` is the node's file system as seen from this process."""
     default = {"storageclass.kubernetes.io/is-default-class": "true"}
     api.create(
         "/apis/storage.k8s.io/v1/storageclasses",
@@ -20,7 +20,7 @@ def create(api: Api, node_root: Path) -> None:
     for number in range(_VOLUMES):
         path = f"var/lib/volumes/{number}"
         (node_root / path).mkdir(parents=True)
-        (node_root / path).chmod(0o777)  # fsGroup does not apply to a hostPath
+        (node_root / path).chmod(0o777)  # fsGroup does not apply to a hostPath.
         spec = {
             "storageClassName": "standard",
             "capacity": {"storage": "100Gi"},

@@ -1,4 +1,4 @@
-"""Which package holds each program. Asking for a program fetches it if need be."""
+"""Finds the programs that the sandbox runs, and downloads each one when it is first needed."""
 
 import os
 import shutil
@@ -49,7 +49,7 @@ class Tools:
             "helm": ("kubernetes-helm", versions.HELM),
             "prometheus": ("prometheus", versions.PROMETHEUS),
         }
-        if name == "openssl":  # PostgreSQL depends on it, so it costs no download
+        if name == "openssl":  # PostgreSQL depends on it, so it needs no download of its own.
             return self.path("postgres").with_name(name)
         if name not in packages:
             raise SandboxError(f"the sandbox has no tool named {name!r}")
@@ -59,7 +59,7 @@ class Tools:
         return self._conda("cni-plugins", versions.CNI_PLUGINS, cache.root()) / "lib" / "cni"
 
     def node_environment(self) -> dict[str, str]:
-        """The variables by which the node's programs find each other and their libraries."""
+        """Return the variables with which the node's programs find each other and their libraries."""
         directories = dict.fromkeys(str(self.path(name).parent) for name in ("runc", *_NODE_PACKAGES))
         environment = {"PATH": ":".join([*directories, SYSTEM_PATH])}
         if libraries := self.libraries("containerd"):
@@ -67,14 +67,14 @@ class Tools:
         return environment
 
     def libraries(self, name: str) -> str:
-        """The search path of the libraries that were unpacked with one of Debian's programs."""
+        """Return the search path of the libraries that were unpacked with one of Debian's programs."""
         return debian.library_path(self._debian(name)) if debian.available() else ""
 
     def _conda(self, package: str, version: str, root: Path) -> Path:
         return conda.environment(root / f"{package}-{version}", [f"{package} =={version}"], self.progress)
 
     def _debian(self, name: str) -> Path:
-        """The tree that holds a program. The node's programs share one, to share a download."""
+        """Return the directory tree that holds a program. The node's programs share one tree and one download."""
         packages = sorted(set(_NODE_PACKAGES.values())) if name in _NODE_PACKAGES else [_EXTRA_PACKAGES[name]]
 
         def fill(target: Path) -> None:
@@ -95,7 +95,7 @@ class Tools:
 
 
 def packages_to_install() -> list[str]:
-    """What the node needs that the sandbox cannot fetch on this machine."""
+    """Return the packages that the node needs and that the sandbox cannot download on this machine."""
     needed = dict.fromkeys(("unshare", "nsenter", "mount"), "util-linux")
     if not debian.available():
         needed |= _NODE_PACKAGES

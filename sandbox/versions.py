@@ -1,4 +1,4 @@
-"""The pinned versions. Debian's programs follow the machine's release instead."""
+"""Pins the versions of the sandbox's programs. Those that come from Debian follow the machine's release instead."""
 
 import os
 

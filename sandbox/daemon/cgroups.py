@@ -1,4 +1,4 @@
-"""A cgroup of the sandbox's own in each hierarchy, which the node sees as the root."""
+"""Gives the sandbox its own cgroup in each hierarchy. The node sees that cgroup as the root."""
 
 import ctypes
 import os
@@ -19,7 +19,7 @@ def is_v2() -> bool:
 
 
 def parents() -> list[Path]:
-    """Where the sandbox's cgroups go."""
+    """Return the directories in which the sandbox's cgroups are created."""
     own = _memberships()
     if is_v2():
         return [delegating_ancestor(ROOT, own[""])]
@@ -32,7 +32,10 @@ def parents() -> list[Path]:
 
 
 def delegating_ancestor(root: Path, own: str) -> Path:
-    """On v2 a cgroup that holds processes, as the caller's does, passes no controllers down."""
+    """Find the nearest ancestor that passes controllers down to its children.
+
+    On cgroup v2, a cgroup that holds processes, as the caller's does, cannot do that.
+    """
     for candidate in (Path(own), *Path(own).parents):
         group = root / candidate.relative_to("/")
         if set((group / "cgroup.subtree_control").read_text().split()) >= _NEEDED:
@@ -43,7 +46,8 @@ def delegating_ancestor(root: Path, own: str) -> Path:
 def create(group: Path) -> None:
     for directory in (group, group / _LEAF):
         directory.mkdir()
-        if not is_v2() and (directory / "cpuset.cpus").exists():  # starts empty, and so refuses processes
+        # A new cpuset is empty, and refuses processes until it is filled in.
+        if not is_v2() and (directory / "cpuset.cpus").exists():
             for name in ("cpuset.cpus", "cpuset.mems"):
                 (directory / name).write_text((directory.parent / name).read_text())
 

@@ -1,4 +1,4 @@
-"""Cluster DNS: address records for Services and for the pods behind headless ones, over UDP.
+"""Serves the cluster's DNS over UDP, with address records for Services and the pods of headless Services.
 
 Each query is put to the API server, so there is no copy to go stale. No other name exists.
 Arguments: the directory of the certificates, and the API server's port.
@@ -19,7 +19,7 @@ _SERVICE_NAME = re.compile(rf"(?:{_LABEL}\.)?{_LABEL}\.{_LABEL}\.svc\.{re.escape
 _HEADER_SIZE = 12
 _TYPE_A = b"\x00\x01"
 _FOUND, _NO_SUCH_NAME = 0x8580, 0x8583
-# The question's name, type A, class IN, a lifetime of one second, four bytes of address.
+# The fields are the question's name, type A, class IN, a lifetime of one second, and the address's length.
 _RECORD = struct.pack("!HHHIH", 0xC000 | _HEADER_SIZE, 1, 1, 1, 4)
 
 

@@ -1,4 +1,4 @@
-"""Furnish the node's fresh namespaces, so that nothing it does reaches the host."""
+"""Set up the node's new namespaces, so that nothing that the node does affects the host."""
 
 import os
 import signal
@@ -51,7 +51,7 @@ def _other_live_processes() -> list[int]:
 
 def _mount_private_directories() -> None:
     v2 = cgroups.is_v2()
-    # Unmounted, not covered: the kubelet would find the host's cgroups in the mount table.
+    # Unmount these. If they were only covered, the kubelet would find the host's cgroups in the mount table.
     run("umount", "--lazy", "/sys")
     run("mount", "-t", "sysfs", "sysfs", "/sys")
     cgroups.mount(v2=v2)
@@ -68,7 +68,7 @@ def _mask_settings() -> None:
 
 def _make_network(address: str) -> None:
     bridge = addresses.BRIDGE_NAME
-    # A fixed MAC address: a bridge otherwise borrows a pod's, and changes it when that pod ends.
+    # The MAC address is fixed. Otherwise the bridge would use a pod's, and change it when that pod ends.
     script = f"""
         link set lo up
         link add {bridge} address 02:00:{socket.inet_aton(address).hex(":")} type bridge

@@ -30,7 +30,7 @@ class Supervisor:
         return name in self._processes and self._processes[name].poll() is None
 
     def exited(self) -> list[str]:
-        """The programs that ended without being asked to."""
+        """Return the programs that ended without being asked to."""
         return [name for name in self._processes if not self.running(name)]
 
     def start(self, name: str, extra_args: list[str]) -> None:
@@ -79,7 +79,7 @@ def main(runtime: Runtime, mode: str) -> None:
     with socket.create_server(str(runtime.socket), family=socket.AF_UNIX) as server:
         try:
             while sys.stdin not in select.select([sys.stdin, server], [], [])[0]:
-                with suppress(ConnectionError):  # a client that gave up must not end the sandbox
+                with suppress(ConnectionError):  # A client that gave up must not end the sandbox.
                     supervisor.answer(server.accept()[0])
         finally:
             supervisor.stop_all()

@@ -2,12 +2,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from chaos.environment import Environment
 from chaos.operators import SOURCE
-from chaos.stage import Stage
 
 
 @pytest.fixture
-def stage(box, tmp_path):
-    """Three replicas behind proxies, with a database and a namespace of their own."""
+def env(box, tmp_path):
+    """Give the test three replicas behind proxies, with their own database and namespace."""
     with ExitStack() as stack:
-        yield Stage(stack, box, tmp_path, SOURCE, seed=1)
+        yield Environment(stack, box, tmp_path, SOURCE, seed=1)

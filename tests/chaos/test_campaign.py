@@ -1,4 +1,4 @@
-"""A short campaign. It leaves out the faults that would disturb the other tests' sandbox."""
+"""Runs a short campaign, without the faults that would disturb the other tests in the shared sandbox."""
 
 import pytest
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from chaos.checker import Rule, check, ring_order
-from chaos.evidence import Evidence, History, Loss, Pod, Ring, Run, Skip
+from chaos.checker import Rule, check, round_robin_order
+from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run, Skip
 
 
 def pod(run, opened, *, attempt=1, exit_code=0, **fields):
@@ -24,7 +24,7 @@ def add(evidence, *pods):
 
 @pytest.fixture
 def evidence():
-    """Four due times: a run, two skips, and a run that is retried."""
+    """Build clean evidence of four due times: a run, two skips, and a run that is retried."""
     found = Evidence(due_times={"s": range(100, 104)}, limits={"job": 1}, most_attempts={"job": 2})
     add(found, pod("a", 10, schedule="s", due=100))
     found.history.skips.append(Skip("s", 101, 102, 2, "Overlap"))
@@ -94,16 +94,16 @@ def test_a_pod_that_the_history_lacks(evidence):
     assert breaches(evidence) == {Rule.HISTORY}
 
 
-def test_the_ring_takes_groups_in_turn():
+def test_the_expected_order_takes_groups_in_turn():
     groups = {f"{group}{index}": group for index, group in enumerate("AAAAAABBCC")}
-    assert "".join(groups[run] for run in ring_order(groups)) == "ABCABCAAAA"
+    assert "".join(groups[run] for run in round_robin_order(groups)) == "ABCABCAAAA"
 
 
-def test_runs_that_start_in_the_order_of_creation_break_the_ring(evidence):
-    evidence.rings.append(Ring({"a1": "a", "a2": "a", "b1": "b"}, 40, 90))
+def test_runs_that_start_in_the_order_of_creation_break_the_round_robin_order(evidence):
+    evidence.round_robin_trials.append(RoundRobinTrial({"a1": "a", "a2": "a", "b1": "b"}, 40, 90))
     for run, opened in (("a1", 50), ("a2", 60), ("b1", 70)):
         add(evidence, pod(run, opened))
-    assert breaches(evidence) == {Rule.RING}
+    assert breaches(evidence) == {Rule.ROUND_ROBIN}
 
 
 def test_a_task_that_starts_before_the_one_it_follows(evidence):

@@ -17,33 +17,31 @@ def reasons(tenant):
 
 
 def test_every_tick_launches_beside_tenants_in_trouble(bare):
-    troubled = {trouble: Namespace(bare.box) for trouble in tenants.TROUBLES}
+    noisy = {make_noise: Namespace(bare.box) for make_noise in tenants.NOISY_TENANTS}
     with ExitStack() as stack:
-        for tenant in troubled.values():
+        for tenant in noisy.values():
             stack.callback(tenant.clear)
         bare.start_operator(
-            watch_namespaces=",".join([bare.name, *(tenant.name for tenant in troubled.values())])
+            watch_namespaces=",".join([bare.name, *(tenant.name for tenant in noisy.values())])
         )
         pods = bare.watch_pods(end_at_once=True)
         bare.apply(
             unplaced_job("work", concurrency={"policy": "Allow"}), schedule("often", "work", every="1s")
         )
-        for trouble, tenant in troubled.items():
-            trouble(tenant, RUNS)
+        for make_noise, tenant in noisy.items():
+            make_noise(tenant, RUNS)
 
-        eventually(lambda: len(troubled[tenants.huge_template].items("pods")) == RUNS // 10)
-        eventually(lambda: len(troubled[tenants.flood].items("pods")) == RUNS)
-        eventually(lambda: "QuotaExceeded" in reasons(troubled[tenants.full_quota]))
-        eventually(lambda: "PodRejected" in reasons(troubled[tenants.failing_policy]))
+        eventually(lambda: len(noisy[tenants.huge_template].items("pods")) == RUNS // 10)
+        eventually(lambda: len(noisy[tenants.flood].items("pods")) == RUNS)
+        eventually(lambda: "QuotaExceeded" in reasons(noisy[tenants.full_quota]))
+        eventually(lambda: "PodRejected" in reasons(noisy[tenants.failing_policy]))
         seen = len(pods.created)
         eventually(lambda: len(pods.created) >= seen + 3)
 
         assert bare.db.skips() == []
         assert bare.db.runs(namespace=bare.name, phase="Failed") == []
         assert bare.db.jobs(namespace=bare.name, refused=True) == []
-        assert (
-            troubled[tenants.full_quota].items("pods") == troubled[tenants.failing_policy].items("pods") == []
-        )
+        assert noisy[tenants.full_quota].items("pods") == noisy[tenants.failing_policy].items("pods") == []
 
 
 def test_a_flood_does_not_keep_the_installations_slots_from_another_tenant(bare):

@@ -24,12 +24,12 @@ def rows(page, header):
 
 
 @pytest.mark.parametrize(
-    ("wish", "spec", "runs"), rows(SCHEDULES, "| I want | Spec |") + rows(QUARTZ, "| Trigger | Spec |")
+    ("goal", "spec", "runs"), rows(SCHEDULES, "| I want | Spec |") + rows(QUARTZ, "| Trigger | Spec |")
 )
-def test_each_example_gives_the_runs_that_it_lists(coming, wish, spec, runs):
+def test_each_example_gives_the_runs_that_it_lists(coming, goal, spec, runs):
     spec = yaml.safe_load(f"{{{spec}}}")
     calendars = dict.fromkeys(spec.get("calendars", ()), CALENDAR["spec"])
-    assert coming(spec, "2027-01-01T00:00:00Z", 2, **calendars) == runs.split(", "), wish
+    assert coming(spec, "2027-01-01T00:00:00Z", 2, **calendars) == runs.split(", "), goal
 
 
 @pytest.mark.parametrize(("spec", "spring", "autumn"), rows(SCHEDULES, "| Spec | 2027-03-28 | 2027-10-31 |"))

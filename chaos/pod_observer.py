@@ -1,4 +1,7 @@
-"""A watch on pods, straight from the API server. It also plays the node for pods that no scheduler takes."""
+"""Records every pod of a campaign with a direct watch on the API server.
+
+It also simulates the kubelet for the pods that no scheduler takes.
+"""
 
 import random
 import threading
@@ -10,16 +13,16 @@ from chaos.evidence import Pod
 from chaos.namespace import OUTAGES, Namespace, instant
 from sandbox.client import Json
 
-PLAYED = "played"
+SIMULATED_SCHEDULER = "simulated"
 FAILURE_RATE, LONGEST_SECONDS = "FAILURE_RATE", "LONGEST_SECONDS"
 
 
-class Witness:
+class PodObserver:
     def __init__(self, namespace: Namespace, seed: int) -> None:
         self._namespace, self._seed = namespace, seed
         self._pods: dict[str, Pod] = {}
         self._closing = threading.Event()
-        self._unfinished_plays: dict[str, Pod] = {}
+        self._running_simulated_pods: dict[str, Pod] = {}
         self.version = 0
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -30,9 +33,9 @@ class Witness:
     def open_pods(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.closed is None]
 
-    def play_kubelet_eviction(self) -> bool:
-        """End a played pod as the kubelet does: first exit code 0, and only then the cause."""
-        if (pod := self._take_over_a_play()) is None:
+    def simulate_kubelet_eviction(self) -> bool:
+        """End a simulated pod as an evicting kubelet does: it reports exit code 0 first, and the cause later."""
+        if (pod := self._take_simulated_pod()) is None:
             return False
         self._write_status(pod, {"phase": "Running", "containerStatuses": [_exited(pod, 0)]})
         time.sleep(1)
@@ -43,17 +46,17 @@ class Witness:
         }
         return self._write_status(pod, final)
 
-    def play_refusal(self) -> bool:
-        """End a played pod as a kubelet does that has no room for it."""
-        pod = self._take_over_a_play()
+    def simulate_refusal(self) -> bool:
+        """End a simulated pod as a kubelet does when it has no room for the pod."""
+        pod = self._take_simulated_pod()
         message = "Pod was rejected: Node didn't have enough resource: cpu"
         return bool(
             pod and self._write_status(pod, {"phase": "Failed", "reason": "OutOfcpu", "message": message})
         )
 
-    def _take_over_a_play(self) -> Pod | None:
+    def _take_simulated_pod(self) -> Pod | None:
         with suppress(KeyError):
-            return self._unfinished_plays.popitem()[1]
+            return self._running_simulated_pods.popitem()[1]
         return None
 
     def _write_status(self, pod: Pod, status: Json) -> bool:
@@ -76,7 +79,7 @@ class Witness:
                     self._see(event["object"], self.version, gone=event["type"] == "DELETED")
 
     def _list(self) -> None:
-        """What ended while the watch was broken counts as ended when it broke."""
+        """List the pods to catch up. A pod that ended while the watch was broken counts as ended when it broke."""
         listed = self._namespace.request("GET", "pods")
         present = {body["metadata"]["uid"] for body in listed["items"]}
         for pod in self.pods:
@@ -90,8 +93,8 @@ class Witness:
     def _see(self, body: Json, version: int, *, gone: bool) -> None:
         if (pod := self._pods.get(body["metadata"]["uid"])) is None:
             pod = self._pods[body["metadata"]["uid"]] = _read(body)
-            if body["spec"]["schedulerName"] == PLAYED:
-                self._play(pod, _variables(body))
+            if body["spec"]["schedulerName"] == SIMULATED_SCHEDULER:
+                self._simulate(pod, _variables(body))
         pod.gone = gone
         conditions = body["status"].get("conditions", ())
         pod.evicted_by_kubelet |= any(
@@ -112,18 +115,18 @@ class Witness:
         if gone or pod.exit_code is not None or body["status"]["phase"] == "Failed":
             pod.closed = max(version, pod.opened)
 
-    def _play(self, pod: Pod, variables: dict[str, str]) -> None:
-        chance = random.Random(f"{self._seed}/{pod.work}/{pod.attempt}")
-        exit_code = int(chance.random() < float(variables[FAILURE_RATE]))
+    def _simulate(self, pod: Pod, variables: dict[str, str]) -> None:
+        rng = random.Random(f"{self._seed}/{pod.work}/{pod.attempt}")
+        exit_code = int(rng.random() < float(variables[FAILURE_RATE]))
         timer = threading.Timer(
-            chance.uniform(0, float(variables[LONGEST_SECONDS])), self._end, [pod, exit_code]
+            rng.uniform(0, float(variables[LONGEST_SECONDS])), self._end, [pod, exit_code]
         )
         timer.daemon = True
-        self._unfinished_plays[pod.uid] = pod
+        self._running_simulated_pods[pod.uid] = pod
         timer.start()
 
     def _end(self, pod: Pod, exit_code: int) -> None:
-        if self._unfinished_plays.pop(pod.uid, None) and not self._closing.is_set():
+        if self._running_simulated_pods.pop(pod.uid, None) and not self._closing.is_set():
             phase = "Failed" if exit_code else "Succeeded"
             self._write_status(pod, {"phase": phase, "containerStatuses": [_exited(pod, exit_code)]})
 

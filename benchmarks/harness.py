@@ -1,4 +1,4 @@
-"""What every scenario works with: the sandbox, two namespaces in it, and operators."""
+"""Provides what every scenario works with: the sandbox, two namespaces in it, and operators."""
 
 import asyncio
 import json
@@ -34,12 +34,12 @@ TUNED = flags(
     concurrent_job_syncs=50,
     concurrent_gc_syncs=50,
 )
-TRACES = ("pods", "events", "leases", "rota.dev/jobruns", "rota.dev/jobflowruns")
-DECLARATIONS = ("rota.dev/jobschedules", "rota.dev/jobflows", "rota.dev/jobs", "jobs", "cronjobs")
+RUN_RESOURCES = ("pods", "events", "leases", "rota.dev/jobruns", "rota.dev/jobflowruns")
+DECLARED_RESOURCES = ("rota.dev/jobschedules", "rota.dev/jobflows", "rota.dev/jobs", "jobs", "cronjobs")
 
-_QUIET_CORES = 0.25
-_LONGEST_START_SECONDS = 3600  # the largest scenario fills an empty database from 200,000 objects
-_UNSETTLED = """SELECT EXISTS (SELECT FROM unpublished WHERE due < now() + %s)
+_IDLE_CORES = 0.25
+_LONGEST_START_SECONDS = 3600  # The largest scenario fills an empty database from 200,000 objects.
+_SYNC_IS_PENDING = """SELECT EXISTS (SELECT FROM unpublished WHERE due < now() + %s)
     OR EXISTS (SELECT FROM jobs WHERE check_at IS NOT NULL)
     OR (SELECT count(*) FROM jobs WHERE uid IS NOT NULL) < %s OR (SELECT count(*) FROM triggers) < %s"""
 
@@ -49,16 +49,19 @@ class Rota:
     process: OperatorProcess
     database_url: str
 
-    async def settled(self, *, jobs: int = 0, schedules: int = 0, within: float = 5) -> None:
-        """Returns once it knows that many, and has checked them and written each status that is due `within`."""
-        while sql(self.database_url, _UNSETTLED, timedelta(seconds=within), jobs, schedules)[0][0]:
+    async def wait_until_synced(self, *, jobs: int = 0, schedules: int = 0, within: float = 5) -> None:
+        """Wait until the operator has synced and checked this many Jobs and schedules.
+
+        It must also have written every status that is due in the next `within` seconds.
+        """
+        while sql(self.database_url, _SYNC_IS_PENDING, timedelta(seconds=within), jobs, schedules)[0][0]:
             if self.process.process.poll() is not None:
                 raise RuntimeError(f"the operator has ended:\n{self.process.log.read_text()[-4000:]}")
             await asyncio.sleep(0.25 + (jobs + schedules) / 10_000)
 
 
 @dataclass(kw_only=True)
-class Rig:
+class Harness:
     box: Sandbox
     api: Api
     record: Recorder
@@ -90,11 +93,14 @@ class Rig:
     async def rota(
         self, database_url: str = "", *, copy: bool = False, **settings: Any
     ) -> AsyncIterator[Rota]:
-        """A leading operator, on an empty database unless it is given one to use, or to copy."""
+        """Start an operator, and wait until it leads.
+
+        It gets an empty database, unless `database_url` names one to use or to copy.
+        """
         url = database_url or self.box.postgres.create_database()
         if copy:
             original, url = url, self.box.postgres.create_database()
-            source, target = (conninfo_to_dict(address)["dbname"] for address in (original, url))
+            source, target = (conninfo_to_dict(conninfo)["dbname"] for conninfo in (original, url))
             sql(original, f"DROP DATABASE {target}")
             sql(original, f"CREATE DATABASE {target} TEMPLATE {source}")
         with OperatorProcess(
@@ -108,11 +114,11 @@ class Rig:
             yield Rota(process, url)
 
     async def end_pod(self, name: str) -> None:
-        """Plays the node."""
+        """Mark the pod as succeeded, as a kubelet would."""
         await self.api.send("PATCH", self.path("pods", f"{name}/status"), objects.succeeded(time.time()))
 
-    async def wipe(self, resources: Sequence[str] = TRACES + DECLARATIONS) -> None:
-        """Straight from etcd: deleting through the API would take longer than the measurements."""
+    async def wipe(self, resources: Sequence[str] = RUN_RESOURCES + DECLARED_RESOURCES) -> None:
+        """Delete the resources directly from etcd, because the API would take longer than the measurements."""
         files = self.box.kubeconfig.parent
         port = Ports(*json.loads((files / "cluster.json").read_text())["ports"]).etcd
         access = flags(
@@ -126,21 +132,21 @@ class Rig:
         for resource in resources:
             prefix = f"/registry/{resource}/{self.namespace}"
             _run_etcdctl(etcdctl, *access, "del", "--prefix", prefix)
-        await self.quiet()
+        await self.wait_until_idle()
 
     async def restart_controllers(self, arguments: Sequence[str] = ()) -> None:
-        """On wiped namespaces, and with nothing left in their queues."""
+        """Wipe the namespaces and restart the controller manager, so that nothing is left in its queues."""
         self.box.stop_component("controller-manager")
         await self.wipe()
         self.box.start_component("controller-manager", arguments)
-        await self.quiet()
+        await self.wait_until_idle()
 
-    async def quiet(self) -> None:
-        """Returns once the sandbox is at rest, or has had half a minute."""
+    async def wait_until_idle(self) -> None:
+        """Wait until the sandbox uses almost no CPU, for at most half a minute."""
         for _ in range(60):
             before = Usage.so_far()
             await asyncio.sleep(0.5)
-            if Usage.so_far().since(before).own_cores < _QUIET_CORES:
+            if Usage.so_far().since(before).own_cores < _IDLE_CORES:
                 return
 
 
@@ -156,5 +162,5 @@ def sql(url: str, statement: str, *parameters: object) -> list[tuple[Any, ...]]:
         return cursor.fetchall() if cursor.description is not None else []
 
 
-async def until(moment: float) -> None:
+async def sleep_until(moment: float) -> None:
     await asyncio.sleep(moment - time.time())

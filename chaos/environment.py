@@ -1,4 +1,4 @@
-"""Three replicas, a database, a namespace with work in it, and a witness: what the faults act on."""
+"""Sets up what the faults act on: three replicas, a database, and a namespace with a workload and a pod observer."""
 
 import itertools
 from contextlib import ExitStack, closing
@@ -7,11 +7,11 @@ from pathlib import Path
 from chaos.database import Database
 from chaos.database_proxy import Terms
 from chaos.evidence import Evidence
-from chaos.links import Relay
+from chaos.links import ProxyThread
 from chaos.namespace import FINISHED, Namespace, resource, wait_until
-from chaos.records import read_unrest
+from chaos.pod_observer import PodObserver
+from chaos.records import read_unfinished_work
 from chaos.replica import Replica
-from chaos.witness import Witness
 from chaos.workload import Workload
 from sandbox import Postgres, Sandbox
 from sandbox.extra_node import ExtraNode
@@ -27,7 +27,7 @@ class NoLeaderError(Exception):
     pass
 
 
-class Stage:
+class Environment:
     def __init__(
         self,
         stack: ExitStack,
@@ -43,16 +43,16 @@ class Stage:
         self.namespace, self.postgres = Namespace(box), Database(stack, postgres or box.postgres)
         self.extra_node: ExtraNode | None = None
         stack.callback(self.namespace.clear)
-        self.relay, terms = stack.enter_context(closing(Relay())), Terms()
+        self.proxy_thread, terms = stack.enter_context(closing(ProxyThread())), Terms()
         self.evidence = Evidence(stale_commits=terms.stale_commits)
-        self.witness = stack.enter_context(closing(Witness(self.namespace, seed)))
+        self.observer = stack.enter_context(closing(PodObserver(self.namespace, seed)))
         self.workload = Workload(self.namespace, self.evidence, seed)
         self._accounts = itertools.count()
         self.rotate_token()
         self.replicas = [
             Replica(
                 box,
-                self.relay,
+                self.proxy_thread,
                 terms,
                 directory / f"clock{skew:+}",
                 self.postgres,
@@ -67,7 +67,7 @@ class Stage:
         ]
         for replica in self.replicas:
             stack.callback(replica.close)
-        stack.callback(self.workload.stop_feeding)
+        stack.callback(self.workload.stop_creating_runs)
 
     @property
     def database(self) -> str:
@@ -85,9 +85,12 @@ class Stage:
         return self.leader()
 
     def leader(self) -> Replica:
-        """Waits for one, and starts the replicas that were ended. Only the main thread may start them."""
+        """Restart the replicas that were ended, wait for a leader, and return it.
+
+        Call this only from the main thread, because an operator ends with the thread that started it.
+        """
         for replica in self.replicas:
-            replica.revive()
+            replica.start_if_stopped()
         if (found := wait_until(self.current_leader, _LEADER_SECONDS)) is None:
             raise NoLeaderError(f"no replica led within {_LEADER_SECONDS} s")
         return found
@@ -97,7 +100,7 @@ class Stage:
         return leading[0] if len(leading) == 1 else None
 
     def rotate_token(self) -> None:
-        """The replicas get the token of a new account, and the last account is deleted."""
+        """Give the replicas the token of a new service account, and delete the previous account."""
         number, namespace = next(self._accounts), self.namespace
         account = {"kind": "ServiceAccount", "name": f"rota-{number}"}
         role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "cluster-admin"}
@@ -111,10 +114,11 @@ class Stage:
         fresh.replace(self.directory / "token")
         namespace.request("DELETE", "serviceaccounts", f"rota-{number - 1}")
 
-    def unrest(self) -> list[str]:
+    def unfinished_work(self) -> list[str]:
+        """Describe every pod, run and database row that shows work still in progress."""
         shown = self.namespace.phases("jobruns") | self.namespace.phases("jobflowruns")
         return [
-            *(f"open pod: {pod.name}" for pod in self.witness.open_pods()),
+            *(f"open pod: {pod.name}" for pod in self.observer.open_pods()),
             *(f"{name} is shown as {phase}" for name, phase in shown.items() if phase not in FINISHED),
-            *read_unrest(self.database),
+            *read_unfinished_work(self.database),
         ]
