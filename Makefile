@@ -28,7 +28,7 @@ test: lint ## Lint, then run the tests (PYTEST_ARGS, KUBERNETES_VERSION, POSTGRE
 	$(BIN)/python -m pytest -n 3 --dist loadgroup $(PYTEST_ARGS)
 
 test-quick: lint ## Lint, then run only the tests that need no cluster (PYTEST_ARGS)
-	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-cluster $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadgroup --no-cluster $(PYTEST_ARGS)
 
 chaos: $(READY) ## Run the fault campaign, or what CHAOS_ARGS names (see docs/reliability.md)
 	$(BIN)/python -m chaos $(or $(CHAOS_ARGS),campaign)

@@ -37,19 +37,12 @@ class Interceptor:
     def drops_at(self, step: str) -> bool:
         """Run the action that waits for this step, if there is one. Return whether to drop the connection."""
         with self._lock:
-            interception = next(
-                (
-                    interception
-                    for interception in self._waiting
-                    if interception.step == step and not interception.triggered.is_set()
-                ),
-                None,
-            )
-            if interception is None:
-                return False
-            interception.action()
-            interception.triggered.set()
-            return interception.drops
+            for interception in self._waiting:
+                if interception.step == step and not interception.triggered.is_set():
+                    interception.action()
+                    interception.triggered.set()
+                    return interception.drops
+            return False
 
 
 async def held_while(condition: Callable[[], bool]) -> None:
