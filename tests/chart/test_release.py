@@ -285,6 +285,7 @@ def test_prometheus_scrapes_it_and_has_every_series_that_rules_and_dashboard_nam
         )
         eventually(lambda: prometheus.query(missed))
         eventually(lambda: not prometheus.query('ALERTS{alertname="RotaNoLeader"}'))
+    space.client.send("DELETE", "/api/v1/nodes/dead")
 
 
 def dashboard_queries(dashboard):
@@ -308,6 +309,12 @@ def cause_every_kind_of_trouble(space):
         schedule("missed", "slow", every="2s", startDeadline="1s"),
         schedule("typo", "slow", cron="61 * * * *"),
     )
+    on_dead_node = {"nodeName": "dead", "terminationGracePeriodSeconds": 1}
+    space.client.apply(core("Node", "dead", spec={"unschedulable": True}))
+    space.apply(
+        unplaced_job("stranded", pod=on_dead_node, lostNodeTimeout="Never"), run("stranded", "stranded")
+    )
+    space.delete("pods", space.pod_of("stranded")["metadata"]["name"])
 
 
 def test_an_upgrade_during_an_every_second_schedule_loses_and_doubles_nothing(release, space, tmp_path):

@@ -148,8 +148,10 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
         attempt = replace(attempt, reason=why.reason if why else None, message=why.message if why else "")
         if limit := deadline(attempt, pod, spec):
             attempt = replace(attempt, check_at=min(limit[0], attempt.check_at or limit[0]))
-    if (pod.delete_time or pod.eviction is not None) and started and attempt.log is LogState.LATER:
-        # The log is deleted with the pod, so it must be read while the pod is still ending.
+    may_be_removed = pod.delete_time or pod.eviction is not None or outcome.awaits_final_phase(pod, spec)
+    if may_be_removed and started and attempt.log is LogState.LATER:
+        # The log goes when the pod is deleted, or as soon as the kubelet has finished evicting it. So it must be
+        # read while the pod is still ending.
         attempt = replace(attempt, log=LogState.WANTED)
     return attempt
 

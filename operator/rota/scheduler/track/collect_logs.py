@@ -125,10 +125,11 @@ class CollectLoop(RequestLoop[_CollectedLog]):
             try:
                 async for lines in stamped_lines(log.content.iter_any()):
                     tails.add(container.name, b"".join(text for _, text in lines))
-            except LogBrokeOffError:
+            except LogBrokeOffError as error:
                 # A container that is followed through its deletion may be removed right after its last line.
                 if not tails.contents[container.name]:
-                    raise
+                    # A finished pod's container that has been removed will not come back.
+                    raise ApiError(404 if pod.terminal else 500, str(error)) from error
 
 
 async def _record_log_states(tx: Tx, following: set[str], done: set[str]) -> None:
