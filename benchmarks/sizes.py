@@ -29,7 +29,7 @@ from rota.store import runs
 from rota.store.leader import Leader
 from rota.store.pool import Pool
 from rota.store.reading import history
-from rota.store.reading.scope import Scope
+from rota.store.reading.scope import JobScope
 from sandbox.client import Json
 
 _SCHEDULES = _QUEUED = 100_000
@@ -96,7 +96,7 @@ def _add_history(url: str, count: int) -> None:
         "listed": "false",
         "kept": "false",
     }
-    columns = runs.RUNS.columns
+    columns = [runs.RUNS.column_of(field) for field in runs.RUNS.field_names]
     sql(
         url,
         f"""SET session_replication_role = replica;
@@ -111,7 +111,7 @@ def _add_history(url: str, count: int) -> None:
 class _Probe:
     def __init__(self, context: Context, pool: Pool, namespace: str, job_id: int) -> None:
         self._context, self._pool, self._job_id = context, pool, job_id
-        self._scope = Scope(namespace, ["Job"], "queue")
+        self._scope = JobScope(namespace, ["Job"], "queue")
 
     async def sample(self) -> dict[str, float]:
         """Time a fire, a dispatch and a page, in milliseconds.

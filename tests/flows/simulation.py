@@ -35,7 +35,7 @@ class Simulation:
         self.declared = {"work": declaring(*declared), "probe": declaring(*declared)}
         self.config = config
         self.now = START
-        self.revisions, self.runs, self.launches, self.stops = {}, {}, {}, {}
+        self.revisions, self.runs, self.starts, self.stops = {}, {}, {}, {}
         self.actions, self.outcomes = [], []
         self.ending = self.wake_at = None
 
@@ -53,7 +53,7 @@ class Simulation:
                 revision.live_run: self.runs[revision.live_run] for revision in needed if revision.live_run
             },
             actions=dict(list(enumerate(self.actions))[len(self.outcomes) :]),
-            declared=self.declared,
+            job_parameters=self.declared,
             config=self.config,
         )
 
@@ -65,10 +65,10 @@ class Simulation:
 
     def _apply(self, step):
         self.revisions |= {(revision.task, revision.number): revision for revision in step.revisions}
-        for launch in step.launches:
-            assert launch.name not in self.launches
-            self.launches[launch.name] = launch
-            self.runs[launch.name] = RunState(phase=Phase.RUNNING)
+        for start in step.starts:
+            assert start.name not in self.starts
+            self.starts[start.name] = start
+            self.runs[start.name] = RunState(phase=Phase.RUNNING)
         self.stops |= step.stops
         self.outcomes += step.outcomes
         self.wake_at = step.wake_at
@@ -107,9 +107,7 @@ class Simulation:
     def live(self):
         """Return the unfinished runs, by task."""
         return {
-            launch.task: launch
-            for launch in self.launches.values()
-            if not self.runs[launch.name].phase.finished
+            start.task: start for start in self.starts.values() if not self.runs[start.name].phase.finished
         }
 
     def finish(self, name, phase=Phase.SUCCEEDED, reason=None, **result):

@@ -32,8 +32,8 @@ def failed(running):
 def test_a_repair_reopens_the_cycle_and_waits_for_a_slot(failed, verb, checkpoint):
     outcome = failed.act(verb, "b", reason="file fixed", requestedBy="ada")
     assert (outcome.revision, outcome.refusal, failed.live) == (2, None, {})
-    (launch,) = failed.admit().launches
-    assert (launch.revision, launch.checkpoint, launch.variables["ROTA_CYCLE"]) == (2, checkpoint, "7")
+    (start,) = failed.admit().starts
+    assert (start.revision, start.checkpoint, start.variables["ROTA_CYCLE"]) == (2, checkpoint, "7")
     failed.succeed("b", "c")
     first, second = failed.revisions["b", 1], failed.revisions["b", 2]
     assert (first.phase, failed.ending.phase) == (Phase.FAILED, Phase.SUCCEEDED)
@@ -52,7 +52,7 @@ def test_skip_can_be_repeated_only_to_correct_its_outputs(failed):
     failed.act("Skip", "b")
     assert failed.act("Skip", "b").refusal == "b is already skipped"
     failed.act("Skip", "b", outputs={"ROWS": 1})
-    assert failed.admit().launches[0].parameters["ROWS"] == "1"
+    assert failed.admit().starts[0].parameters["ROWS"] == "1"
 
 
 def test_skip_lets_the_rest_go_on_only_once_the_run_has_ended(running):
@@ -73,9 +73,9 @@ def test_skipping_ahead_does_not_let_later_tasks_overtake():
 def test_resume_right_after_stop_gets_the_checkpoint_saved_on_the_way_out(running):
     running.ask("Stop", "b")
     running.ask("Resume", "b")
-    assert running.step().launches == ()
-    (launch,) = running.finish("b", Phase.STOPPED, checkpoint="last").launches
-    assert (launch.revision, launch.checkpoint) == (3, "last")
+    assert running.step().starts == ()
+    (start,) = running.finish("b", Phase.STOPPED, checkpoint="last").starts
+    assert (start.revision, start.checkpoint) == (3, "last")
 
 
 def test_a_stop_can_be_forced(running):
@@ -117,7 +117,7 @@ def test_a_cycle_stopped_between_two_tasks_can_go_on(running):
     assert running.act("Rerun", "a").refusal.startswith("the cycle is stopping")
     assert running.ending.phase is Phase.STOPPED
     running.act("Rerun", "c")
-    assert [launch.task for launch in running.admit().launches] == ["c"]
+    assert [start.task for start in running.admit().starts] == ["c"]
 
 
 def test_actions_wait_for_the_first_start_and_need_one():

@@ -5,7 +5,7 @@ from itertools import chain
 
 import pytest
 
-from rota.model.cycle import CycleStep, Ending
+from rota.model.cycle import CycleResult, CycleStep
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import advance, holds_later_cycles
@@ -21,7 +21,7 @@ def test_a_join_waits_for_all_branches():
     cycle.succeed("a", "b")
     assert set(cycle.live) == {"c"}
     cycle.succeed("c", "d")
-    assert cycle.ending == Ending(Phase.SUCCEEDED, Reason.COMPLETED, "4 of 4 tasks done")
+    assert cycle.ending == CycleResult(Phase.SUCCEEDED, Reason.COMPLETED, "4 of 4 tasks done")
 
 
 @pytest.mark.parametrize("phase", [Phase.FAILED, Phase.STOPPED, Phase.SKIPPED])
@@ -30,7 +30,7 @@ def test_a_broken_task_holds_only_what_comes_after_it(phase):
     cycle.succeed("a")
     assert cycle.finish("b", phase).ending is None
     cycle.succeed("c")
-    assert cycle.ending == Ending(Phase.FAILED, Reason.TASK_FAILED, "to repair: b (Error); held: d")
+    assert cycle.ending == CycleResult(Phase.FAILED, Reason.TASK_FAILED, "to repair: b (Error); held: d")
 
 
 @pytest.mark.parametrize(
@@ -54,13 +54,15 @@ def test_results_are_counted_as_the_task_says(rules, result, counted):
 def test_tasks_out_of_reach_of_the_start_count_as_satisfied():
     cycle = Simulation(DIAMOND, start_at=("b",)).started()
     cycle.succeed("b", "d")
-    assert [launch.task for launch in cycle.launches.values()] == ["b", "d"]
+    assert [start.task for start in cycle.starts.values()] == ["b", "d"]
     assert (cycle.ending.phase, cycle.shown("c").reason) == (Phase.SUCCEEDED, Reason.BEFORE_START)
 
 
 def test_an_unknown_start_fails_the_cycle_for_good():
     cycle = Simulation(DIAMOND, start_at=("b", "x")).started()
-    assert cycle.ending == Ending(Phase.FAILED, Reason.UNKNOWN_TASK, 'startAt[1]: the flow has no task "x"')
+    assert cycle.ending == CycleResult(
+        Phase.FAILED, Reason.UNKNOWN_TASK, 'startAt[1]: the flow has no task "x"'
+    )
     assert cycle.act("Rerun", "b").refusal
 
 
@@ -70,7 +72,7 @@ def test_a_missing_config_map_or_job_is_waited_for():
     cycle.config = {}
     assert cycle.started().status().reason == Reason.JOB_NOT_FOUND
     cycle.declared["late"] = []
-    assert [launch.job_name for launch in cycle.step().launches] == ["late"]
+    assert [start.job_name for start in cycle.step().starts] == ["late"]
 
 
 def test_a_check_is_repeated_until_it_succeeds():
@@ -112,7 +114,7 @@ def test_a_disrupted_task_is_resumed_three_times_without_another_check():
     cycle.succeed("a")
     for saved in ("10", None, "30", "40"):
         cycle.finish("a", Phase.FAILED, Reason.EVICTED, checkpoint=saved)
-    runs = [(launch.revision, launch.checkpoint) for launch in cycle.launches.values() if not launch.is_check]
+    runs = [(start.revision, start.checkpoint) for start in cycle.starts.values() if not start.is_check]
     assert runs == [(1, None), (2, "10"), (3, "10"), (4, "30")]
     assert cycle.ending.phase is Phase.FAILED
 
@@ -145,7 +147,7 @@ def test_a_step_in_a_large_flow_returns_only_what_changed():
     cycle = Simulation(flow(*chain(*pairs))).started()
     step = cycle.finish("t3")
     assert [revision.task for revision in step.revisions] == ["t3", "t503"]
-    assert len(step.launches) == 1
+    assert len(step.starts) == 1
 
 
 def test_run_names_are_labels_and_differ():

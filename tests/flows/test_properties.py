@@ -74,13 +74,13 @@ class Trial(Simulation):
     def step(self):
         cycle, live, history = self.cycle, self.live, dict(self.revisions)
         step = super().step()
-        for launch in step.launches:
+        for start in step.starts:
             assert cycle.phase is Phase.RUNNING
             assert cycle.stop is StopLevel.NONE
-            assert launch.task not in live
-            assert self.before[launch.task] <= self.done()
-            self.judge_gates(launch)
-        assert set(step.stops) <= {launch.name for launch in live.values()}
+            assert start.task not in live
+            assert self.before[start.task] <= self.done()
+            self.judge_gates(start)
+        assert set(step.stops) <= {start.name for start in live.values()}
         for revision in step.revisions:
             earlier = history.get((revision.task, revision.number))
             assert earlier is None or earlier.phase in (None, revision.phase)
@@ -89,15 +89,13 @@ class Trial(Simulation):
             assert step.ending.phase is self.deserved()
         return step
 
-    def judge_gates(self, launch):
-        spec = self.tasks[launch.task]
+    def judge_gates(self, start):
+        spec = self.tasks[start.task]
         if spec.manual:
             releasing = ("Release", "Rerun", "Resume")
             assert any(o.task == spec.name and o.action in releasing and o.revision for o in self.outcomes)
-        if spec.check and not launch.is_check:
-            checks = [
-                launch for launch in self.launches.values() if launch.task == spec.name and launch.is_check
-            ]
+        if spec.check and not start.is_check:
+            checks = [start for start in self.starts.values() if start.task == spec.name and start.is_check]
             assert self.runs[checks[-1].name].phase.successful
 
     def deserved(self):
@@ -161,7 +159,7 @@ def test_order_holds_nothing_starts_twice_and_every_cycle_finishes(first_seed):
         trial.stir()
         trial.settle(RESULTS)
 
-        runs = [(launch.task, launch.revision) for launch in trial.launches.values() if not launch.is_check]
+        runs = [(start.task, start.revision) for start in trial.starts.values() if not start.is_check]
         assert len(set(runs)) == len(runs), seed
         assert [outcome.index for outcome in trial.outcomes] == list(range(len(trial.actions))), seed
         made = [(outcome.task, outcome.revision) for outcome in trial.outcomes if outcome.refusal is None]

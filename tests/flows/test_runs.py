@@ -18,8 +18,8 @@ TELL = [{"receiver": "oncall", "events": ["Failed", "Recovered"]}]
 
 
 def first_run(**fields):
-    (launch,) = Simulation(flow(task("a", **fields)), declared=["DIR"]).step().launches
-    return cycle_runs.task_run(models.run("nightly-7", is_cycle=True), launch, models.work().job, START)
+    (start,) = Simulation(flow(task("a", **fields)), declared=["DIR"]).step().starts
+    return cycle_runs.task_run(models.run("nightly-7", is_cycle=True), start, models.work().job, START)
 
 
 def values_of(run):
@@ -28,8 +28,8 @@ def values_of(run):
 
 
 def notices(work, run, result):
-    run = history.finished(run, result, START)
-    return history.run_notices(work, run, history.events_of(work.job, run), START)
+    run = history.finish_run(run, result, START)
+    return history.outbox_entries_for_run(work, run, history.notification_events(work.job, run), START)
 
 
 def test_only_the_flows_own_executor_becomes_the_node():
@@ -57,7 +57,7 @@ def test_a_check_notifies_when_it_cannot_run_but_not_when_it_says_not_yet():
 def test_a_repaired_cycle_is_told_as_recovered_under_its_number():
     work = models.work(flow(task("a"), notify=TELL), kind="JobFlow")
     cycle = models.run(is_cycle=True, attempt=1, request=Request(cycle=7))
-    failed = history.finished(cycle, Result(Phase.FAILED, Reason.TASK_FAILED), START)
-    work = replace(work, job=history.recorded(work.job, failed))
-    (told,) = notices(work, cycle_runs.reopened(failed), Result(Phase.SUCCEEDED, Reason.COMPLETED))
+    failed = history.finish_run(cycle, Result(Phase.FAILED, Reason.TASK_FAILED), START)
+    work = replace(work, job=history.with_finished_run(work.job, failed))
+    (told,) = notices(work, cycle_runs.reopen(failed), Result(Phase.SUCCEEDED, Reason.COMPLETED))
     assert (told.event, told.kind, told.data["cycle"]) == ("Recovered", "JobFlow", 7)

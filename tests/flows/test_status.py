@@ -5,7 +5,7 @@ import pytest
 from rota.model.cycle import RunState
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.policy.flows.wording import clipped, stored_size
+from rota.policy.flows.wording import stored_size, truncate_to_size
 from tests.flows.simulation import Simulation, flow, task
 
 
@@ -59,7 +59,7 @@ def test_the_largest_status_is_well_within_what_the_api_server_stores():
 
 @pytest.mark.parametrize("text", ["x" * 100, "😀" * 100, "x" * 40 + "<" * 9, "\x01" * 20])
 def test_a_clipped_message_fits_and_keeps_its_start(text):
-    short = clipped(text, 48)
+    short = truncate_to_size(text, 48)
     assert stored_size(short) <= 48
     assert short.startswith(text[:3])
     assert short.endswith("...")

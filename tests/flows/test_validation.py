@@ -1,7 +1,7 @@
 import pytest
 
 from rota.model.reasons import Reason
-from rota.policy.flows import Unready, check_flow, check_references, plain_declarations
+from rota.policy.flows import ReferenceProblem, check_flow, check_references, checkable_parameters
 from rota.resources.errors import SpecError
 from rota.resources.runnable import Parameter
 from tests.flows.simulation import flow, task
@@ -70,7 +70,7 @@ def test_a_name_that_may_come_later_is_accepted(spec):
 def test_only_plain_defaults_are_typed_before_a_task_starts():
     defaults = {"A": "{ScheduledDate}", "B": "x;DATA", "C": "{{", "D": "x;y", "E": 5}
     declared = [{"name": name, "default": default, "required": True} for name, default in defaults.items()]
-    plain = plain_declarations(flow(task("a"), parameters=declared, directories={"DATA": "/data"}))
+    plain = checkable_parameters(flow(task("a"), parameters=declared, directories={"DATA": "/data"}))
     assert [(parameter.default, parameter.required) for parameter in plain] == [
         *[(None, False)] * 3,
         ("x;y", True),
@@ -83,7 +83,7 @@ def test_references_are_judged_one_by_one():
     graph = check_flow(flow(checked, configMapName="config"))
     jobs = {"work": [Parameter(name="PORT", required=True)], "probe": []}
 
-    assert check_references(graph, {"work": []}, None) == Unready(
+    assert check_references(graph, {"work": []}, None) == ReferenceProblem(
         Reason.JOB_NOT_FOUND, 'tasks[0].check.jobName: task a needs the Job "probe"'
     )
     assert check_references(graph, jobs, None).reason is Reason.CONFIG_MAP_NOT_FOUND

@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 
 from rota.model.custom_object import Pause
-from rota.policy.fire.firing import TICKS_PER_PASS, armed, fire, fire_between
-from rota.policy.fire.skips import joined
+from rota.policy.fire.firing import TICKS_PER_PASS, fire, fire_around_recovered_runs, with_next_due_time
+from rota.policy.fire.skips import merge_consecutive
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from tests.support import models
@@ -47,11 +47,11 @@ def random_plan(chance, now):
 def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
     chance, now = random.Random(seed), NOON
     period, plan = random_plan(chance, now)
-    trigger, due, runs, skips = armed(models.trigger(), plan), [], [], []
+    trigger, due_times, runs, skips = with_next_due_time(models.trigger(), plan), [], [], []
 
-    def account(**final):
+    def account(**spec_ends_at):
         nonlocal trigger
-        firing = fire(trigger, plan, JOB, now, **final)
+        firing = fire(trigger, plan, JOB, now, **spec_ends_at)
         trigger = firing.trigger
         runs.extend(firing.runs)
         skips.extend(firing.skips)
@@ -60,7 +60,7 @@ def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
     for _ in range(25):
         before, now = now, now + chance.choice([0.3, 1, 7, 90, 1500]) * SECOND
         if not trigger.suspended:
-            due += [
+            due_times += [
                 second
                 for second in range(int(before.timestamp()) + 1, int(now.timestamp()) + 1)
                 if second % period == 0
@@ -69,25 +69,27 @@ def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
         if change == "pass":
             account()
         elif change != "outage":
-            account(final=now)
+            account(spec_ends_at=now)
             period, plan = random_plan(chance, now) if change == "edit" else (period, plan)
             pause = Pause(until=now + chance.randrange(200) * SECOND) if change == "pause" else None
-            trigger = armed(replace(trigger, cursor=now, pause=pause, suspended=change == "suspend"), plan)
-    while trigger.next_due and trigger.next_due <= now:
+            trigger = with_next_due_time(
+                replace(trigger, cursor=now, pause=pause, suspended=change == "suspend"), plan
+            )
+    while trigger.next_due_time and trigger.next_due_time <= now:
         account()
 
     by_number = {run.tick: run.scheduled_time.timestamp() for run in runs}
     assert len(by_number) == len(runs) == len({run.key for run in runs})
-    assert all(due[number - 1] == time for number, time in by_number.items())
+    assert all(due_times[number - 1] == due_time for number, due_time in by_number.items())
     numbers = list(by_number)
-    for series in joined(skips):
+    for series in merge_consecutive(skips):
         covered = range(series.last_tick - series.count + 1, series.last_tick + 1)
-        assert (due[covered[0] - 1], due[covered[-1] - 1]) == (
+        assert (due_times[covered[0] - 1], due_times[covered[-1] - 1]) == (
             series.first_time.timestamp(),
             series.last_time.timestamp(),
         )
         numbers += covered
-    assert sorted(numbers) == list(range(1, len(due) + 1))
+    assert sorted(numbers) == list(range(1, len(due_times) + 1))
 
 
 def test_a_years_outage_is_one_missed_record():
@@ -98,11 +100,11 @@ def test_a_years_outage_is_one_missed_record():
 
 def test_fire_all_makes_up_the_latest_over_several_passes():
     plan = models.plan(every="1s", misfire={"after": "1s", "policy": "FireAll", "limit": 700})
-    trigger, now, runs = armed(models.trigger(), plan), NOON + 5000 * SECOND, []
-    while trigger.next_due <= now:
+    trigger, now, runs = with_next_due_time(models.trigger(), plan), NOON + 5000 * SECOND, []
+    while trigger.next_due_time <= now:
         firing = fire(trigger, plan, JOB, now)
         trigger, runs = firing.trigger, runs + firing.runs
-    assert [run.always_queues for run in runs] == [True] * 700 + [False] * 2
+    assert [run.ignores_concurrency_policy for run in runs] == [True] * 700 + [False] * 2
 
 
 def test_an_excluded_tick_in_an_outage_is_neither_missed_nor_made_up():
@@ -124,7 +126,7 @@ def test_the_scheduled_date_is_in_the_schedules_zone():
 @pytest.mark.parametrize(("unfired", "missed"), [(1000, []), (1001, [1])])
 def test_an_edit_fires_up_to_1000_unfired_ticks(unfired, missed):
     now, plan = NOON + unfired * SECOND, models.plan(every="1s", misfire={"after": "1h"})
-    firing = fire(models.trigger(), plan, JOB, now, final=now)
+    firing = fire(models.trigger(), plan, JOB, now, spec_ends_at=now)
     assert (len(firing.runs), [skip.count for skip in firing.skips]) == (1000, missed)
 
 
@@ -132,18 +134,20 @@ def test_an_edit_fires_up_to_1000_unfired_ticks(unfired, missed):
 def test_after_a_restore_each_due_time_up_to_the_last_run_found_is_accounted_for_once(seed):
     chance = random.Random(seed)
     period, plan = random_plan(chance, NOON)
-    due = [NOON + step * period * SECOND for step in range(1, 200)]
-    found = {due[-1], *chance.sample(due, 20)}
+    due_times = [NOON + step * period * SECOND for step in range(1, 200)]
+    recovered = {due_times[-1], *chance.sample(due_times, 20)}
     policy = chance.choice(["Queue", "Allow", "Skip", "QueueLatest", "Replace"])
     work = models.work(models.job_spec(concurrency={"policy": policy}))
 
-    firing = fire_between(models.trigger(), plan, work, due[-1] + chance.choice([0, 90]) * SECOND, found)
+    firing = fire_around_recovered_runs(
+        models.trigger(), plan, work, due_times[-1] + chance.choice([0, 90]) * SECOND, recovered
+    )
 
     skipped = [
         skip.first_time + step * period * SECOND
-        for skip in joined(firing.skips)
+        for skip in merge_consecutive(firing.skips)
         for step in range(skip.count)
     ]
-    assert sorted([*found, *skipped, *(run.scheduled_time for run in firing.runs)]) == due
-    assert firing.trigger.cursor == due[-1]
-    assert policy in ("Queue", "Allow") or all(run.always_queues for run in firing.runs)
+    assert sorted([*recovered, *skipped, *(run.scheduled_time for run in firing.runs)]) == due_times
+    assert firing.trigger.cursor == due_times[-1]
+    assert policy in ("Queue", "Allow") or all(run.ignores_concurrency_policy for run in firing.runs)

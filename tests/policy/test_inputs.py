@@ -12,7 +12,7 @@ from rota.policy.jobs.parameters import resolve
 from rota.policy.jobs.pauses import PAUSED_UNTIL, read_pause
 from rota.policy.runs import names
 from rota.policy.track.log_tails import LogTails
-from rota.policy.track.reports import merged_as_fits, read_report, read_termination_message
+from rota.policy.track.reports import merge_within_limits, read_report, read_termination_message
 from rota.resources.durations import format_duration, parse_duration
 from rota.resources.errors import SpecError
 from rota.resources.runnable import Parameter
@@ -119,7 +119,7 @@ def test_mangled_reports_give_a_report_that_can_be_stored_or_a_clear_error():
         text = mangled(chance, json.dumps(whole))
         with suppress(SpecError):
             read_report(text)
-        stored = merged_as_fits(Report(outputs={"C": 3}), read_termination_message(text)).as_written()
+        stored = merge_within_limits(Report(outputs={"C": 3}), read_termination_message(text)).as_written()
         assert b"\\u0000" not in json.dumps(stored, ensure_ascii=False).encode().replace(b"\\\\", b"")
         assert stored["outputs"]["C"] == 3
 
@@ -162,7 +162,7 @@ def test_tails_keep_the_ends_within_one_size(seed):
         tails.add(name, chunk)
         assert sum(map(len, tails.contents.values())) <= 1000
     assert all(whole[name].endswith(content) for name, content in tails.contents.items())
-    assert (tails.contents["short"], tails.cut, sum(map(len, tails.contents.values()))) == (
+    assert (tails.contents["short"], tails.truncated, sum(map(len, tails.contents.values()))) == (
         b"hello",
         {"a", "b"},
         1000,

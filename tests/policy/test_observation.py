@@ -7,10 +7,10 @@ import pytest
 from rota.model.attempt import StopStage
 from rota.model.pod import Container
 from rota.model.reasons import Reason
-from rota.policy.launch.refusals import Verdict, judge_refusal
-from rota.policy.runs.transitions import stopping
-from rota.policy.track.observation import deadline, observe
-from rota.policy.track.stopping import order_for, review
+from rota.policy.launch.refusals import RefusalKind, classify_refusal
+from rota.policy.runs.transitions import mark_stopping
+from rota.policy.track.observation import next_timeout, observe
+from rota.policy.track.stopping import review, stage_to_send
 from tests.support import models
 from tests.support.models import NOON, pod
 
@@ -48,7 +48,7 @@ def test_how_an_attempt_ended(seen, reason, exit_code):
 
 
 def test_a_final_phase_waits_a_moment_for_the_exit_code():
-    signalled = models.attempt(stop_cause=Reason.STOP_REQUESTED, stage=StopStage.SIGNAL)
+    signalled = models.attempt(stop_cause=Reason.STOP_REQUESTED, stop_stage=StopStage.SIGNAL)
     early = pod(RUNNING, terminal=True, reason="DeadlineExceeded")
     attempt = observe(signalled, early, SPEC, NOON)
     assert not review(attempt, models.run(), early, SPEC, NOON + MINUTE / 60).ended
@@ -67,8 +67,10 @@ def test_a_pod_on_an_unreachable_node_keeps_its_slot_if_the_timeout_is_never():
 
 def test_time_in_init_containers_is_not_time_spent_waiting_to_start():
     waiting, attempt = Container(name="main"), models.attempt()
-    assert deadline(attempt, pod(Container(name="i", role="init", start_time=NOON), waiting), SPEC) is None
-    assert deadline(attempt, pod(exited(0, "i", role="init"), waiting), SPEC) == (
+    assert (
+        next_timeout(attempt, pod(Container(name="i", role="init", start_time=NOON), waiting), SPEC) is None
+    )
+    assert next_timeout(attempt, pod(exited(0, "i", role="init"), waiting), SPEC) == (
         NOON + 16 * MINUTE,
         "StartTimedOut",
     )
@@ -77,47 +79,47 @@ def test_time_in_init_containers_is_not_time_spent_waiting_to_start():
 def test_a_pending_pod_that_starts_before_its_deletion_lands_gets_a_proper_stop():
     spec, run = (
         models.job_spec(stopPolicy={"mode": "SafePoint"}),
-        stopping(models.run(), Reason.STOP_REQUESTED),
+        mark_stopping(models.run(), Reason.STOP_REQUESTED),
     )
     attempt = review(models.attempt(), run, pod(), spec, NOON)
-    assert order_for(attempt, pod(), NOON) is StopStage.CANCEL
+    assert stage_to_send(attempt, pod(), NOON) is StopStage.CANCEL
     attempt = review(attempt, run, pod(RUNNING), spec, NOON)
-    assert order_for(attempt, pod(RUNNING), NOON) is StopStage.SAFE_POINT
-    assert order_for(attempt, pod(RUNNING, stop_marked=True), NOON) is None
+    assert stage_to_send(attempt, pod(RUNNING), NOON) is StopStage.SAFE_POINT
+    assert stage_to_send(attempt, pod(RUNNING, safe_point_requested=True), NOON) is None
 
 
 @pytest.mark.parametrize(
     ("status", "message", "verdict"),
     [
-        (403, 'pods "p" is forbidden: exceeded quota: q', Verdict.QUOTA),
-        (403, 'pods "p" is forbidden: failed quota: q: must specify cpu', Verdict.FORBIDDEN),
-        (403, 'pods "p" is forbidden: violates PodSecurity "restricted:latest"', Verdict.POD_SECURITY),
-        (403, 'pods "p" is forbidden: no PriorityClass with name high was found', Verdict.FORBIDDEN),
+        (403, 'pods "p" is forbidden: exceeded quota: q', RefusalKind.QUOTA),
+        (403, 'pods "p" is forbidden: failed quota: q: must specify cpu', RefusalKind.FORBIDDEN),
+        (403, 'pods "p" is forbidden: violates PodSecurity "restricted:latest"', RefusalKind.POD_SECURITY),
+        (403, 'pods "p" is forbidden: no PriorityClass with name high was found', RefusalKind.FORBIDDEN),
         (
             403,
             'pods "p" is forbidden: maximum cpu usage per Container is 1, but limit is 2',
-            Verdict.FORBIDDEN,
+            RefusalKind.FORBIDDEN,
         ),
-        (400, 'admission webhook "w" denied the request: a change freeze', Verdict.DENIED),
-        (500, 'admission webhook "w" denied the request: exceeded quota', Verdict.DENIED),
+        (400, 'admission webhook "w" denied the request: a change freeze', RefusalKind.DENIED),
+        (500, 'admission webhook "w" denied the request: exceeded quota', RefusalKind.DENIED),
         (
             422,
             "pods \"p\" is forbidden: ValidatingAdmissionPolicy 'a' with binding 'b' denied request",
-            Verdict.DENIED,
+            RefusalKind.DENIED,
         ),
-        (422, 'Pod "p" is invalid: spec.containers[0].image: Required value', Verdict.INVALID),
+        (422, 'Pod "p" is invalid: spec.containers[0].image: Required value', RefusalKind.INVALID),
         (
             500,
             'Internal error occurred: admission plugin "P" failed to complete mutation in 13s',
-            Verdict.PASSING,
+            RefusalKind.TEMPORARY,
         ),
-        (403, 'pods "p" is forbidden: error looking up service account n/default', Verdict.PASSING),
-        (409, 'Operation cannot be fulfilled on resourcequotas "q"', Verdict.PASSING),
-        (409, 'pods "p" already exists', Verdict.UNKNOWN),
-        (500, 'Internal error occurred: failed calling webhook "w"', Verdict.PASSING),
-        (504, "Timeout", Verdict.UNKNOWN),
-        (0, "no answer", Verdict.UNKNOWN),
+        (403, 'pods "p" is forbidden: error looking up service account n/default', RefusalKind.TEMPORARY),
+        (409, 'Operation cannot be fulfilled on resourcequotas "q"', RefusalKind.TEMPORARY),
+        (409, 'pods "p" already exists', RefusalKind.UNKNOWN),
+        (500, 'Internal error occurred: failed calling webhook "w"', RefusalKind.TEMPORARY),
+        (504, "Timeout", RefusalKind.UNKNOWN),
+        (0, "no answer", RefusalKind.UNKNOWN),
     ],
 )
 def test_refusals(status, message, verdict):
-    assert judge_refusal(status, message) is verdict
+    assert classify_refusal(status, message) is verdict

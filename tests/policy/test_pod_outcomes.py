@@ -13,9 +13,9 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result
 from rota.policy.runs.retry import retry_time
-from rota.policy.runs.transitions import Leave, next_transition, stopping
-from rota.policy.track.observation import deadline, end, observe
-from rota.policy.track.stopping import order_for, review
+from rota.policy.runs.transitions import mark_stopping, next_transition
+from rota.policy.track.observation import end, next_timeout, observe
+from rota.policy.track.stopping import review, stage_to_send
 from rota.resources.job import Retry
 from rota.resources.values import format_instant
 from tests.support import models
@@ -184,7 +184,7 @@ def test_a_running_pod_that_a_restarted_kubelet_refuses_is_node_lost(final):
     replay = Replay()
     replay.track(body("Running", RUNNING))
     cleared = replay.track(body("Running"), 10_000)
-    assert deadline(cleared, replay.pod, SPEC) is None
+    assert next_timeout(cleared, replay.pod, SPEC) is None
     assert replay.track(final, 10_001).reason == "NodeLost"
 
 
@@ -220,9 +220,9 @@ def test_refusals_spend_neither_retry_limit():
 def test_start_timeout_counts_from_the_first_refusal():
     spec, now = models.job_spec(startTimeout="100s"), NOON
     work, run, attempts = models.work(spec), models.run(), []
-    while not (step := next_transition(run, attempts, work, now, Leave.GRANTED)).result:
+    while not (step := next_transition(run, attempts, work, now, may_start=True)).result:
         run = step.run
-        for attempt in step.start:
+        for attempt in step.new_attempts:
             now += timedelta(seconds=0 if attempts else 50)
             replay = Replay(spec)
             replay.watch(body("Failed", **REJECTED))
@@ -247,20 +247,20 @@ def test_a_pod_on_a_dead_node_is_shown_and_then_given_up():
 def test_force_does_not_wait_for_a_dead_node_even_under_never():
     replay = Replay(models.job_spec(lostNodeTimeout="Never"))
     replay.track(body("Running", RUNNING, metadata=deleted(130, 30)))
-    replay.run = stopping(models.run(stop=StopLevel.FORCE), Reason.STOP_REQUESTED)
+    replay.run = mark_stopping(models.run(stop=StopLevel.FORCE), Reason.STOP_REQUESTED)
     assert not replay.review(139).ended
     assert replay.review(140).reason == "NodeLost"
-    result = next_transition(replay.run, [replay.attempt], models.work(), at(140), Leave.NOT_ASKED).result
+    result = next_transition(replay.run, [replay.attempt], models.work(), at(140), may_start=None).result
     assert (result.phase, result.reason) == ("Stopped", "NodeLost")
 
 
 def test_a_signal_without_effect_is_followed_by_a_deletion():
     replay = Replay(models.job_spec(timeout="10s"))
     replay.track(body("Running", RUNNING))
-    assert replay.review(200).stage is StopStage.SIGNAL
+    assert replay.review(200).stop_stage is StopStage.SIGNAL
     replay.track(body("Running", RUNNING, spec={"activeDeadlineSeconds": 1}), 201)
-    assert (replay.review(239).stage, replay.attempt.check_at) == (StopStage.SIGNAL, at(240))
-    assert order_for(replay.review(240), replay.pod, at(243)) is StopStage.DELETE
+    assert (replay.review(239).stop_stage, replay.attempt.check_at) == (StopStage.SIGNAL, at(240))
+    assert stage_to_send(replay.review(240), replay.pod, at(243)) is StopStage.DELETE
 
 
 def rule(operator, *codes, action="Restart"):

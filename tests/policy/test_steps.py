@@ -10,7 +10,7 @@ from rota.model.phases import Phase, worst
 from rota.model.reasons import Reason
 from rota.model.run import Result
 from rota.policy.runs.retry import retry_time
-from rota.policy.runs.transitions import Leave, next_transition, stopping
+from rota.policy.runs.transitions import mark_stopping, next_transition
 from rota.policy.track.observation import end
 from rota.resources.job import Retry
 from tests.support import models
@@ -47,12 +47,12 @@ def test_a_run_keeps_its_bounds_and_comes_to_an_end(seed):
             chosen = chance.choice(live)
             attempts[chosen.pod_name] = end(chosen, chance.choice(RESULTS), now)
         if run.phase.holds_slot and chance.random() < 0.01:
-            run = stopping(run, Reason.STOP_REQUESTED)
-        leave = chance.choice(list(Leave))
-        step = next_transition(run, list(attempts.values()), work, now, leave)
-        assert not step.start or (leave is Leave.GRANTED and not run.stop_cause)
-        assert not attempts.keys() & {attempt.pod_name for attempt in step.start}
-        run, attempts = step.run, attempts | {attempt.pod_name: attempt for attempt in step.start}
+            run = mark_stopping(run, Reason.STOP_REQUESTED)
+        may_start = chance.choice([True, None, False])
+        step = next_transition(run, list(attempts.values()), work, now, may_start)
+        assert not step.new_attempts or (may_start is True and not run.stop_cause)
+        assert not attempts.keys() & {attempt.pod_name for attempt in step.new_attempts}
+        run, attempts = step.run, attempts | {attempt.pod_name: attempt for attempt in step.new_attempts}
         live = [attempt.shard for attempt in attempts.values() if not attempt.ended]
         assert len(set(live)) == len(live) <= shards["parallelism"]
         assert not live or (run.phase.holds_slot and not step.result)
@@ -94,6 +94,6 @@ def test_retries(results, retry, wait):
 
 
 def test_work_that_ended_before_the_stop_reached_it_keeps_its_result():
-    run = stopping(replace(models.run(), attempt=1), Reason.STOP_REQUESTED)
+    run = mark_stopping(replace(models.run(), attempt=1), Reason.STOP_REQUESTED)
     done = end(models.attempt(), RESULTS[0], NOON)
-    assert next_transition(run, [done], models.work(), NOON, Leave.NOT_ASKED).result.phase is Phase.SUCCEEDED
+    assert next_transition(run, [done], models.work(), NOON, may_start=None).result.phase is Phase.SUCCEEDED

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rota.policy.takeover import Silence
+from rota.policy.takeover import TakeoverTimer
 
 LEASE = 5
 
@@ -12,7 +12,7 @@ LEASE = 5
 @pytest.mark.parametrize("seed", range(50))
 def test_only_time_in_which_the_api_server_answered_counts(seed):
     chance = random.Random(seed)
-    silence, now, healthy_seconds = Silence(LEASE, 0), 0.0, 0.0
+    silence, now, healthy_seconds = TakeoverTimer(LEASE, 0), 0.0, 0.0
     while not silence.is_long_enough:
         if chance.random() < 0.1:
             now += chance.uniform(1, 15)
@@ -28,13 +28,13 @@ def test_only_time_in_which_the_api_server_answered_counts(seed):
 
 
 def test_a_slow_answer_counts_for_little():
-    silence = Silence(LEASE, 0)
+    silence = TakeoverTimer(LEASE, 0)
     silence.nothing_changed(15)
     assert not (silence.wants_write_test or silence.is_long_enough)
 
 
 def test_no_takeover_while_only_reads_work():
-    silence = Silence(LEASE, 0)
+    silence = TakeoverTimer(LEASE, 0)
     for step in range(1, 1000):
         silence.nothing_changed(step / 5)
     assert silence.wants_write_test

@@ -4,26 +4,26 @@ from collections import Counter
 import pytest
 
 from rota.model.run import Origin
-from rota.policy.dispatch.turns import by_last_turn, in_turn, share
+from rota.policy.dispatch.turns import order_by_last_served, round_robin, share_slots
 from rota.policy.fire.admission import admit
 from tests.support import models
 
 
 def test_groups_take_turns():
-    assert "".join(in_turn(["AAAAAA", "BB", "CC"])) == "ABCABCAAAA"
+    assert "".join(round_robin(["AAAAAA", "BB", "CC"])) == "ABCABCAAAA"
 
 
 @pytest.mark.parametrize("seed", range(50))
 def test_taking_in_batches_gives_the_order_of_taking_one_by_one(seed):
     chance = random.Random(seed)
-    ring = {group: chance.randint(1, 6) for group in "ABCDEF"}
-    expected, order = list(in_turn(group * size for group, size in ring.items())), []
-    while ring:
-        taken = list(in_turn(group * size for group, size in ring.items()))[: chance.randint(1, 9)]
+    rotation = {group: chance.randint(1, 6) for group in "ABCDEF"}
+    expected, order = list(round_robin(group * size for group, size in rotation.items())), []
+    while rotation:
+        taken = list(round_robin(group * size for group, size in rotation.items()))[: chance.randint(1, 9)]
         order += taken
-        for group in by_last_turn(taken):
-            if left := ring.pop(group) - taken.count(group):
-                ring[group] = left
+        for group in order_by_last_served(taken):
+            if left := rotation.pop(group) - taken.count(group):
+                rotation[group] = left
     assert order == expected
 
 
@@ -31,12 +31,12 @@ def test_taking_in_batches_gives_the_order_of_taking_one_by_one(seed):
 def test_no_namespace_gets_two_more_slots_than_one_that_still_wants_some(seed):
     chance = random.Random(seed)
     demand = [(chance.choice("xyz"), job, chance.randrange(8)) for job in range(8)]
-    granted = Counter(share(slots := chance.randrange(30), demand))
+    granted = Counter(share_slots(slots := chance.randrange(30), demand))
     got, wanted = Counter(), Counter()
-    for namespace, job, wish in demand:
-        assert granted[job] <= wish
+    for namespace, job, slots_wanted in demand:
+        assert granted[job] <= slots_wanted
         got[namespace] += granted[job]
-        wanted[namespace] += wish
+        wanted[namespace] += slots_wanted
     assert got.total() == min(slots, wanted.total())
     assert all(
         max(got.values()) <= got[namespace] + 1 for namespace in got if got[namespace] < wanted[namespace]

@@ -9,12 +9,12 @@ from rota.model.phases import Phase
 from rota.store.migrate import migrate
 from rota.store.pool import Pool
 from rota.store.reading import history, overview
-from rota.store.reading.scope import Scope
+from rota.store.reading.scope import JobScope
 from tests.read_api.seeding import JOBS, RUNS
 
 NEWEST = datetime(2027, 1, 1, tzinfo=UTC)
 UNFILTERED = {"phases": (), "group": None, "schedule": None, "since": None, "until": None}
-ALL, BUSY = Scope(None, ["Job"]), Scope("team-1", ["Job"], "job-1")
+ALL, BUSY = JobScope(None, ["Job"]), JobScope("team-1", ["Job"], "job-1")
 RECENT = overview.Recent(10, None, None)
 
 
@@ -50,13 +50,13 @@ async def test_pages_agree_with_a_plain_query(database):
     span = {"since": NEWEST - timedelta(seconds=60), "until": NEWEST - timedelta(seconds=10)}
     cases = [
         (ALL, {}, 500, "true"),
-        (Scope("team-2", ["Job"]), {}, 37, "namespace = 'team-2'"),
+        (JobScope("team-2", ["Job"]), {}, 37, "namespace = 'team-2'"),
         (ALL, {"phases": [Phase.FAILED]}, 4, "phase = 'Failed'"),
         (ALL, {"phases": [Phase.FAILED, Phase.RUNNING]}, 20, "phase = 'Failed'"),
         (ALL, {"phases": [Phase.SKIPPED]}, 5, "false"),
         (BUSY, {"group": "rare"}, 2, "job_id = 1 AND group_name = 'rare'"),
         (BUSY, span, 7, f"job_id = 1 AND scheduled_time BETWEEN '{span['since']}' AND '{span['until']}'"),
-        (Scope(None, ["JobFlow"]), {}, 5, "false"),
+        (JobScope(None, ["JobFlow"]), {}, 5, "false"),
     ]
     for scope, filters, limit, condition in cases:
         expected = connection.execute(

@@ -36,8 +36,8 @@ def test_nothing_outlives_a_killed_owner():
         try:
             kubeconfig = next(line for line in owner.stdout if "KUBECONFIG=" in line).split("=")[1]
             box = Sandbox.attach(Path(kubeconfig).parents[1])
-            box.kubectl("run", "sleeper", "--image=busybox:1.37", "--", "sleep", "600")
-            box.kubectl("wait", "pod/sleeper", "--for=condition=Ready", "--timeout=60s")
+            box.kubectl("run", "long-running", "--image=busybox:1.37", "--", "sleep", "600")
+            box.kubectl("wait", "pod/long-running", "--for=condition=Ready", "--timeout=60s")
             name = box.directory.name
             assert processes_in_cgroup(f"{name}/kubepods")
             assert host_state() == before

@@ -109,7 +109,7 @@ async def test_a_newer_schema_that_only_adds_is_accepted_and_ends_no_term(url):
         await migrate(url)
         with pytest.raises(DatabaseError, match="cached plan") as failure:
             await read_jobs(leader)
-        assert failure.value.passing
+        assert failure.value.temporary
         assert await read_jobs(leader) == {}
 
 

@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from rota.model.attempt import Attempt, State
+from rota.model.attempt import Attempt, AttemptState
 from rota.model.job import Job
 from rota.model.pod import Container, Pod
 from rota.model.run import Origin, Run
@@ -38,7 +38,7 @@ def run(name="r", **fields):
 
 def attempt(**fields):
     names = {"pod_name": "p", "namespace": "n", "run_key": "r", "spec": "digest", "owner_uid": "job-uid"}
-    state = {"shard": 0, "number": 1, "create_time": NOON, "ready_time": NOON, "state": State.CREATED}
+    state = {"shard": 0, "number": 1, "create_time": NOON, "ready_time": NOON, "state": AttemptState.CREATED}
     return Attempt(**names | state | fields)
 
 

@@ -96,7 +96,7 @@ class Leadership:
             context = Context(db=db, api=api, cache=self._cache, hints=hints, options=self._options)
             # The watchdog runs outside the task group, so that it can still end a wait for PostgreSQL while the
             # group is being cancelled.
-            watchdog = asyncio.create_task(db.hang_up_when_silent())
+            watchdog = asyncio.create_task(db.close_when_unresponsive())
             try:
                 async with asyncio.TaskGroup() as group:
                     group.create_task(self._lead(context))

@@ -7,7 +7,7 @@ from rota.client.errors import InvalidError, did_you_mean
 from rota.kube.api import Json
 from rota.model.phases import Phase
 from rota.model.records import RunRecord, WorkKind
-from rota.policy.flows import plain_declarations
+from rota.policy.flows import checkable_parameters
 from rota.policy.jobs.parameters import check_declarations, resolve
 from rota.policy.runs.identity import ORIGIN_LABEL, SCHEDULE_LABEL
 from rota.resources.base import parse
@@ -70,7 +70,7 @@ def check_parameters(job_body: Json, values: Mapping[str, str | int]) -> None:
     """
     try:
         if job_body["kind"] == "JobFlow":
-            declared = plain_declarations(parse(JobFlowSpec, job_body["spec"]))
+            declared = checkable_parameters(parse(JobFlowSpec, job_body["spec"]))
         else:
             declared = parse(JobSpec, job_body["spec"]).parameters
         check_declarations(declared)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rota.policy.flows import check_flow, plain_declarations
+from rota.policy.flows import check_flow, checkable_parameters
 from rota.policy.sync.job_objects import check_spec
 from rota.resources.base import Model, parse
 from rota.resources.calendar import JobCalendarSpec
@@ -20,7 +20,7 @@ def check_object(kind: Kind, raw_spec: Mapping[str, Any]) -> Model:
     if isinstance(spec, JobSpec):
         check_spec(spec)
     elif isinstance(spec, JobFlowSpec):
-        check_spec(spec.model_copy(update={"parameters": plain_declarations(spec)}))
+        check_spec(spec.model_copy(update={"parameters": checkable_parameters(spec)}))
         check_flow(spec)
     elif isinstance(spec, JobScheduleSpec):
         compile_schedule(spec)

@@ -20,7 +20,7 @@ from rota.kube.api import Api, ApiError, Json, Resource
 from rota.kube.connection import Access, Connection
 from rota.model.custom_object import Name
 from rota.model.leadership import Acquisition
-from rota.policy.takeover import Silence
+from rota.policy.takeover import TakeoverTimer
 from rota.resources.base import GROUP
 
 log = structlog.get_logger()
@@ -52,7 +52,7 @@ class Elector:
         self._lease: Json | None = None
         self._hold: Acquisition | None = None
         self._ended_term: Acquisition | None = None
-        self._silence: Silence | None = None
+        self._silence: TakeoverTimer | None = None
         """How long another holder has gone without renewing. None while nobody else holds the Lease."""
         self._confirmed_at = self._renewed_at = 0.0
         self._write_timeout = self._duration / 2
@@ -176,7 +176,7 @@ class Elector:
             seconds = (lease or {}).get("spec", {}).get("leaseDurationSeconds") or self._duration
             self._hold, self._silence = (
                 None,
-                Silence(seconds, time.monotonic(), test_writes=lease is not None),
+                TakeoverTimer(seconds, time.monotonic(), test_writes=lease is not None),
             )
             self._on_change()
         else:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from rota.model.pod import Container, Pod
 from rota.model.text import storable
-from rota.policy.runs.identity import IDENTITY, STOP_MARK
+from rota.policy.runs.identity import IDENTITY_ANNOTATION, STOP_ANNOTATION
 from rota.policy.track.lost_nodes import KUBELET_LAG
 from rota.resources.values import EPOCH, FAR_FUTURE
 
@@ -43,7 +43,7 @@ def read_pod(body: Json) -> Pod:
         uid=metadata["uid"],
         version=int(metadata["resourceVersion"]),
         create_time=datetime.fromisoformat(metadata["creationTimestamp"]),
-        identity=annotations.get(IDENTITY),
+        identity=annotations.get(IDENTITY_ANNOTATION),
         node=spec.get("nodeName"),
         admit_time=_time(status.get("startTime")),
         terminal=terminal,
@@ -62,7 +62,7 @@ def read_pod(body: Json) -> Pod:
         evict_time=_time(disruption.get("lastTransitionTime")) if disruption else None,
         evicted_by_kubelet=bool(eviction)
         and (not disruption or disruption.get("reason") == "TerminationByKubelet"),
-        stop_marked=bool(annotations.get(STOP_MARK)),
+        safe_point_requested=bool(annotations.get(STOP_ANNOTATION)),
         signalled=spec.get("activeDeadlineSeconds") == SIGNAL_DEADLINE_SECONDS,
     )
 

@@ -11,7 +11,7 @@ from rota.model.report import Report
 MAX_ATTEMPTS = 9999
 
 
-class State(StrEnum):
+class AttemptState(StrEnum):
     UNSENT = "Unsent"
     """The attempt is committed to the database, but its pod is not yet known to exist."""
     CREATED = "Created"
@@ -66,10 +66,10 @@ class Attempt:
     ready_time: datetime
     """The time from which only Rota's own speed delayed the attempt. Launch latency is measured from it."""
 
-    state: State = State.UNSENT
+    state: AttemptState = AttemptState.UNSENT
     send_at: datetime | None = None
     """When to send the request that creates the pod again."""
-    doubt_until: datetime | None = None
+    create_in_doubt_until: datetime | None = None
     """A create request had an unknown outcome, and may still take effect until this time."""
     pod_uid: str | None = None
     node: str | None = None
@@ -87,16 +87,16 @@ class Attempt:
     waiting_since: datetime | None = None
     """When `startTimeout` began to count, after a scheduling gate or a node's refusal. None: `create_time`.
     """
-    refusal_may_pass: bool | None = None
+    refusal_is_temporary: bool | None = None
     """For an attempt that ended as PodRejected: whether a later attempt could be accepted."""
 
     check_at: datetime | None = None
     """When the stop loop next looks at the attempt, for a timeout or for the next stage of a stop."""
     stop_cause: Reason | None = None
     """Why the attempt is being stopped. None if it is not."""
-    stage: StopStage | None = None
-    stage_time: datetime | None = None
-    """When the stop reached its current `stage`."""
+    stop_stage: StopStage | None = None
+    stop_stage_time: datetime | None = None
+    """When the stop reached its current `stop_stage`."""
     lost_at: datetime | None = None
     """Set when the pod has vanished or its final status is incomplete. The attempt keeps its slot until this
     time, unless the pod's result arrives first.
@@ -110,4 +110,4 @@ class Attempt:
 
     @property
     def ended(self) -> bool:
-        return self.state is State.ENDED
+        return self.state is AttemptState.ENDED

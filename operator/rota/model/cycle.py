@@ -14,8 +14,8 @@ from rota.resources.runnable import Parameter
 # A value that contains the node's name, which is unknown until the pod is placed. The tuple has the literal
 # texts around each mention, so ("/scratch/", "/in") stands for /scratch/NODE/in. A value that a user gives is
 # never a tuple.
-AroundNode = tuple[str, ...]
-TaskValue = str | int | AroundNode
+NodeTemplate = tuple[str, ...]
+TaskValue = str | int | NodeTemplate
 
 
 class RevisionStage(StrEnum):
@@ -83,7 +83,7 @@ class Revision:
     stop: StopLevel = StopLevel.NONE
     checkpoint: str | None = None
     """The checkpoint of each shard, as a JSON list, from which a resumed run continues."""
-    propagated: Mapping[str, str | AroundNode] | None = None
+    propagated: Mapping[str, str | NodeTemplate] | None = None
     """The values that the task passes on to later tasks. None until its turn has come."""
 
     # These are copied from the run when it ends, so that a cycle can be repaired after the run has expired.
@@ -140,11 +140,11 @@ class CycleState:
     """The state of each revision's `live_run`, by the run's name."""
     actions: Mapping[int, Action] = field(default_factory=dict)
     """The actions that have no outcome yet, by their index in `spec.actions`."""
-    declared: Mapping[str, Sequence[Parameter]] = field(default_factory=dict)
+    job_parameters: Mapping[str, Sequence[Parameter]] = field(default_factory=dict)
     """The parameters that each existing Job declares, by the Job's name."""
     config: Mapping[str, str] | None = None
     """The data of the flow's ConfigMap. None if there is no such ConfigMap."""
-    hold: Why | None = None
+    blocked_reason: Why | None = None
     """Why no task may start for now, for example because the flow is paused."""
 
 
@@ -160,7 +160,7 @@ class TaskStart:
     revision: int
     is_check: bool
     parameters: Mapping[str, TaskValue]
-    variables: Mapping[str, str | AroundNode]
+    variables: Mapping[str, str | NodeTemplate]
     """The built-in environment variables, such as ROTA_TASK_NAME."""
     checkpoint: str | None = None
     wake_at: datetime | None = None
@@ -185,7 +185,7 @@ class ActionOutcome:
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class CycleResult:
     """The result with which a cycle ends."""
 
     phase: Phase
@@ -199,11 +199,11 @@ class CycleStep:
 
     revisions: tuple[Revision, ...] = ()
     """The revisions to insert or replace, identified by task and number."""
-    launches: tuple[TaskStart, ...] = ()
+    starts: tuple[TaskStart, ...] = ()
     stops: Mapping[str, StopLevel] = field(default_factory=dict)
     """The runs to stop, by name."""
     outcomes: tuple[ActionOutcome, ...] = ()
-    ending: Ending | None = None
+    ending: CycleResult | None = None
     reopen: bool = False
     """Whether the finished cycle joins the queue again, with its stop request cleared."""
     wake_at: datetime | None = None

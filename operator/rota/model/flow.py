@@ -33,9 +33,9 @@ class CycleRecord:
 
     # What has been read from the cycle's object so far: its generation, its stop and its number of actions.
     generation: int = 0
-    asked_stop: StopLevel = StopLevel.NONE
-    asked_actions: int = 0
-    pending: dict[int, Action] = field(default_factory=dict)
+    seen_stop: StopLevel = StopLevel.NONE
+    seen_action_count: int = 0
+    pending_actions: dict[int, Action] = field(default_factory=dict)
     """The actions that have no outcome yet, by their index in `spec.actions`."""
 
     reopened_from: Phase | None = None

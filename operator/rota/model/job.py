@@ -35,11 +35,11 @@ class Job:
     """What is wrong with the latest spec, if anything."""
     calendars: tuple[str, ...] = ()
 
-    declared_spec: str | None = None
+    latest_spec: str | None = None
     """The digest of the latest spec that could be parsed."""
     spec: str | None = None
     """The digest of the spec that is in force."""
-    proven_spec: str | None = None
+    accepted_spec: str | None = None
     """The digest of the latest spec whose template passed a dry run."""
     check_at: datetime | None = None
     """When the template is next tried in a dry run."""
@@ -58,17 +58,17 @@ class Job:
     """The Job's place in line when Jobs compete for slots. The lowest goes first."""
     dispatch_at: datetime | None = None
     """When the dispatch loop next looks at the Job's queue."""
-    hold: Why = WAITING_FOR_SLOT
+    waiting_reason: Why = WAITING_FOR_SLOT
     """Why the ready runs do not start."""
-    explain_after: int | None = None
-    """Runs after this queue position may still show an earlier `hold`, and must be updated."""
+    outdated_reasons_after: int | None = None
+    """Runs after this queue position may still show an earlier `waiting_reason`, and must be updated."""
     cancel_through: int | None = None
     """Runs up to this queue position waited for a Job that has been deleted, and must be cancelled."""
     refusal: Why | None = None
     """Why the API server last refused a pod, if the cause is temporary."""
     refusals: int = 0
     """How many such refusals came in a row. It decides the backoff."""
-    probes: int = 1
+    trial_runs: int = 1
     """How many runs may try at once after a refusal. It doubles while their pods are accepted."""
     refused_until: datetime | None = None
     """The end of the backoff after a refusal."""
@@ -78,7 +78,7 @@ class Job:
     """Whether a run has failed and none has succeeded since."""
     last_success_time: datetime | None = None
     """When a successful run last finished."""
-    last_success_due: datetime | None = None
+    last_success_scheduled_time: datetime | None = None
     """The latest scheduled time among the successful runs."""
     average_duration: timedelta | None = None
     sweep_at: datetime | None = None

@@ -74,7 +74,7 @@ class Pod:
     evict_time: datetime | None = None
     evicted_by_kubelet: bool = False
     """The kubelet reports an eviction only after the containers have exited, so `evict_time` may be too late."""
-    stop_marked: bool = False
+    safe_point_requested: bool = False
     """Whether the pod has the annotation that asks the job to stop at a safe point."""
     signalled: bool = False
     """Whether the pod has the deadline by which Rota makes the kubelet send SIGTERM."""
@@ -92,7 +92,7 @@ class Pod:
         )
 
     @property
-    def at_rest(self) -> bool:
+    def work_has_ended(self) -> bool:
         """Whether the pod's work is over: nothing more runs in it, or only sidecars that the kubelet will
         end.
         """

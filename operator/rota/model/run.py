@@ -76,7 +76,7 @@ class Run:
     schedule_name: str | None = None
     tick: int | None = None
     """The tick's number within its schedule. See `Trigger.ticks`."""
-    always_queues: bool = False
+    ignores_concurrency_policy: bool = False
     """Whether the Job's concurrency policy is not applied, as for a deferred or catch-up tick."""
 
     is_cycle: bool = False
@@ -88,7 +88,7 @@ class Run:
 
     uid: str | None = None
     """The UID of the run's JobRun or JobFlowRun object, once it has had one."""
-    listed: bool = False
+    has_object: bool = False
     """Whether that object currently exists in the cluster."""
 
     phase: Phase = Phase.QUEUED
@@ -129,6 +129,6 @@ class Run:
     """When the run's object is deleted."""
 
     @property
-    def is_own(self) -> bool:
+    def created_by_rota(self) -> bool:
         """Whether Rota, not a user, creates the run's object."""
         return self.origin is not Origin.REQUEST

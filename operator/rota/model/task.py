@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from rota.model.cycle import AroundNode
+from rota.model.cycle import NodeTemplate
 from rota.resources.base import Model
 from rota.resources.flow import TaskName
 from rota.resources.values import ObjectName, Word
 
-NODE_SHOWN = "{Executor}"
+NODE_PLACEHOLDER = "{Executor}"
 """The placeholder for the node's name in a parameter, since the node is unknown until the pod is placed."""
 
 
@@ -30,6 +30,6 @@ class TaskVariables(Model):
 
 class TaskContext(Model):
     variables: TaskVariables
-    around_node: dict[str, AroundNode] = Field(default_factory=dict)
-    """The parameters that contain the node's name. The run shows them with NODE_SHOWN in place of that name.
+    around_node: dict[str, NodeTemplate] = Field(default_factory=dict)
+    """The parameters that contain the node's name. The run shows them with NODE_PLACEHOLDER in place of that name.
     """

@@ -28,7 +28,7 @@ class Trigger:
     """What is wrong with the latest spec, if anything."""
     cursor: datetime
     """Every due time up to and including this instant has been handled."""
-    next_due: datetime | None = None
+    next_due_time: datetime | None = None
     """The first due time after the cursor. None if the schedule will not fire."""
     ticks: int = 0
     """How many ticks the schedule has had. Tick numbers show whether a series of skips is unbroken."""

@@ -7,7 +7,7 @@ _LONGEST_STEP_SECONDS = 0.5
 _WRITE_TEST_AT = 0.7
 
 
-class Silence:
+class TakeoverTimer:
     """How long a Lease has gone without a renewal, counting only the time in which the API server answered."""
 
     def __init__(self, lease_seconds: float, now: float, *, test_writes: bool = True) -> None:

@@ -17,7 +17,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 
 @dataclass(frozen=True)
-class Rule:
+class CelRule:
     """A CEL rule that the API server enforces. Put it in `Annotated[...]`, or in a model's `rules`."""
 
     rule: str
@@ -43,7 +43,7 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
     )
 
-    rules: ClassVar[tuple[Rule, ...]] = ()
+    rules: ClassVar[tuple[CelRule, ...]] = ()
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
@@ -70,10 +70,10 @@ def parse(model: type[M], value: Mapping[str, Any]) -> M:
         raise SpecError.first_of(error) from None
 
 
-def immutable(*fields: str) -> tuple[Rule, ...]:
+def immutable(*fields: str) -> tuple[CelRule, ...]:
     """Return the CEL rules that forbid changing, adding or removing these fields."""
     return tuple(
-        Rule(
+        CelRule(
             f"has(self.{name}) ? has(oldSelf.{name}) && self.{name} == oldSelf.{name} : !has(oldSelf.{name})",
             f"{name} cannot be changed; create another object",
         )

@@ -4,12 +4,12 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from rota.resources.base import Model, Rule
+from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
 from rota.resources.values import Instant, Weekdays, Window, Word
 
 DayOfMonth = Annotated[
-    int, Field(ge=-31, le=31), Rule("self != 0", "days count from 1, or from -1 backwards")
+    int, Field(ge=-31, le=31), CelRule("self != 0", "days count from 1, or from -1 backwards")
 ]
 
 
@@ -19,7 +19,7 @@ class Period(Model):
     to: Instant
     """The instant at which the period ends. This instant itself is not excluded."""
 
-    rules: ClassVar = (Rule("self.from < self.to", "to must be after from"),)
+    rules: ClassVar = (CelRule("self.from < self.to", "to must be after from"),)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from rota.resources.base import Model, Rule, immutable
+from rota.resources.base import CelRule, Model, immutable
 from rota.resources.run import RequestSpec
 from rota.resources.runnable import RunnableSpec
 from rota.resources.status import JobStatus, RunStatus
@@ -37,7 +37,7 @@ Verb = Literal["Rerun", "Resume", "Skip", "Stop", "Release"]
 # CEL in Kubernetes 1.30 cannot slice a list or count, so the rule builds each index from three digits.
 _DIGITS = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
 _INDEX = "100 * h + 10 * t + u"
-_APPEND_ONLY = Rule(
+_APPEND_ONLY = CelRule(
     "!has(oldSelf.actions) || size(oldSelf.actions) == 0"
     " || has(self.actions) && size(self.actions) >= size(oldSelf.actions)"
     f" && {_DIGITS}.all(h, {_DIGITS}.all(t, {_DIGITS}.all(u, {_INDEX} >= size(oldSelf.actions)"

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rota.resources.base import Model, Rule
+from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
 from rota.resources.runnable import RunnableSpec
 from rota.resources.template import PodTemplate, bytes_of
@@ -118,7 +118,7 @@ class JobSpec(RunnableSpec):
 
     rules: ClassVar = (
         *RunnableSpec.rules,
-        Rule(
+        CelRule(
             "has(self.timeZone) || !has(self.windows) || size(self.windows) == 0",
             "timeZone is required with windows",
         ),

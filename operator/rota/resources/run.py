@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from rota.resources.base import Model, Rule, immutable
+from rota.resources.base import CelRule, Model, immutable
 from rota.resources.values import Day, Duration, Instant, Line, NotifyRules, ObjectName, RetryOverride, Values
 
 _STRENGTH = "{'IfQueued': 1, 'Graceful': 2, 'Force': 3}"
@@ -36,9 +36,9 @@ class RequestSpec(Model):
     IfQueued to Graceful to Force, but not back.
     """
 
-    rules: ClassVar[tuple[Rule, ...]] = (
+    rules: ClassVar[tuple[CelRule, ...]] = (
         *immutable("parameters", "scheduledTime", "scheduledDate", "requestedBy", "ttlAfterFinished"),
-        Rule(
+        CelRule(
             f"!has(oldSelf.stop) || has(self.stop) && {_STRENGTH}[self.stop] >= {_STRENGTH}[oldSelf.stop]",
             "stop can only grow stronger: it can change from IfQueued to Graceful to Force, but not back",
         ),

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rota.resources.base import Model, Rule
+from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
 from rota.resources.values import (
     MAX_PARAMETERS,
@@ -30,7 +30,7 @@ Limit = Annotated[int, Field(ge=0, le=100000)]
 
 
 class Parameter(Model):
-    name: Annotated[VariableName, Rule("!self.startsWith('ROTA_')", _RESERVED)]
+    name: Annotated[VariableName, CelRule("!self.startsWith('ROTA_')", _RESERVED)]
     """The parameter's name, which is also the name of its environment variable."""
     type: Literal["String", "Integer", "Number", "Boolean", "Date"] = "String"
     """The type that a value must have. A Boolean reaches the pod as true or false, and a Date as 2027-01-04.
@@ -69,7 +69,7 @@ class Concurrency(Model):
     """
 
     rules: ClassVar = (
-        Rule(
+        CelRule(
             "!has(self.policy) || self.policy != 'Allow' || !(has(self.limit) || has(self.limitSchedule))",
             _NO_LIMIT,
         ),
@@ -117,8 +117,8 @@ class RunnableSpec(Model):
     notify: NotifyRules = ()
     """Which receivers to notify, and about which events."""
 
-    rules: ClassVar[tuple[Rule, ...]] = (
-        Rule(
+    rules: ClassVar[tuple[CelRule, ...]] = (
+        CelRule(
             "has(self.timeZone) || !has(self.concurrency) || !has(self.concurrency.limitSchedule)"
             " || size(self.concurrency.limitSchedule) == 0",
             "timeZone is required with limitSchedule",

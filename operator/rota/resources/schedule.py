@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from rota.resources.base import Model, Rule
+from rota.resources.base import CelRule, Model
 from rota.resources.calendar import DayOfMonth
 from rota.resources.errors import SpecError
 from rota.resources.values import (
@@ -139,8 +139,8 @@ class JobScheduleSpec(Timing):
     """Retry settings for the schedule's runs. Each field that is set overrides the same field of the Job."""
 
     rules: ClassVar = (
-        Rule(f"[{', '.join(f'has(self.{form})' for form in _FORMS)}].exists_one(given, given)", _ONE_FORM),
-        Rule("has(self.jobName) != has(self.flowName)", _ONE_TARGET),
+        CelRule(f"[{', '.join(f'has(self.{form})' for form in _FORMS)}].exists_one(given, given)", _ONE_FORM),
+        CelRule("has(self.jobName) != has(self.flowName)", _ONE_TARGET),
     )
 
     @model_validator(mode="after")

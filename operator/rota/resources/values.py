@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from rota.resources.base import Model, Rule
+from rota.resources.base import CelRule, Model
 from rota.resources.durations import (
     DURATION_HINT,
     DURATION_PATTERN,
@@ -74,14 +74,14 @@ DurationOrNever = Annotated[
     PlainValidator(_duration_or_never),
     PlainSerializer(lambda value: value if value == "Never" else format_duration(value), when_used="json"),
     WithJsonSchema({"type": "string", "maxLength": MAX_DURATION_LENGTH}),
-    Rule(f"self.matches('{DURATION_PATTERN}|^ *(?i:never) *$')", f"{DURATION_HINT}, or Never"),
+    CelRule(f"self.matches('{DURATION_PATTERN}|^ *(?i:never) *$')", f"{DURATION_HINT}, or Never"),
 ]
 Duration = Annotated[
     timedelta,
     PlainValidator(parse_duration),
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "maxLength": MAX_DURATION_LENGTH}),
-    Rule(f"self.matches('{DURATION_PATTERN}')", DURATION_HINT),
+    CelRule(f"self.matches('{DURATION_PATTERN}')", DURATION_HINT),
 ]
 Timeout = Annotated[Duration, AfterValidator(_positive)]
 Instant = Annotated[
@@ -127,7 +127,7 @@ class Window(Model):
     `from`, it is on the next day.
     """
 
-    rules: ClassVar = (Rule("has(self.from) == has(self.to)", "give both from and to, or neither"),)
+    rules: ClassVar = (CelRule("has(self.from) == has(self.to)", "give both from and to, or neither"),)
 
     @model_validator(mode="after")
     def _both_ends(self) -> Self:

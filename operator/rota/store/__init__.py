@@ -2,6 +2,6 @@
 
 No query commits, because the caller owns the transaction.
 
-Many queries for due work take two filters. `busy` lists the items that already have a request in flight, and
-`slow` lists the namespaces that should get no more requests for now.
+Many queries for due work take two filters. `in_flight` lists the items that already have a request in
+flight, and `skip_namespaces` lists the namespaces that should get no more requests for now.
 """

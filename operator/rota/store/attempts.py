@@ -3,20 +3,30 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from rota.model.attempt import Attempt, LogState, State
+from rota.model.attempt import Attempt, AttemptState, LogState
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import Table
 
-ATTEMPTS = Table("attempts", Attempt, key="pod_name")
+ATTEMPTS = Table(
+    "attempts",
+    Attempt,
+    key="pod_name",
+    renamed={
+        "create_in_doubt_until": "doubt_until",
+        "refusal_is_temporary": "refusal_may_pass",
+        "stop_stage": "stage",
+        "stop_stage_time": "stage_time",
+    },
+)
 
 # The fields that `save` writes. The others are fixed when the attempt is added.
 _CHANGING = (
     "state",
     "send_at",
-    "doubt_until",
+    "create_in_doubt_until",
     "pod_uid",
     "node",
     "start_time",
@@ -27,11 +37,11 @@ _CHANGING = (
     "exit_code",
     "report",
     "waiting_since",
-    "refusal_may_pass",
+    "refusal_is_temporary",
     "check_at",
     "stop_cause",
-    "stage",
-    "stage_time",
+    "stop_stage",
+    "stop_stage_time",
     "lost_at",
     "log",
     "in_cluster",
@@ -51,7 +61,7 @@ async def save(tx: Tx, attempts: Sequence[Attempt]) -> None:
 
 def _wake_loops(tx: Tx, attempts: Sequence[Attempt]) -> None:
     for attempt in attempts:
-        if attempt.state is State.UNSENT:
+        if attempt.state is AttemptState.UNSENT:
             tx.wake(LoopName.LAUNCH)
         elif attempt.check_at and (attempt.check_at - tx.now).total_seconds() < 10:
             tx.wake(LoopName.STOP)
@@ -59,7 +69,7 @@ def _wake_loops(tx: Tx, attempts: Sequence[Attempt]) -> None:
             tx.wake(LoopName.COLLECT)
 
 
-async def withdraw(tx: Tx, attempts: Sequence[Attempt]) -> None:
+async def delete_unsent(tx: Tx, attempts: Sequence[Attempt]) -> None:
     """Delete attempts that never had a pod, so that they do not count against the retry limit."""
     if attempts:
         names = [attempt.pod_name for attempt in attempts]
@@ -77,11 +87,11 @@ async def of_runs(session: Session, keys: Collection[str]) -> dict[str, list[Att
 
 
 async def unsent(
-    tx: Tx, *, each: int, limit: int, busy: Collection[str], full: Collection[str]
+    tx: Tx, *, per_namespace: int, limit: int, in_flight: Collection[str], full_namespaces: Collection[str]
 ) -> list[Attempt]:
     """Return attempts whose pods are to be created, taking turns between the namespaces.
 
-    It takes up to `each` from every namespace that is not in `full`, and `limit` in all.
+    It takes up to `per_namespace` from every namespace that is not in `full_namespaces`, and `limit` in all.
     """
     return await ATTEMPTS.select(
         tx,
@@ -95,15 +105,15 @@ async def unsent(
         FROM namespaces, LATERAL (
             SELECT * FROM attempts
             WHERE state = 'Unsent' AND namespace = name AND coalesce(send_at <= %(now)s, true)
-                AND pod_name NOT IN (SELECT unnest(%(busy)s::text[]))
-            ORDER BY create_time LIMIT %(each)s
+                AND pod_name NOT IN (SELECT unnest(%(in_flight)s::text[]))
+            ORDER BY create_time LIMIT %(per_namespace)s
         ) AS front
-        WHERE name <> ALL(%(full)s) ORDER BY round, create_time LIMIT %(limit)s""",
+        WHERE name <> ALL(%(full_namespaces)s) ORDER BY round, create_time LIMIT %(limit)s""",
         now=tx.now,
-        each=each,
+        per_namespace=per_namespace,
         limit=limit,
-        busy=list(busy),
-        full=list(full),
+        in_flight=list(in_flight),
+        full_namespaces=list(full_namespaces),
     )
 
 
@@ -118,7 +128,7 @@ async def mark_created(tx: Tx, uids: dict[str, str]) -> None:
     )
 
 
-async def doubt_unsent(tx: Tx, until: datetime) -> None:
+async def mark_unsent_in_doubt(tx: Tx, until: datetime) -> None:
     """Note that the pod of any unsent attempt may still appear until then, as a former leader may have sent
     it.
     """
@@ -133,7 +143,7 @@ async def created_pods(tx: Tx) -> dict[Name, str | None]:
     return {Name(row["namespace"], row["pod_name"]): row["pod_uid"] for row in rows}
 
 
-async def open_pods(tx: Tx) -> list[Name]:
+async def unfinished_pods(tx: Tx) -> list[Name]:
     """Return the pod names of all attempts that have not ended."""
     rows = await tx.rows("SELECT namespace, pod_name FROM attempts WHERE state <> 'Ended'")
     return [Name(row["namespace"], row["pod_name"]) for row in rows]
@@ -171,7 +181,9 @@ async def review_stopping_now(tx: Tx) -> None:
     )
 
 
-async def with_log_due(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Attempt]:
+async def with_log_due(
+    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
+) -> list[Attempt]:
     """Return the attempts whose logs should be read.
 
     Those that have not ended come first, as their pods may go.
@@ -179,10 +191,11 @@ async def with_log_due(tx: Tx, limit: int, *, busy: Collection[str], slow: Colle
     return await ATTEMPTS.select(
         tx,
         """SELECT * FROM attempts
-        WHERE log IN ('Wanted', 'Following') AND pod_name <> ALL(%(busy)s) AND namespace <> ALL(%(slow)s)
+        WHERE log IN ('Wanted', 'Following')
+            AND pod_name <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
         ORDER BY state = 'Ended', create_time LIMIT %(limit)s""",
-        busy=list(busy),
-        slow=list(slow),
+        in_flight=list(in_flight),
+        skip_namespaces=list(skip_namespaces),
         limit=limit,
     )
 

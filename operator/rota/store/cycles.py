@@ -10,7 +10,12 @@ from rota.store import flows, unpublished
 from rota.store.leader import Tx
 from rota.store.table import Table
 
-CYCLES = Table("cycles", CycleRecord, key="key")
+CYCLES = Table(
+    "cycles",
+    CycleRecord,
+    key="key",
+    renamed={"seen_stop": "asked_stop", "seen_action_count": "asked_actions", "pending_actions": "pending"},
+)
 
 
 async def add(tx: Tx, runs: Sequence[Run]) -> None:
@@ -22,7 +27,7 @@ async def add(tx: Tx, runs: Sequence[Run]) -> None:
     ]
     await CYCLES.insert(tx, records)
     numbers = sorted((record.job_id, record.number) for record in records if record.number is not None)
-    await flows.note_numbers(tx, dict(numbers))
+    await flows.raise_last_cycle(tx, dict(numbers))
 
 
 def _takes_number(run: Run) -> bool:
@@ -30,12 +35,12 @@ def _takes_number(run: Run) -> bool:
 
 
 async def save(tx: Tx, records: Sequence[CycleRecord]) -> None:
-    await CYCLES.update(tx, records, *CYCLES.columns_but("job_id"))
+    await CYCLES.update(tx, records, *CYCLES.fields_except("job_id"))
     if any(record.step_at and record.step_at <= tx.now for record in records):
         tx.wake(LoopName.ADVANCE)
 
 
-async def follow(tx: Tx, changed: Sequence[Run]) -> None:
+async def note_run_changes(tx: Tx, changed: Sequence[Run]) -> None:
     """Update the cycles that these changed runs affect.
 
     A cycle's status shows its tasks' runs, so it must be published again. The cycle takes a step when one of
@@ -58,17 +63,17 @@ async def step_now(tx: Tx, keys: Collection[str]) -> None:
         tx.wake(LoopName.ADVANCE)
 
 
-async def due(tx: Tx, limit: int, *, busy: Collection[str]) -> list[CycleRecord]:
+async def due(tx: Tx, limit: int, *, in_flight: Collection[str]) -> list[CycleRecord]:
     return await CYCLES.select(
         tx,
-        "SELECT * FROM cycles WHERE step_at <= %(now)s AND key <> ALL(%(busy)s) ORDER BY step_at LIMIT %(limit)s",
+        "SELECT * FROM cycles WHERE step_at <= %(now)s AND key <> ALL(%(in_flight)s) ORDER BY step_at LIMIT %(limit)s",
         now=tx.now,
-        busy=list(busy),
+        in_flight=list(in_flight),
         limit=limit,
     )
 
 
-async def next_transition(tx: Tx) -> datetime | None:
+async def next_step_time(tx: Tx) -> datetime | None:
     """Return the next time at which a cycle is due for a step."""
     time: datetime | None = await tx.value(
         "SELECT min(step_at) FROM cycles WHERE step_at > %(now)s", now=tx.now
@@ -76,7 +81,7 @@ async def next_transition(tx: Tx) -> datetime | None:
     return time
 
 
-async def numbered(tx: Tx, job_id: int, numbers: Collection[int]) -> dict[int, str]:
+async def names_by_number(tx: Tx, job_id: int, numbers: Collection[int]) -> dict[int, str]:
     """Return the names of the cycles that have these numbers.
 
     One that ended without starting has freed its number.
@@ -90,7 +95,7 @@ async def numbered(tx: Tx, job_id: int, numbers: Collection[int]) -> dict[int, s
     return {row["number"]: row["name"] for row in rows}
 
 
-async def holder(tx: Tx, job_id: int) -> str | None:
+async def first_holding(tx: Tx, job_id: int) -> str | None:
     """Return the name of the first cycle that keeps the flow's later cycles in the queue."""
     name: str | None = await tx.value(
         """SELECT name FROM cycles JOIN runs USING (key)

@@ -12,7 +12,7 @@ from rota.store.table import Table
 FLOWS = Table("flows", FlowRecord, key="job_id")
 
 
-async def note_numbers(tx: Tx, numbers: Mapping[int, int]) -> None:
+async def raise_last_cycle(tx: Tx, numbers: Mapping[int, int]) -> None:
     """Raise each flow's highest cycle number, given by flow id.
 
     It is stored separately, so that a number is not given out again after its cycle has expired.
@@ -50,13 +50,13 @@ async def check_now(tx: Tx, ids: Collection[int]) -> None:
     tx.wake(LoopName.VERIFY)
 
 
-async def due_for_check(tx: Tx, limit: int, *, busy: Collection[str]) -> list[FlowRecord]:
+async def due_for_check(tx: Tx, limit: int, *, in_flight: Collection[str]) -> list[FlowRecord]:
     return await FLOWS.select(
         tx,
-        """SELECT * FROM flows WHERE check_at <= %(now)s AND job_id::text <> ALL(%(busy)s)
+        """SELECT * FROM flows WHERE check_at <= %(now)s AND job_id::text <> ALL(%(in_flight)s)
         ORDER BY check_at LIMIT %(limit)s""",
         now=tx.now,
-        busy=list(busy),
+        in_flight=list(in_flight),
         limit=limit,
     )
 

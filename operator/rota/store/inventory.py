@@ -30,7 +30,7 @@ _STATEMENTS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class StoredObject:
     """What the database knows of one object: just enough to tell whether it must be synced again."""
 
     namespace: str
@@ -47,10 +47,10 @@ class Known:
     """A schedule's cursor, or the time at which a run finished."""
 
 
-_KNOWN = TypeAdapter(list[Known])
+_KNOWN = TypeAdapter(list[StoredObject])
 
 
-async def known(tx: Tx, kind: str) -> dict[Name, Known]:
+async def stored_objects(tx: Tx, kind: str) -> dict[Name, StoredObject]:
     # One JSON value is read several times faster than as many rows, and a takeover waits for this.
     rows = await tx.value(f"SELECT coalesce(json_agg(known), '[]')::text FROM ({_STATEMENTS[kind]}) AS known")
     return {Name(entry.namespace, entry.name): entry for entry in _KNOWN.validate_json(rows)}

@@ -13,14 +13,33 @@ from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import NAMED, Table, named
 
-JOBS = Table("jobs", Job, key="id")
+JOBS = Table(
+    "jobs",
+    Job,
+    key="id",
+    renamed={
+        "waiting_reason": "hold",
+        "outdated_reasons_after": "explain_after",
+        "trial_runs": "probes",
+        "last_success_scheduled_time": "last_success_due",
+        "latest_spec": "declared_spec",
+        "accepted_spec": "proven_spec",
+    },
+)
 
-# Several loops write to a Job's row. Each saves only its own group of columns.
-DECLARATION = ("uid", "version", "generation", "suspended", "pause", "calendars", "cancel_through")
-SPECS = ("declared_spec", "spec", "proven_spec", "check_at", "problem")
-DISPATCH = ("turn", "dispatch_at", "hold", "explain_after")
-REFUSAL = ("refusal", "refusals", "probes", "refused_until")
-RECORD = ("last_run", "failing", "last_success_time", "last_success_due", "average_duration", "sweep_at")
+# Several loops write to a Job's row. Each saves only its own group of fields.
+DECLARATION_FIELDS = ("uid", "version", "generation", "suspended", "pause", "calendars", "cancel_through")
+SPEC_FIELDS = ("latest_spec", "spec", "accepted_spec", "check_at", "problem")
+DISPATCH_FIELDS = ("turn", "dispatch_at", "waiting_reason", "outdated_reasons_after")
+REFUSAL_FIELDS = ("refusal", "refusals", "trial_runs", "refused_until")
+RESULT_FIELDS = (
+    "last_run",
+    "failing",
+    "last_success_time",
+    "last_success_scheduled_time",
+    "average_duration",
+    "sweep_at",
+)
 
 
 async def by_name(session: Session, kind: str, names: Collection[Name]) -> dict[Name, Job]:
@@ -47,7 +66,7 @@ async def ensure(tx: Tx, kind: str, names: Iterable[Name]) -> dict[Name, Job]:
     return found
 
 
-async def halted_flows(tx: Tx, cycle_keys: Collection[str]) -> dict[str, Job]:
+async def paused_or_suspended_flows(tx: Tx, cycle_keys: Collection[str]) -> dict[str, Job]:
     """Return, by cycle key, the flows of these cycles that are suspended or have a pause."""
     if not cycle_keys:
         return {}
@@ -68,7 +87,7 @@ async def using_calendar(tx: Tx, calendar: Name) -> list[Job]:
     )
 
 
-async def reconsider(tx: Tx, jobs: Sequence[Job], publish_in: timedelta = unpublished.NOW) -> None:
+async def recheck_after_change(tx: Tx, jobs: Sequence[Job], publish_in: timedelta = unpublished.NOW) -> None:
     """Have the loops look at these Jobs again after a change.
 
     Their queues, history and status may all be affected.
@@ -91,11 +110,11 @@ async def mark_unpublished(tx: Tx, jobs: Iterable[Job], delay: timedelta = unpub
 
 
 async def due_for_dispatch(
-    tx: Tx, limit: int, *, starved_too: bool, except_namespaces: Collection[str]
+    tx: Tx, limit: int, *, include_max_running: bool, except_namespaces: Collection[str]
 ) -> list[Job]:
     """Return the Jobs that may have runs to start, taking turns between namespaces and then between Jobs.
 
-    With `starved_too`, the Jobs that wait for ROTA_MAX_RUNNING are included.
+    With `include_max_running`, the Jobs that wait for ROTA_MAX_RUNNING are included.
     """
     return await JOBS.select(
         tx,
@@ -105,13 +124,13 @@ async def due_for_dispatch(
             FROM (
                 SELECT id, namespace, turn FROM jobs WHERE dispatch_at <= %(now)s
                 UNION
-                SELECT id, namespace, turn FROM jobs WHERE %(starved_too)s AND hold ->> 'reason' = 'MaxRunning'
+                SELECT id, namespace, turn FROM jobs WHERE %(include_max_running)s AND hold ->> 'reason' = 'MaxRunning'
             ) AS waiting WHERE namespace <> ALL(%(except_namespaces)s)
             ORDER BY round, namespace_turn NULLS FIRST, id LIMIT %(limit)s
         ) AS front JOIN jobs USING (id) ORDER BY round, namespace_turn NULLS FIRST, id""",
         now=tx.now,
         limit=limit,
-        starved_too=starved_too,
+        include_max_running=include_max_running,
         except_namespaces=list(except_namespaces),
     )
 
@@ -132,7 +151,7 @@ async def send_namespaces_to_back(tx: Tx, namespaces: Sequence[str]) -> None:
     )
 
 
-async def ease_refusals(tx: Tx, ids: Collection[int]) -> None:
+async def note_pods_accepted(tx: Tx, ids: Collection[int]) -> None:
     """Record that pods of these Jobs were accepted: end the backoff, and double the number of runs that may
     try.
     """
@@ -148,19 +167,22 @@ async def ease_refusals(tx: Tx, ids: Collection[int]) -> None:
         tx.wake(LoopName.DISPATCH)
 
 
-async def due_for_check(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Job]:
+async def due_for_check(
+    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
+) -> list[Job]:
     return await JOBS.select(
         tx,
-        """SELECT * FROM jobs WHERE check_at <= %(now)s AND id::text <> ALL(%(busy)s) AND namespace <> ALL(%(slow)s)
+        """SELECT * FROM jobs
+        WHERE check_at <= %(now)s AND id::text <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
         ORDER BY check_at LIMIT %(limit)s""",
         now=tx.now,
-        busy=list(busy),
-        slow=list(slow),
+        in_flight=list(in_flight),
+        skip_namespaces=list(skip_namespaces),
         limit=limit,
     )
 
 
-async def with_queue_to_tidy(tx: Tx, limit: int) -> list[Job]:
+async def with_outdated_queue(tx: Tx, limit: int) -> list[Job]:
     """Return the Jobs whose queued runs must be cancelled, or must get a new waiting reason."""
     return await JOBS.select(
         tx,

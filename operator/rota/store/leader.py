@@ -62,7 +62,7 @@ class Tx(Session):
         super().__init__(connection)
         self.now = now
         self._began, self._activity = time.monotonic(), activity
-        self.hints: set[LoopName] = set()
+        self.loops_to_wake: set[LoopName] = set()
         self.callbacks: list[Callable[[], object]] = []
 
     async def _send(self, statement: str, parameters: Mapping[str, object]) -> AsyncCursor[Row]:
@@ -74,7 +74,7 @@ class Tx(Session):
 
     def wake(self, *loop_names: LoopName) -> None:
         """Wake these loops once the transaction has committed."""
-        self.hints.update(loop_names)
+        self.loops_to_wake.update(loop_names)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
@@ -83,7 +83,7 @@ class Tx(Session):
         """Convert a time on the database's clock to this process's monotonic clock."""
         return self._began + (instant - self.now).total_seconds() if instant else None
 
-    async def take_turns(self, count: int) -> range:
+    async def reserve_positions(self, count: int) -> range:
         """Reserve `count` positions that come after every position in any queue or rotation."""
         last = await self.value("SELECT setval('turns', nextval('turns') + %(count)s)", count=count)
         return range(last - count + 1, last + 1)
@@ -140,7 +140,7 @@ class Leader:
                     async with self.transaction():
                         pass
 
-    async def hang_up_when_silent(self) -> None:
+    async def close_when_unresponsive(self) -> None:
         """Close the connection if PostgreSQL stops answering. Its own timeouts do not help with that."""
         overdue_before = False
         while True:
@@ -179,7 +179,7 @@ class Leader:
                 activity.transaction_began = None
         for callback in tx.callbacks:
             callback()
-        for loop_name in filter(tx.hints.__contains__, LoopName):
+        for loop_name in filter(tx.loops_to_wake.__contains__, LoopName):
             self._wake(loop_name)
 
     async def _fence(self) -> datetime:

@@ -6,19 +6,19 @@ from rota.store.session import Session
 
 
 async def save(
-    session: Session, pod_name: str, contents: Mapping[str, bytearray], cut: Collection[str]
+    session: Session, pod_name: str, contents: Mapping[str, bytearray], truncated: Collection[str]
 ) -> None:
-    """Store each container's log. `cut` names the containers whose logs have lost their beginning."""
+    """Store each container's log. `truncated` names the containers whose logs have lost their beginning."""
     for container, content in contents.items():
         await session.execute(
-            """INSERT INTO logs SELECT pod_name, %(container)s, %(content)b, %(cut)s FROM attempts
+            """INSERT INTO logs SELECT pod_name, %(container)s, %(content)b, %(truncated)s FROM attempts
             WHERE pod_name = %(pod_name)s
             ON CONFLICT (pod_name, container) DO UPDATE
             SET content = excluded.content, truncated = excluded.truncated""",
             pod_name=pod_name,
             container=container,
             content=content,
-            cut=container in cut,
+            truncated=container in truncated,
         )
 
 

@@ -48,7 +48,9 @@ async def front_groups_without_ticks(tx: Tx, job_id: int, count: int) -> dict[st
     return {row["name"]: row["size"] for row in rows}
 
 
-async def heads(tx: Tx, counts: Mapping[Group, int], *, without_ticks: Collection[int] = ()) -> list[Run]:
+async def oldest_ready_runs(
+    tx: Tx, counts: Mapping[Group, int], *, without_ticks: Collection[int] = ()
+) -> list[Run]:
     """Return the oldest ready runs of each group, at most `counts[group]` of them, oldest first.
 
     For the Jobs in `without_ticks`, ticks that have not started yet are left out.
@@ -69,9 +71,9 @@ async def heads(tx: Tx, counts: Mapping[Group, int], *, without_ticks: Collectio
     )
 
 
-async def move(tx: Tx, groups: Sequence[Group], *, to_front: bool = False) -> None:
+async def move_groups(tx: Tx, groups: Sequence[Group], *, to_front: bool = False) -> None:
     """Move these groups to the back of their Jobs' rotations, or to the front, keeping the order given."""
-    turns = await tx.take_turns(len(groups))
+    turns = await tx.reserve_positions(len(groups))
     await tx.execute(
         """UPDATE queue_groups SET turn = given.turn
         FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(turns)s::bigint[]) AS given (id, name, turn)
@@ -82,7 +84,7 @@ async def move(tx: Tx, groups: Sequence[Group], *, to_front: bool = False) -> No
     )
 
 
-async def waking(tx: Tx, limit: int) -> list[Run]:
+async def due_to_wake(tx: Tx, limit: int) -> list[Run]:
     """Return the runs whose `wake_at` has come."""
     statement = "SELECT * FROM runs WHERE wake_at <= %(now)s ORDER BY wake_at LIMIT %(limit)s"
     found = await RUNS.select(tx, statement, now=tx.now, limit=limit)
@@ -147,7 +149,7 @@ async def held_after_failure(tx: Tx, flow_id: int) -> list[Run]:
     return await RUNS.select(tx, statement, id=flow_id)
 
 
-async def sleeping_tasks(tx: Tx, cycle_keys: Collection[str], reasons: Collection[Reason]) -> list[Run]:
+async def delayed_task_runs(tx: Tx, cycle_keys: Collection[str], reasons: Collection[Reason]) -> list[Run]:
     """Return the task runs of these cycles that are delayed for one of these reasons."""
     return await RUNS.select(
         tx,

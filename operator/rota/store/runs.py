@@ -12,12 +12,21 @@ from rota.store import cycles, unpublished
 from rota.store.leader import Tx
 from rota.store.table import NAMED, Table, named
 
-RUNS = Table("runs", Run, key="key", renamed={"earliest_start": "due_time"})
+RUNS = Table(
+    "runs",
+    Run,
+    key="key",
+    renamed={
+        "earliest_start": "due_time",
+        "has_object": "listed",
+        "ignores_concurrency_policy": "always_queues",
+    },
+)
 
 # The fields that `save` writes. The others are fixed when the run is added.
 _CHANGING = (
     "uid",
-    "listed",
+    "has_object",
     "phase",
     "reason",
     "message",
@@ -47,7 +56,7 @@ async def add(tx: Tx, runs: Sequence[Run]) -> list[Run]:
     """Add the runs at the back of their groups, in this order. Returns those that were not already stored."""
     if not runs:
         return []
-    placed = await at_back(tx, runs)
+    placed = await with_new_positions(tx, runs)
     keys = await RUNS.insert(tx, placed, "ON CONFLICT (key) DO NOTHING")
     added = [run for run in placed if run.key in keys]
     await cycles.add(tx, added)
@@ -55,9 +64,9 @@ async def add(tx: Tx, runs: Sequence[Run]) -> list[Run]:
     return added
 
 
-async def at_back(tx: Tx, runs: Sequence[Run]) -> list[Run]:
+async def with_new_positions(tx: Tx, runs: Sequence[Run]) -> list[Run]:
     """Give the runs new positions at the back of the queue, without saving them."""
-    positions = await tx.take_turns(len(runs)) if runs else ()
+    positions = await tx.reserve_positions(len(runs)) if runs else ()
     return [replace(run, position=position) for run, position in zip(runs, positions, strict=True)]
 
 
@@ -71,19 +80,19 @@ async def _after_write(tx: Tx, runs: Sequence[Run]) -> None:
     for finished, delay in ((True, unpublished.FIRST), (False, unpublished.SOON)):
         keys = [(run.key, run.namespace) for run in runs if run.phase.finished == finished]
         await unpublished.mark(tx, unpublished.Subject.RUN, keys, delay)
-    await cycles.follow(tx, runs)
+    await cycles.note_run_changes(tx, runs)
     if any(not run.phase.holds_slot or run.wake_at for run in runs):
         tx.wake(LoopName.DISPATCH)
     if any(run.start_by or run.end_by or run.late_at for run in runs):
         tx.wake(LoopName.QUEUE)
 
 
-async def known(tx: Tx, keys: Collection[str]) -> set[str]:
+async def existing_keys(tx: Tx, keys: Collection[str]) -> set[str]:
     """Return those of the keys that belong to stored runs."""
     return set(await tx.column("SELECT key FROM runs WHERE key = ANY(%(keys)s)", keys=list(keys)))
 
 
-async def listed_as(tx: Tx, names: Collection[Name], *, of_flows: bool = False) -> list[Run]:
+async def by_object_name(tx: Tx, names: Collection[Name], *, of_flows: bool = False) -> list[Run]:
     """Return the runs whose objects have these names and existed when last seen."""
     statement = f"""SELECT run.* FROM {NAMED}, LATERAL (
         SELECT * FROM runs WHERE namespace = wanted.namespace AND name = wanted.name OFFSET 0
@@ -105,7 +114,7 @@ async def due_times_past_cursors(tx: Tx, triggers: Sequence[Trigger]) -> dict[st
     Only runs that were recovered from the cluster can be ahead of their schedule's cursor.
     """
     rows = await tx.rows(
-        """SELECT given.uid, array_agg(scheduled_time) AS times
+        """SELECT given.uid, array_agg(scheduled_time) AS due_times
         FROM unnest(%(uids)s::text[], %(ids)s::bigint[], %(cursors)s::timestamptz[]) AS given (uid, job_id, cursor)
         JOIN runs ON runs.job_id = given.job_id AND scheduled_time > given.cursor AND schedule_uid = given.uid
         GROUP BY given.uid""",
@@ -113,7 +122,7 @@ async def due_times_past_cursors(tx: Tx, triggers: Sequence[Trigger]) -> dict[st
         ids=[trigger.job_id for trigger in triggers],
         cursors=[trigger.cursor for trigger in triggers],
     )
-    return {row["uid"]: row["times"] for row in rows}
+    return {row["uid"]: row["due_times"] for row in rows}
 
 
 async def without_objects(tx: Tx, schedule_uids: Collection[str], limit: int) -> list[Run]:
@@ -136,7 +145,7 @@ async def count_in_progress(tx: Tx) -> int:
     return int(await tx.value("SELECT count(*) FROM runs WHERE holds_slot AND attempt > 0 AND NOT is_cycle"))
 
 
-async def with_alarm(tx: Tx, limit: int) -> list[Run]:
+async def past_deadline(tx: Tx, limit: int) -> list[Run]:
     """Return the unfinished runs that have passed a deadline.
 
     The column `alarm_at` is the earliest of `start_by`, `end_by` and `late_at` that still applies.
@@ -147,10 +156,11 @@ async def with_alarm(tx: Tx, limit: int) -> list[Run]:
 
 async def last_success_before(tx: Tx, run: Run) -> datetime | None:
     """Return the latest scheduled time before this run's for which the Job ran successfully."""
-    time: datetime | None = await tx.value(
-        """SELECT scheduled_time FROM runs WHERE job_id = %(job_id)s AND scheduled_time < %(time)s AND successful
+    last_success_time: datetime | None = await tx.value(
+        """SELECT scheduled_time FROM runs
+        WHERE job_id = %(job_id)s AND scheduled_time < %(scheduled_time)s AND successful
         ORDER BY scheduled_time DESC LIMIT 1""",
         job_id=run.job_id,
-        time=run.scheduled_time,
+        scheduled_time=run.scheduled_time,
     )
-    return time
+    return last_success_time

@@ -28,7 +28,7 @@ class DatabaseError(Exception):
     """A statement failed, or the database cannot be reached."""
 
     @property
-    def passing(self) -> bool:
+    def temporary(self) -> bool:
         """Whether the error is temporary: caused by the server's state, not by the statement or its data."""
         # A prepared statement fails once after a newer release has added a column to its table.
         cause = self.__cause__

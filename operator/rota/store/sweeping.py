@@ -32,7 +32,7 @@ _EXPIRING = "job_id = rule.job_id AND finish_time IS NOT NULL AND NOT kept AND d
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class RetentionRule:
     """How much history one Job keeps."""
 
     job_id: int
@@ -46,7 +46,9 @@ async def due_jobs(tx: Tx, limit: int) -> list[Job]:
     return await JOBS.select(tx, statement, now=tx.now, limit=limit)
 
 
-async def release_surplus(tx: Tx, rules: Sequence[Rule], linger: timedelta, limit: int) -> bool:
+async def schedule_surplus_deletion(
+    tx: Tx, rules: Sequence[RetentionRule], linger: timedelta, limit: int
+) -> bool:
     """Set a deletion time on the pods and objects of finished runs beyond the number that their Job keeps.
 
     Returns whether all such runs were handled within `limit`.
@@ -77,7 +79,7 @@ async def release_surplus(tx: Tx, rules: Sequence[Rule], linger: timedelta, limi
     return len(keys) < limit
 
 
-async def expire_history(tx: Tx, rules: Sequence[Rule], limit: int) -> bool:
+async def expire_history(tx: Tx, rules: Sequence[RetentionRule], limit: int) -> bool:
     """Delete the runs and skips that are past their retention. A run stays for as long as it has a pod.
 
     Returns whether all were deleted within `limit`.
@@ -105,7 +107,7 @@ async def expire_history(tx: Tx, rules: Sequence[Rule], limit: int) -> bool:
     return max(deleted_runs, deleted_skips) < limit
 
 
-async def plan_next(tx: Tx, rules: Sequence[Rule], soonest: datetime) -> None:
+async def schedule_next_sweep(tx: Tx, rules: Sequence[RetentionRule], soonest: datetime) -> None:
     """Set each Job's next sweep to when its oldest run or skip expires, but not before `soonest`."""
     await tx.execute(
         f"""UPDATE jobs SET sweep_at = (
@@ -151,7 +153,9 @@ async def free_quota(tx: Tx, namespaces: Collection[str]) -> None:
     tx.wake(LoopName.SWEEP)
 
 
-async def due_pods(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Attempt]:
+async def due_pods(
+    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
+) -> list[Attempt]:
     """Return the attempts whose pods may be deleted now: their logs are stored and their results are
     published.
     """
@@ -159,31 +163,34 @@ async def due_pods(tx: Tx, limit: int, *, busy: Collection[str], slow: Collectio
         tx,
         f"""SELECT * FROM attempts
         WHERE in_cluster AND delete_at <= %(now)s AND log = 'Done'
-            AND pod_name <> ALL(%(busy)s) AND namespace <> ALL(%(slow)s)
+            AND pod_name <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
             AND (SELECT finish_time IS NULL OR {_PUBLISHED} FROM runs WHERE key = run_key)
         ORDER BY delete_at LIMIT %(limit)s""",
         now=tx.now,
-        busy=list(busy),
-        slow=list(slow),
+        in_flight=list(in_flight),
+        skip_namespaces=list(skip_namespaces),
         limit=limit,
     )
 
 
-async def due_objects(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Run]:
+async def due_objects(
+    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
+) -> list[Run]:
     """Return the runs whose JobRun or JobFlowRun may be deleted now."""
     return await RUNS.select(
         tx,
         f"""SELECT * FROM runs
-        WHERE delete_at <= %(now)s AND key <> ALL(%(busy)s) AND namespace <> ALL(%(slow)s) AND {_PUBLISHED}
+        WHERE delete_at <= %(now)s AND key <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
+            AND {_PUBLISHED}
         ORDER BY delete_at LIMIT %(limit)s""",
         now=tx.now,
-        busy=list(busy),
-        slow=list(slow),
+        in_flight=list(in_flight),
+        skip_namespaces=list(skip_namespaces),
         limit=limit,
     )
 
 
-async def forget_the_deleted(tx: Tx, before: datetime) -> None:
+async def purge_deleted(tx: Tx, before: datetime) -> None:
     """Delete the rows of schedules that were deleted before then, and of deleted Jobs that have no history
     left.
     """

@@ -36,15 +36,15 @@ class Table(Generic[T]):
         self, name: str, model: type[T], *, key: str, renamed: Mapping[str, str] | None = None
     ) -> None:
         """`renamed` maps a field to its column, where the two names differ."""
-        self._name, self._key, self._renamed = name, key, renamed or {}
-        self.columns = tuple(field.name for field in fields(model))
+        self.name, self._key, self.renamed = name, key, renamed or {}
+        self.field_names = tuple(field.name for field in fields(model))
         self._adapter: TypeAdapter[list[T]] = TypeAdapter(list[model])  # type: ignore[valid-type]
 
     async def select(self, session: Session, statement: str, /, **parameters: object) -> list[T]:
         return self.from_rows(await session.rows(statement, **parameters))
 
     def from_rows(self, rows: list[Row]) -> list[T]:
-        for field, column in self._renamed.items():
+        for field, column in self.renamed.items():
             for row in rows:
                 row[field] = row[column]
         return self._adapter.validate_python(rows)
@@ -53,7 +53,7 @@ class Table(Generic[T]):
         if not (wanted := list(set(keys))):
             return {}
         found = await self.select(
-            session, f"SELECT * FROM {self._name} WHERE {self._key} = ANY(%(keys)s)", keys=wanted
+            session, f"SELECT * FROM {self.name} WHERE {self._key} = ANY(%(keys)s)", keys=wanted
         )
         return {getattr(row, self._key): row for row in found}
 
@@ -61,40 +61,47 @@ class Table(Generic[T]):
         """Insert the rows, and return the keys of those that were inserted."""
         if not rows:
             return set()
-        columns = ", ".join(map(self._column, self.columns))
+        columns = ", ".join(map(self.column_of, self.field_names))
         statement = (
-            f"INSERT INTO {self._name} ({columns}) SELECT {columns} FROM {self._batch_source}"
+            f"INSERT INTO {self.name} ({columns}) SELECT {columns} FROM {self._batch_source}"
             f" {on_conflict} RETURNING {self._key}"
         )
-        return set(await session.column(statement, rows=self._encoded(rows, self.columns)))
+        return set(await session.column(statement, rows=self._encoded(rows, self.field_names)))
 
-    async def update(self, session: Session, rows: Sequence[T], *columns: str) -> None:
+    async def upsert(self, session: Session, rows: Sequence[T]) -> None:
+        """Insert the rows, and overwrite those whose keys are already stored."""
+        changes = ", ".join(
+            f"{column} = excluded.{column}" for column in map(self.column_of, self.fields_except())
+        )
+        await self.insert(session, rows, f"ON CONFLICT ({self._key}) DO UPDATE SET {changes}")
+
+    async def update(self, session: Session, rows: Sequence[T], *field_names: str) -> None:
         """Write the named fields of these rows."""
         if rows:
-            changes = ", ".join(f"{column} = given.{column}" for column in map(self._column, columns))
+            changes = ", ".join(f"{column} = given.{column}" for column in map(self.column_of, field_names))
             await session.execute(
-                f"UPDATE {self._name} SET {changes}"
-                f" FROM {self._batch_source} AS given WHERE {self._name}.{self._key} = given.{self._key}",
-                rows=self._encoded(rows, (self._key, *columns)),
+                f"UPDATE {self.name} SET {changes}"
+                f" FROM {self._batch_source} AS given WHERE {self.name}.{self._key} = given.{self._key}",
+                rows=self._encoded(rows, (self._key, *field_names)),
             )
 
     async def earliest(self, session: Session, column: str, where: str = "true") -> datetime | None:
-        time: datetime | None = await session.value(f"SELECT min({column}) FROM {self._name} WHERE {where}")
+        time: datetime | None = await session.value(f"SELECT min({column}) FROM {self.name} WHERE {where}")
         return time
 
-    def columns_but(self, *left_out: str) -> tuple[str, ...]:
+    def fields_except(self, *left_out: str) -> tuple[str, ...]:
         """Return the names of all fields except the key and those given."""
-        return tuple(column for column in self.columns if column not in (self._key, *left_out))
+        return tuple(name for name in self.field_names if name not in (self._key, *left_out))
 
     @property
     def _batch_source(self) -> str:
-        return f"json_populate_recordset(NULL::{self._name}, %(rows)s::json)"
+        return f"json_populate_recordset(NULL::{self.name}, %(rows)s::json)"
 
-    def _column(self, field: str) -> str:
-        return self._renamed.get(field, field)
+    def column_of(self, field: str) -> str:
+        return self.renamed.get(field, field)
 
     def _encoded(self, rows: Iterable[T], field_names: Sequence[str]) -> str:
-        columns = [(self._column(field), field) for field in field_names]
+        columns = [(self.column_of(field), field) for field in field_names]
         return to_json(
             [{column: _json_value(getattr(row, field)) for column, field in columns} for row in rows]
         ).decode()

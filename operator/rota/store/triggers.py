@@ -11,11 +11,10 @@ from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import NAMED, Table, named
 
-TRIGGERS = Table("triggers", Trigger, key="uid")
+TRIGGERS = Table("triggers", Trigger, key="uid", renamed={"next_due_time": "next_due"})
 
-# The columns that the fire loop saves, and those that the publish loop saves.
-PROGRESS = ("cursor", "next_due", "ticks", "last_schedule_time")
-PUBLISHED = ("published_time", "next_run")
+# The fields that the fire loop saves.
+PROGRESS_FIELDS = ("cursor", "next_due_time", "ticks", "last_schedule_time")
 
 
 async def by_name(session: Session, names: Collection[Name]) -> dict[Name, Trigger]:
@@ -72,8 +71,7 @@ async def revive(tx: Tx, uids: Collection[str]) -> None:
 async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
     # Save the deleted schedules first, so that new ones can take their names.
     in_order = sorted(triggers, key=lambda trigger: trigger.delete_time is None)
-    changes = ", ".join(f"{column} = excluded.{column}" for column in TRIGGERS.columns_but())
-    await TRIGGERS.insert(tx, in_order, f"ON CONFLICT (uid) DO UPDATE SET {changes}")
+    await TRIGGERS.upsert(tx, in_order)
     await mark_unpublished(tx, triggers, unpublished.NOW)
     tx.wake(LoopName.FIRE)
 

@@ -77,15 +77,17 @@ async def mark_all(tx: Tx) -> None:
     tx.wake(LoopName.PUBLISH)
 
 
-async def due(tx: Tx, limit: int, *, busy: Collection[str], slow: Collection[str]) -> list[Mark]:
+async def due(
+    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
+) -> list[Mark]:
     return await _MARKS.select(
         tx,
         """SELECT * FROM unpublished
-        WHERE due <= %(now)s AND subject || '/' || key <> ALL(%(busy)s) AND namespace <> ALL(%(slow)s)
+        WHERE due <= %(now)s AND subject || '/' || key <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
         ORDER BY due LIMIT %(limit)s""",
         now=tx.now,
-        busy=list(busy),
-        slow=list(slow),
+        in_flight=list(in_flight),
+        skip_namespaces=list(skip_namespaces),
         limit=limit,
     )
 
@@ -95,7 +97,7 @@ async def next_due(tx: Tx) -> datetime | None:
     return time
 
 
-async def settle(tx: Tx, marks: Sequence[tuple[Mark, datetime | None]]) -> None:
+async def complete(tx: Tx, marks: Sequence[tuple[Mark, datetime | None]]) -> None:
     """Remove the marks that were handled, or postpone each to the time that is given with it.
 
     A mark whose object has changed in the meantime stays, and is due again soon.

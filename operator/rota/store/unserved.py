@@ -21,7 +21,7 @@ _STATEMENTS = (
 )
 
 
-async def let_go(tx: Tx, served: Collection[str]) -> None:
+async def drop_unserved_namespaces(tx: Tx, served: Collection[str]) -> None:
     """Drop everything but the history of each namespace that is not in `served`."""
     namespaces = await tx.column(
         """SELECT namespace FROM jobs WHERE namespace <> ALL(%(served)s)

@@ -19,6 +19,8 @@ class Poll(NamedTuple):
 latest: deque[Poll] = deque(maxlen=100)
 
 
-def record(now: datetime, due: Sequence[Trigger]) -> None:
-    earliest = min((trigger.next_due for trigger in due if trigger.next_due), default=now)
-    latest.append(Poll(now, len(due), (now - earliest).total_seconds()))
+def record(now: datetime, due_triggers: Sequence[Trigger]) -> None:
+    earliest_due_time = min(
+        (trigger.next_due_time for trigger in due_triggers if trigger.next_due_time), default=now
+    )
+    latest.append(Poll(now, len(due_triggers), (now - earliest_due_time).total_seconds()))

@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from rota.kube.reviews import PodIdentity
 from rota.model.report import MAX_MESSAGES_PER_ATTEMPT, Report
 from rota.policy.launch.pod_builder import TOKEN_AUDIENCE
-from rota.policy.track.reports import merged, read_report
+from rota.policy.track.reports import merge, read_report
 from rota.resources.errors import SpecError
 from rota.store import reports
 from rota.store.session import Session
@@ -65,6 +65,6 @@ async def _limit_rate(pod: PodIdentity) -> None:
 async def _store(session: Session, pod: PodIdentity, report: Report) -> None:
     namespace, name = pod.name
     earlier = await reports.open_report(session, namespace=namespace, pod_name=name, pod_uid=pod.uid)
-    await reports.save(session, name, merged(earlier, report))
+    await reports.save(session, name, merge(earlier, report))
     if report.messages and not await reports.add_messages(session, name, report.messages):
         raise SpecError("messages", f"an attempt has at most {MAX_MESSAGES_PER_ATTEMPT}")

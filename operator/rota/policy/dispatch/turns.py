@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def in_turn(queues: Iterable[Iterable[T]]) -> Iterator[T]:
+def round_robin(queues: Iterable[Iterable[T]]) -> Iterator[T]:
     """Yield one item from each queue in turn, until all of the queues are empty."""
     rotation = deque(map(iter, queues))
     while rotation:
@@ -19,7 +19,7 @@ def in_turn(queues: Iterable[Iterable[T]]) -> Iterator[T]:
             break
 
 
-def share(slots: int, demand: Iterable[tuple[str, int, int]]) -> list[int]:
+def share_slots(slots: int, demand: Iterable[tuple[str, int, int]]) -> list[int]:
     """Share out the slots evenly between namespaces, and within a namespace between its Jobs.
 
     `demand` has (namespace, Job id, slots wanted), with the Job that has waited longest first. The result has
@@ -28,10 +28,10 @@ def share(slots: int, demand: Iterable[tuple[str, int, int]]) -> list[int]:
     namespaces: dict[str, list[Iterable[int]]] = {}
     for namespace, job_id, wanted in demand:
         namespaces.setdefault(namespace, []).append(repeat(job_id, wanted))
-    return list(islice(in_turn(map(in_turn, namespaces.values())), slots))
+    return list(islice(round_robin(map(round_robin, namespaces.values())), slots))
 
 
-def by_last_turn(served: Iterable[T]) -> list[T]:
+def order_by_last_served(served: Iterable[T]) -> list[T]:
     """Return the distinct items, ordered by when each was last served.
 
     This is the order in which they move to the back of the rotation.

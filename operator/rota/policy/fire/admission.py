@@ -29,13 +29,15 @@ def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admi
     """Decide which of a Job's new runs join its queue. `arrivals` must be in the order in which they came."""
     job, admission = loaded_job.job, Admission()
     concurrency = loaded_job.spec.concurrency if loaded_job.spec else Concurrency()
-    limit, queued, waiting_ticks = loaded_job.limit(now), job.queued, job.waiting_ticks
-    blocked = loaded_job.closed(now)
-    waiting_reason = blocked.hold if blocked else job.hold if job.ready else WAITING_FOR_SLOT
+    limit, queued, waiting_ticks = loaded_job.concurrency_limit(now), job.queued, job.waiting_ticks
+    blocked = loaded_job.blocked(now)
+    waiting_reason = (
+        blocked.waiting_reason if blocked else job.waiting_reason if job.ready else WAITING_FOR_SLOT
+    )
     # Runs that are about to take a free slot do not count against maxQueued.
     free_slots = max(0, limit - job.running) if waiting_reason == WAITING_FOR_SLOT else 0
     for run in arrivals:
-        policy_applies = run.origin is Origin.SCHEDULE and not run.always_queues
+        policy_applies = run.origin is Origin.SCHEDULE and not run.ignores_concurrency_policy
         at_limit = policy_applies and job.running + job.retrying_ticks + waiting_ticks >= limit
         displaces = at_limit and concurrency.policy in ("QueueLatest", "Replace")
         refusal = _result_if_refused(loaded_job, run, now)
@@ -75,25 +77,25 @@ def _result_if_refused(loaded_job: LoadedJob, run: Run, now: datetime) -> Result
     """Return the result of a run that must not join the queue, however much room there is."""
     if run.stop is not StopLevel.NONE:
         return CANCELLED
-    if unavailable := loaded_job.obstacle():
+    if unavailable := loaded_job.unavailable_reason():
         suspended = unavailable.reason is Reason.JOB_SUSPENDED
         if run.origin is Origin.SCHEDULE or (suspended and run.origin is Origin.REQUEST):
             return Result(Phase.SKIPPED, unavailable.reason, unavailable.message)
     return (
-        missed(run, now)
+        result_if_missed(run, now)
         or loaded_job.rejection_of(run)
-        or (None if run.wake_at else loaded_job.outside_window(now))
+        or (None if run.wake_at else loaded_job.result_outside_window(now))
     )
 
 
-def missed(run: Run, now: datetime) -> Result | None:
+def result_if_missed(run: Run, now: datetime) -> Result | None:
     """Return the result of a run whose `startDeadline` has passed before its first attempt."""
     if run.start_by is None or run.attempt or now < run.start_by:
         return None
     return Result(Phase.SKIPPED, Reason.MISSED, "Not started within startDeadline")
 
 
-def asleep(run: Run, until: datetime, reason: Reason) -> Run:
+def delay_until(run: Run, until: datetime, reason: Reason) -> Run:
     """Delay a new run, so that it becomes ready only at `until`."""
     verb = "Deferred by a calendar until" if reason is Reason.DEFERRED else "Joins the queue at"
     return replace(
@@ -101,10 +103,10 @@ def asleep(run: Run, until: datetime, reason: Reason) -> Run:
     )
 
 
-def deferred_anew(run: Run, until: datetime) -> Run:
+def move_deferred(run: Run, until: datetime) -> Run:
     """Move a deferred run to another start time. Its deadlines count from that time, so they move too."""
     shift = until - run.earliest_start
     run = replace(
         run, start_by=run.start_by and run.start_by + shift, late_at=run.late_at and run.late_at + shift
     )
-    return asleep(run, until, Reason.DEFERRED)
+    return delay_until(run, until, Reason.DEFERRED)

@@ -35,7 +35,7 @@ class LoadedSchedule:
     missing_calendar: str | None = None
     """The name of a calendar that the spec uses, but that does not exist or is invalid."""
 
-    def start_of(self, due_time: datetime) -> datetime | None:
+    def start_time_of(self, due_time: datetime) -> datetime | None:
         """Return when the tick may start: later if a calendar defers it, or None if a calendar skips it."""
         if not self.timetable.is_excluded(due_time):
             return due_time
@@ -55,42 +55,47 @@ class Firing:
     skips: list[Skip] = field(default_factory=list)
 
 
-def armed(trigger: Trigger, schedule: LoadedSchedule | None) -> Trigger:
+def with_next_due_time(trigger: Trigger, schedule: LoadedSchedule | None) -> Trigger:
     """Set the trigger's next due time. An invalid, suspended or deleted schedule has none."""
     active = schedule and not trigger.suspended and not trigger.delete_time
     return replace(
-        trigger, next_due=schedule.timetable.next_after(trigger.cursor) if schedule and active else None
+        trigger, next_due_time=schedule.timetable.next_after(trigger.cursor) if schedule and active else None
     )
 
 
 def fire(
-    trigger: Trigger, schedule: LoadedSchedule, job: Job, now: datetime, *, final: datetime | None = None
+    trigger: Trigger,
+    schedule: LoadedSchedule,
+    job: Job,
+    now: datetime,
+    *,
+    spec_ends_at: datetime | None = None,
 ) -> Firing:
     """Turn the due times up to now into runs and skips, but no more of them than fit in one pass.
 
-    Pass `final` when the spec is about to be replaced. All due times up to that instant are then handled,
+    Pass `spec_ends_at` when the spec is about to be replaced. All due times up to that instant are then handled,
     however many there are.
     """
     firing_pass = _FiringPass(trigger, schedule, job, now)
-    firing_pass.handle_through(final or now, must_finish=final is not None)
+    firing_pass.handle_through(spec_ends_at or now, must_finish=spec_ends_at is not None)
     return firing_pass.result()
 
 
-def fire_between(
+def fire_around_recovered_runs(
     trigger: Trigger,
     schedule: LoadedSchedule,
     loaded_job: LoadedJob,
     now: datetime,
-    found: Iterable[datetime],
+    recovered_due_times: Iterable[datetime],
 ) -> Firing:
-    """After a database restore, handle the due times before and between those `found` as runs in the cluster.
+    """After a database restore, handle the due times before and between those of the recovered runs.
 
     Unless the Job's policy runs every tick, these older ticks are skipped, because they would otherwise
     displace a later run.
     """
     superseded = loaded_job.spec is None or loaded_job.spec.concurrency.policy not in ("Queue", "Allow")
     firing_pass = _FiringPass(trigger, schedule, loaded_job.job, now, superseded=superseded)
-    for due_time in sorted(found):
+    for due_time in sorted(recovered_due_times):
         firing_pass.handle_through(due_time - _MICROSECOND, must_finish=True)
         firing_pass.advance_cursor(due_time)
     return firing_pass.result()
@@ -110,7 +115,7 @@ class _FiringPass:
         self._missed_before = (trigger.create_time if schedule.spec.at else now) - self._misfire.after
 
     def result(self) -> Firing:
-        self._firing.trigger = armed(
+        self._firing.trigger = with_next_due_time(
             replace(self._trigger, cursor=self._cursor, ticks=self._ticks), self._schedule
         )
         return self._firing
@@ -131,18 +136,18 @@ class _FiringPass:
 
     def _skip_through(self, until: datetime, why: Why) -> None:
         """Skip all due times up to `until` as one series, without visiting each of them."""
-        first = self._timetable.next_after(self._cursor)
-        if first and first <= until:
-            (last,) = self._timetable.latest(self._cursor, until, 1)
-            self._add_skip(first, last, self._timetable.count(self._cursor, until), why)
+        first_due_time = self._timetable.next_after(self._cursor)
+        if first_due_time and first_due_time <= until:
+            (last_due_time,) = self._timetable.latest(self._cursor, until, 1)
+            self._add_skip(first_due_time, last_due_time, self._timetable.count(self._cursor, until), why)
 
     def _fire_through(self, until: datetime, *, must_finish: bool) -> None:
-        first = self._timetable.next_after(self._cursor)
-        if first is None or first > until:
+        first_due_time = self._timetable.next_after(self._cursor)
+        if first_due_time is None or first_due_time > until:
             return
         catch_up = (
             self._choose_catch_up_ticks(min(until, self._missed_before - _MICROSECOND))
-            if first < self._missed_before
+            if first_due_time < self._missed_before
             else set()
         )
         if must_finish and self._timetable.count(self._cursor, until) > MAX_TICKS_AT_AN_EDIT:
@@ -150,7 +155,7 @@ class _FiringPass:
                 self._timetable.latest(self._cursor, until, MAX_TICKS_AT_AN_EDIT + 1)[0], _MISSED
             )
         for due_time in self._due_times(until, MAX_TICKS_AT_AN_EDIT if must_finish else TICKS_PER_PASS):
-            start_time = self._schedule.start_of(due_time)
+            start_time = self._schedule.start_time_of(due_time)
             if start_time is None:
                 self._add_skip(due_time, due_time, 1, _EXCLUDED)
             elif start_time < self._missed_before and due_time not in catch_up:
@@ -159,7 +164,9 @@ class _FiringPass:
                 self._add_skip(due_time, due_time, 1, _SUPERSEDED)
             else:
                 catching_up = due_time in catch_up and self._misfire.policy == "FireAll"
-                self._add_run(due_time, start_time, always_queues=catching_up or start_time != due_time)
+                self._add_run(
+                    due_time, start_time, ignores_concurrency_policy=catching_up or start_time != due_time
+                )
 
     def _choose_catch_up_ticks(self, until: datetime) -> set[datetime]:
         """Choose the missed ticks that `misfire.policy` runs after all.
@@ -170,14 +177,14 @@ class _FiringPass:
         wanted = {"Skip": 0, "FireOnce": 1, "FireAll": self._misfire.limit}[policy]
         # Calendars may exclude some of the latest due times, so look at more than are wanted.
         spare = TICKS_PER_PASS // 2 if self._schedule.spec.calendars else 0
-        latest = self._timetable.latest(self._cursor, until, wanted + spare)
-        self._skip_through(latest[0] - _MICROSECOND if latest else until, _MISSED)
-        missed = [
+        recent_due_times = self._timetable.latest(self._cursor, until, wanted + spare)
+        self._skip_through(recent_due_times[0] - _MICROSECOND if recent_due_times else until, _MISSED)
+        missed_due_times = [
             due_time
-            for due_time in latest
-            if (start_time := self._schedule.start_of(due_time)) and start_time < self._missed_before
+            for due_time in recent_due_times
+            if (start_time := self._schedule.start_time_of(due_time)) and start_time < self._missed_before
         ]
-        return set(missed[-wanted:] if wanted else ())
+        return set(missed_due_times[-wanted:] if wanted else ())
 
     def _due_times(self, until: datetime, limit: int) -> Iterator[datetime]:
         for _ in range(limit):
@@ -186,8 +193,8 @@ class _FiringPass:
                 return
             yield due_time
 
-    def _add_skip(self, first: datetime, last: datetime, count: int, why: Why) -> None:
-        self._cursor, self._ticks = last, self._ticks + count
+    def _add_skip(self, first_due_time: datetime, last_due_time: datetime, count: int, why: Why) -> None:
+        self._cursor, self._ticks = last_due_time, self._ticks + count
         self._firing.skips.append(
             Skip(
                 job_id=self._job.id,
@@ -195,14 +202,14 @@ class _FiringPass:
                 schedule_name=self._trigger.name,
                 reason=why.reason,
                 message=why.message,
-                first_time=first,
-                last_time=last,
+                first_time=first_due_time,
+                last_time=last_due_time,
                 count=count,
                 last_tick=self._ticks,
             )
         )
 
-    def _add_run(self, due_time: datetime, start_time: datetime, *, always_queues: bool) -> None:
+    def _add_run(self, due_time: datetime, start_time: datetime, *, ignores_concurrency_policy: bool) -> None:
         self.advance_cursor(due_time)
         trigger, spec = self._trigger, self._schedule.spec
         seed = names.tick_seed(trigger.uid, due_time)
@@ -224,9 +231,9 @@ class _FiringPass:
             schedule_uid=trigger.uid,
             schedule_name=trigger.name,
             tick=self._ticks,
-            always_queues=always_queues,
+            ignores_concurrency_policy=ignores_concurrency_policy,
             is_cycle=self._job.kind == FLOW.name,
         )
         self._firing.runs.append(
-            admission.asleep(run, start_time, Reason.DEFERRED) if start_time > self._now else run
+            admission.delay_until(run, start_time, Reason.DEFERRED) if start_time > self._now else run
         )

@@ -25,7 +25,7 @@ def as_skip(run: Run, result: Result) -> Skip | None:
     )
 
 
-def joined(skips: Iterable[Skip]) -> list[Skip]:
+def merge_consecutive(skips: Iterable[Skip]) -> list[Skip]:
     """Merge the skips of consecutive ticks that have the same schedule and reason."""
     series: list[Skip] = []
     for skip in sorted(skips, key=lambda skip: (skip.schedule_uid, skip.first_time)):

@@ -4,24 +4,24 @@ from rota.policy.flows.actions import NEVER_STARTED, refuse_all
 from rota.policy.flows.document import flow_document
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.holding import holds_later_cycles
-from rota.policy.flows.rebuilding import missing_revisions, shown_outcomes
+from rota.policy.flows.rebuilding import missing_revisions, outcomes_from_status
 from rota.policy.flows.status import cycle_status, status_without_tasks
 from rota.policy.flows.step import advance
-from rota.policy.flows.validation import Unready, check_flow, check_references, plain_declarations
+from rota.policy.flows.validation import ReferenceProblem, check_flow, check_references, checkable_parameters
 
 __all__ = [
     "NEVER_STARTED",
     "Graph",
-    "Unready",
+    "ReferenceProblem",
     "advance",
     "check_flow",
     "check_references",
+    "checkable_parameters",
     "cycle_status",
     "flow_document",
     "holds_later_cycles",
     "missing_revisions",
-    "plain_declarations",
+    "outcomes_from_status",
     "refuse_all",
-    "shown_outcomes",
     "status_without_tasks",
 ]

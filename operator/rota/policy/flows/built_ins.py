@@ -1,9 +1,9 @@
 """The values that every task has, both as `{Name}` in its parameters and as environment variables."""
 
-from rota.model.cycle import AroundNode, Cycle
+from rota.model.cycle import Cycle, NodeTemplate
 from rota.resources.values import format_instant
 
-NODE: AroundNode = ("", "")
+NODE: NodeTemplate = ("", "")
 """A value that consists of nothing but the node's name."""
 
 VARIABLES = {
@@ -18,7 +18,7 @@ VARIABLES = {
 }
 
 
-def built_ins(cycle: Cycle, *, task: str, position: int, revision: int) -> dict[str, str | AroundNode]:
+def built_ins(cycle: Cycle, *, task: str, position: int, revision: int) -> dict[str, str | NodeTemplate]:
     return {
         "TaskName": task,
         "TaskId": str(position + 1),

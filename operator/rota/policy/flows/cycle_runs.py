@@ -7,19 +7,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from rota.model.custom_object import Why
-from rota.model.cycle import Cycle, Ending, TaskStart
+from rota.model.cycle import Cycle, CycleResult, TaskStart
 from rota.model.flow import CycleRecord
 from rota.model.job import WAITING_FOR_SLOT, Job
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Request, Result, Run
-from rota.model.task import NODE_SHOWN, TaskContext, TaskVariables
+from rota.model.task import NODE_PLACEHOLDER, TaskContext, TaskVariables
 from rota.model.text import storable
 from rota.policy.fire import admission
 from rota.policy.fire.admission import Admission
-from rota.policy.flows import holds_later_cycles, plain_declarations
+from rota.policy.flows import checkable_parameters, holds_later_cycles
 from rota.policy.jobs import parameters, pauses
-from rota.policy.jobs.loaded_job import Gate
+from rota.policy.jobs.loaded_job import StartAllowance
 from rota.policy.runs import names
 from rota.policy.runs.transitions import STOP_CAUSES
 from rota.resources.errors import SpecError
@@ -31,7 +31,7 @@ from rota.timing import find_zone
 _NO_RETRY = RetryOverride(limit=0)
 
 
-def numbered(arrived: Admission, last: int | None, taken: Mapping[int, str]) -> Admission:
+def assign_numbers(arrived: Admission, last: int | None, taken: Mapping[int, str]) -> Admission:
     """Give a number to each cycle that joins the queue, and refuse those that ask for a number in use.
 
     `last` is the flow's highest number so far. `taken` maps the requested numbers that are in use to the
@@ -58,12 +58,14 @@ def held_after_failure(run: Run, holder: str) -> Run:
     return replace(run, wake_at=FAR_FUTURE, reason=Reason.HELD_AFTER_FAILURE, message=message)
 
 
-def hold_on_tasks(flow: Job, now: datetime) -> Gate | None:
+def tasks_blocked(flow: Job, now: datetime) -> StartAllowance | None:
     """Return why no task of this flow may start, and until when. None if tasks may start."""
     if flow.suspended:
-        return Gate(0, Why(Reason.JOB_SUSPENDED, f"{flow.kind} {flow.name} is suspended"), FAR_FUTURE)
+        return StartAllowance(
+            0, Why(Reason.JOB_SUSPENDED, f"{flow.kind} {flow.name} is suspended"), FAR_FUTURE
+        )
     pause = pauses.in_force(flow.pause, now)
-    return Gate(0, pauses.why_paused(pause), pause.until) if pause else None
+    return StartAllowance(0, pauses.why_paused(pause), pause.until) if pause else None
 
 
 def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
@@ -71,13 +73,13 @@ def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
 
     A cycle whose object is deleted does not, because nobody could repair it or give up on it.
     """
-    deleted = run.uid is not None and not run.listed
+    deleted = run.uid is not None and not run.has_object
     return not deleted and holds_later_cycles(
         spec, phase=run.phase, stop=run.stop, started=run.attempt > 0, reopened_from=record.reopened_from
     )
 
 
-def reopened(run: Run) -> Run:
+def reopen(run: Run) -> Run:
     """Put a finished cycle back in the queue. Like a retry, it keeps its place at the head of its group."""
     return replace(
         run,
@@ -93,12 +95,12 @@ def reopened(run: Run) -> Run:
     )
 
 
-def result_of(run: Run, ending: Ending) -> Result:
+def result_of(run: Run, cycle_result: CycleResult) -> Result:
     """Return the result of a cycle's run. For a stopped cycle, it says why the cycle was stopped."""
-    if ending.phase is Phase.STOPPED and run.stop_cause:
+    if cycle_result.phase is Phase.STOPPED and run.stop_cause:
         why = STOP_CAUSES[run.stop_cause].replace("its Job", "its JobFlow")
-        return Result(ending.phase, run.stop_cause, storable(f"Stopped {why}; {ending.message}"))
-    return Result(ending.phase, ending.reason, storable(ending.message))
+        return Result(cycle_result.phase, run.stop_cause, storable(f"Stopped {why}; {cycle_result.message}"))
+    return Result(cycle_result.phase, cycle_result.reason, storable(cycle_result.message))
 
 
 def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
@@ -107,7 +109,7 @@ def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
     # The values were valid when the cycle left the queue. But a cycle that was recovered from the cluster may
     # have started with another spec, and then keeps its values as they are.
     with suppress(SpecError):
-        values = parameters.resolve(plain_declarations(spec), values)
+        values = parameters.resolve(checkable_parameters(spec), values)
     return Cycle(
         uid=run.key,
         name=run.name,
@@ -127,24 +129,24 @@ def task_key(cycle: Run, run_name: str) -> str:
     return names.run_key(cycle.namespace, names.task_seed(cycle.key, run_name))
 
 
-def task_run(cycle: Run, launch: TaskStart, job: Job, now: datetime) -> Run:
+def task_run(cycle: Run, start: TaskStart, job: Job, now: datetime) -> Run:
     """Build the run for a task or its start check."""
     run = Run(
-        key=task_key(cycle, launch.name),
-        seed=names.task_seed(cycle.key, launch.name),
+        key=task_key(cycle, start.name),
+        seed=names.task_seed(cycle.key, start.name),
         job_id=job.id,
         namespace=cycle.namespace,
         job_name=job.name,
-        name=launch.name,
-        origin=Origin.CHECK if launch.is_check else Origin.TASK,
+        name=start.name,
+        origin=Origin.CHECK if start.is_check else Origin.TASK,
         cycle_key=cycle.key,
         group_name=cycle.group_name,
-        request=_request(cycle, launch),
+        request=_request(cycle, start),
         scheduled_time=cycle.scheduled_time,
         earliest_start=now,
         create_time=now,
     )
-    return admission.asleep(run, launch.wake_at, Reason.NOT_BEFORE) if launch.wake_at else run
+    return admission.delay_until(run, start.wake_at, Reason.NOT_BEFORE) if start.wake_at else run
 
 
 def _request(cycle: Run, start: TaskStart) -> Request:
@@ -152,7 +154,7 @@ def _request(cycle: Run, start: TaskStart) -> Request:
     variables = {name: value for name, value in start.variables.items() if isinstance(value, str)}
     return Request(
         parameters={
-            name: NODE_SHOWN.join(value) if isinstance(value, tuple) else value
+            name: NODE_PLACEHOLDER.join(value) if isinstance(value, tuple) else value
             for name, value in start.parameters.items()
         },
         retry=_NO_RETRY if start.is_check else cycle.request.retry,

@@ -18,7 +18,7 @@ _ENDED_BY = {"Skip": (Phase.WARNING, Reason.SKIP_REQUESTED), "Stop": (Phase.STOP
 _RELEASING_ACTIONS = ("Release", "Rerun", "Resume")
 
 
-def shown_outcomes(status: JobFlowRunStatus, asked: Sequence[Action]) -> list[ActionOutcome]:
+def outcomes_from_status(status: JobFlowRunStatus, asked: Sequence[Action]) -> list[ActionOutcome]:
     """Return the outcomes that the status records. `asked` is the cycle's `spec.actions`."""
     return [
         outcome_of(
@@ -44,7 +44,8 @@ def missing_revisions(
     `runs` has the state of each run that the status names, if the database knows that run.
     """
     created_by = {
-        (outcome.task, outcome.revision): asked[outcome.index] for outcome in shown_outcomes(status, asked)
+        (outcome.task, outcome.revision): asked[outcome.index]
+        for outcome in outcomes_from_status(status, asked)
     }
     latest_stored = {
         revision.task: revision for revision in sorted(stored, key=lambda revision: revision.number)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 
-from rota.model.cycle import AroundNode, Cycle, Revision, RevisionStage, TaskStart
+from rota.model.cycle import Cycle, NodeTemplate, Revision, RevisionStage, TaskStart
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.built_ins import VARIABLES, built_ins
@@ -25,12 +25,12 @@ def start_blocker(workspace: CycleWorkspace, task: Task) -> tuple[Reason, str] |
     revision = workspace.current(task.name)
     if task.manual and not revision.released:
         return Reason.WAITING_FOR_RELEASE, f"{task.name} waits for a Release action"
-    if hold := workspace.state.hold:
-        return hold.reason, hold.message
+    if blocked_reason := workspace.state.blocked_reason:
+        return blocked_reason.reason, blocked_reason.message
     if workspace.lacks_config:
         return Reason.CONFIG_MAP_NOT_FOUND, f'there is no ConfigMap "{workspace.graph.spec.config_map_name}"'
     job = task.check.job_name if task.check and not revision.checked else task.job_name
-    if job not in workspace.state.declared:
+    if job not in workspace.state.job_parameters:
         return Reason.JOB_NOT_FOUND, f'{task.name} needs the Job "{job}"'
     return None
 
@@ -129,19 +129,19 @@ class Starter:
     ) -> str:
         cycle = self._workspace.cycle
         variables = {VARIABLES[name]: value for name, value in self._built_ins(revision).items()}
-        launch = TaskStart(
+        start = TaskStart(
             name=run_name(cycle, revision.task, revision.number, check),
             job_name=job,
             task=revision.task,
             revision=revision.number,
             is_check=bool(check),
-            parameters=task_values.values_for(self._workspace.state.declared[job]),
+            parameters=task_values.values_for(self._workspace.state.job_parameters[job]),
             variables={"ROTA_FLOW": cycle.flow, **variables},
             checkpoint=None if check else revision.checkpoint,
             wake_at=wake_at,
         )
-        self._workspace.launches.append(launch)
-        return launch.name
+        self._workspace.starts.append(start)
+        return start.name
 
     def _propagate_without_run(self, task: Task) -> None:
         """Let a task that was skipped or bypassed still pass on those of its values that can be computed."""
@@ -166,7 +166,7 @@ class Starter:
             built_in=self._built_ins(revision),
         )
 
-    def _built_ins(self, revision: Revision) -> dict[str, str | AroundNode]:
+    def _built_ins(self, revision: Revision) -> dict[str, str | NodeTemplate]:
         position = self._workspace.graph.position[revision.task]
         return built_ins(
             self._workspace.cycle, task=revision.task, position=position, revision=revision.number

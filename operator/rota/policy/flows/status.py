@@ -12,7 +12,7 @@ from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.starts import start_blocker
-from rota.policy.flows.wording import clipped, first_few, stored_size
+from rota.policy.flows.wording import first_few, stored_size, truncate_to_size
 from rota.policy.flows.workspace import CycleWorkspace
 from rota.resources.flow import ActionStatus, JobFlowRunStatus, Task, TaskStatus
 from rota.resources.status import RunStatus
@@ -147,7 +147,7 @@ def _summary(workspace: CycleWorkspace, views: dict[str, _TaskView]) -> tuple[Re
         if view.phase == Phase.QUEUED:
             return view.reason, f"{done}; {name} is queued"
         if view.phase == WAITING and not workspace.unfinished_before(name):
-            return view.reason, f"{done}; {clipped(view.message, _LONGEST_MESSAGE)}"
+            return view.reason, f"{done}; {truncate_to_size(view.message, _LONGEST_MESSAGE)}"
     return None, done
 
 
@@ -163,7 +163,7 @@ def _task_status(
         name=revision.task,
         phase=view.phase,
         reason=view.reason,
-        message=clipped(view.message, size) or None,
+        message=truncate_to_size(view.message, size) or None,
         revision=revision.number,
         progress=view.progress,
         run=view.run,
@@ -179,6 +179,6 @@ def _action_status(outcome: ActionOutcome, size: int) -> ActionStatus:
         action=outcome.action,
         outcome="Refused" if outcome.refusal else "Done",
         revision=outcome.revision,
-        message=clipped(outcome.refusal, size) if outcome.refusal else None,
+        message=truncate_to_size(outcome.refusal, size) if outcome.refusal else None,
         time=outcome.time.replace(microsecond=0),
     )

@@ -7,7 +7,7 @@ nothing. So it is safe to take a step at any time, and again after a crash.
 from collections.abc import Sequence
 from datetime import datetime
 
-from rota.model.cycle import CycleState, CycleStep, Ending, Revision, RevisionStage
+from rota.model.cycle import CycleResult, CycleState, CycleStep, Revision, RevisionStage
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows.actions import NEVER_STARTED, take_actions
@@ -30,7 +30,9 @@ def advance(graph: Graph, state: CycleState, now: datetime) -> CycleStep:
     try:
         graph.check_start(cycle.start_at)
     except SpecError as error:
-        ending = Ending(Phase.FAILED, Reason.UNKNOWN_TASK, str(error)) if cycle.phase.holds_slot else None
+        ending = (
+            CycleResult(Phase.FAILED, Reason.UNKNOWN_TASK, str(error)) if cycle.phase.holds_slot else None
+        )
         return CycleStep(outcomes=take_actions(workspace, f"{error}; create another cycle"), ending=ending)
     return _advance(workspace)
 
@@ -51,7 +53,7 @@ def _advance(workspace: CycleWorkspace) -> CycleStep:
     in_flight = workspace.in_flight()
     return CycleStep(
         revisions=tuple(workspace.changed.values()),
-        launches=tuple(workspace.launches),
+        starts=tuple(workspace.starts),
         stops=workspace.stops,
         outcomes=outcomes,
         ending=_ending(workspace) if phase.holds_slot and not in_flight else None,
@@ -74,22 +76,24 @@ def _next_deadline(in_flight: list[Revision], now: datetime) -> datetime | None:
     return min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
 
 
-def _ending(workspace: CycleWorkspace) -> Ending | None:
+def _ending(workspace: CycleWorkspace) -> CycleResult | None:
     """Return the result of a cycle that has nothing in progress, or None if a task can still start."""
     total = len(workspace.graph.tasks)
     remaining = list(workspace.graph.names(workspace.unsatisfied))
     if workspace.stopping:
-        return Ending(Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(remaining)} of {total} tasks done")
+        return CycleResult(
+            Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(remaining)} of {total} tasks done"
+        )
     if any(map(workspace.is_next, remaining)):
         return None
     if remaining:
         return _failure([workspace.current(name) for name in remaining])
     if warned := [name for name in workspace.graph.tasks if workspace.latest[name].phase is Phase.WARNING]:
-        return Ending(Phase.WARNING, Reason.TASK_WARNING, f"with a warning: {first_few(warned)}")
-    return Ending(Phase.SUCCEEDED, Reason.COMPLETED, f"{total} of {total} tasks done")
+        return CycleResult(Phase.WARNING, Reason.TASK_WARNING, f"with a warning: {first_few(warned)}")
+    return CycleResult(Phase.SUCCEEDED, Reason.COMPLETED, f"{total} of {total} tasks done")
 
 
-def _failure(remaining: list[Revision]) -> Ending:
+def _failure(remaining: list[Revision]) -> CycleResult:
     causes = [
         f"{revision.task} ({revision.reason or revision.phase})"
         for revision in remaining
@@ -97,4 +101,4 @@ def _failure(remaining: list[Revision]) -> Ending:
     ]
     held = [revision.task for revision in remaining if revision.stage is not RevisionStage.ENDED]
     message = f"to repair: {first_few(causes)}" + (f"; held: {first_few(held)}" if held else "")
-    return Ending(Phase.FAILED, Reason.TASK_FAILED, message)
+    return CycleResult(Phase.FAILED, Reason.TASK_FAILED, message)

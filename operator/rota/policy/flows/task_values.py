@@ -7,7 +7,7 @@ text is.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from rota.model.cycle import AroundNode, TaskValue
+from rota.model.cycle import NodeTemplate, TaskValue
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.templates import TemplateError, parse_template
 from rota.resources.flow import Task
@@ -46,7 +46,7 @@ class TaskValues:
         inherited: Lookup,
         cycle_parameters: Lookup,
         config: Lookup,
-        built_in: Mapping[str, str | AroundNode],
+        built_in: Mapping[str, str | NodeTemplate],
     ) -> None:
         self._task = task
         self._directories = graph.spec.directories
@@ -63,11 +63,11 @@ class TaskValues:
         self._reference_count = 0
         self._expanded_length = 0
 
-    def value(self, name: str) -> str | AroundNode | None:
+    def value(self, name: str) -> str | NodeTemplate | None:
         pieces = self._find(name, self._layers, ())
         return pieces[0] if pieces and len(pieces) == 1 else pieces
 
-    def to_propagate(self, name: str) -> str | AroundNode:
+    def to_propagate(self, name: str) -> str | NodeTemplate:
         if (value := self.value(name)) is None:
             raise TemplateError(f"{name} is to be propagated, but has no value")
         return value

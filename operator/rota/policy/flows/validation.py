@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from rota.model.cycle import AroundNode
+from rota.model.cycle import NodeTemplate
 from rota.model.reasons import Reason
 from rota.policy.flows.built_ins import NODE, VARIABLES
 from rota.policy.flows.graph import Graph
@@ -20,11 +20,11 @@ from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec, Task
 from rota.resources.runnable import Parameter
 
-_BUILT_INS: dict[str, str | AroundNode] = {**dict.fromkeys(VARIABLES, ""), "Executor": NODE}
+_BUILT_INS: dict[str, str | NodeTemplate] = {**dict.fromkeys(VARIABLES, ""), "Executor": NODE}
 
 
 @dataclass(frozen=True)
-class Unready:
+class ReferenceProblem:
     """Why a valid flow cannot run at present."""
 
     reason: Reason
@@ -42,16 +42,18 @@ def check_flow(spec: JobFlowSpec) -> Graph:
 
 def check_references(
     graph: Graph, declared: Mapping[str, Sequence[Parameter]], config: Mapping[str, str] | None
-) -> Unready | None:
+) -> ReferenceProblem | None:
     """Check a valid flow against the Jobs and the ConfigMap that exist now, and return the first problem."""
     spec = graph.spec
     for task in spec.tasks:
         for field, job in _jobs_of(graph, task):
             if job not in declared:
-                return Unready(Reason.JOB_NOT_FOUND, f'{field}: task {task.name} needs the Job "{job}"')
+                return ReferenceProblem(
+                    Reason.JOB_NOT_FOUND, f'{field}: task {task.name} needs the Job "{job}"'
+                )
     if spec.config_map_name and config is None:
         message = f'configMapName: there is no ConfigMap "{spec.config_map_name}"'
-        return Unready(Reason.CONFIG_MAP_NOT_FOUND, message)
+        return ReferenceProblem(Reason.CONFIG_MAP_NOT_FOUND, message)
     try:
         for task in spec.tasks:
             task_values = _check_values(graph, task, (config or {}).get)
@@ -59,11 +61,11 @@ def check_references(
                 with _errors_attributed_to(field, task):
                     _check_required_values(task_values, job, declared[job])
     except SpecError as error:
-        return Unready(Reason.INVALID_PARAMETERS, str(error))
+        return ReferenceProblem(Reason.INVALID_PARAMETERS, str(error))
     return None
 
 
-def plain_declarations(spec: JobFlowSpec) -> tuple[Parameter, ...]:
+def checkable_parameters(spec: JobFlowSpec) -> tuple[Parameter, ...]:
     """Return the flow's parameters in a form that can be checked and resolved like a Job's.
 
     A default such as "{ScheduledDate}" is left out, because it is not a Date until a task has expanded it.

@@ -25,7 +25,7 @@ def stored_size(text: str) -> int:
     return len(json.dumps(text)) - 2 + 5 * sum(map(text.count, "<>&"))
 
 
-def clipped(text: str, size: int) -> str:
+def truncate_to_size(text: str, size: int) -> str:
     """Shorten the text until it takes at most `size` bytes in JSON."""
     if len(text) <= size and stored_size(text) <= size:
         return text

@@ -24,7 +24,7 @@ class CycleWorkspace:
         # A bit mask of the tasks that still block the tasks after them.
         self.unsatisfied = graph.everything
         self.changed: dict[tuple[str, int], Revision] = {}
-        self.launches: list[TaskStart] = []
+        self.starts: list[TaskStart] = []
         self.stops: dict[str, StopLevel] = {}
         for revision in sorted(state.revisions, key=lambda revision: revision.number):
             self._index(revision)

@@ -9,7 +9,7 @@ from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.text import storable
-from rota.policy.flows import plain_declarations
+from rota.policy.flows import checkable_parameters
 from rota.policy.jobs import parameters, pauses
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
@@ -24,16 +24,16 @@ _BEHIND_RETRY = Why(Reason.WAITING_FOR_RETRY, "An earlier tick waits to retry, a
 
 
 @dataclass(frozen=True, slots=True)
-class Gate:
+class StartAllowance:
     """How many of a Job's runs may start now, and why the others wait."""
 
-    room: int
+    free_slots: int
     """How many runs may leave the queue."""
-    hold: Why = WAITING_FOR_SLOT
+    waiting_reason: Why = WAITING_FOR_SLOT
     """Why the others wait."""
     recheck_at: datetime | None = None
     """When the answer may change even if nothing else happens."""
-    holds_ticks: bool = False
+    ticks_must_wait: bool = False
     """Whether ticks that have not started must stay in the queue, while other runs may pass them."""
 
 
@@ -57,13 +57,13 @@ class LoadedJob:
         return self.spec if isinstance(self.spec, JobFlowSpec) else None
 
     @property
-    def declarations(self) -> tuple[Parameter, ...]:
+    def declared_parameters(self) -> tuple[Parameter, ...]:
         """The declared parameters, against which the values of a run or a schedule are checked."""
         if self.flow_spec:
-            return plain_declarations(self.flow_spec)
+            return checkable_parameters(self.flow_spec)
         return self.spec.parameters if self.spec else ()
 
-    def obstacle(self) -> Why | None:
+    def unavailable_reason(self) -> Why | None:
         """Return why no run may start until someone changes the Job or its calendars, if that is so."""
         job = self.job
         if job.uid is None:
@@ -75,7 +75,7 @@ class LoadedJob:
             return Why(Reason.JOB_INVALID, f"{job.kind} {job.name} is invalid{cause}")
         return why_no_calendar(self.missing_calendar) if self.missing_calendar else None
 
-    def limit(self, now: datetime) -> int:
+    def concurrency_limit(self, now: datetime) -> int:
         """Return the concurrency limit that applies now."""
         if self.spec is None or self.hours is None:
             return 0
@@ -84,49 +84,60 @@ class LoadedJob:
         scheduled = self.hours.limit_at(now)
         return self.spec.concurrency.limit if scheduled is None else scheduled
 
-    def closed(self, now: datetime) -> Gate | None:
-        """Return a gate that lets no run through, if none may start now even with a free slot."""
+    def blocked(self, now: datetime) -> StartAllowance | None:
+        """Return an allowance of zero slots, if none may start now even with a free slot."""
         job = self.job
-        if unavailable := self.obstacle():
-            return Gate(0, unavailable)
+        if unavailable := self.unavailable_reason():
+            return StartAllowance(0, unavailable)
         if pause := pauses.in_force(job.pause, now):
-            return Gate(0, pauses.why_paused(pause), pause.until)
+            return StartAllowance(0, pauses.why_paused(pause), pause.until)
         if job.refusal and job.refused_until and now < job.refused_until:
-            return Gate(0, job.refusal, job.refused_until)
+            return StartAllowance(0, job.refusal, job.refused_until)
         if self.hours and not self.hours.is_open(now):
             opening = self.hours.next_open(now)
-            return Gate(0, _why_outside(opening), opening)
+            return StartAllowance(0, _why_outside(opening), opening)
         return None
 
-    def gate(self, now: datetime) -> Gate:
+    def start_allowance(self, now: datetime) -> StartAllowance:
         """Decide how many runs may start now, and why the others wait."""
-        return self._reserve_slots_for_retries(self._gate_by_limit(now), now)
+        return self._reserve_slots_for_retries(self._allowance_by_limit(now), now)
 
-    def _gate_by_limit(self, now: datetime) -> Gate:
-        blocked = self.closed(now)
+    def _allowance_by_limit(self, now: datetime) -> StartAllowance:
+        blocked = self.blocked(now)
         # Outside the windows, a run may have to fail or be skipped. It must leave the queue for that to
         # happen.
-        if blocked and not (blocked.hold.reason is Reason.OUTSIDE_WINDOW and self.outside_window(now)):
+        if blocked and not (
+            blocked.waiting_reason.reason is Reason.OUTSIDE_WINDOW and self.result_outside_window(now)
+        ):
             return blocked
-        free_slots = 0 if self.job.cancel_through is not None else max(0, self.limit(now) - self.job.running)
+        free_slots = (
+            0
+            if self.job.cancel_through is not None
+            else max(0, self.concurrency_limit(now) - self.job.running)
+        )
         next_change = self.hours.next_limit_change(now) if self.hours else None
-        if self.job.refusal and free_slots and (self.job.refusals or free_slots > self.job.probes):
+        if self.job.refusal and free_slots and (self.job.refusals or free_slots > self.job.trial_runs):
             # Only a few runs start, to find out whether the API server still refuses the pods.
-            return Gate(min(free_slots, self.job.probes), self.job.refusal, next_change)
-        return Gate(free_slots, WAITING_FOR_SLOT, next_change)
+            return StartAllowance(min(free_slots, self.job.trial_runs), self.job.refusal, next_change)
+        return StartAllowance(free_slots, WAITING_FOR_SLOT, next_change)
 
-    def _reserve_slots_for_retries(self, gate: Gate, now: datetime) -> Gate:
+    def _reserve_slots_for_retries(self, allowance: StartAllowance, now: datetime) -> StartAllowance:
         """Reserve a slot for each tick that waits to retry, so that later ticks cannot finish before it."""
         job = self.job
-        if not (gate.room and job.retrying_ticks and job.waiting_ticks):
-            return gate
-        if (room_for_ticks := self.limit(now) - job.running - job.retrying_ticks) > 0:
-            return replace(gate, room=min(gate.room, room_for_ticks))
+        if not (allowance.free_slots and job.retrying_ticks and job.waiting_ticks):
+            return allowance
+        if (slots_for_ticks := self.concurrency_limit(now) - job.running - job.retrying_ticks) > 0:
+            return replace(allowance, free_slots=min(allowance.free_slots, slots_for_ticks))
         other_runs = job.ready - job.waiting_ticks
-        hold = gate.hold if other_runs else _BEHIND_RETRY
-        return replace(gate, room=min(gate.room, other_runs), hold=hold, holds_ticks=True)
+        waiting_reason = allowance.waiting_reason if other_runs else _BEHIND_RETRY
+        return replace(
+            allowance,
+            free_slots=min(allowance.free_slots, other_runs),
+            waiting_reason=waiting_reason,
+            ticks_must_wait=True,
+        )
 
-    def outside_window(self, now: datetime) -> Result | None:
+    def result_outside_window(self, now: datetime) -> Result | None:
         """Return the result of a run that would start now, if now is outside the windows and it may not wait."""
         spec = self.job_spec
         if spec is None or self.hours is None or spec.outside_window == "Wait" or self.hours.is_open(now):
@@ -142,7 +153,7 @@ class LoadedJob:
         if self.spec is None or self.job.uid is None or (run.is_cycle and run.attempt):
             return None
         try:
-            parameters.resolve(self.declarations, run.request.parameters)
+            parameters.resolve(self.declared_parameters, run.request.parameters)
         except SpecError as error:
             return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, storable(str(error)))
         if self.flow_spec and (

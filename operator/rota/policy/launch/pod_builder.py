@@ -6,9 +6,16 @@ from typing import Any
 from rota.model.attempt import Attempt
 from rota.model.job import Job
 from rota.model.run import Origin, Run
-from rota.model.task import NODE_SHOWN
+from rota.model.task import NODE_PLACEHOLDER
 from rota.policy.jobs import parameters
-from rota.policy.runs.identity import IDENTITY, STOP_MARK, Identity, identity_of, labels_of, owned_by
+from rota.policy.runs.identity import (
+    IDENTITY_ANNOTATION,
+    STOP_ANNOTATION,
+    Identity,
+    identity_of,
+    labels_of,
+    owner_references,
+)
 from rota.policy.runs.names import pod_name, trace_ids
 from rota.resources.base import GROUP
 from rota.resources.job import JobSpec
@@ -23,7 +30,7 @@ TOKEN_AUDIENCE = GROUP
 _MOUNT = {"name": ROTA_VOLUME, "mountPath": ROTA_DIRECTORY, "readOnly": True}
 _NODE = {"name": "ROTA_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
 _EXECUTOR = "ROTA_EXECUTOR"
-_STOP_FILE = {"path": "stop", "fieldRef": {"fieldPath": f"metadata.annotations['{STOP_MARK}']"}}
+_STOP_FILE = {"path": "stop", "fieldRef": {"fieldPath": f"metadata.annotations['{STOP_ANNOTATION}']"}}
 _VOLUME = {
     "name": ROTA_VOLUME,
     "projected": {
@@ -56,8 +63,8 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
             "name": attempt.pod_name,
             "namespace": run.namespace,
             "labels": (metadata.get("labels") or {}) | labels_of(run),
-            "annotations": (metadata.get("annotations") or {}) | {IDENTITY: identity},
-            "ownerReferences": owned_by("Job", run.job_name, attempt.owner_uid),
+            "annotations": (metadata.get("annotations") or {}) | {IDENTITY_ANNOTATION: identity},
+            "ownerReferences": owner_references("Job", run.job_name, attempt.owner_uid),
         },
         "spec": pod,
     }
@@ -67,7 +74,9 @@ def _env_entry(name: str, text: str, run: Run) -> Json:
     """Build one entry of `env`. Where a task's value mentions the node, the kubelet fills in its name."""
     around_node = {**run.request.task.around_node, _EXECUTOR: ("", "")} if run.request.task else {}
     pieces = (
-        around_node[name] if name in around_node and NODE_SHOWN.join(around_node[name]) == text else (text,)
+        around_node[name]
+        if name in around_node and NODE_PLACEHOLDER.join(around_node[name]) == text
+        else (text,)
     )
     # The kubelet expands $(NAME) in a value, and turns $$ into $.
     return {"name": name, "value": "$(ROTA_NODE)".join(piece.replace("$", "$$") for piece in pieces)}
@@ -98,7 +107,7 @@ def _built_in_variables(run: Run, attempt: Attempt, spec: JobSpec, report_url: s
         "ROTA_REPORT_URL": report_url,
     }
     if run.request.task:
-        values |= run.request.task.variables.model_dump() | {_EXECUTOR: NODE_SHOWN}
+        values |= run.request.task.variables.model_dump() | {_EXECUTOR: NODE_PLACEHOLDER}
     if spec.trace:
         values["TRACEPARENT"] = "00-{:032x}-{:016x}-01".format(*trace_ids(run.key))
     return values

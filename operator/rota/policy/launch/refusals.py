@@ -8,10 +8,10 @@ import re
 from enum import Enum, auto
 
 
-class Verdict(Enum):
+class RefusalKind(Enum):
     QUOTA = auto()
     """A ResourceQuota is full. The run waits, and spends no attempt."""
-    PASSING = auto()
+    TEMPORARY = auto()
     """The cause is temporary: something that the pod needs is missing or down. The run waits, and spends no
     attempt.
     """
@@ -31,11 +31,11 @@ class Verdict(Enum):
         """Whether an edited template that gets this answer should be replaced by the last version that
         worked.
         """
-        return self in (Verdict.INVALID, Verdict.POD_SECURITY, Verdict.DENIED)
+        return self in (RefusalKind.INVALID, RefusalKind.POD_SECURITY, RefusalKind.DENIED)
 
     @property
     def spends_attempt(self) -> bool:
-        return self.blames_template or self is Verdict.FORBIDDEN
+        return self.blames_template or self is RefusalKind.FORBIDDEN
 
 
 _DENIAL = re.compile(
@@ -63,19 +63,19 @@ _ADMISSION_FAILURES = (
 )
 
 
-def judge_refusal(status: int, message: str) -> Verdict:
+def classify_refusal(status: int, message: str) -> RefusalKind:
     """Classify one error from the API server. A status of 0 means that no answer came."""
     if status and _DENIAL.search(message):
-        return Verdict.DENIED
+        return RefusalKind.DENIED
     if status in _INVALID_STATUSES:
-        return Verdict.INVALID
+        return RefusalKind.INVALID
     if status == 403:
         if "violates PodSecurity" in message:
-            return Verdict.POD_SECURITY
+            return RefusalKind.POD_SECURITY
         if "exceeded quota" in message:
-            return Verdict.QUOTA
+            return RefusalKind.QUOTA
         is_temporary = any(phrase in message for phrase in _TEMPORARY_WHEN_FORBIDDEN)
-        return Verdict.PASSING if is_temporary else Verdict.FORBIDDEN
+        return RefusalKind.TEMPORARY if is_temporary else RefusalKind.FORBIDDEN
     if status in _TEMPORARY_STATUSES or any(phrase in message for phrase in _ADMISSION_FAILURES):
-        return Verdict.PASSING
-    return Verdict.UNKNOWN
+        return RefusalKind.TEMPORARY
+    return RefusalKind.UNKNOWN

@@ -13,7 +13,13 @@ from rota.model.trigger import Calendar, Skip, Trigger
 from rota.policy.fire.firing import LoadedSchedule
 from rota.policy.jobs import parameters, pauses
 from rota.policy.jobs.loaded_job import LoadedJob, why_no_calendar
-from rota.policy.runs.identity import IDENTITY, ORIGIN_LABEL, identity_of, labels_of, owned_by
+from rota.policy.runs.identity import (
+    IDENTITY_ANNOTATION,
+    ORIGIN_LABEL,
+    identity_of,
+    labels_of,
+    owner_references,
+)
 from rota.resources.base import API_VERSION
 from rota.resources.durations import format_duration
 from rota.resources.errors import SpecError
@@ -45,7 +51,7 @@ def job_status(
         else []
     )
     problems = (
-        _edit_problem(job.problem, older_in_force=job.spec is not None and job.spec == job.proven_spec),
+        _edit_problem(job.problem, older_in_force=job.spec is not None and job.spec == job.accepted_spec),
         pauses.pause_problem(job.pause),
         why_no_calendar(loaded_job.missing_calendar) if loaded_job.missing_calendar else None,
         _why_no_receiver(unknown_receivers[0]) if unknown_receivers else None,
@@ -56,7 +62,7 @@ def job_status(
         _ready_fields(job.generation, next(filter(None, problems), _VALID)),
         running=job.running,
         queued=job.queued,
-        waitingReason=job.hold.reason if job.ready else None,
+        waitingReason=job.waiting_reason.reason if job.ready else None,
         lastRun=job.last_run
         and job.last_run.as_written() | {"finishTime": _format_seconds(job.last_run.finish_time)},
         lastSuccessTime=job.last_success_time,
@@ -73,7 +79,7 @@ def next_run_time(
 
     `deferred` is the start time of its earliest deferred tick.
     """
-    if schedule is None or loaded_job is None or trigger.next_due is None or schedule.missing_calendar:
+    if schedule is None or loaded_job is None or trigger.next_due_time is None or schedule.missing_calendar:
         return deferred
     if loaded_job.job.suspended:
         return None
@@ -152,21 +158,21 @@ def run_object(run: Run, job_uid: str) -> Json:
             "name": run.name,
             "namespace": run.namespace,
             "labels": labels_of(run) | {ORIGIN_LABEL: run.origin},
-            "annotations": {IDENTITY: identity_of(run)},
-            "ownerReferences": owned_by(owner.name, run.job_name, job_uid),
+            "annotations": {IDENTITY_ANNOTATION: identity_of(run)},
+            "ownerReferences": owner_references(owner.name, run.job_name, job_uid),
         },
         "spec": spec | requested | {"scheduledTime": _format_seconds(run.scheduled_time)},
     }
 
 
-def over(status: Json, shown: Mapping[str, Any], now: datetime) -> Json:
+def merge_with_current(status: Json, current: Mapping[str, Any], now: datetime) -> Json:
     """Merge a new status with the one that the object has now, and return the status to write.
 
     A condition keeps its `lastTransitionTime` unless it has changed.
     """
     transition_times = {
         (condition["type"], condition["status"]): condition["lastTransitionTime"]
-        for condition in shown.get("conditions", ())
+        for condition in current.get("conditions", ())
     }
     conditions = [
         condition
@@ -178,11 +184,11 @@ def over(status: Json, shown: Mapping[str, Any], now: datetime) -> Json:
         for condition in status["conditions"]
     ]
     # Keep a later skip that a restored database has forgotten. It stops that due time from firing again.
-    kept = {"lastSkip": shown["lastSkip"]} if "lastSkip" in shown else {}
+    kept = {"lastSkip": current["lastSkip"]} if "lastSkip" in current else {}
     if "lastSkip" in status and kept and kept["lastSkip"]["time"] > status["lastSkip"]["time"]:
         status = status | kept
     # Keep the tasks of a cycle that was recovered without its flow. It has no graph to list them from.
-    kept |= {"tasks": shown["tasks"]} if "tasks" in shown else {}
+    kept |= {"tasks": current["tasks"]} if "tasks" in current else {}
     return kept | status | {"conditions": conditions}
 
 
@@ -195,7 +201,7 @@ def _why_no_receiver(name: str) -> Why:
 
 def _target_problem(schedule: LoadedSchedule, loaded_job: LoadedJob) -> Why | None:
     """Return what is wrong with the schedule's Job or JobFlow, or with the parameters that it passes."""
-    unavailable = loaded_job.obstacle()
+    unavailable = loaded_job.unavailable_reason()
     if unavailable and unavailable.reason is not Reason.JOB_SUSPENDED:
         return replace(
             unavailable,
@@ -203,7 +209,7 @@ def _target_problem(schedule: LoadedSchedule, loaded_job: LoadedJob) -> Why | No
         )
     try:
         if loaded_job.spec:
-            parameters.resolve(loaded_job.declarations, schedule.spec.parameters)
+            parameters.resolve(loaded_job.declared_parameters, schedule.spec.parameters)
     except SpecError as error:
         return Why(Reason.INVALID_PARAMETERS, storable(str(error)))
     return None

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from rota.model.job import Job
-from rota.model.notice import Notice
+from rota.model.outbox_entry import OutboxEntry
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
@@ -24,7 +24,7 @@ _WEIGHT_OF_NEWEST = 0.2
 _NOT_YET = (Reason.ERROR, Reason.ERRORS_REPORTED, Reason.TIMED_OUT, Reason.OUTSIDE_WINDOW)
 
 
-def finished(run: Run, result: Result, now: datetime) -> Run:
+def finish_run(run: Run, result: Result, now: datetime) -> Run:
     """Return the run with its result filled in. Raises ValueError if it cannot end that way."""
     if not run.phase.may_become(result.phase):
         raise ValueError(f"run {run.namespace}/{run.name} is {run.phase} and cannot become {result.phase}")
@@ -38,12 +38,12 @@ def finished(run: Run, result: Result, now: datetime) -> Run:
         message=result.message,
         finish_time=finish_time,
         wake_at=None,
-        kept=run.is_own or run.attempt > 0,
-        delete_at=finish_time + ttl if ttl is not None and run.listed else None,
+        kept=run.created_by_rota or run.attempt > 0,
+        delete_at=finish_time + ttl if ttl is not None and run.has_object else None,
     )
 
 
-def recorded(job: Job, run: Run) -> Job:
+def with_finished_run(job: Job, run: Run) -> Job:
     """Update the Job's last run, last success and average duration with a run that has finished."""
     finish_time = run.finish_time or run.create_time
     if run.phase is Phase.SKIPPED:
@@ -52,7 +52,9 @@ def recorded(job: Job, run: Run) -> Job:
         job = replace(
             job,
             last_success_time=max(finish_time, job.last_success_time or finish_time),
-            last_success_due=max(run.scheduled_time, job.last_success_due or run.scheduled_time),
+            last_success_scheduled_time=max(
+                run.scheduled_time, job.last_success_scheduled_time or run.scheduled_time
+            ),
         )
         if run.start_time:
             duration, average = finish_time - run.start_time, job.average_duration
@@ -69,12 +71,14 @@ def recorded(job: Job, run: Run) -> Job:
     return replace(job, last_run=last_run, failing=failing)
 
 
-def events_of(job: Job, run: Run) -> list[str]:
+def notification_events(job: Job, run: Run) -> list[str]:
     """Return the notification events for a finished run. `job` must not yet include this run's result."""
     return [run.phase.value, "Recovered"] if job.failing and run.phase.successful else [run.phase.value]
 
 
-def run_notices(loaded_job: LoadedJob, run: Run, events: Iterable[str], now: datetime) -> list[Notice]:
+def outbox_entries_for_run(
+    loaded_job: LoadedJob, run: Run, events: Iterable[str], now: datetime
+) -> list[OutboxEntry]:
     """Build a notification for each event and each receiver that has subscribed to it."""
     rules = (*(loaded_job.spec.notify if loaded_job.spec else ()), *run.request.notify)
     if not rules:
@@ -98,13 +102,13 @@ def run_notices(loaded_job: LoadedJob, run: Run, events: Iterable[str], now: dat
     }
     pod_name = run.pod_name if run.phase.finished else None
     return [
-        replace(notice, pod_name=pod_name)
+        replace(entry, pod_name=pod_name)
         for event in events
-        for notice in _notices(loaded_job.job, rules, event, run.key, data, now)
+        for entry in _outbox_entries(loaded_job.job, rules, event, run.key, data, now)
     ]
 
 
-def missed_notices(loaded_job: LoadedJob, skip: Skip, now: datetime) -> list[Notice]:
+def outbox_entries_for_missed_ticks(loaded_job: LoadedJob, skip: Skip, now: datetime) -> list[OutboxEntry]:
     data = {
         "reason": skip.reason,
         "message": skip.message,
@@ -113,21 +117,21 @@ def missed_notices(loaded_job: LoadedJob, skip: Skip, now: datetime) -> list[Not
         "count": skip.count,
     }
     subject = f"{skip.schedule_uid}/{skip.first_time.timestamp()}"
-    return _notices(
+    return _outbox_entries(
         loaded_job.job, loaded_job.spec.notify if loaded_job.spec else (), "Missed", subject, data, now
     )
 
 
-def _notices(
+def _outbox_entries(
     job: Job, rules: Iterable[NotifyRule], event: str, subject: str, data: dict[str, Any], now: datetime
-) -> list[Notice]:
+) -> list[OutboxEntry]:
     details = {
         name: format_instant(value) if isinstance(value, datetime) else value
         for name, value in data.items()
         if value not in (None, "", {})
     }
     return [
-        Notice(
+        OutboxEntry(
             id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{subject}/{event}/{receiver}/{now.timestamp()}")),
             receiver=receiver,
             event=event,

@@ -21,8 +21,8 @@ SCHEDULE_LABEL = f"{GROUP}/schedule"
 FLOW_LABEL = f"{GROUP}/flow"
 FLOW_RUN_LABEL = f"{GROUP}/flow-run"
 TASK_LABEL = f"{GROUP}/task"
-IDENTITY = f"{GROUP}/identity"
-STOP_MARK = f"{GROUP}/stop"
+IDENTITY_ANNOTATION = f"{GROUP}/identity"
+STOP_ANNOTATION = f"{GROUP}/stop"
 
 
 class Identity(Model):
@@ -111,7 +111,7 @@ def labels_of(run: Run) -> dict[str, str]:
     return labels | {SCHEDULE_LABEL: label_value(run.schedule_name)} if run.schedule_name else labels
 
 
-def owned_by(kind: str, name: str, uid: str | None) -> list[dict[str, object]]:
+def owner_references(kind: str, name: str, uid: str | None) -> list[dict[str, object]]:
     return [{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}]
 
 

@@ -26,9 +26,9 @@ def retry_time(
         first, longest = (
             max(wait, _SHORTEST_WAIT_AFTER_REFUSAL) for wait in (retry.backoff, retry.max_backoff)
         )
-        wait = doubled(first, len(_latest_refusals(attempts)) - 1, longest)
+        wait = exponential_backoff(first, len(_latest_refusals(attempts)) - 1, longest)
         return min(last.finish_time + wait, since + start_timeout)
-    if last.reason is Reason.POD_REJECTED and not last.refusal_may_pass:
+    if last.reason is Reason.POD_REJECTED and not last.refusal_is_temporary:
         return None
     if last.reason in _OWN_EXITS and last.exit_code in retry.except_exit_codes:
         return None
@@ -36,7 +36,7 @@ def retry_time(
     excused = min(retry.disruption_limit, sum(attempt.reason in DISRUPTIONS for attempt in attempts))
     if counted - excused > retry.limit:
         return None
-    return last.finish_time + doubled(retry.backoff, counted - 1, retry.max_backoff)
+    return last.finish_time + exponential_backoff(retry.backoff, counted - 1, retry.max_backoff)
 
 
 def refused_since(attempts: Sequence[Attempt]) -> datetime | None:
@@ -52,6 +52,6 @@ def _latest_refusals(attempts: Sequence[Attempt]) -> list[Attempt]:
     return list(takewhile(lambda attempt: attempt.reason is Reason.NODE_REFUSED, reversed(attempts)))
 
 
-def doubled(first: timedelta, times: int, longest: timedelta) -> timedelta:
+def exponential_backoff(first: timedelta, times: int, longest: timedelta) -> timedelta:
     """Return an exponential backoff: `first`, doubled that many times, but at most `longest`."""
     return timedelta(seconds=min(first.total_seconds() * 2 ** min(times, 64), longest.total_seconds()))

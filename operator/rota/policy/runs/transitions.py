@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from enum import Enum, auto
 
 from rota.model.attempt import Attempt
 from rota.model.phases import Phase, StopLevel, worst
@@ -30,20 +29,12 @@ STOP_CAUSES = {
 _RECHECK_INTERVAL = timedelta(seconds=2)
 
 
-class Leave(Enum):
-    """Whether new attempts may start. Only the dispatch loop grants or denies that."""
-
-    GRANTED = auto()
-    NOT_ASKED = auto()
-    DENIED = auto()
-
-
 @dataclass(frozen=True, slots=True)
 class Transition:
     """The run's new state, the attempts to start, and its result if it ends now."""
 
     run: Run
-    start: Sequence[Attempt] = ()
+    new_attempts: Sequence[Attempt] = ()
     result: Result | None = None
 
 
@@ -63,8 +54,13 @@ class _Shards:
 
 
 def next_transition(
-    run: Run, attempts: Sequence[Attempt], loaded_job: LoadedJob, now: datetime, leave: Leave
+    run: Run, attempts: Sequence[Attempt], loaded_job: LoadedJob, now: datetime, may_start: bool | None
 ) -> Transition:
+    """Decide what the run does next.
+
+    `may_start` is True if attempts may start now, False if starting is blocked, and None if the caller does not
+    decide about starts. With None, a run that still has shards to start keeps its slot and wakes dispatch.
+    """
     if run.is_cycle:
         return Transition(_start_cycle(run, now) if run.phase is Phase.QUEUED else replace(run, wake_at=None))
     spec = loaded_job.job_spec
@@ -81,11 +77,11 @@ def next_transition(
     free_parallelism = ((spec and spec.shards.parallelism) or run.shards) - len(shards.live)
     starting = shards.startable[: max(free_parallelism, 0)]
     next_retry = min(shards.retry_times, default=None)
-    if starting and leave is Leave.GRANTED:
+    if starting and may_start:
         return _start(run, shards, starting, loaded_job, now)
-    more_shards = len(shards.latest) < run.shards and run.phase.holds_slot and leave is Leave.NOT_ASKED
+    more_shards = len(shards.latest) < run.shards and run.phase.holds_slot and may_start is None
     if shards.live or more_shards:
-        wake_at = (now + _RECHECK_INTERVAL if leave is Leave.DENIED else now) if starting else next_retry
+        wake_at = (now + _RECHECK_INTERVAL if may_start is False else now) if starting else next_retry
         return Transition(
             replace(_with_unreachable_reason(_in_progress(run, shards.live), shards.live), wake_at=wake_at)
         )
@@ -104,7 +100,7 @@ def _start_cycle(cycle: Run, now: datetime) -> Run:
     )
 
 
-def stopping(run: Run, cause: Reason) -> Run:
+def mark_stopping(run: Run, cause: Reason) -> Run:
     """Mark the run as stopping. If it is stopping already, it keeps its first cause."""
     cause = run.stop_cause or cause
     return replace(
@@ -157,7 +153,7 @@ def _with_shard_summary(run: Run, latest: dict[int, Attempt]) -> Run:
     representative = _worst_of(latest)
     outputs: Outputs = {}
     for attempt in latest.values():
-        outputs = reports.joined_outputs(outputs, attempt.report.outputs)
+        outputs = reports.merge_outputs(outputs, attempt.report.outputs)
     progress_by_shard = [
         1000 if attempt.phase and attempt.phase.successful else attempt.report.progress or 0
         for attempt in latest.values()
@@ -195,7 +191,9 @@ def _result(run: Run, latest: dict[int, Attempt]) -> Result:
 
 def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
     if shards.live:
-        return Transition(_with_unreachable_reason(replace(stopping(run, cause), wake_at=None), shards.live))
+        return Transition(
+            _with_unreachable_reason(replace(mark_stopping(run, cause), wake_at=None), shards.live)
+        )
     interrupted = [
         attempt for attempt in shards.latest.values() if attempt.stop_cause or attempt.reason in DISRUPTIONS
     ]
@@ -205,8 +203,8 @@ def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
         return Transition(
             run, result=stopped_in_queue(run, cause) if work_remains else _result(run, shards.latest)
         )
-    how = max(map(outcome.ending, interrupted), key=list(outcome.ENDINGS).index)
-    result = _stopped_result(cause, how, outcome.ENDINGS[how])
+    how = max(map(outcome.how_stopped, interrupted), key=list(outcome.STOP_DESCRIPTIONS).index)
+    result = _stopped_result(cause, how, outcome.STOP_DESCRIPTIONS[how])
     job_message = interrupted[0].report.message
     return Transition(
         run,
@@ -266,7 +264,9 @@ def _ready_time(run: Run, loaded_job: LoadedJob, now: datetime) -> datetime:
     due.
     """
     since = min(now, loaded_job.job.dispatch_at or now)
-    prompt_tick = run.origin is Origin.SCHEDULE and not run.always_queues and run.create_time >= since
+    prompt_tick = (
+        run.origin is Origin.SCHEDULE and not run.ignores_concurrency_policy and run.create_time >= since
+    )
     return run.earliest_start if prompt_tick else since
 
 
@@ -297,7 +297,7 @@ def _back_in_queue(run: Run, shards: _Shards, wake_at: datetime | None, loaded_j
     """Put the run back in the queue. It keeps its position, which is ahead of all others in its group."""
     if wake_at is None:
         job = loaded_job.job
-        why = job.refusal if job.refusal and job.refusals else job.hold
+        why = job.refusal if job.refusal and job.refusals else job.waiting_reason
         return replace(run, phase=Phase.QUEUED, reason=why.reason, message=why.message, wake_at=None)
     failed = _worst_of(shards.latest)
     message = (

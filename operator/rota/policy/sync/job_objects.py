@@ -7,7 +7,7 @@ from rota.model.custom_object import CustomObject, Why
 from rota.model.job import Job
 from rota.model.reasons import Reason
 from rota.model.text import storable
-from rota.policy.flows import check_flow, plain_declarations
+from rota.policy.flows import check_flow, checkable_parameters
 from rota.policy.jobs.parameters import check_declarations
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
@@ -23,7 +23,7 @@ def check_spec(spec: RunnableSpec) -> None:
     """Raise SpecError for the mistakes that the CRD's schema cannot detect."""
     if isinstance(spec, JobFlowSpec):
         check_flow(spec)
-    check_declarations(plain_declarations(spec) if isinstance(spec, JobFlowSpec) else spec.parameters)
+    check_declarations(checkable_parameters(spec) if isinstance(spec, JobFlowSpec) else spec.parameters)
     compile_hours(spec)
 
 
@@ -31,7 +31,7 @@ def why_invalid(error: SpecError) -> Why:
     return Why(Reason.INVALID_SPEC, storable(str(error)))
 
 
-def vacated(job: Job, last_position: int) -> Job:
+def after_deletion(job: Job, last_position: int) -> Job:
     """Update a Job whose object was deleted. The spec stays, because it says how long the history is kept."""
     return replace(
         job,
@@ -46,18 +46,18 @@ def vacated(job: Job, last_position: int) -> Job:
     )
 
 
-def declared_as(job: Job, custom_object: CustomObject, digest_or_problem: str | Why, now: datetime) -> Job:
+def updated_from_object(
+    job: Job, custom_object: CustomObject, digest_or_problem: str | Why, now: datetime
+) -> Job:
     """Update a Job from its object, given the digest of the object's spec or what is wrong with that spec."""
     if job.uid != custom_object.uid:
         job = replace(
-            job, uid=custom_object.uid, generation=0, declared_spec=None, spec=None, proven_spec=None
+            job, uid=custom_object.uid, generation=0, latest_spec=None, spec=None, accepted_spec=None
         )
     spec = custom_object.spec
     # The same generation can be judged differently after an upgrade of Rota or a restore of etcd.
     was_invalid = job.problem is not None and job.problem.reason is Reason.INVALID_SPEC
-    edited = (
-        job.generation != custom_object.generation or was_invalid or digest_or_problem != job.declared_spec
-    )
+    edited = job.generation != custom_object.generation or was_invalid or digest_or_problem != job.latest_spec
     job = replace(
         job,
         version=custom_object.version,
@@ -71,25 +71,27 @@ def declared_as(job: Job, custom_object: CustomObject, digest_or_problem: str | 
         return replace(job, problem=digest_or_problem)
     if job.kind == FLOW.name:
         # A flow has no template, so it needs no dry run.
-        job = replace(job, proven_spec=digest_or_problem)
-    unproven = digest_or_problem != job.proven_spec
+        job = replace(job, accepted_spec=digest_or_problem)
+    needs_dry_run = digest_or_problem != job.accepted_spec
     # Keep the earlier calendars too, because the Job may fall back to the spec that uses them.
     calendars = tuple(dict.fromkeys((*spec.get("calendars", ()), *job.calendars)))[:64]
     return replace(
         job,
-        declared_spec=digest_or_problem,
+        latest_spec=digest_or_problem,
         spec=digest_or_problem,
         calendars=calendars,
         problem=None,
-        check_at=now if unproven else None,
+        check_at=now if needs_dry_run else None,
     )
 
 
 def template_accepted(job: Job) -> Job:
     """Put the latest spec in force, now that its template has passed a dry run."""
     cleared = job.problem is None or job.problem.reason is Reason.INVALID_TEMPLATE
-    spec = job.declared_spec
-    return replace(job, spec=spec, proven_spec=spec, check_at=None, problem=None if cleared else job.problem)
+    spec = job.latest_spec
+    return replace(
+        job, spec=spec, accepted_spec=spec, check_at=None, problem=None if cleared else job.problem
+    )
 
 
 def template_rejected(job: Job, message: str, now: datetime) -> Job:
@@ -97,13 +99,13 @@ def template_rejected(job: Job, message: str, now: datetime) -> Job:
 
     If there is none, the rejected spec stays in force, so that its runs fail and say why.
     """
-    if job.proven_spec == job.declared_spec:
+    if job.accepted_spec == job.latest_spec:
         # The template was accepted once, but the namespace's rules have changed since.
-        job = replace(job, proven_spec=None)
+        job = replace(job, accepted_spec=None)
     newer_problem = job.problem if job.problem and job.problem.reason is Reason.INVALID_SPEC else None
     return replace(
         job,
-        spec=job.proven_spec or job.declared_spec,
+        spec=job.accepted_spec or job.latest_spec,
         problem=newer_problem or Why(Reason.INVALID_TEMPLATE, storable(f"template: {message}")),
         check_at=now + _TRY_REJECTED_AGAIN,
     )

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from rota.model.attempt import Attempt, State, StopStage
+from rota.model.attempt import Attempt, AttemptState, StopStage
 from rota.model.custom_object import CustomObject
 from rota.model.job import Job
 from rota.model.phases import Phase, StopLevel
@@ -47,7 +47,11 @@ def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, R
     )
     run = identity.as_run(custom_object.namespace, job.id, custom_object.create_time)
     run = replace(
-        run, uid=custom_object.uid, listed=True, always_queues=True, is_cycle=custom_object.kind == CYCLE.name
+        run,
+        uid=custom_object.uid,
+        has_object=True,
+        ignores_concurrency_policy=True,
+        is_cycle=custom_object.kind == CYCLE.name,
     )
     try:
         spec = (
@@ -71,16 +75,16 @@ def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, R
         return run, None
     run = replace(run, group_name=spec.group)
     if spec.not_before and spec.not_before > now:
-        run = admission.asleep(run, spec.not_before, Reason.NOT_BEFORE)
+        run = admission.delay_until(run, spec.not_before, Reason.NOT_BEFORE)
     return run, None
 
 
-def shows_result(custom_object: CustomObject) -> bool:
+def has_finished_status(custom_object: CustomObject) -> bool:
     """Whether the object's status has a finished phase."""
     return custom_object.status.get("phase") in _FINISHED
 
 
-def as_shown(run: Run, custom_object: CustomObject) -> tuple[Run, Result]:
+def with_status_result(run: Run, custom_object: CustomObject) -> tuple[Run, Result]:
     """Copy the result from the status of a finished object into its run."""
     status = JobRunStatus()
     # Someone else may have written an invalid status. All that matters then is that the run has finished.
@@ -96,17 +100,17 @@ def as_shown(run: Run, custom_object: CustomObject) -> tuple[Run, Result]:
         start_time=status.start_time,
         finish_time=status.finish_time,
     )
-    return run, shown_result(custom_object)
+    return run, result_from_status(custom_object)
 
 
-def shown_result(custom_object: CustomObject) -> Result:
+def result_from_status(custom_object: CustomObject) -> Result:
     status = custom_object.status
     phase = Phase(status["phase"])
     reason = _REASONS.get(status.get("reason", ""), Reason.COMPLETED if phase.successful else Reason.ERROR)
     return Result(phase, reason, storable(status.get("message", "")))
 
 
-def adopted(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, Attempt]:
+def adopt_pod(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, Attempt]:
     """Build the attempt for a pod that the database does not know.
 
     Its run takes a slot whatever the limit is, because the pod already exists.
@@ -121,15 +125,17 @@ def adopted(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, Atte
         owner_uid=job.uid,
         create_time=pod.create_time,
         ready_time=pod.create_time,
-        state=State.CREATED,
+        state=AttemptState.CREATED,
         pod_uid=pod.uid,
         in_cluster=True,
     )
-    if pod.signalled or pod.stop_marked:
+    if pod.signalled or pod.safe_point_requested:
         # The cause of the stop is no longer known. A requested stop is the safe guess, as it is never
         # retried.
         stage = StopStage.SIGNAL if pod.signalled else StopStage.SAFE_POINT
-        attempt = replace(attempt, stop_cause=Reason.STOP_REQUESTED, stage=stage, check_at=pod.create_time)
+        attempt = replace(
+            attempt, stop_cause=Reason.STOP_REQUESTED, stop_stage=stage, check_at=pod.create_time
+        )
     if run.phase.finished:
         return run, attempt
     return replace(

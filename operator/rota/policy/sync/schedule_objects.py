@@ -33,10 +33,10 @@ def calendar_of(spec_json: str) -> JobCalendarSpec:
     return parse(JobCalendarSpec, json.loads(spec_json))
 
 
-def shown_as_done(status: Mapping[str, Any]) -> datetime | None:
+def last_handled_due_time(status: Mapping[str, Any]) -> datetime | None:
     """Return the latest due time that the schedule's status shows as run or skipped."""
-    times = (status.get("lastScheduleTime"), status.get("lastSkip", {}).get("time"))
-    return max(map(datetime.fromisoformat, filter(None, times)), default=None)
+    due_times = (status.get("lastScheduleTime"), status.get("lastSkip", {}).get("time"))
+    return max(map(datetime.fromisoformat, filter(None, due_times)), default=None)
 
 
 def first_cursor(custom_object: CustomObject, schedule: LoadedSchedule | None, now: datetime) -> datetime:
@@ -56,7 +56,7 @@ def first_cursor(custom_object: CustomObject, schedule: LoadedSchedule | None, n
     return cursor
 
 
-def caught_up(
+def advance_to_status(
     trigger: Trigger, custom_object: CustomObject, schedule: LoadedSchedule | None, now: datetime
 ) -> Trigger:
     """Move the trigger past all that its status shows as done, which a restored database may not know of."""
@@ -68,13 +68,13 @@ def caught_up(
     last_run_due_time = (
         datetime.fromisoformat(status["lastScheduleTime"]) if "lastScheduleTime" in status else None
     )
-    return past_run(_advance_cursor(trigger, shown_as_done(status)), last_run_due_time)
+    return advance_past_run(_advance_cursor(trigger, last_handled_due_time(status)), last_run_due_time)
 
 
-def past_run(trigger: Trigger, due_time: datetime | None) -> Trigger:
+def advance_past_run(trigger: Trigger, due_time: datetime | None) -> Trigger:
     """Move the trigger past a due time that is known to have become a run."""
-    latest = max(filter(None, (trigger.last_schedule_time, due_time)), default=None)
-    return replace(_advance_cursor(trigger, due_time), last_schedule_time=latest)
+    last_due_time = max(filter(None, (trigger.last_schedule_time, due_time)), default=None)
+    return replace(_advance_cursor(trigger, due_time), last_schedule_time=last_due_time)
 
 
 def _advance_cursor(trigger: Trigger, cursor: datetime | None) -> Trigger:
@@ -84,7 +84,7 @@ def _advance_cursor(trigger: Trigger, cursor: datetime | None) -> Trigger:
     return replace(trigger, cursor=cursor, ticks=trigger.ticks + 1)
 
 
-def handover(trigger: Trigger, custom_object: CustomObject, now: datetime) -> datetime:
+def old_spec_end_time(trigger: Trigger, custom_object: CustomObject, now: datetime) -> datetime:
     """Return the time up to which the old spec still fires. A suspension applies from when it was written."""
     suspends = custom_object.spec.get("suspend") and not trigger.suspended
     return min(now, custom_object.write_time) if suspends else now

@@ -11,7 +11,7 @@ class LogTails:
         self._limit = limit
         self.contents: dict[str, bytearray] = {}
         # The containers whose logs have lost their beginning.
-        self.cut: set[str] = set()
+        self.truncated: set[str] = set()
 
     def add(self, container: str, chunk: bytes) -> None:
         self.contents.setdefault(container, bytearray()).extend(chunk)
@@ -24,5 +24,5 @@ class LogTails:
         for index, (container, content) in enumerate(shortest_first):
             if (excess := len(content) - bytes_left // (len(shortest_first) - index)) > 0:
                 del content[:excess]
-                self.cut.add(container)
+                self.truncated.add(container)
             bytes_left -= len(content)

@@ -46,7 +46,7 @@ def why_unreachable(pod: Pod, spec: JobSpec | None, now: datetime) -> Why | None
     )
 
 
-def never_answered(pod: Pod) -> Result:
+def node_lost_result(pod: Pod) -> Result:
     message = (
         f"Node {pod.node} never confirmed that the pod had ended. If the node is up, the pod may still run"
     )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from rota.model.attempt import Attempt, LogState, State
+from rota.model.attempt import Attempt, AttemptState, LogState
 from rota.model.custom_object import Why
 from rota.model.pod import Pod
 from rota.model.reasons import Reason
@@ -28,20 +28,20 @@ def observe(attempt: Attempt, pod: Pod | None, spec: JobSpec | None, now: dateti
     present = pod is not None and not pod.gone
     if attempt.ended:
         return replace(attempt, in_cluster=present and attempt.in_cluster)
-    attempt = replace(attempt, state=State.CREATED, in_cluster=present)
+    attempt = replace(attempt, state=AttemptState.CREATED, in_cluster=present)
     if pod:
         attempt = _with_pod_state(attempt, pod, spec, now)
         if wait := _wait_for_full_status(attempt, pod, spec):
             lost_at = attempt.lost_at or now + wait
             return replace(attempt, lost_at=lost_at, check_at=lost_at)
-        if outcome.is_over(pod, spec):
-            return concluded(attempt, pod, spec, now)
+        if outcome.has_ended(pod, spec):
+            return end_from_pod(attempt, pod, spec, now)
     if pod and present:
         return attempt
     # A pod that is known to have had no node cannot be running. Any other may have started without being
     # seen.
     if pod and not pod.node:
-        return end(attempt, outcome.judge(attempt, pod, spec), now)
+        return end(attempt, outcome.attempt_result(attempt, pod, spec), now)
     if attempt.lost_at:
         return attempt
     lost_at = now + outcome.grace_period(spec)
@@ -51,12 +51,12 @@ def observe(attempt: Attempt, pod: Pod | None, spec: JobSpec | None, now: dateti
 
 def ends_attempt(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> bool:
     """Whether `observe` will end this open attempt by the pod's final status."""
-    return outcome.is_over(pod, spec) and not _wait_for_full_status(attempt, pod, spec)
+    return outcome.has_ended(pod, spec) and not _wait_for_full_status(attempt, pod, spec)
 
 
-def would_work_again(pod: Pod, spec: JobSpec | None) -> bool:
+def looks_unfinished(pod: Pod, spec: JobSpec | None) -> bool:
     """Whether the cluster shows the pod's work as still to be done. Ask only once its attempt has ended."""
-    return not (pod.delete_time or outcome.is_over(pod, spec))
+    return not (pod.delete_time or outcome.has_ended(pod, spec))
 
 
 def _wait_for_full_status(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> timedelta | None:
@@ -79,7 +79,7 @@ def end(attempt: Attempt, result: Result, time: datetime) -> Attempt:
         log = LogState.WANTED if attempt.in_cluster and attempt.start_time else LogState.DONE
     return replace(
         attempt,
-        state=State.ENDED,
+        state=AttemptState.ENDED,
         phase=result.phase,
         reason=result.reason,
         message=storable(message),
@@ -91,8 +91,10 @@ def end(attempt: Attempt, result: Result, time: datetime) -> Attempt:
 
 def termination_reports(pod: Pod, spec: JobSpec | None) -> list[Report]:
     """Return the reports in the containers' termination messages, with the decisive container's last."""
-    decisive = outcome.decisive(pod, spec)
-    containers = [container for container in outcome.deciding(pod, spec) if container is not decisive]
+    decisive = outcome.decisive_container(pod, spec)
+    containers = [
+        container for container in outcome.deciding_containers(pod, spec) if container is not decisive
+    ]
     if decisive:
         containers.append(decisive)
     return [
@@ -108,7 +110,7 @@ def stalled_since(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> datetime 
     Time in init containers does not count.
     """
     init_containers = [container for container in pod.containers if container.role == "init"]
-    if all(container.start_time for container in outcome.deciding(pod, spec)) or any(
+    if all(container.start_time for container in outcome.deciding_containers(pod, spec)) or any(
         container.running for container in init_containers
     ):
         return None
@@ -118,7 +120,7 @@ def stalled_since(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> datetime 
     return max([since, *(container.finish_time for container in init_containers if container.finish_time)])
 
 
-def deadline(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[datetime, Reason] | None:
+def next_timeout(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[datetime, Reason] | None:
     """Return the attempt's next timeout, and the reason with which it fails then."""
     if spec is None:
         return None
@@ -146,7 +148,7 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
     if not attempt.stop_cause and attempt.reason is not Reason.NODE_UNREACHABLE:
         why = _why_waiting(pod)
         attempt = replace(attempt, reason=why.reason if why else None, message=why.message if why else "")
-        if limit := deadline(attempt, pod, spec):
+        if limit := next_timeout(attempt, pod, spec):
             attempt = replace(attempt, check_at=min(limit[0], attempt.check_at or limit[0]))
     may_be_removed = pod.delete_time or pod.eviction is not None or outcome.awaits_final_phase(pod, spec)
     if may_be_removed and started and attempt.log is LogState.LATER:
@@ -171,21 +173,21 @@ def _why_waiting(pod: Pod) -> Why | None:
     return None
 
 
-def concluded(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
+def end_from_pod(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
     """End an attempt whose pod is over, with the pod's exit code and termination messages."""
     report = attempt.report
     for termination_report in termination_reports(pod, spec):
-        report = reports.merged_as_fits(report, termination_report)
-    decisive = outcome.decisive(pod, spec)
+        report = reports.merge_within_limits(report, termination_report)
+    decisive = outcome.decisive_container(pod, spec)
     attempt = replace(attempt, report=report, exit_code=decisive.exit_code if decisive else None)
     finish_times = [container.finish_time for container in pod.containers if container.finish_time]
     finished = _event_time(max(finish_times, default=now), attempt.start_time or attempt.create_time, now)
-    result = outcome.judge(attempt, pod, spec)
+    result = outcome.attempt_result(attempt, pod, spec)
     since = attempt.waiting_since
     if result.reason is Reason.NODE_REFUSED and spec and since and now >= since + spec.start_timeout:
         result = outcome.did_not_start(Reason.START_TIMED_OUT, result.message, spec)
     ended = end(attempt, result, finished)
-    return ended if pod.at_rest or pod.gone else replace(ended, check_at=now)
+    return ended if pod.work_has_ended or pod.gone else replace(ended, check_at=now)
 
 
 def _event_time(reported: datetime, earliest: datetime, now: datetime) -> datetime:

@@ -27,7 +27,7 @@ START_FAILURES = frozenset(
         Reason.START_TIMED_OUT,
     }
 )
-ENDINGS = {
+STOP_DESCRIPTIONS = {
     Reason.CANCELLED: "before it started",
     Reason.STOPPED_AT_SAFE_POINT: "at a safe point",
     Reason.STOPPED_BY_SIGNAL: "by SIGTERM",
@@ -37,14 +37,14 @@ ENDINGS = {
 _SIGKILL_EXIT_CODE = 137
 
 
-def deciding(pod: Pod, spec: JobSpec | None) -> list[Container]:
+def deciding_containers(pod: Pod, spec: JobSpec | None) -> list[Container]:
     """Return the containers whose exit decides the attempt: `mainContainer`, or else all ordinary containers."""
     main = [container for container in pod.containers if container.role == "main"]
     return [container for container in main if spec and container.name in spec.deciding_containers] or main
 
 
-def is_over(pod: Pod, spec: JobSpec | None) -> bool:
-    return pod.terminal or all(container.ended for container in deciding(pod, spec))
+def has_ended(pod: Pod, spec: JobSpec | None) -> bool:
+    return pod.terminal or all(container.ended for container in deciding_containers(pod, spec))
 
 
 def lacks_an_exit_code(pod: Pod, spec: JobSpec | None) -> bool:
@@ -52,7 +52,7 @@ def lacks_an_exit_code(pod: Pod, spec: JobSpec | None) -> bool:
 
     The kubelet may send the final phase with the containers as they were before it stopped them.
     """
-    return pod.terminal and any(container.running for container in deciding(pod, spec))
+    return pod.terminal and any(container.running for container in deciding_containers(pod, spec))
 
 
 def awaits_final_phase(pod: Pod, spec: JobSpec | None) -> bool:
@@ -62,7 +62,7 @@ def awaits_final_phase(pod: Pod, spec: JobSpec | None) -> bool:
     """
     cause_is_known = pod.terminal or pod.delete_time or pod.eviction is not None
     return (
-        is_over(pod, spec)
+        has_ended(pod, spec)
         and not cause_is_known
         and not any(container.running for container in pod.containers)
     )
@@ -72,12 +72,16 @@ def grace_period(spec: JobSpec | None) -> timedelta:
     return spec.grace_period if spec else DEFAULT_GRACE_PERIOD
 
 
-def decisive(pod: Pod, spec: JobSpec | None) -> Container | None:
+def decisive_container(pod: Pod, spec: JobSpec | None) -> Container | None:
     """Return the container whose exit code stands for the pod: a failed init container, or else the worst."""
     failed_init = [
         container for container in pod.containers if container.role == "init" and container.exit_code
     ]
-    ended = [container for container in failed_init or deciding(pod, spec) if container.has_real_exit_code]
+    ended = [
+        container
+        for container in failed_init or deciding_containers(pod, spec)
+        if container.has_real_exit_code
+    ]
     warnings = spec.outcome.warning_exit_codes if spec else ()
     return max(
         ended,
@@ -86,33 +90,33 @@ def decisive(pod: Pod, spec: JobSpec | None) -> Container | None:
     )
 
 
-def ending(attempt: Attempt) -> Reason:
+def how_stopped(attempt: Attempt) -> Reason:
     """Return how an attempt that was stopped or interrupted came to its end."""
     if attempt.reason is Reason.NODE_LOST:
         return Reason.NODE_LOST
     if attempt.start_time is None:
         return Reason.CANCELLED
-    if attempt.stage is StopStage.SAFE_POINT:
+    if attempt.stop_stage is StopStage.SAFE_POINT:
         return Reason.STOPPED_AT_SAFE_POINT
-    killed = attempt.stage is StopStage.FORCE or attempt.exit_code in (None, _SIGKILL_EXIT_CODE)
+    killed = attempt.stop_stage is StopStage.FORCE or attempt.exit_code in (None, _SIGKILL_EXIT_CODE)
     return Reason.KILLED if killed else Reason.STOPPED_BY_SIGNAL
 
 
-def judge(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
+def attempt_result(attempt: Attempt, pod: Pod | None, spec: JobSpec | None) -> Result:
     """Return the result of an attempt that is over. Its exit code and report must already be filled in."""
     if cause := attempt.stop_cause:
         return _stopped_result(attempt, cause, spec)
-    if pod is None or not is_over(pod, spec):
+    if pod is None or not has_ended(pod, spec):
         if pod and pod.eviction is not None:
             return disruptions.evicted_result(pod)
         return Result(Phase.FAILED, Reason.POD_LOST, "The pod was deleted before its result was known")
     if refusal := disruptions.refusal_by_node(attempt, pod):
         return refusal
-    if disruption := disruptions.disruption(pod, deciding(pod, spec), grace_period(spec)):
+    if disruption := disruptions.disruption(pod, deciding_containers(pod, spec), grace_period(spec)):
         return disruption
     if pod.reason == "DeadlineExceeded":
         return Result(Phase.FAILED, Reason.TIMED_OUT, "The template's activeDeadlineSeconds passed")
-    container = decisive(pod, spec)
+    container = decisive_container(pod, spec)
     if container is None or (not container.exit_code and not _all_exited(pod, spec)):
         detail = f"{pod.reason}: {pod.message}" if pod.reason else "the node lost track of it"
         return Result(Phase.FAILED, Reason.POD_LOST, f"The pod ended without a result: {detail}")
@@ -125,16 +129,16 @@ def did_not_start(cause: Reason, detail: str, spec: JobSpec | None) -> Result:
 
 
 def _all_exited(pod: Pod, spec: JobSpec | None) -> bool:
-    return all(container.has_real_exit_code for container in deciding(pod, spec))
+    return all(container.has_real_exit_code for container in deciding_containers(pod, spec))
 
 
 def _stopped_result(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
-    how = ending(attempt)
+    how = how_stopped(attempt)
     if cause in START_FAILURES:
         return did_not_start(cause, attempt.message, spec)
     if cause is Reason.TIMED_OUT:
-        return Result(Phase.FAILED, cause, f"Ran out of time, and was stopped {ENDINGS[how]}")
-    return Result(Phase.STOPPED, how, f"Stopped {ENDINGS[how]}")
+        return Result(Phase.FAILED, cause, f"Ran out of time, and was stopped {STOP_DESCRIPTIONS[how]}")
+    return Result(Phase.STOPPED, how, f"Stopped {STOP_DESCRIPTIONS[how]}")
 
 
 def _result_from_exit_code(container: Container, report: Report, outcome: Outcome) -> Result:

@@ -8,7 +8,7 @@ from rota.model.pod import Pod
 def with_history(old: Pod, new: Pod) -> Pod:
     """Return the new state of a pod, corrected by what its previous state showed."""
     # Exit codes may follow the final phase, so the phase alone does not make a state complete.
-    work_had_ended = old.at_rest and not any(
+    work_had_ended = old.work_has_ended and not any(
         container.running for container in old.containers if container.role == "main"
     )
     if work_had_ended and old.terminal and not old.delete_time:

@@ -35,7 +35,7 @@ def _looks_like_a_report(text: str) -> bool:
     return text.startswith("{") and any(json.dumps(name) in text for name in Report.model_fields)
 
 
-def merged(earlier: Report, later: Report) -> Report:
+def merge(earlier: Report, later: Report) -> Report:
     """Apply a later report on top of an earlier one. Raises SpecError if the outputs no longer fit.
 
     The `messages` are left out, because they are stored separately.
@@ -49,16 +49,16 @@ def merged(earlier: Report, later: Report) -> Report:
     return read_report(json.dumps(fields))
 
 
-def merged_as_fits(earlier: Report, later: Report) -> Report:
+def merge_within_limits(earlier: Report, later: Report) -> Report:
     """Merge two reports, dropping outputs that do not fit.
 
     Use it when the pod has ended and cannot be refused.
     """
-    outputs = joined_outputs(earlier.outputs, later.outputs)
-    return merged(earlier, later.model_copy(update={"outputs": outputs}) if later.outputs else later)
+    outputs = merge_outputs(earlier.outputs, later.outputs)
+    return merge(earlier, later.model_copy(update={"outputs": outputs}) if later.outputs else later)
 
 
-def joined_outputs(earlier: Outputs, later: Outputs) -> Outputs:
+def merge_outputs(earlier: Outputs, later: Outputs) -> Outputs:
     """Merge two sets of outputs, and leave out those later ones that would exceed the limits."""
     if outputs_fit(outputs := earlier | later):
         return outputs

@@ -28,21 +28,21 @@ def review(attempt: Attempt, run: Run, pod: Pod | None, spec: JobSpec | None, no
     if attempt.lost_at:
         if now < attempt.lost_at:
             return replace(attempt, check_at=attempt.lost_at)
-        if pod and outcome.is_over(pod, spec):
-            return observation.concluded(attempt, pod, spec, now)
-        return observation.end(attempt, outcome.judge(attempt, pod, spec), now)
-    if pod is None or pod.gone or outcome.is_over(pod, spec):
+        if pod and outcome.has_ended(pod, spec):
+            return observation.end_from_pod(attempt, pod, spec, now)
+        return observation.end(attempt, outcome.attempt_result(attempt, pod, spec), now)
+    if pod is None or pod.gone or outcome.has_ended(pod, spec):
         # The track loop is about to record how the pod ended.
         return replace(attempt, check_at=now + _RECHECK_INTERVAL)
     return _with_node_checked(_with_stop_advanced(attempt, run, pod, spec, now), run, pod, spec, now)
 
 
 def _with_stop_advanced(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
-    deadline = observation.deadline(attempt, pod, spec)
+    deadline = observation.next_timeout(attempt, pod, spec)
     cause = attempt.stop_cause or run.stop_cause or (deadline[1] if deadline and deadline[0] <= now else None)
     if cause is None:
         return replace(attempt, check_at=deadline[0] if deadline else None)
-    attempt = at_stage(
+    attempt = move_to_stage(
         replace(attempt, stop_cause=cause), _next_stage(attempt, cause, run, pod, spec, now), now
     )
     if _stage_to_apply(attempt, pod):
@@ -59,32 +59,34 @@ def _with_node_checked(attempt: Attempt, run: Run, pod: Pod, spec: JobSpec | Non
     give_up = lost_nodes.give_up_time(pod, spec, forced=run.stop is StopLevel.FORCE)
     if give_up and now >= give_up:
         # The log is on the node, so asking for it would only hold up others.
-        return observation.end(replace(attempt, log=LogState.DONE), lost_nodes.never_answered(pod), now)
+        return observation.end(replace(attempt, log=LogState.DONE), lost_nodes.node_lost_result(pod), now)
     check_at = min(filter(None, (attempt.check_at, give_up)), default=None)
     return replace(attempt, reason=why.reason, message=why.message, check_at=check_at)
 
 
 def _stage_deadline(attempt: Attempt, spec: JobSpec | None) -> datetime | None:
     """Return when the current stage of the stop times out, so that the next one begins."""
-    if attempt.stage_time and attempt.stage is StopStage.SAFE_POINT:
-        return attempt.stage_time + (spec.stop_policy if spec else StopPolicy()).safe_point_timeout
-    if attempt.stage_time and attempt.stage is StopStage.SIGNAL:
-        return attempt.stage_time + outcome.grace_period(spec) + lost_nodes.KUBELET_LAG
+    if attempt.stop_stage_time and attempt.stop_stage is StopStage.SAFE_POINT:
+        return attempt.stop_stage_time + (spec.stop_policy if spec else StopPolicy()).safe_point_timeout
+    if attempt.stop_stage_time and attempt.stop_stage is StopStage.SIGNAL:
+        return attempt.stop_stage_time + outcome.grace_period(spec) + lost_nodes.KUBELET_LAG
     return None
 
 
-def at_stage(attempt: Attempt, stage: StopStage, now: datetime) -> Attempt:
+def move_to_stage(attempt: Attempt, stage: StopStage, now: datetime) -> Attempt:
     """Move the stop to this stage. If the stage deletes the pod, ask for the log first."""
-    if stage is attempt.stage:
+    if stage is attempt.stop_stage:
         return attempt
     loses_log = stage in (StopStage.DELETE, StopStage.FORCE) and attempt.log is LogState.LATER
-    return replace(attempt, stage=stage, stage_time=now, log=LogState.WANTED if loses_log else attempt.log)
+    return replace(
+        attempt, stop_stage=stage, stop_stage_time=now, log=LogState.WANTED if loses_log else attempt.log
+    )
 
 
-def order_for(attempt: Attempt, pod: Pod, now: datetime) -> StopStage | None:
+def stage_to_send(attempt: Attempt, pod: Pod, now: datetime) -> StopStage | None:
     """Return the stage to carry out on the pod now, or None if there is nothing to do yet."""
     stage = _stage_to_apply(attempt, pod)
-    if attempt.stage_time and now < attempt.stage_time + _LONGEST_DELAY:
+    if attempt.stop_stage_time and now < attempt.stop_stage_time + _LONGEST_DELAY:
         # Give the collect loop a moment to start reading the log before the pod is deleted.
         if stage in (StopStage.DELETE, StopStage.FORCE) and attempt.log is LogState.WANTED:
             return None
@@ -97,13 +99,13 @@ def order_for(attempt: Attempt, pod: Pod, now: datetime) -> StopStage | None:
 
 def _stage_to_apply(attempt: Attempt, pod: Pod) -> StopStage | None:
     """Return the stage of the stop whose effect the pod does not show yet, if any."""
-    if pod.gone or pod.delete_time or pod.at_rest:
+    if pod.gone or pod.delete_time or pod.work_has_ended:
         return None
-    stage = attempt.stage
+    stage = attempt.stop_stage
     if attempt.ended and stage not in _SIGNALLED:
         # The attempt has ended, but sidecars are still running.
         stage = StopStage.SIGNAL
-    applied = (stage is StopStage.SAFE_POINT and pod.stop_marked) or (
+    applied = (stage is StopStage.SAFE_POINT and pod.safe_point_requested) or (
         stage is StopStage.SIGNAL and pod.signalled
     )
     return None if applied else stage
@@ -114,11 +116,11 @@ def _next_stage(
 ) -> StopStage:
     deadline = _stage_deadline(attempt, spec)
     overdue = deadline is not None and now >= deadline
-    if attempt.stage is StopStage.SIGNAL and pod.signalled and overdue and not pod.delete_time:
+    if attempt.stop_stage is StopStage.SIGNAL and pod.signalled and overdue and not pod.delete_time:
         # The kubelet has not reacted. Deleting the pod gives it a deadline after which the node counts as lost.
         return StopStage.FORCE if run.stop is StopLevel.FORCE else StopStage.DELETE
-    if attempt.stage in _SIGNALLED:
-        return attempt.stage
+    if attempt.stop_stage in _SIGNALLED:
+        return attempt.stop_stage
     if pod.start_time is None or pod.delete_time:
         # A deadline does not keep a pending pod from running later; only deletion does.
         return StopStage.CANCEL

@@ -34,9 +34,9 @@ class ExpireLoop(Loop):
                 await self._purge_unused_rows(tx)
                 return None
             rules = [_retention_rule(loaded_job) for loaded_job in (await load_jobs(tx, due_jobs)).values()]
-            released = await sweeping.release_surplus(tx, rules, options.pod_linger, _ROWS_PER_PASS)
+            released = await sweeping.schedule_surplus_deletion(tx, rules, options.pod_linger, _ROWS_PER_PASS)
             if await sweeping.expire_history(tx, rules, _ROWS_PER_PASS) and released:
-                await sweeping.plan_next(tx, rules, tx.now + _MIN_INTERVAL_PER_JOB)
+                await sweeping.schedule_next_sweep(tx, rules, tx.now + _MIN_INTERVAL_PER_JOB)
             await sweeping.cap_pods(tx, options.max_finished_pods)
             tx.wake(LoopName.SWEEP)
         return IMMEDIATELY
@@ -45,12 +45,12 @@ class ExpireLoop(Loop):
         if self._purge_at is None or time.monotonic() >= self._purge_at:
             # The first purge of a term is skipped, because a new leader has more urgent work.
             if self._purge_at is not None:
-                await sweeping.forget_the_deleted(tx, tx.now - _KEEP_DELETED)
+                await sweeping.purge_deleted(tx, tx.now - _KEEP_DELETED)
                 await specs.delete_unused(tx)
             self._purge_at = time.monotonic() + _PURGE_INTERVAL_SECONDS
 
 
-def _retention_rule(loaded_job: LoadedJob) -> sweeping.Rule:
+def _retention_rule(loaded_job: LoadedJob) -> sweeping.RetentionRule:
     history = loaded_job.spec.history if loaded_job.spec else History()
     kept = (history.keep_succeeded, history.keep_failed) if loaded_job.job.uid else (0, 0)
-    return sweeping.Rule(loaded_job.job.id, *kept, history.retention)
+    return sweeping.RetentionRule(loaded_job.job.id, *kept, history.retention)

@@ -27,17 +27,17 @@ class SweepLoop(RequestLoop[Attempt | Run]):
         swept_attempts = [result for result in results if isinstance(result, Attempt)]
         swept_runs = [result for result in results if isinstance(result, Run)]
         await attempts.ATTEMPTS.update(tx, swept_attempts, "in_cluster")
-        await runs.RUNS.update(tx, swept_runs, "listed", "delete_at")
+        await runs.RUNS.update(tx, swept_runs, "has_object", "delete_at")
 
     async def start_requests(self, tx: Tx) -> float | None:
         requests = self.requests
         limit = self.context.limit_during_burst(requests.free_capacity)
         # Run objects get at most half of the requests, so that pods are always deleted too.
         due_runs = await sweeping.due_objects(
-            tx, (limit + 1) // 2, busy=requests.busy_keys, slow=requests.slow_owners
+            tx, (limit + 1) // 2, in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
         )
         due_attempts = await sweeping.due_pods(
-            tx, limit - len(due_runs), busy=requests.busy_keys, slow=requests.slow_owners
+            tx, limit - len(due_runs), in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
         )
         for attempt in due_attempts:
             self.start_after_commit(
@@ -55,4 +55,4 @@ class SweepLoop(RequestLoop[Attempt | Run]):
         await self.context.api.delete(
             Resource.of(CYCLE if run.is_cycle else RUN), Name(run.namespace, run.name), run.uid
         )
-        return replace(run, listed=False, delete_at=None)
+        return replace(run, has_object=False, delete_at=None)

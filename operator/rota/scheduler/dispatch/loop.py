@@ -6,16 +6,16 @@ It commits an attempt for each run that starts. The launch loop then creates the
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import islice, repeat
 
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.policy.dispatch import waiting
-from rota.policy.dispatch.turns import by_last_turn, in_turn, share
+from rota.policy.dispatch.turns import order_by_last_served, round_robin, share_slots
 from rota.policy.fire import admission
 from rota.policy.jobs.loaded_job import UNLIMITED, LoadedJob
-from rota.policy.runs.transitions import Leave
 from rota.scheduler.flows.queueing import postpone_held_runs
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.transitions import apply_transitions
@@ -31,14 +31,14 @@ class DispatchLoop(Loop):
 
     async def step(self) -> float | None:
         async with self.context.db.transaction() as tx:
-            await _wake_postponed_runs(tx)
+            await _wake_delayed_runs(tx)
             max_running = self.context.options.max_running
             backlogged_namespaces = self.context.backlogged_namespaces
             free_slots = (
                 UNLIMITED if max_running is None else max(0, max_running - await runs.count_in_progress(tx))
             )
             if due_jobs := await jobs.due_for_dispatch(
-                tx, BATCH_SIZE, starved_too=free_slots > 0, except_namespaces=backlogged_namespaces
+                tx, BATCH_SIZE, include_max_running=free_slots > 0, except_namespaces=backlogged_namespaces
             ):
                 await _dispatch_jobs(tx, due_jobs, free_slots)
                 return IMMEDIATELY
@@ -49,84 +49,94 @@ class DispatchLoop(Loop):
             )
 
 
-async def _wake_postponed_runs(tx: Tx) -> None:
+async def _wake_delayed_runs(tx: Tx) -> None:
     """Handle the runs whose wake time has come.
 
     A queued run becomes ready, and a run that already holds a slot may start more shards.
     """
-    if not (waking := await queue.waking(tx, BATCH_SIZE)):
+    if not (due_runs := await queue.due_to_wake(tx, BATCH_SIZE)):
         return
-    loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in waking))
-    woken = [waiting.woken(run, loaded_jobs[run.job_id].job) for run in waking if not run.phase.holds_slot]
+    loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in due_runs))
+    ready_runs = [
+        waiting.make_ready(run, loaded_jobs[run.job_id].job) for run in due_runs if not run.phase.holds_slot
+    ]
     # A retry keeps its place at the front of its group. Other runs join the back of their group now.
-    joining = await runs.at_back(tx, [run for run in woken if not run.attempt])
-    await runs.save(tx, [*joining, *(run for run in woken if run.attempt)])
-    awaiting_more_shards = [run for run in waking if run.phase.holds_slot]
+    joining = await runs.with_new_positions(tx, [run for run in ready_runs if not run.attempt])
+    await runs.save(tx, [*joining, *(run for run in ready_runs if run.attempt)])
+    awaiting_more_shards = [run for run in due_runs if run.phase.holds_slot]
     await apply_transitions(
         tx,
-        [(run, _permission_to_start(tx, run, loaded_jobs[run.job_id])) for run in awaiting_more_shards],
+        [(run, _may_start(run, loaded_jobs[run.job_id], tx.now)) for run in awaiting_more_shards],
         loaded_jobs,
     )
 
 
-def _permission_to_start(tx: Tx, run: Run, loaded_job: LoadedJob) -> Leave:
-    return Leave.DENIED if loaded_job.closed(tx.now) or loaded_job.rejection_of(run) else Leave.GRANTED
+def _may_start(run: Run, loaded_job: LoadedJob, now: datetime) -> bool:
+    return not (loaded_job.blocked(now) or loaded_job.rejection_of(run))
 
 
 async def _dispatch_jobs(tx: Tx, due_jobs: Sequence[Job], free_slots: int) -> None:
     """Share the free slots between the Jobs, start their runs, and record why the remaining runs wait."""
     loaded_jobs = await load_jobs(tx, due_jobs)
-    gates = {job.id: loaded_jobs[job.id].gate(tx.now) for job in due_jobs}
-    demand = [(job.namespace, job.id, min(job.ready, gates[job.id].room)) for job in due_jobs]
-    jobs_holding_ticks = {job_id for job_id, gate in gates.items() if gate.holds_ticks}
-    slot_grants = share(min(free_slots, BATCH_SIZE), demand)
+    allowances = {job.id: loaded_jobs[job.id].start_allowance(tx.now) for job in due_jobs}
+    demand = [(job.namespace, job.id, min(job.ready, allowances[job.id].free_slots)) for job in due_jobs]
+    jobs_whose_ticks_wait = {job_id for job_id, allowance in allowances.items() if allowance.ticks_must_wait}
+    slot_grants = share_slots(min(free_slots, BATCH_SIZE), demand)
     started = Counter[int]()
     if slot_grants:
         started = await _start_runs(
-            tx, await _take_next_runs(tx, Counter(slot_grants), jobs_holding_ticks), loaded_jobs
+            tx, await _take_next_runs(tx, Counter(slot_grants), jobs_whose_ticks_wait), loaded_jobs
         )
     # Jobs and namespaces take turns, so those that were served move to the back.
-    order = by_last_turn(slot_grants)
-    turns = dict(zip(order, await tx.take_turns(len(order)), strict=True))
+    order = order_by_last_served(slot_grants)
+    turns = dict(zip(order, await tx.reserve_positions(len(order)), strict=True))
     taken, free_slots = Counter(slot_grants), free_slots - started.total()
     updated_jobs = [
         waiting.after_dispatch(
-            loaded_jobs[job.id], taken[job.id], started[job.id], starved=free_slots <= 0, now=tx.now
+            loaded_jobs[job.id],
+            taken[job.id],
+            started[job.id],
+            limited_by_max_running=free_slots <= 0,
+            now=tx.now,
         )
         for job in due_jobs
     ]
     updated_jobs = [replace(job, turn=turns.get(job.id, job.turn)) for job in updated_jobs]
-    await jobs.JOBS.update(tx, updated_jobs, *jobs.DISPATCH, "refused_until")
+    await jobs.JOBS.update(tx, updated_jobs, *jobs.DISPATCH_FIELDS, "refused_until")
     if slot_grants:
         await jobs.send_namespaces_to_back(
-            tx, by_last_turn(loaded_jobs[job_id].job.namespace for job_id in slot_grants)
+            tx, order_by_last_served(loaded_jobs[job_id].job.namespace for job_id in slot_grants)
         )
-    if jobs_with_new_hold := [job for job in updated_jobs if job.hold != loaded_jobs[job.id].job.hold]:
-        await jobs.mark_unpublished(tx, jobs_with_new_hold)
+    if jobs_with_new_reason := [
+        job for job in updated_jobs if job.waiting_reason != loaded_jobs[job.id].job.waiting_reason
+    ]:
+        await jobs.mark_unpublished(tx, jobs_with_new_reason)
         tx.wake(LoopName.QUEUE)
 
 
-async def _take_next_runs(tx: Tx, counts: Counter[int], jobs_holding_ticks: set[int]) -> list[Run]:
+async def _take_next_runs(tx: Tx, counts: Counter[int], jobs_whose_ticks_wait: set[int]) -> list[Run]:
     """Return the next `counts[job_id]` runs of each Job, taking from its groups in round-robin order.
 
     A group that was served and still has runs moves to the back.
     """
     groups_by_job = await queue.front_groups(tx, counts)
-    for job_id in jobs_holding_ticks & counts.keys():
+    for job_id in jobs_whose_ticks_wait & counts.keys():
         groups_by_job[job_id] = await queue.front_groups_without_ticks(tx, job_id, counts[job_id])
     groups_served = [
         (job_id, name)
         for job_id, group_sizes in groups_by_job.items()
-        for name in islice(in_turn(repeat(name, size) for name, size in group_sizes.items()), counts[job_id])
+        for name in islice(
+            round_robin(repeat(name, size) for name, size in group_sizes.items()), counts[job_id]
+        )
     ]
     taken_per_group = Counter(groups_served)
     if groups_with_runs_left := [
         group
-        for group in by_last_turn(groups_served)
+        for group in order_by_last_served(groups_served)
         if taken_per_group[group] < groups_by_job[group[0]][group[1]]
     ]:
-        await queue.move(tx, groups_with_runs_left)
-    return await queue.heads(tx, taken_per_group, without_ticks=jobs_holding_ticks)
+        await queue.move_groups(tx, groups_with_runs_left)
+    return await queue.oldest_ready_runs(tx, taken_per_group, without_ticks=jobs_whose_ticks_wait)
 
 
 async def _start_runs(tx: Tx, next_runs: Sequence[Run], loaded_jobs: dict[int, LoadedJob]) -> Counter[int]:
@@ -135,25 +145,27 @@ async def _start_runs(tx: Tx, next_runs: Sequence[Run], loaded_jobs: dict[int, L
     for run in await postpone_held_runs(tx, next_runs, loaded_jobs):
         loaded_job = loaded_jobs[run.job_id]
         if (
-            result := admission.missed(run, tx.now)
+            result := admission.result_if_missed(run, tx.now)
             or loaded_job.rejection_of(run)
-            or loaded_job.outside_window(tx.now)
+            or loaded_job.result_outside_window(tx.now)
         ):
             refused.append((run, result))
         else:
             starting.append(run if run.attempt else await _with_last_success(tx, run, loaded_job.job))
     await finish(tx, refused)
-    transitions = await apply_transitions(tx, [(run, Leave.GRANTED) for run in starting], loaded_jobs)
+    transitions = await apply_transitions(tx, [(run, True) for run in starting], loaded_jobs)
     waits = [(tx.now - run.earliest_start).total_seconds() for run in starting if not run.attempt]
     tx.after_commit(lambda: metrics.observe_all(metrics.QUEUE_WAIT, waits))
     return Counter(
-        transition.run.job_id for transition in transitions if transition.start or transition.run.is_cycle
+        transition.run.job_id
+        for transition in transitions
+        if transition.new_attempts or transition.run.is_cycle
     )
 
 
 async def _with_last_success(tx: Tx, run: Run, job: Job) -> Run:
     """Give the run the scheduled time of its Job's latest success before its own scheduled time."""
-    latest = job.last_success_due
-    if latest and latest >= run.scheduled_time:
-        latest = await runs.last_success_before(tx, run)
-    return replace(run, last_success_time=latest)
+    last_success_time = job.last_success_scheduled_time
+    if last_success_time and last_success_time >= run.scheduled_time:
+        last_success_time = await runs.last_success_before(tx, run)
+    return replace(run, last_success_time=last_success_time)

@@ -29,7 +29,7 @@ class QueueLoop(Loop):
     async def step(self) -> float | None:
         async with self.context.db.transaction() as tx:
             await _apply_deadlines(tx)
-            due_jobs, run_budget = await jobs.with_queue_to_tidy(tx, _JOBS_PER_PASS), BATCH_SIZE
+            due_jobs, run_budget = await jobs.with_outdated_queue(tx, _JOBS_PER_PASS), BATCH_SIZE
             for job in due_jobs:
                 if run_budget > 0:
                     run_budget -= await (
@@ -46,7 +46,7 @@ class QueueLoop(Loop):
 
 async def _apply_deadlines(tx: Tx) -> None:
     """Notify about late runs, finish those that missed their start deadline, and stop those that timed out."""
-    if not (due_runs := await runs.with_alarm(tx, BATCH_SIZE)):
+    if not (due_runs := await runs.past_deadline(tx, BATCH_SIZE)):
         return
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in due_runs))
     late = {run.key: replace(run, late_at=None) for run in due_runs if run.late_at and run.late_at <= tx.now}
@@ -54,13 +54,15 @@ async def _apply_deadlines(tx: Tx) -> None:
     await outbox.add(
         tx,
         [
-            notice
+            entry
             for run in late.values()
-            for notice in history.run_notices(loaded_jobs[run.job_id], run, ["Late"], tx.now)
+            for entry in history.outbox_entries_for_run(loaded_jobs[run.job_id], run, ["Late"], tx.now)
         ],
     )
     due_runs = [late.get(run.key, run) for run in due_runs]
-    await finish(tx, [(run, result) for run in due_runs if (result := admission.missed(run, tx.now))])
+    await finish(
+        tx, [(run, result) for run in due_runs if (result := admission.result_if_missed(run, tx.now))]
+    )
     overdue = ((run, StopLevel.GRACEFUL) for run in due_runs if run.end_by and run.end_by <= tx.now)
     await request_stop(tx, overdue, Reason.TIMED_OUT)
 
@@ -72,15 +74,19 @@ async def _cancel_runs_of_deleted_job(tx: Tx, job: Job) -> int:
     await request_stop(tx, ((run, StopLevel.FORCE) for run in cancelled), Reason.JOB_DELETED)
     if len(cancelled) < BATCH_SIZE:
         await jobs.JOBS.update(tx, [replace(job, cancel_through=None)], "cancel_through")
-        await jobs.reconsider(tx, [job])
+        await jobs.recheck_after_change(tx, [job])
     return len(queued)
 
 
 async def _update_waiting_reasons(tx: Tx, job: Job) -> int:
     """Give one batch of queued runs the Job's current reason for waiting. Return how many were read."""
-    queued = await queue.waiting(tx, job.id, after=job.explain_after or 0, limit=BATCH_SIZE)
-    stale = [run for run in queued if waiting.shows_another_hold(run, job, near_front=not job.explain_after)]
-    await runs.save(tx, [waiting.woken(run, job) for run in stale])
+    queued = await queue.waiting(tx, job.id, after=job.outdated_reasons_after or 0, limit=BATCH_SIZE)
+    stale = [
+        run
+        for run in queued
+        if waiting.has_outdated_reason(run, job, near_front=not job.outdated_reasons_after)
+    ]
+    await runs.save(tx, [waiting.make_ready(run, job) for run in stale])
     resume_after = queued[-1].position if len(queued) == BATCH_SIZE else None
-    await jobs.JOBS.update(tx, [replace(job, explain_after=resume_after)], "explain_after")
+    await jobs.JOBS.update(tx, [replace(job, outdated_reasons_after=resume_after)], "outdated_reasons_after")
     return len(queued)

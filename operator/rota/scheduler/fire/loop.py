@@ -1,14 +1,32 @@
-"""The fire loop, which turns due times into runs and skips.
+"""The fire loop, which turns the due times of triggers into queued runs and recorded skips.
 
-The same transaction advances the triggers, so each due time fires exactly once.
+The same transaction advances the triggers, so each due time fires exactly once. Sync also calls `fire_triggers`
+before it applies an edit, so that the ticks that were due under the old spec are not lost.
 """
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
 from rota.model.loop_names import LoopName
-from rota.scheduler.fire.ticks import fire_triggers
+from rota.model.trigger import Trigger
+from rota.policy.fire import firing
+from rota.policy.fire.firing import Firing, LoadedSchedule
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.sync import schedule_objects
+from rota.scheduler.runs.enqueue import enqueue
+from rota.scheduler.runs.finish import record_skips
+from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.scheduler.runtime.loop import BATCH_SIZE, Loop, earliest_on_monotonic_clock
-from rota.store import triggers
+from rota.store import runs, triggers
+from rota.store.leader import Tx
 from rota.telemetry import polls
 
+_RUNS_PER_PASS = 500
+# Objects may be applied in any order, so a one-off schedule waits this long for its Job and calendars.
+# Otherwise its only tick would be skipped.
+_WAIT_FOR_REFERENCES = timedelta(seconds=10)
+_RECHECK_REFERENCES_AFTER = timedelta(milliseconds=200)
 # In a burst, a smaller batch still fires more than can be launched. Passes are shorter, so another namespace's
 # tick waits less.
 _BATCH_SIZE_IN_BURST = 100
@@ -24,7 +42,100 @@ class FireLoop(Loop):
                 tx, _BATCH_SIZE_IN_BURST if self.context.in_burst else BATCH_SIZE
             ):
                 advanced = await fire_triggers(tx, due_triggers)
-                await triggers.TRIGGERS.update(tx, advanced, *triggers.PROGRESS)
+                await triggers.TRIGGERS.update(tx, advanced, *triggers.PROGRESS_FIELDS)
                 await triggers.mark_unpublished(tx, advanced)
             polls.record(tx.now, due_triggers)
             return earliest_on_monotonic_clock(tx, await triggers.TRIGGERS.earliest(tx, "next_due"))
+
+
+async def fire_triggers(
+    tx: Tx, due_triggers: Sequence[Trigger], spec_end_times: dict[str, datetime] | None = None
+) -> list[Trigger]:
+    """Fire the triggers, and return them advanced. The caller must save them in the same transaction.
+
+    When specs are being replaced, `spec_end_times` gives the time at which each old spec ends, by schedule
+    UID.
+    """
+    schedules = await load_schedules(tx, due_triggers)
+    loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in due_triggers))
+    firings: list[Firing] = []
+    run_count = 0
+    for trigger in due_triggers:
+        schedule, loaded_job = schedules.get(trigger.uid), loaded_jobs.get(trigger.job_id or 0)
+        if schedule is None or loaded_job is None:
+            firings.append(Firing(replace(trigger, next_due_time=None)))
+        elif spec_end_times:
+            firings.append(
+                firing.fire(
+                    trigger, schedule, loaded_job.job, tx.now, spec_ends_at=spec_end_times[trigger.uid]
+                )
+            )
+        elif _awaits_references(trigger, schedule, loaded_job, tx.now):
+            firings.append(Firing(replace(trigger, next_due_time=tx.now + _RECHECK_REFERENCES_AFTER)))
+        elif run_count < _RUNS_PER_PASS:
+            firings.append(firing.fire(trigger, schedule, loaded_job.job, tx.now))
+            run_count += len(firings[-1].runs)
+    return await _record_firings(tx, firings, loaded_jobs)
+
+
+async def advance_past_recovered_runs(
+    tx: Tx, all_triggers: Sequence[Trigger], last_recovered_due_times: Mapping[str, datetime]
+) -> list[Trigger]:
+    """Return all the triggers, each advanced to the latest run that recovery found for it in the cluster.
+
+    Runs get their pods and objects in no fixed order, so an earlier due time may have left no trace in the
+    cluster. Such due times are fired here.
+    """
+    behind = [
+        trigger
+        for trigger in all_triggers
+        if last_recovered_due_times.get(trigger.uid, trigger.cursor) > trigger.cursor
+    ]
+    if not behind:
+        return list(all_triggers)
+    schedules = await load_schedules(tx, behind)
+    loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in behind))
+    due_times_with_runs = await runs.due_times_past_cursors(tx, behind)
+    firings = [
+        firing.fire_around_recovered_runs(
+            trigger,
+            schedules[trigger.uid],
+            loaded_jobs[trigger.job_id],
+            tx.now,
+            due_times_with_runs.get(trigger.uid, ()),
+        )
+        for trigger in behind
+        if trigger.uid in schedules and trigger.job_id in loaded_jobs
+    ]
+    advanced = {trigger.uid: trigger for trigger in await _record_firings(tx, firings, loaded_jobs)}
+    return [
+        schedule_objects.advance_past_run(
+            advanced.get(trigger.uid, trigger), last_recovered_due_times.get(trigger.uid)
+        )
+        for trigger in all_triggers
+    ]
+
+
+async def _record_firings(
+    tx: Tx, firings: Sequence[Firing], loaded_jobs: dict[int, LoadedJob]
+) -> list[Trigger]:
+    """Store the skips and enqueue the runs. Return the triggers with their last schedule time updated."""
+    await record_skips(tx, (skip for fired in firings for skip in fired.skips), loaded_jobs)
+    new_runs = sorted((run for fired in firings for run in fired.runs), key=lambda run: run.scheduled_time)
+    last_due_times = {
+        run.schedule_uid: run.scheduled_time for run in await enqueue(tx, new_runs, loaded_jobs)
+    }
+    return [
+        replace(
+            fired.trigger,
+            last_schedule_time=last_due_times.get(fired.trigger.uid, fired.trigger.last_schedule_time),
+        )
+        for fired in firings
+    ]
+
+
+def _awaits_references(
+    trigger: Trigger, schedule: LoadedSchedule, loaded_job: LoadedJob, now: datetime
+) -> bool:
+    missing = loaded_job.job.uid is None or schedule.missing_calendar or loaded_job.missing_calendar
+    return bool(schedule.spec.at and missing) and now < trigger.create_time + _WAIT_FOR_REFERENCES

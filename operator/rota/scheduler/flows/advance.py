@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import structlog
 
 from rota.model.custom_object import Name
-from rota.model.cycle import CycleStep, Ending, TaskStart
+from rota.model.cycle import CycleResult, CycleStep, TaskStart
 from rota.model.loop_names import LoopName
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
@@ -43,15 +43,15 @@ class AdvanceLoop(ConfigMapLoop):
             config_maps = dict(results)
             async with self.context.db.transaction() as tx:
                 due = await cycles.due(
-                    tx, min(_CYCLES_PER_PASS, self.requests.free_capacity), busy=self.requests.busy_keys
+                    tx, min(_CYCLES_PER_PASS, self.requests.free_capacity), in_flight=self.requests.busy_keys
                 )
-                next_due = await cycles.next_transition(tx)
+                next_step_time = await cycles.next_step_time(tx)
             for key in (*config_maps, *(record.key for record in due)):
                 await self._advance_in_own_transaction(key, config_maps.get(key))
         if due or config_maps:
             return IMMEDIATELY
         return min(
-            filter(None, (earliest_on_monotonic_clock(tx, next_due), self.requests.next_check_time)),
+            filter(None, (earliest_on_monotonic_clock(tx, next_step_time), self.requests.next_check_time)),
             default=None,
         )
 
@@ -66,7 +66,7 @@ class AdvanceLoop(ConfigMapLoop):
                 for cycle in await load_cycles(tx, [key]):
                     await self._advance_cycle(tx, cycle, config_map)
         except Exception as error:
-            if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.passing):
+            if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.temporary):
                 raise
             log.exception("Could not advance a cycle; it will be retried later", key=key)
             async with self.context.db.transaction() as tx:
@@ -90,11 +90,11 @@ class AdvanceLoop(ConfigMapLoop):
             return
         state = await load_cycle_state(tx, cycle, graph, config_map.data if config_map else None)
         step = advance(graph, state, tx.now)
-        gate = policy.hold_on_tasks(cycle.flow, tx.now) if run.phase.holds_slot else None
+        blocked = policy.tasks_blocked(cycle.flow, tx.now) if run.phase.holds_slot else None
         lacks_config = bool(config_map_name) and state.config is None
         times = (
             step.wake_at,
-            gate.recheck_at if gate else None,
+            blocked.recheck_at if blocked else None,
             tx.now + _RETRY_MISSING_CONFIG_MAP if lacks_config else None,
         )
         step = replace(step, wake_at=min(filter(None, times), default=None))
@@ -104,9 +104,9 @@ class AdvanceLoop(ConfigMapLoop):
 def _step_without_graph(cycle: LoadedCycle, now: datetime) -> CycleStep:
     run = cycle.run
     if run.phase.finished and not run.attempt:
-        return CycleStep(outcomes=refuse_all(cycle.record.pending, NEVER_STARTED, now))
+        return CycleStep(outcomes=refuse_all(cycle.record.pending_actions, NEVER_STARTED, now))
     if run.phase is Phase.STOPPING:
-        return CycleStep(ending=Ending(Phase.STOPPED, Reason.STOP_REQUESTED, "its tasks are not known"))
+        return CycleStep(ending=CycleResult(Phase.STOPPED, Reason.STOP_REQUESTED, "its tasks are not known"))
     return CycleStep()
 
 
@@ -118,12 +118,14 @@ async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_conf
     """
     run, before = cycle.run, cycle.record
     result = policy.result_of(run, step.ending) if step.ending else None
-    after = history.finished(run, result, tx.now) if result else policy.reopened(run) if step.reopen else run
+    after = history.finish_run(run, result, tx.now) if result else policy.reopen(run) if step.reopen else run
     handled = {outcome.index for outcome in step.outcomes}
     record = replace(
         before,
         spec=cycle.digest,
-        pending={index: action for index, action in before.pending.items() if index not in handled},
+        pending_actions={
+            index: action for index, action in before.pending_actions.items() if index not in handled
+        },
         reopened_from=run.phase if step.reopen else before.reopened_from,
         lacks_config=lacks_config,
         step_at=step.wake_at,
@@ -132,7 +134,7 @@ async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_conf
     await cycles.save(tx, [record])
     await revisions.save(tx, run.key, step.revisions)
     await revisions.add_outcomes(tx, run.key, step.outcomes)
-    await _enqueue_tasks(tx, run, step.launches)
+    await _enqueue_tasks(tx, run, step.starts)
     await stop_tasks(tx, run, step.stops)
     if result:
         await finish(tx, [(run, result)])
@@ -147,12 +149,12 @@ async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_conf
     await unpublished.mark(tx, unpublished.Subject.RUN, [(run.key, run.namespace)], delay)
 
 
-async def _enqueue_tasks(tx: Tx, cycle: Run, launches: Sequence[TaskStart]) -> None:
-    targets = [Name(cycle.namespace, launch.job_name) for launch in launches]
+async def _enqueue_tasks(tx: Tx, cycle: Run, starts: Sequence[TaskStart]) -> None:
+    targets = [Name(cycle.namespace, start.job_name) for start in starts]
     owners = await jobs.by_name(tx, JOB.name, set(targets))
     task_runs = [
-        policy.task_run(cycle, launch, owners[target], tx.now)
-        for launch, target in zip(launches, targets, strict=True)
+        policy.task_run(cycle, start, owners[target], tx.now)
+        for start, target in zip(starts, targets, strict=True)
     ]
     queued_keys = {run.key for run in await enqueue(tx, task_runs)}
     if not_queued := [run for run in task_runs if run.key not in queued_keys]:

@@ -79,13 +79,13 @@ async def load_cycle_state(
         live.keys() & await revisions.unfinished_runs(tx, run.key) if live and not in_detail else set()
     )
     states = await revisions.run_states(tx, live.keys() - unfinished_keys)
-    gate = cycle_runs.hold_on_tasks(cycle.flow, tx.now)
+    blocked = cycle_runs.tasks_blocked(cycle.flow, tx.now)
     return CycleState(
         cycle=cycle_runs.cycle_of(run, cycle.record, graph.spec),
         revisions=current,
         runs=states | {live[key]: _UNFINISHED for key in unfinished_keys},
-        actions=cycle.record.pending,
-        declared=await load_job_parameters(tx, cycle.flow, graph),
+        actions=cycle.record.pending_actions,
+        job_parameters=await load_job_parameters(tx, cycle.flow, graph),
         config=config,
-        hold=gate.hold if gate else None,
+        blocked_reason=blocked.waiting_reason if blocked else None,
     )

@@ -21,13 +21,15 @@ async def admit_cycles(tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run])
     flow_id = loaded_job.job.id
     if blocker := await blocking_cycle(tx, loaded_job):
         new_cycles = [
-            run if run.wake_at else policy.held_after_failure(replace(run, always_queues=True), blocker)
+            run
+            if run.wake_at
+            else policy.held_after_failure(replace(run, ignores_concurrency_policy=True), blocker)
             for run in new_cycles
         ]
     requested_numbers = [run.request.cycle for run in new_cycles if run.request.cycle is not None]
     record = (await flows.FLOWS.get(tx, [flow_id])).get(flow_id)
-    taken = await cycles.numbered(tx, flow_id, requested_numbers) if requested_numbers else {}
-    return policy.numbered(
+    taken = await cycles.names_by_number(tx, flow_id, requested_numbers) if requested_numbers else {}
+    return policy.assign_numbers(
         admit(loaded_job, new_cycles, tx.now), record.last_cycle if record else None, taken
     )
 
@@ -35,7 +37,9 @@ async def admit_cycles(tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run])
 async def blocking_cycle(tx: Tx, loaded_job: LoadedJob) -> str | None:
     """Return the name of the failed cycle that holds back later ones under `afterFailure: Hold`, if any."""
     spec = loaded_job.flow_spec
-    return await cycles.holder(tx, loaded_job.job.id) if spec and spec.after_failure == "Hold" else None
+    return (
+        await cycles.first_holding(tx, loaded_job.job.id) if spec and spec.after_failure == "Hold" else None
+    )
 
 
 async def postpone_held_runs(
@@ -46,14 +50,20 @@ async def postpone_held_runs(
         flow: await blocking_cycle(tx, loaded_jobs[flow])
         for flow in {run.job_id for run in next_runs if run.is_cycle}
     }
-    halted = await jobs.halted_flows(tx, {run.cycle_key for run in next_runs if run.cycle_key})
+    blocked_flows = await jobs.paused_or_suspended_flows(
+        tx, {run.cycle_key for run in next_runs if run.cycle_key}
+    )
     held = {}
     for run in next_runs:
         if not run.attempt and (blocker := blockers.get(run.job_id)):
             held[run.key] = policy.held_after_failure(run, blocker)
-        elif (flow := halted.get(run.cycle_key or "")) and (gate := policy.hold_on_tasks(flow, tx.now)):
-            hold = gate.hold
-            held[run.key] = replace(run, wake_at=gate.recheck_at, reason=hold.reason, message=hold.message)
+        elif (flow := blocked_flows.get(run.cycle_key or "")) and (
+            blocked := policy.tasks_blocked(flow, tx.now)
+        ):
+            blocked_reason = blocked.waiting_reason
+            held[run.key] = replace(
+                run, wake_at=blocked.recheck_at, reason=blocked_reason.reason, message=blocked_reason.message
+            )
     await runs.save(tx, list(held.values()))
     return [run for run in next_runs if run.key not in held]
 
@@ -64,7 +74,7 @@ async def review_held_cycles(tx: Tx, flow_ids: Sequence[int]) -> None:
         blocker = await blocking_cycle(tx, loaded_job)
         held = await queue.held_after_failure(tx, loaded_job.job.id)
         after = (
-            policy.held_after_failure(run, blocker) if blocker else waiting.woken(run, loaded_job.job)
+            policy.held_after_failure(run, blocker) if blocker else waiting.make_ready(run, loaded_job.job)
             for run in held
         )
         await runs.save(tx, [run for run, before in zip(after, held, strict=True) if run != before])
@@ -72,5 +82,5 @@ async def review_held_cycles(tx: Tx, flow_ids: Sequence[int]) -> None:
 
 async def review_held_tasks(tx: Tx, cycle_keys: Sequence[str]) -> None:
     """Wake the tasks that wait for a paused or suspended flow. Dispatch postpones them again if it still is."""
-    held = await queue.sleeping_tasks(tx, cycle_keys, _REASONS_SET_BY_FLOW)
+    held = await queue.delayed_task_runs(tx, cycle_keys, _REASONS_SET_BY_FLOW)
     await runs.save(tx, [replace(run, wake_at=tx.now) for run in held])

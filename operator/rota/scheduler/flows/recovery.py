@@ -11,7 +11,7 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.policy.flows import cycle_runs as policy
-from rota.policy.flows import missing_revisions, shown_outcomes
+from rota.policy.flows import missing_revisions, outcomes_from_status
 from rota.policy.runs import history
 from rota.policy.sync import run_objects
 from rota.resources.base import parse
@@ -38,8 +38,8 @@ def as_started(run: Run, status: JobFlowRunStatus) -> Run:
     """
     run = replace(run, attempt=max(run.attempt, 1), start_time=status.start_time, wake_at=None)
     if status.phase == Phase.QUEUED:
-        return policy.reopened(run)
-    return replace(policy.reopened(run), phase=Phase.RUNNING, reason=None, message="")
+        return policy.reopen(run)
+    return replace(policy.reopen(run), phase=Phase.RUNNING, reason=None, message="")
 
 
 async def catch_up(
@@ -50,24 +50,29 @@ async def catch_up(
     A status is never ahead of the database that it was written from, so normally this changes nothing.
     """
     status = published_status(custom_object)
-    handled, outcomes = record.asked_actions - len(record.pending), shown_outcomes(status, requested_actions)
+    handled = record.seen_action_count - len(record.pending_actions)
+    outcomes = outcomes_from_status(status, requested_actions)
     if len(outcomes) < handled:
         return run, record
     if status.start_time:
         await _catch_up_tasks(tx, run, status, requested_actions)
     if new_outcomes := outcomes[handled:]:
         await revisions.add_outcomes(tx, run.key, new_outcomes)
-        pending = {index: action for index, action in record.pending.items() if index >= len(outcomes)}
-        record = replace(record, asked_actions=max(record.asked_actions, len(outcomes)), pending=pending)
+        pending = {
+            index: action for index, action in record.pending_actions.items() if index >= len(outcomes)
+        }
+        record = replace(
+            record, seen_action_count=max(record.seen_action_count, len(outcomes)), pending_actions=pending
+        )
     repaired = any(not outcome.refusal for outcome in new_outcomes)
     if status.start_time and (not run.attempt or (repaired and run.phase.finished)):
         record = replace(record, reopened_from=run.phase if run.phase.finished else None)
         await runs.save(tx, [run := as_started(run, status)])
-    if run_objects.shows_result(custom_object) and not run.phase.finished:
+    if run_objects.has_finished_status(custom_object) and not run.phase.finished:
         run = replace(run, finish_time=status.finish_time)
-        result = run_objects.shown_result(custom_object)
+        result = run_objects.result_from_status(custom_object)
         await finish(tx, [(run, result)], announce=False)
-        run = history.finished(run, result, tx.now)
+        run = history.finish_run(run, result, tx.now)
     return run, record
 
 

@@ -30,15 +30,15 @@ class VerifyLoop(ConfigMapLoop):
             config_maps = dict(results)
             async with self.context.db.transaction() as tx:
                 limit = self.context.limit_during_burst(min(_FLOWS_PER_PASS, self.requests.free_capacity))
-                records = await flows.due_for_check(tx, limit, busy=self.requests.busy_keys)
+                records = await flows.due_for_check(tx, limit, in_flight=self.requests.busy_keys)
                 records += (await flows.FLOWS.get(tx, map(int, config_maps))).values()
                 flows_by_id = await jobs.JOBS.get(tx, (record.job_id for record in records))
                 for record in records:
                     await self._verify(
                         tx, record, flows_by_id[record.job_id], config_maps.get(str(record.job_id))
                     )
-                next_due = await flows.FLOWS.earliest(tx, "check_at")
-        return IMMEDIATELY if records else earliest_on_monotonic_clock(tx, next_due)
+                next_check_time = await flows.FLOWS.earliest(tx, "check_at")
+        return IMMEDIATELY if records else earliest_on_monotonic_clock(tx, next_check_time)
 
     async def _verify(
         self, tx: Tx, record: FlowRecord, flow: Job, config_map: ConfigMapResult | None

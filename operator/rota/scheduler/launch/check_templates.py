@@ -10,7 +10,7 @@ from rota.kube.api import PODS, ApiError
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.policy.launch.pod_builder import sample_pod
-from rota.policy.launch.refusals import judge_refusal
+from rota.policy.launch.refusals import classify_refusal
 from rota.policy.sync import job_objects
 from rota.resources.job import JobSpec
 from rota.scheduler.runtime.request_loop import RequestLoop
@@ -44,21 +44,23 @@ class CheckLoop(RequestLoop[_DryRunResult]):
             else job_objects.template_accepted(job)
             for result in results
             if (job := current.get(result.job.id))
-            and (job.uid, job.declared_spec) == (result.job.uid, result.job.declared_spec)
+            and (job.uid, job.latest_spec) == (result.job.uid, result.job.latest_spec)
         ]
-        await jobs.JOBS.update(tx, checked, *jobs.SPECS)
+        await jobs.JOBS.update(tx, checked, *jobs.SPEC_FIELDS)
         await jobs.mark_unpublished(tx, checked, unpublished.NOW)
         if switched := [job for job in checked if job.spec != current[job.id].spec]:
-            await jobs.reconsider(tx, switched)
+            await jobs.recheck_after_change(tx, switched)
             await triggers.mark_unpublished_for_jobs(tx, [job.id for job in switched])
 
     async def start_requests(self, tx: Tx) -> None:
         requests = self.requests
         limit = self.context.limit_during_burst(requests.free_capacity)
-        due_jobs = await jobs.due_for_check(tx, limit, busy=requests.busy_keys, slow=requests.slow_owners)
-        specs_by_digest = await specs.load(tx, (job.declared_spec for job in due_jobs))
+        due_jobs = await jobs.due_for_check(
+            tx, limit, in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
+        )
+        specs_by_digest = await specs.load(tx, (job.latest_spec for job in due_jobs))
         for job in due_jobs:
-            if isinstance(spec := specs_by_digest[job.declared_spec], JobSpec):
+            if isinstance(spec := specs_by_digest[job.latest_spec], JobSpec):
                 self.start_after_commit(
                     tx, str(job.id), job.namespace, partial(self._dry_run, job, spec, tx.now)
                 )
@@ -69,7 +71,7 @@ class CheckLoop(RequestLoop[_DryRunResult]):
                 PODS, sample_pod(job, spec, now), dryRun="All", fieldValidation="Strict"
             )
         except ApiError as error:
-            if judge_refusal(error.status, str(error)).blames_template:
+            if classify_refusal(error.status, str(error)).blames_template:
                 return _DryRunResult(job, _SAMPLE_POD_PREFIX.sub("", str(error)))
             # Any other 403, such as for a quota or a missing service account, says nothing about the template.
             if error.status != 403:

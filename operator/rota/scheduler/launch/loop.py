@@ -3,7 +3,7 @@
 The create is the only API call between a due time and its pod.
 
 If a create gets no clear answer, the pod may or may not exist, and the attempt is "in doubt" until its
-`doubt_until`. During that time the pod is read before any create is sent again. A refusal does not free the
+`create_in_doubt_until`. During that time the pod is read before any create is sent again. A refusal does not free the
 slot either, because it does not prove that the earlier create failed.
 """
 
@@ -21,7 +21,7 @@ from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.policy.launch.pod_builder import build_pod
-from rota.policy.launch.refusals import Verdict, judge_refusal
+from rota.policy.launch.refusals import RefusalKind, classify_refusal
 from rota.resources.job import JobSpec
 from rota.scheduler.launch.refusals import CreateFailure, record_refusals
 from rota.scheduler.runtime.context import Context
@@ -73,10 +73,10 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
     async def start_requests(self, tx: Tx) -> float | None:
         unsent = await attempts.unsent(
             tx,
-            each=_MAX_PENDING_PER_NAMESPACE,
+            per_namespace=_MAX_PENDING_PER_NAMESPACE,
             limit=self.requests.free_capacity,
-            busy=self.requests.busy_keys,
-            full=self._backlogged_namespaces(),
+            in_flight=self.requests.busy_keys,
+            full_namespaces=self._backlogged_namespaces(),
         )
         runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in unsent))
         specs = await load_attempt_specs(tx, unsent)
@@ -115,15 +115,17 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
             (attempt.namespace, large), asyncio.Semaphore(max_concurrent)
         )
         async with namespace_limit:
-            # If a read that begins after `doubt_until` finds no pod, it is certain that there is none.
-            certain = time.monotonic() >= (clock.monotonic(attempt.doubt_until) or 0)
+            # If a read that begins after `create_in_doubt_until` finds no pod, it is certain that there is none.
+            certain = time.monotonic() >= (clock.monotonic(attempt.create_in_doubt_until) or 0)
             try:
-                uid = await self._existing_pod_uid(name, read_directly=attempt.doubt_until is not None)
+                uid = await self._existing_pod_uid(
+                    name, read_directly=attempt.create_in_doubt_until is not None
+                )
             except ApiError as error:
-                return CreateFailure(attempt.pod_name, Verdict.PASSING, str(error), certain=False)
+                return CreateFailure(attempt.pod_name, RefusalKind.TEMPORARY, str(error), certain=False)
             if uid is None and (run.stop_cause or run.phase.finished):
                 return CreateFailure(
-                    attempt.pod_name, Verdict.PASSING, "Making sure that no pod was created", certain
+                    attempt.pod_name, RefusalKind.TEMPORARY, "Making sure that no pod was created", certain
                 )
             try:
                 if uid is None:
@@ -134,9 +136,9 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
                         time.monotonic() - (clock.monotonic(attempt.ready_time) or 0)
                     )
             except ApiError as error:
-                verdict = Verdict.PASSING if error.unsent else judge_refusal(error.status, str(error))
+                kind = RefusalKind.TEMPORARY if error.unsent else classify_refusal(error.status, str(error))
                 return CreateFailure(
-                    attempt.pod_name, verdict, str(error), certain and verdict is not Verdict.UNKNOWN
+                    attempt.pod_name, kind, str(error), certain and kind is not RefusalKind.UNKNOWN
                 )
         return _CreatedPod(attempt.pod_name, uid, run.job_id)
 
@@ -165,5 +167,5 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
 async def _record_created(tx: Tx, created: Sequence[_CreatedPod]) -> None:
     if created:
         await attempts.mark_created(tx, {pod.pod_name: pod.uid for pod in created})
-        await jobs.ease_refusals(tx, {pod.job_id for pod in created})
+        await jobs.note_pods_accepted(tx, {pod.job_id for pod in created})
         tx.wake(LoopName.STOP)

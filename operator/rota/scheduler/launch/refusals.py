@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from rota.model.attempt import Attempt, State
+from rota.model.attempt import Attempt, AttemptState
 from rota.model.custom_object import Why
 from rota.model.job import Job
 from rota.model.phases import Phase
@@ -12,8 +12,7 @@ from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.text import storable
 from rota.policy.dispatch import waiting
-from rota.policy.launch.refusals import Verdict
-from rota.policy.runs.transitions import Leave
+from rota.policy.launch.refusals import RefusalKind
 from rota.policy.sync import job_objects
 from rota.policy.track import observation
 from rota.scheduler.runs.transitions import advance_runs, record_attempts
@@ -26,7 +25,7 @@ _RETRY_DELAY = timedelta(seconds=1)
 @dataclass(frozen=True, slots=True)
 class CreateFailure:
     pod_name: str
-    verdict: Verdict
+    kind: RefusalKind
     message: str
     certain: bool
     """Whether it is certain that the pod does not exist, and that no earlier create can still make it."""
@@ -44,7 +43,7 @@ async def record_refusals(tx: Tx, refusals: Sequence[CreateFailure], uncertainty
         for refusal in refusals
         if refusal.pod_name in attempts_by_pod
     ]
-    refused = [(attempt, refusal) for attempt, refusal in refused if attempt.state is State.UNSENT]
+    refused = [(attempt, refusal) for attempt, refusal in refused if attempt.state is AttemptState.UNSENT]
     if not refused:
         return
     runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt, _ in refused))
@@ -59,17 +58,17 @@ async def record_refusals(tx: Tx, refusals: Sequence[CreateFailure], uncertainty
             kept.append(_with_unknown_outcome(tx, attempt, refusal, uncertainty))
         elif _spends_attempt(refusal, attempt, run, job):
             kept.append(_rejected(tx, attempt, refusal))
-            if refusal.verdict is Verdict.POD_SECURITY:
+            if refusal.kind is RefusalKind.POD_SECURITY:
                 changed_jobs[job.id] = job_objects.template_rejected(job, refusal.message, tx.now)
         else:
             withdrawn.append(attempt)
             if not (run.stop_cause or run.phase.finished):
                 changed_jobs[job.id] = _job_after_refusal(tx, refusal, attempt, job)
-    await attempts.withdraw(tx, withdrawn)
-    await jobs.JOBS.update(tx, list(changed_jobs.values()), *jobs.REFUSAL, *jobs.SPECS)
+    await attempts.delete_unsent(tx, withdrawn)
+    await jobs.JOBS.update(tx, list(changed_jobs.values()), *jobs.REFUSAL_FIELDS, *jobs.SPEC_FIELDS)
     await _requeue(tx, [runs_by_key[key] for key in dict.fromkeys(attempt.run_key for attempt in withdrawn)])
     await record_attempts(tx, kept)
-    await jobs.reconsider(tx, list(changed_jobs.values()))
+    await jobs.recheck_after_change(tx, list(changed_jobs.values()))
     # Finished pods count against this kind of quota, so deleting them early makes room.
     if namespaces_at_pod_quota := {
         attempt.namespace for attempt, refusal in refused if "count/pods" in refusal.message
@@ -80,11 +79,13 @@ async def record_refusals(tx: Tx, refusals: Sequence[CreateFailure], uncertainty
 def _with_unknown_outcome(
     tx: Tx, attempt: Attempt, refusal: CreateFailure, uncertainty: timedelta
 ) -> Attempt:
-    until = tx.now + uncertainty if refusal.verdict is Verdict.UNKNOWN else attempt.doubt_until
+    until = tx.now + uncertainty if refusal.kind is RefusalKind.UNKNOWN else attempt.create_in_doubt_until
     # The first check is immediate, because usually the pod exists and only the answer was lost.
     send_at = tx.now + _RETRY_DELAY if attempt.reason else tx.now
     message = storable(f"The pod may exist, so the run keeps its slot until Rota knows: {refusal.message}")
-    return replace(attempt, doubt_until=until, send_at=send_at, reason=_reason(refusal), message=message)
+    return replace(
+        attempt, create_in_doubt_until=until, send_at=send_at, reason=_reason(refusal), message=message
+    )
 
 
 def _spends_attempt(refusal: CreateFailure, attempt: Attempt, run: Run, job: Job) -> bool:
@@ -92,37 +93,37 @@ def _spends_attempt(refusal: CreateFailure, attempt: Attempt, run: Run, job: Job
 
     It does not if the Job has another version of its template to try.
     """
-    if not refusal.verdict.spends_attempt or run.stop_cause or attempt.spec != job.spec:
+    if not refusal.kind.spends_attempt or run.stop_cause or attempt.spec != job.spec:
         return False
-    can_fall_back = job.proven_spec not in (None, job.spec)
-    return not (refusal.verdict.blames_template and can_fall_back)
+    can_fall_back = job.accepted_spec not in (None, job.spec)
+    return not (refusal.kind.blames_template and can_fall_back)
 
 
 def _rejected(tx: Tx, attempt: Attempt, refusal: CreateFailure) -> Attempt:
-    attempt = replace(attempt, refusal_may_pass=refusal.verdict is not Verdict.INVALID)
+    attempt = replace(attempt, refusal_is_temporary=refusal.kind is not RefusalKind.INVALID)
     return observation.end(attempt, Result(Phase.FAILED, Reason.POD_REJECTED, refusal.message), tx.now)
 
 
 def _job_after_refusal(tx: Tx, refusal: CreateFailure, attempt: Attempt, job: Job) -> Job:
-    if not refusal.verdict.spends_attempt:
+    if not refusal.kind.spends_attempt:
         message = storable(
             f"No pod was created and no attempt was spent; Rota tries again: {refusal.message}"
         )
-        return waiting.refused(job, Why(_reason(refusal), message), tx.now)
+        return waiting.after_refusal(job, Why(_reason(refusal), message), tx.now)
     return job_objects.template_rejected(job, refusal.message, tx.now) if attempt.spec == job.spec else job
 
 
 def _reason(refusal: CreateFailure) -> Reason:
-    return Reason.QUOTA_EXCEEDED if refusal.verdict is Verdict.QUOTA else Reason.API_ERROR
+    return Reason.QUOTA_EXCEEDED if refusal.kind is RefusalKind.QUOTA else Reason.API_ERROR
 
 
 async def _requeue(tx: Tx, refused_runs: Sequence[Run]) -> None:
     """Return the runs to the queue. Their groups move to the front, because they did not get their turn."""
-    transitions = await advance_runs(tx, sorted(refused_runs, key=lambda run: run.position), Leave.DENIED)
+    transitions = await advance_runs(tx, sorted(refused_runs, key=lambda run: run.position), may_start=False)
     requeued = [
         transition.run
         for transition in transitions
         if not transition.result and transition.run.phase is Phase.QUEUED
     ]
     if groups := list(dict.fromkeys((run.job_id, run.group_name) for run in requeued)):
-        await queue.move(tx, groups, to_front=True)
+        await queue.move_groups(tx, groups, to_front=True)

@@ -65,10 +65,12 @@ class PublishLoop(RequestLoop[_WriteResult]):
     async def start_requests(self, tx: Tx) -> float | None:
         requests = self.requests
         limit = self.context.limit_during_burst(requests.free_capacity)
-        marks = await unpublished.due(tx, limit, busy=requests.busy_keys, slow=requests.slow_owners)
+        marks = await unpublished.due(
+            tx, limit, in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
+        )
         await self._start_writes(tx, marks)
-        next_due = await unpublished.next_due(tx)
-        return IMMEDIATELY if marks else earliest_on_monotonic_clock(tx, next_due)
+        next_publish_time = await unpublished.next_due(tx)
+        return IMMEDIATELY if marks else earliest_on_monotonic_clock(tx, next_publish_time)
 
     async def _start_writes(self, tx: Tx, marks: Sequence[Mark]) -> None:
         """Start a write for each mark whose object is out of date, and settle the other marks now."""
@@ -161,12 +163,12 @@ class PublishLoop(RequestLoop[_WriteResult]):
 
 
 def _merged_status(publication: Publication, cached: CustomObject, now: datetime) -> dict[str, object]:
-    return statuses.over(publication.status, cached.status, now)
+    return statuses.merge_with_current(publication.status, cached.status, now)
 
 
 async def _settle_marks(tx: Tx, results: Sequence[_WriteResult]) -> None:
     """Clear or postpone the marks, and record the last schedule time that each schedule's status now shows."""
-    await unpublished.settle(tx, [(result.mark, result.republish_at(tx.now)) for result in results])
+    await unpublished.complete(tx, [(result.mark, result.republish_at(tx.now)) for result in results])
     written = [result.publication.trigger for result in results if result.publication and not result.retry_in]
     advanced = [
         replace(trigger, published_time=trigger.last_schedule_time)

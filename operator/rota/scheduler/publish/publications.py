@@ -161,7 +161,7 @@ def _needs_object(run: Run) -> bool:
     if run.origin is Origin.CHECK and (run.wake_at or run.reason is Reason.NOT_YET):
         # A check may run every minute all night, so one that is waiting or answered "not yet" gets no object.
         return False
-    return run.is_own and run.uid is None and (run.kept or not run.phase.finished)
+    return run.created_by_rota and run.uid is None and (run.kept or not run.phase.finished)
 
 
 async def _calendar_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publication]:

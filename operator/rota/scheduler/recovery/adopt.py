@@ -31,7 +31,7 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
     The track loop then records their state.
     """
     # A finished pod that is being deleted was already cleaned up, and its history may have expired since.
-    candidates = [pod for pod in pods if not pod.gone and not (pod.at_rest and pod.delete_time)]
+    candidates = [pod for pod in pods if not pod.gone and not (pod.work_has_ended and pod.delete_time)]
     identified = [
         (pod, identity)
         for pod in candidates
@@ -53,12 +53,14 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
             # A pod on a lost node can outlast its run's history, and must not bring the run back.
             continue
         run = adopted_runs.get(key) or known.get(key) or _rebuild_run(tx, cache, pod, identity, job)
-        adopted_runs[key], attempt = run_objects.adopted(run, pod, identity, job)
+        adopted_runs[key], attempt = run_objects.adopt_pod(run, pod, identity, job)
         new_attempts.append(attempt)
     await runs.save(tx, [run for run in adopted_runs.values() if run.key in known])
     added = await runs.add(tx, [run for run in adopted_runs.values() if run.key not in known])
     await attempts.add(tx, new_attempts)
-    without_object = ((run, StopLevel.GRACEFUL) for run in added if not run.is_own and not run.listed)
+    without_object = (
+        (run, StopLevel.GRACEFUL) for run in added if not run.created_by_rota and not run.has_object
+    )
     await request_stop(tx, without_object, Reason.RUN_DELETED)
 
 

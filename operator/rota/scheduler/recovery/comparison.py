@@ -10,7 +10,7 @@ from rota.policy.sync import run_objects, schedule_objects
 from rota.resources.kinds import CYCLE, FLOW, RUN, Kind
 from rota.scheduler.runtime.context import Context
 from rota.store import inventory, runs
-from rota.store.inventory import Known
+from rota.store.inventory import StoredObject
 
 
 class Comparison:
@@ -21,11 +21,13 @@ class Comparison:
         self.rolled_back = rolled_back
         """Whether the cluster is known to be older than the database, as it is after a restore of etcd."""
 
-    async def differences(self, kind: Kind, latest_runs: Mapping[str, datetime] | None = None) -> list[Name]:
+    async def differences(
+        self, kind: Kind, last_recovered_due_times: Mapping[str, datetime] | None = None
+    ) -> list[Name]:
         """Return the names of the objects to sync: first the deleted ones, and then the others, oldest first."""
         context, store = self._context, self._context.cache.custom_objects[kind]
         async with context.db.transaction() as tx:
-            known = await inventory.known(tx, kind.name)
+            known = await inventory.stored_objects(tx, kind.name)
         # Where the database is ahead of the cache, the cache may be out of date. Read those objects directly.
         possibly_stale = [
             name
@@ -48,31 +50,33 @@ class Comparison:
         changed = [
             cached
             for name, cached in store.objects.items()
-            if _differs(cached, known.get(name), latest_runs or {})
+            if _differs(cached, known.get(name), last_recovered_due_times or {})
         ]
         changed.sort(key=lambda cached: (cached.create_time, cached.version))
         return [*missing, *(cached.key for cached in changed)]
 
 
-def _is_older(custom_object: CustomObject, row: Known) -> bool:
+def _is_older(custom_object: CustomObject, row: StoredObject) -> bool:
     """Whether the object is an earlier version than Rota has read, or lacks a result that Rota has written."""
     if custom_object.uid != row.uid:
         return False
     return custom_object.version < row.version or (
-        row.result_published and not run_objects.shows_result(custom_object)
+        row.result_published and not run_objects.has_finished_status(custom_object)
     )
 
 
-def _differs(custom_object: CustomObject, row: Known | None, latest_runs: Mapping[str, datetime]) -> bool:
+def _differs(
+    custom_object: CustomObject, row: StoredObject | None, last_recovered_due_times: Mapping[str, datetime]
+) -> bool:
     """Whether the object needs a sync. `row.through` is a schedule's cursor, or the time that a run ended."""
     # A spec that was invalid is checked again, because the last leader may have run an older release.
     if row is None or row.uid != custom_object.uid or row.invalid or custom_object.version < row.version:
         return True
     if custom_object.kind == RUN.name:
         stop = StopLevel.of(custom_object.spec.get("stop")) if row.through is None else StopLevel.NONE
-        return row.through is None and (stop > row.stop or run_objects.shows_result(custom_object))
+        return row.through is None and (stop > row.stop or run_objects.has_finished_status(custom_object))
     if custom_object.kind == CYCLE.name:
-        left_queue = "startTime" in custom_object.status or run_objects.shows_result(custom_object)
+        left_queue = "startTime" in custom_object.status or run_objects.has_finished_status(custom_object)
         return (row.through is None and left_queue) or row.generation != custom_object.generation
     if custom_object.kind == FLOW.name and custom_object.status.get("lastCycle") != row.last_cycle:
         return True
@@ -81,7 +85,7 @@ def _differs(custom_object: CustomObject, row: Known | None, latest_runs: Mappin
     if row.through is None:
         return False
     fired_due_times = (
-        schedule_objects.shown_as_done(custom_object.status),
-        latest_runs.get(custom_object.uid),
+        schedule_objects.last_handled_due_time(custom_object.status),
+        last_recovered_due_times.get(custom_object.uid),
     )
     return any(due_time > row.through for due_time in fired_due_times if due_time)

@@ -27,25 +27,31 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
     """Sync every object that differs and adopt unknown pods. The order matters, as the comments explain."""
 
     async def sync_in_batches(
-        kind: Kind, names: Sequence[Name], latest_runs: Mapping[str, datetime] | None = None
+        kind: Kind, names: Sequence[Name], last_recovered_due_times: Mapping[str, datetime] | None = None
     ) -> None:
-        await _in_batches(names, partial(sync.sync, kind, latest_runs=latest_runs), sync.changes[kind])
+        await _in_batches(
+            names,
+            partial(sync.sync, kind, last_recovered_due_times=last_recovered_due_times),
+            sync.changes[kind],
+        )
 
     async with context.db.transaction() as tx:
         if context.options.namespaces:
-            await unserved.let_go(tx, context.options.namespaces)
+            await unserved.drop_unserved_namespaces(tx, context.options.namespaces)
         # The last leader may have sent the create for any unsent attempt, so each of those pods may exist.
-        await attempts.doubt_unsent(tx, tx.now + CREATE_UNCERTAINTY)
+        await attempts.mark_unsent_in_doubt(tx, tx.now + CREATE_UNCERTAINTY)
         ended_pods = await attempts.ended_pods(tx)
         # Record deleted pods now. Only this process may know that they existed, and it may not lead for long.
         deleted_pods = [
-            name for name in await attempts.open_pods(tx) if name in context.cache.pods.recently_deleted
+            name for name in await attempts.unfinished_pods(tx) if name in context.cache.pods.recently_deleted
         ]
     comparison = Comparison(context, rolled_back=after_rollback)
     for kind in (JOB, FLOW):
         await sync_in_batches(kind, await comparison.differences(kind))
     pods = [
-        name for name, pod in context.cache.pods.objects.items() if not (name in ended_pods and pod.at_rest)
+        name
+        for name, pod in context.cache.pods.objects.items()
+        if not (name in ended_pods and pod.work_has_ended)
     ]
     await _in_batches(pods, partial(_adopt, context), track.changes)
     # Sync JobRuns before tracking pods. A published result wins over what the pod suggests, because the run may
@@ -56,9 +62,11 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
     await sync_in_batches(CYCLE, cycles := await comparison.differences(CYCLE))
     # Syncing calendars and schedules can fire ticks, so it waits until every run in the cluster is known.
     await sync_in_batches(CALENDAR, await comparison.differences(CALENDAR))
-    latest_runs = _latest_runs(context, pods, {RUN: runs, CYCLE: cycles})
-    await sync_in_batches(SCHEDULE, await comparison.differences(SCHEDULE, latest_runs), latest_runs)
-    await sync_in_batches(SCHEDULE, await _revive_schedules(context), latest_runs)
+    last_recovered_due_times = _latest_recovered_due_times(context, pods, {RUN: runs, CYCLE: cycles})
+    await sync_in_batches(
+        SCHEDULE, await comparison.differences(SCHEDULE, last_recovered_due_times), last_recovered_due_times
+    )
+    await sync_in_batches(SCHEDULE, await _revive_schedules(context), last_recovered_due_times)
     async with context.db.transaction() as tx:
         await attempts.review_stopping_now(tx)
         if comparison.rolled_back:
@@ -100,7 +108,7 @@ async def _revive_schedules(context: Context) -> list[Name]:
     return list(revived.values())
 
 
-def _latest_runs(
+def _latest_recovered_due_times(
     context: Context, pods: Iterable[Name], runs: Mapping[Kind, Iterable[Name]]
 ) -> dict[str, datetime]:
     """Return the latest scheduled time among these pods and run objects, by schedule UID."""

@@ -26,7 +26,7 @@ async def enqueue(
     """
     if not new_runs:
         return []
-    known_keys = await runs.known(tx, [run.key for run in new_runs])
+    known_keys = await runs.existing_keys(tx, [run.key for run in new_runs])
     by_job: dict[int, list[Run]] = {}
     for run in new_runs:
         if run.key not in known_keys:
@@ -52,7 +52,11 @@ async def _displace(tx: Tx, loaded_job: LoadedJob, count: int) -> None:
     Under the Replace policy each stops the oldest run in progress. Otherwise it supersedes the oldest waiting
     tick.
     """
-    if loaded_job.spec and loaded_job.spec.concurrency.policy == "Replace" and loaded_job.limit(tx.now):
+    if (
+        loaded_job.spec
+        and loaded_job.spec.concurrency.policy == "Replace"
+        and loaded_job.concurrency_limit(tx.now)
+    ):
         started = [run for run in await runs.in_progress(tx, [loaded_job.job.id]) if not run.stop_cause]
         if loaded_job.job.retrying_ticks:
             started += await queue.retrying_ticks(tx, loaded_job.job.id, loaded_job.job.retrying_ticks)

@@ -6,11 +6,11 @@ from dataclasses import replace
 import structlog
 
 from rota.model.loop_names import LoopName
-from rota.model.notice import Notice
+from rota.model.outbox_entry import OutboxEntry
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.trigger import Skip
-from rota.policy.fire.skips import as_skip, joined
+from rota.policy.fire.skips import as_skip, merge_consecutive
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs import history
 from rota.scheduler.runtime.loading import load_jobs_by_id
@@ -34,42 +34,44 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
     rows: list[Run] = []
     ended: list[Run] = []
     skipped: list[Skip] = []
-    notices: list[Notice] = []
+    outbox_entries: list[OutboxEntry] = []
     for before, result in endings:
-        run = history.finished(before, result, tx.now)
+        run = history.finish_run(before, result, tx.now)
         if skip := as_skip(before, result):
             skipped.append(skip)
             if run.position:
-                rows.append(replace(run, kept=False, delete_at=tx.now if run.listed else None))
+                rows.append(replace(run, kept=False, delete_at=tx.now if run.has_object else None))
             continue
         rows.append(run)
         ended.append(run)
-        events = history.events_of(updated_jobs[run.job_id], run)
-        notices += history.run_notices(loaded_jobs[run.job_id], run, events, tx.now)
-        updated_jobs[run.job_id] = history.recorded(updated_jobs[run.job_id], run)
+        events = history.notification_events(updated_jobs[run.job_id], run)
+        outbox_entries += history.outbox_entries_for_run(loaded_jobs[run.job_id], run, events, tx.now)
+        updated_jobs[run.job_id] = history.with_finished_run(updated_jobs[run.job_id], run)
     await runs.save(tx, [run for run in rows if run.position])
     await runs.add(tx, [run for run in rows if not run.position])
-    await jobs.JOBS.update(tx, [replace(job, sweep_at=tx.now) for job in updated_jobs.values()], *jobs.RECORD)
+    await jobs.JOBS.update(
+        tx, [replace(job, sweep_at=tx.now) for job in updated_jobs.values()], *jobs.RESULT_FIELDS
+    )
     await jobs.mark_unpublished(tx, (updated_jobs[run.job_id] for run in ended))
     tx.wake(LoopName.EXPIRE, LoopName.SWEEP)
     if announce:
         await record_skips(tx, skipped, loaded_jobs)
-        await outbox.add(tx, notices)
+        await outbox.add(tx, outbox_entries)
         tx.after_commit(lambda: _announce(ended, loaded_jobs))
 
 
 async def record_skips(tx: Tx, skipped: Iterable[Skip], loaded_jobs: Mapping[int, LoadedJob]) -> None:
     """Store the skips, joining consecutive ones into series, and notify about each new series of missed ticks."""
-    if not (series := joined(skipped)):
+    if not (series := merge_consecutive(skipped)):
         return
     new_series = await skips.add(tx, series)
     missed = (skip for skip in new_series if skip.reason is Reason.MISSED)
     await outbox.add(
         tx,
         [
-            notice
+            entry
             for skip in missed
-            for notice in history.missed_notices(loaded_jobs[skip.job_id], skip, tx.now)
+            for entry in history.outbox_entries_for_missed_ticks(loaded_jobs[skip.job_id], skip, tx.now)
         ],
     )
     schedules = ((skip.schedule_uid, loaded_jobs[skip.job_id].job.namespace) for skip in series)

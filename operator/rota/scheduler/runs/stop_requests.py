@@ -6,7 +6,7 @@ from dataclasses import replace
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Run
-from rota.policy.runs.transitions import stopped_in_queue, stopping
+from rota.policy.runs.transitions import mark_stopping, stopped_in_queue
 from rota.scheduler.runs.finish import finish
 from rota.store import attempts, runs
 from rota.store.leader import Tx
@@ -24,7 +24,7 @@ async def request_stop(tx: Tx, requests: Iterable[tuple[Run, StopLevel]], cause:
         else:
             # A run that is between two waves of shards has no pod to stop. Waking it makes dispatch end it.
             updated.append(
-                replace(stopping(run, cause), wake_at=tx.now) if level > StopLevel.IF_QUEUED else run
+                replace(mark_stopping(run, cause), wake_at=tx.now) if level > StopLevel.IF_QUEUED else run
             )
     await finish(tx, cancelled)
     if stopped := [run.key for run in updated if run.stop_cause]:

@@ -7,7 +7,7 @@ from rota.model.attempt import Attempt
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.policy.runs.transitions import Leave, Transition, next_transition
+from rota.policy.runs.transitions import Transition, next_transition
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.store import attempts, runs
@@ -16,13 +16,16 @@ from rota.telemetry import metrics
 
 
 async def apply_transitions(
-    tx: Tx, moving: Sequence[tuple[Run, Leave]], loaded_jobs: Mapping[int, LoadedJob]
+    tx: Tx, moving: Sequence[tuple[Run, bool | None]], loaded_jobs: Mapping[int, LoadedJob]
 ) -> list[Transition]:
-    """Ask the policy for each run's next state, and store it with any new attempts and results."""
+    """Ask the policy for each run's next state, and store it with any new attempts and results.
+
+    Each run comes with its `may_start`, which `next_transition` explains.
+    """
     attempts_by_run = await attempts.of_runs(tx, [run.key for run, _ in moving if run.attempt])
     transitions = [
-        next_transition(run, attempts_by_run.get(run.key, ()), loaded_jobs[run.job_id], tx.now, leave)
-        for run, leave in moving
+        next_transition(run, attempts_by_run.get(run.key, ()), loaded_jobs[run.job_id], tx.now, may_start)
+        for run, may_start in moving
     ]
     changed = [
         transition.run
@@ -30,16 +33,16 @@ async def apply_transitions(
         if not transition.result and transition.run != run
     ]
     await runs.save(tx, changed)
-    await attempts.add(tx, [attempt for transition in transitions for attempt in transition.start])
+    await attempts.add(tx, [attempt for transition in transitions for attempt in transition.new_attempts])
     await finish(tx, [(transition.run, transition.result) for transition in transitions if transition.result])
     return transitions
 
 
-async def advance_runs(tx: Tx, affected: Iterable[Run], leave: Leave = Leave.NOT_ASKED) -> list[Transition]:
+async def advance_runs(tx: Tx, affected: Iterable[Run], *, may_start: bool | None = None) -> list[Transition]:
     """Load the Jobs of the unfinished runs, and move each of those runs to its next state."""
     unfinished = [run for run in affected if not run.phase.finished]
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in unfinished))
-    return await apply_transitions(tx, [(run, leave) for run in unfinished], loaded_jobs)
+    return await apply_transitions(tx, [(run, may_start) for run in unfinished], loaded_jobs)
 
 
 async def record_attempts(tx: Tx, changed: Sequence[Attempt]) -> None:

@@ -128,7 +128,7 @@ async def handle_isolating_failures(
     try:
         await handle(names)
     except Exception as error:
-        if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.passing):
+        if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.temporary):
             raise
         if len(names) > 1:
             half = len(names) // 2

@@ -9,9 +9,9 @@ from dataclasses import replace
 from rota.model.custom_object import CustomObject, Name
 from rota.model.trigger import Calendar
 from rota.policy.sync import job_objects
-from rota.policy.sync.schedule_objects import calendar_of, caught_up
+from rota.policy.sync.schedule_objects import advance_to_status, calendar_of
 from rota.resources.errors import SpecError
-from rota.scheduler.fire.ticks import fire_triggers
+from rota.scheduler.fire.loop import fire_triggers
 from rota.scheduler.sync.schedules import sync_schedules
 from rota.store import calendars, jobs, triggers
 from rota.store.leader import Tx
@@ -30,7 +30,7 @@ async def sync_calendars(
             continue
         # A schedule that has also changed is left out here, because its own sync handles it.
         dependents = [
-            caught_up(trigger, schedule, None, tx.now)
+            advance_to_status(trigger, schedule, None, tx.now)
             for trigger in await triggers.using_calendar(tx, name)
             if (schedule := schedules.get(trigger.key))
             and (schedule.uid, schedule.generation) == (trigger.uid, trigger.generation)
@@ -43,11 +43,15 @@ async def sync_calendars(
                 tx, dependents, dict.fromkeys((trigger.uid for trigger in dependents), tx.now)
             )
             await triggers.save(
-                tx, [replace(trigger, cursor=max(trigger.cursor, tx.now), next_due=None) for trigger in fired]
+                tx,
+                [
+                    replace(trigger, cursor=max(trigger.cursor, tx.now), next_due_time=None)
+                    for trigger in fired
+                ],
             )
         await calendars.put(tx, name, after)
         await sync_schedules(tx, unchanged, {})
-        await jobs.reconsider(tx, affected := await jobs.using_calendar(tx, name))
+        await jobs.recheck_after_change(tx, affected := await jobs.using_calendar(tx, name))
         await triggers.mark_unpublished_for_jobs(tx, [job.id for job in affected])
 
 

@@ -32,10 +32,10 @@ async def sync_cycles(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> No
         for custom_object in objects.values()
         if custom_object
     }
-    gone = [run for run in await runs.listed_as(tx, objects, of_flows=True) if run.key not in present]
+    gone = [run for run in await runs.by_object_name(tx, objects, of_flows=True) if run.key not in present]
     await record_deleted_objects(tx, gone)
     await cycles.step_now(tx, [run.key for run in gone])
-    known = await runs.known(tx, present)
+    known = await runs.existing_keys(tx, present)
     new_objects = (custom_object for key, custom_object in present.items() if key not in known)
     await _add_new_cycles(
         tx, sorted(new_objects, key=lambda custom_object: (custom_object.create_time, custom_object.version))
@@ -45,7 +45,7 @@ async def sync_cycles(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> No
     for run in await link_objects(tx, [(run, present[key]) for key, run in found.items()]):
         await _update_known_cycle(tx, run, records[run.key], present[run.key])
     await restore_holds(
-        tx, [key for key, custom_object in present.items() if run_objects.shows_result(custom_object)]
+        tx, [key for key, custom_object in present.items() if run_objects.has_finished_status(custom_object)]
     )
 
 
@@ -69,8 +69,8 @@ async def _add_new_cycles(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
             continue
         if status.start_time:
             started.append(as_started(run, status))
-        elif run_objects.shows_result(custom_object):
-            ended_without_starting.append((ended, run_objects.shown_result(custom_object)))
+        elif run_objects.has_finished_status(custom_object):
+            ended_without_starting.append((ended, run_objects.result_from_status(custom_object)))
         elif problem:
             invalid.append((run, problem))
         else:
@@ -88,13 +88,13 @@ async def _update_known_cycle(tx: Tx, run: Run, record: CycleRecord, custom_obje
     run, record = await catch_up(tx, run, record, custom_object, actions)
     # `stop` stays in the spec after an action reopens the cycle. So it takes effect only when it is raised to a
     # stronger level.
-    stop_raised = stop > record.asked_stop
+    stop_raised = stop > record.seen_stop
     record = replace(
         record,
         generation=custom_object.generation,
-        asked_stop=max(stop, record.asked_stop),
-        asked_actions=max(len(actions), record.asked_actions),
-        pending=record.pending | dict(list(enumerate(actions))[record.asked_actions :]),
+        seen_stop=max(stop, record.seen_stop),
+        seen_action_count=max(len(actions), record.seen_action_count),
+        pending_actions=record.pending_actions | dict(list(enumerate(actions))[record.seen_action_count :]),
         step_at=tx.now if run.attempt or run.phase.finished else None,
     )
     await cycles.save(tx, [record])

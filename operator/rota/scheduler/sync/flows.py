@@ -18,7 +18,7 @@ async def on_flows_changed(
         for name, custom_object in objects.items()
         if custom_object
     }
-    await flows.note_numbers(
+    await flows.raise_last_cycle(
         tx, {flow: number for flow, number in last_cycle_numbers.items() if number is not None}
     )
     if flow_ids := [flow.id for flow in changed]:

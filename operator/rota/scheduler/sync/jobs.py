@@ -25,22 +25,22 @@ async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | No
     for name, before in rows.items():
         job, custom_object = before, objects[name]
         if job.uid and (custom_object is None or custom_object.uid != job.uid):
-            job = job_objects.vacated(job, (await tx.take_turns(1))[0])
+            job = job_objects.after_deletion(job, (await tx.reserve_positions(1))[0])
             deleted_ids.append(job.id)
         if custom_object:
             if isinstance(digest_or_problem := _digest_or_problem(custom_object), str):
                 specs_by_digest[digest_or_problem] = custom_object.spec_json
-            job = job_objects.declared_as(job, custom_object, digest_or_problem, tx.now)
+            job = job_objects.updated_from_object(job, custom_object, digest_or_problem, tx.now)
         if job != before:
             changed.append(job)
     await specs.add(tx, kind.name, specs_by_digest)
-    await jobs.JOBS.update(tx, changed, *jobs.DECLARATION, *jobs.SPECS)
+    await jobs.JOBS.update(tx, changed, *jobs.DECLARATION_FIELDS, *jobs.SPEC_FIELDS)
     if deleted_ids:
         in_progress = await runs.in_progress(tx, deleted_ids)
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in in_progress), Reason.JOB_DELETED)
     # Delay the status of a Job that awaits its dry run, so that one write usually reports both.
-    await jobs.reconsider(tx, [job for job in changed if job.check_at], unpublished.SOON)
-    await jobs.reconsider(tx, [job for job in changed if not job.check_at])
+    await jobs.recheck_after_change(tx, [job for job in changed if job.check_at], unpublished.SOON)
+    await jobs.recheck_after_change(tx, [job for job in changed if not job.check_at])
     await triggers.mark_unpublished_for_jobs(tx, [job.id for job in changed])
     await (on_flows_changed(tx, rows, objects, changed) if kind is FLOW else on_jobs_changed(tx, changed))
     tx.wake(LoopName.CHECK)

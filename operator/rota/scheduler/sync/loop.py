@@ -37,11 +37,14 @@ class SyncLoop(Loop):
         return IMMEDIATELY if any(self.changes.values()) else None
 
     async def sync(
-        self, kind: Kind, names: Sequence[Name], latest_runs: Mapping[str, datetime] | None = None
+        self,
+        kind: Kind,
+        names: Sequence[Name],
+        last_recovered_due_times: Mapping[str, datetime] | None = None,
     ) -> None:
         """Sync the named objects of one kind in one transaction.
 
-        Recovery passes `latest_runs`: for each schedule UID, the latest due time that has a run in the
+        Recovery passes `last_recovered_due_times`: for each schedule UID, the latest due time that has a run in the
         cluster.
         """
         async with self.context.db.transaction() as tx:
@@ -49,7 +52,7 @@ class SyncLoop(Loop):
             if kind is CALENDAR:
                 await sync_calendars(tx, objects, self.context.cache.custom_objects[SCHEDULE].objects)
             elif kind is SCHEDULE:
-                await sync_schedules(tx, objects, latest_runs or {})
+                await sync_schedules(tx, objects, last_recovered_due_times or {})
             elif kind is RUN:
                 await sync_runs(tx, objects)
             elif kind is CYCLE:

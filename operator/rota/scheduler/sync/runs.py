@@ -22,7 +22,7 @@ from rota.scheduler.runtime.loading import load_jobs
 from rota.store import jobs, runs, unpublished
 from rota.store.leader import Tx
 
-_OBJECT_COLUMNS = ("uid", "listed", "delete_at")
+_OBJECT_FIELDS = ("uid", "has_object", "delete_at")
 
 
 async def sync_runs(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None:
@@ -32,7 +32,7 @@ async def sync_runs(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None
         if custom_object
     }
     await record_deleted_objects(
-        tx, [run for run in await runs.listed_as(tx, objects) if run.key not in present]
+        tx, [run for run in await runs.by_object_name(tx, objects) if run.key not in present]
     )
     known = await runs.RUNS.get(tx, present)
     await _update_known_runs(tx, [(run, present[key]) for key, run in known.items()])
@@ -44,9 +44,9 @@ async def sync_runs(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None
 
 async def record_deleted_objects(tx: Tx, gone: Sequence[Run]) -> None:
     """Record that the objects of these runs were deleted, and stop the runs that have not finished."""
-    unlisted = [replace(run, listed=False, delete_at=None) for run in gone]
-    await runs.RUNS.update(tx, unlisted, *_OBJECT_COLUMNS)
-    await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in unlisted), Reason.RUN_DELETED)
+    without_object = [replace(run, has_object=False, delete_at=None) for run in gone]
+    await runs.RUNS.update(tx, without_object, *_OBJECT_FIELDS)
+    await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in without_object), Reason.RUN_DELETED)
 
 
 async def link_objects(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> list[Run]:
@@ -54,14 +54,17 @@ async def link_objects(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> lis
     newly_linked, all_runs = [], []
     for run, custom_object in pairs:
         # An object that Rota knew as deleted comes back with the same UID when etcd is restored.
-        if run.uid != custom_object.uid or not run.listed:
-            no_longer_kept = run.is_own and run.phase.finished and not run.kept
+        if run.uid != custom_object.uid or not run.has_object:
+            no_longer_kept = run.created_by_rota and run.phase.finished and not run.kept
             run = replace(
-                run, uid=custom_object.uid, listed=True, delete_at=tx.now if no_longer_kept else run.delete_at
+                run,
+                uid=custom_object.uid,
+                has_object=True,
+                delete_at=tx.now if no_longer_kept else run.delete_at,
             )
             newly_linked.append(run)
         all_runs.append(run)
-    await runs.RUNS.update(tx, newly_linked, *_OBJECT_COLUMNS)
+    await runs.RUNS.update(tx, newly_linked, *_OBJECT_FIELDS)
     await unpublished.mark(
         tx, unpublished.Subject.RUN, ((run.key, run.namespace) for run in newly_linked), unpublished.SOON
     )
@@ -72,8 +75,8 @@ async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) 
     """Apply each object's `stop`. If an object shows a result that the database lacks, finish the run with it."""
     stops, finished = [], []
     for run, (_, custom_object) in zip(await link_objects(tx, pairs), pairs, strict=True):
-        if not run.phase.finished and run_objects.shows_result(custom_object):
-            finished.append(run_objects.as_shown(run, custom_object))
+        if not run.phase.finished and run_objects.has_finished_status(custom_object):
+            finished.append(run_objects.with_status_result(run, custom_object))
         else:
             stops.append((run, StopLevel.of(custom_object.spec.get("stop"))))
     await finish(tx, finished, announce=False)
@@ -90,8 +93,8 @@ async def _add_new_runs(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
     finished: list[tuple[Run, Result]] = []
     for custom_object, target in zip(new_objects, targets, strict=True):
         run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
-        if run_objects.shows_result(custom_object):
-            finished.append(run_objects.as_shown(run, custom_object))
+        if run_objects.has_finished_status(custom_object):
+            finished.append(run_objects.with_status_result(run, custom_object))
         elif problem:
             invalid.append((run, problem))
         else:
@@ -108,6 +111,6 @@ async def _add_new_runs(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
 def has_expired(tx: Tx, run: Run, loaded_job: LoadedJob) -> bool:
     """Whether a finished run is older than its retention period, and Rota has nothing left to do for it."""
     retention = (loaded_job.spec.history if loaded_job.spec else History()).retention
-    if run.is_own or run.request.ttl_after_finished is not None or run.finish_time is None:
+    if run.created_by_rota or run.request.ttl_after_finished is not None or run.finish_time is None:
         return False
     return run.finish_time + retention < tx.now

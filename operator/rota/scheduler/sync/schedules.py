@@ -17,7 +17,7 @@ from rota.policy.fire.firing import LoadedSchedule
 from rota.policy.sync import job_objects, schedule_objects
 from rota.resources.errors import SpecError
 from rota.resources.kinds import FLOW, JOB
-from rota.scheduler.fire.ticks import advance_past_found_runs, fire_triggers
+from rota.scheduler.fire.loop import advance_past_recovered_runs, fire_triggers
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.loading import CalendarTexts, cached_schedule, load_calendar_texts, load_schedules
@@ -26,7 +26,7 @@ from rota.store.leader import Tx
 
 
 async def sync_schedules(
-    tx: Tx, objects: Mapping[Name, CustomObject | None], latest_runs: Mapping[str, datetime]
+    tx: Tx, objects: Mapping[Name, CustomObject | None], last_recovered_due_times: Mapping[str, datetime]
 ) -> None:
     """Create, update or delete the trigger of each schedule. An object of None was deleted."""
     present = {custom_object.uid: custom_object for custom_object in objects.values() if custom_object}
@@ -39,21 +39,23 @@ async def sync_schedules(
     compiled = await _compile_all(tx, list(present.values()))
     schedules = {uid: schedule for uid, schedule in compiled.items() if isinstance(schedule, LoadedSchedule)}
     known = {
-        uid: schedule_objects.caught_up(known[uid], custom_object, schedules.get(uid), tx.now)
+        uid: schedule_objects.advance_to_status(known[uid], custom_object, schedules.get(uid), tx.now)
         for uid, custom_object in present.items()
         if uid in known
     }
 
     edited = [trigger for trigger in known.values() if _is_edited(trigger, present[trigger.uid])]
-    known |= await _fire_old_specs(tx, await advance_past_found_runs(tx, edited, latest_runs), present)
+    known |= await _fire_old_specs(
+        tx, await advance_past_recovered_runs(tx, edited, last_recovered_due_times), present
+    )
 
     job_ids = await _target_ids(tx, present, schedules)
     installed = []
     for uid, custom_object in present.items():
         trigger = known.get(uid) or _new_trigger(tx, custom_object, schedules.get(uid))
         installed.append(_with_new_spec(trigger, custom_object, compiled[uid], job_ids.get(uid)))
-    installed = await advance_past_found_runs(tx, installed, latest_runs)
-    deleted = [replace(trigger, delete_time=tx.now, next_due=None) for trigger in gone]
+    installed = await advance_past_recovered_runs(tx, installed, last_recovered_due_times)
+    deleted = [replace(trigger, delete_time=tx.now, next_due_time=None) for trigger in gone]
     await _save_and_reschedule(tx, installed, deleted=deleted)
 
     retargeted = [
@@ -87,14 +89,15 @@ async def _save_and_reschedule(
     """Save the triggers with their next due times, and move or skip their deferred ticks to match the new specs."""
     schedules = await load_schedules(tx, changed)
     await triggers.save(
-        tx, [*deleted, *(firing.armed(trigger, schedules.get(trigger.uid)) for trigger in changed)]
+        tx,
+        [*deleted, *(firing.with_next_due_time(trigger, schedules.get(trigger.uid)) for trigger in changed)],
     )
     moved, dropped = [], []
     for run in await queue.deferred(
         tx, [uid for uid, schedule in schedules.items() if not schedule.missing_calendar]
     ):
-        if start := schedules[run.schedule_uid or ""].start_of(run.scheduled_time):
-            moved.append(admission.deferred_anew(run, max(start, tx.now)))
+        if start_time := schedules[run.schedule_uid or ""].start_time_of(run.scheduled_time):
+            moved.append(admission.move_deferred(run, max(start_time, tx.now)))
         else:
             dropped.append((run, Result(Phase.SKIPPED, Reason.EXCLUDED, "Excluded by a calendar")))
     await runs.save(tx, moved)
@@ -112,7 +115,8 @@ async def _fire_old_specs(
     if not edited:
         return {}
     spec_end_times = {
-        trigger.uid: schedule_objects.handover(trigger, present[trigger.uid], tx.now) for trigger in edited
+        trigger.uid: schedule_objects.old_spec_end_time(trigger, present[trigger.uid], tx.now)
+        for trigger in edited
     }
     # Nothing records when the pause annotation changed, so a tick is skipped if the old or the new pause covers
     # it.
@@ -169,7 +173,7 @@ def _new_trigger(tx: Tx, custom_object: CustomObject, schedule: LoadedSchedule |
         create_time=custom_object.create_time,
         cursor=schedule_objects.first_cursor(custom_object, schedule, tx.now),
     )
-    return schedule_objects.caught_up(trigger, custom_object, schedule, tx.now)
+    return schedule_objects.advance_to_status(trigger, custom_object, schedule, tx.now)
 
 
 def _with_new_spec(

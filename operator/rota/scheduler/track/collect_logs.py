@@ -59,15 +59,19 @@ class CollectLoop(RequestLoop[_CollectedLog]):
     async def record_results(self, tx: Tx, results: Sequence[_CollectedLog]) -> None:
         following, self._newly_followed = self._newly_followed, set()
         for collected in results:
-            await logs.save(tx, collected.pod_name, collected.tails.contents, collected.tails.cut)
+            await logs.save(tx, collected.pod_name, collected.tails.contents, collected.tails.truncated)
         await _record_log_states(tx, following, {collected.pod_name for collected in results})
 
     async def start_requests(self, tx: Tx) -> None:
         """Start reading the logs that are due, as far as the memory budget allows."""
         requests = self.requests
-        busy = requests.busy_keys
-        self._reserved_bytes = {name: size for name, size in self._reserved_bytes.items() if name in busy}
-        due = await attempts.with_log_due(tx, requests.free_capacity, busy=busy, slow=requests.slow_owners)
+        in_flight = requests.busy_keys
+        self._reserved_bytes = {
+            name: size for name, size in self._reserved_bytes.items() if name in in_flight
+        }
+        due = await attempts.with_log_due(
+            tx, requests.free_capacity, in_flight=in_flight, skip_namespaces=requests.slow_owners
+        )
         specs = await load_attempt_specs(tx, due)
         burst_limit = self.context.limit_during_burst(len(due))
         for index, attempt in enumerate(due):
@@ -118,7 +122,7 @@ class CollectLoop(RequestLoop[_CollectedLog]):
             "GET", f"{PODS.path(pod.key)}/log", params=params, timeout=timeout
         ) as log:
             unopened.discard(container.name)
-            if not unopened and not pod.at_rest:
+            if not unopened and not pod.work_has_ended:
                 self._newly_followed.add(pod.name)
                 self.wake()
             tails.add(container.name, b"")
@@ -141,7 +145,7 @@ async def _record_log_states(tx: Tx, following: set[str], done: set[str]) -> Non
             replace(
                 attempt,
                 log=state,
-                check_at=tx.now if attempt.stage and attempt.check_at else attempt.check_at,
+                check_at=tx.now if attempt.stop_stage and attempt.check_at else attempt.check_at,
             )
         )
     await attempts.save(tx, changed)

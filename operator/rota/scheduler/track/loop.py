@@ -16,7 +16,7 @@ from rota.model.loop_names import LoopName
 from rota.model.pod import Pod
 from rota.model.report import Report
 from rota.policy.track import observation
-from rota.policy.track.reports import merged_as_fits
+from rota.policy.track.reports import merge_within_limits
 from rota.resources.job import JobSpec
 from rota.scheduler.recovery.adopt import adopt
 from rota.scheduler.runs.transitions import count_disruptions, record_attempts
@@ -72,7 +72,7 @@ class TrackLoop(LoopWithRequests[Name | None]):
                 elif (
                     current
                     and attempt.ended
-                    and observation.would_work_again(current, specs.get(attempt.spec))
+                    and observation.looks_unfinished(current, specs.get(attempt.spec))
                 ):
                     self.requests.start(current.uid, name.namespace, partial(self._delete_revived, current))
                 if pod or current or name in absent:
@@ -160,4 +160,4 @@ async def _record_observations(
 
 
 def _with_report(attempt: Attempt, posted: Report | None) -> Attempt:
-    return replace(attempt, report=merged_as_fits(attempt.report, posted)) if posted else attempt
+    return replace(attempt, report=merge_within_limits(attempt.report, posted)) if posted else attempt

@@ -10,7 +10,7 @@ from rota.model.attempt import StopStage
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.pod import Pod
-from rota.policy.runs.identity import STOP_MARK
+from rota.policy.runs.identity import STOP_ANNOTATION
 from rota.policy.track import stopping
 from rota.scheduler.runs.transitions import count_disruptions, record_attempts
 from rota.scheduler.runtime.loading import load_attempt_specs
@@ -33,7 +33,7 @@ class StopLoop(RequestLoop[str | None]):
         """Switch to deleting the pods that the API server did not let Rota signal."""
         not_signalled = (await attempts.ATTEMPTS.get(tx, filter(None, results))).values()
         to_delete = [
-            replace(stopping.at_stage(attempt, StopStage.DELETE, tx.now), check_at=tx.now)
+            replace(stopping.move_to_stage(attempt, StopStage.DELETE, tx.now), check_at=tx.now)
             for attempt in not_signalled
         ]
         await attempts.save(tx, to_delete)
@@ -55,7 +55,7 @@ class StopLoop(RequestLoop[str | None]):
                 before, runs_by_key[before.run_key], pod, specs.get(before.spec), tx.now
             )
             reviewed.append(attempt)
-            if pod and (stage := stopping.order_for(attempt, pod, tx.now)):
+            if pod and (stage := stopping.stage_to_send(attempt, pod, tx.now)):
                 send = partial(self._apply_stage, stage, pod, str(attempt.stop_cause))
                 self.start_after_commit(tx, pod.name, pod.namespace, send)
         await record_attempts(tx, reviewed)
@@ -71,7 +71,9 @@ class StopLoop(RequestLoop[str | None]):
             # The version precondition spares a pod that has started meanwhile. It gets a graceful stop instead.
             await api.delete(PODS, pod.key, pod.uid, version=pod.version)
         elif stage is StopStage.SAFE_POINT:
-            await api.merge(PODS, pod.key, {"metadata": {"uid": pod.uid, "annotations": {STOP_MARK: cause}}})
+            await api.merge(
+                PODS, pod.key, {"metadata": {"uid": pod.uid, "annotations": {STOP_ANNOTATION: cause}}}
+            )
         elif stage is StopStage.SIGNAL:
             # Unlike a deletion, this keeps the pod, its log and its termination message.
             patch = {"metadata": {"uid": pod.uid}, "spec": {"activeDeadlineSeconds": SIGNAL_DEADLINE_SECONDS}}

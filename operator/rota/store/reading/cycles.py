@@ -59,14 +59,14 @@ async def _load_state(session: Session, run: Run, record: CycleRecord, flow: Job
         namespace=flow.namespace,
         names=list(graph.jobs),
     )
-    gate = cycle_runs.hold_on_tasks(flow, await session.value("SELECT now()"))
+    blocked = cycle_runs.tasks_blocked(flow, await session.value("SELECT now()"))
     return CycleState(
         cycle=cycle_runs.cycle_of(run, record, graph.spec),
         revisions=current,
         runs=await revisions.run_states(session, live_keys),
-        declared=dict.fromkeys(existing_jobs, ()),
+        job_parameters=dict.fromkeys(existing_jobs, ()),
         config=None if record.lacks_config else {},
-        hold=gate.hold if gate else None,
+        blocked_reason=blocked.waiting_reason if blocked else None,
     )
 
 

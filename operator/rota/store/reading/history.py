@@ -7,7 +7,7 @@ from rota.model.phases import Phase
 from rota.model.records import Page, RunRecord, SkipRecord, Statistics
 from rota.resources.values import FAR_FUTURE
 from rota.store.reading.newest_first import Listing, page
-from rota.store.reading.scope import Scope
+from rota.store.reading.scope import JobScope
 from rota.store.session import Row, Session
 
 STATISTICS_OVER = 1000
@@ -27,7 +27,7 @@ _INDEXED = {
 
 async def runs(
     session: Session,
-    scope: Scope,
+    scope: JobScope,
     *,
     phases: Collection[Phase],
     group: str | None,
@@ -61,7 +61,7 @@ async def runs(
 
 async def skips(
     session: Session,
-    scope: Scope,
+    scope: JobScope,
     *,
     schedule: str | None,
     since: datetime | None,
@@ -93,7 +93,7 @@ def latest_started(columns: str, limit: str, where: str = "true") -> str:
     ) AS newest WHERE NOT skipped_tick AND (phase <> 'Queued' OR start_time IS NOT NULL) LIMIT {limit}"""
 
 
-async def statistics(session: Session, scope: Scope) -> Statistics:
+async def statistics(session: Session, scope: JobScope) -> Statistics:
     columns = """phase, successful, attempt, scheduled_time, finish_time,
         extract(epoch FROM finish_time - start_time)::float AS seconds,
         extract(epoch FROM start_time - least(start_time, due_time))::float AS wait"""
@@ -119,11 +119,11 @@ async def statistics(session: Session, scope: Scope) -> Statistics:
 def run_fields(row: Row) -> Row:
     """Return the fields of a RunRecord, given a row of `runs` with its Job's `owner_*` columns."""
     # Use the Job's waiting reason, because far back in a queue the run's own row may show an outdated one.
-    hold = row["owner_hold"] if row["in_ring"] else {}
+    waiting_reason = row["owner_hold"] if row["in_ring"] else {}
     task = row["request"].get("task", {}).get("variables", {})
     return {
         **row,
-        **hold,
+        **waiting_reason,
         "kind": row["owner_kind"],
         "job": row["owner_name"],
         "schedule": row["schedule_name"],

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AwareDatetime, TypeAdapter
 
 from rota.resources.values import EPOCH, Line
-from rota.store.reading.scope import OWNER, Scope, read_cursor, write_cursor
+from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
 _ROWS_PER_PAGE = 10_000
@@ -47,7 +47,7 @@ class Listing:
 
 
 async def page(
-    session: Session, listing: Listing, scope: Scope, *, limit: int, after: str | None
+    session: Session, listing: Listing, scope: JobScope, *, limit: int, after: str | None
 ) -> tuple[list[Row], str | None]:
     """Return one page of rows, each with its Job's `owner_*` columns, and the cursor of the next page."""
     beginning = (listing.until + timedelta(microseconds=1) if listing.until else _END_OF_TIME, "")

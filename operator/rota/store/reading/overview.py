@@ -11,7 +11,7 @@ from rota.model.records import JobRecord, JobState, Page
 from rota.resources.values import EPOCH, FAR_FUTURE, Line
 from rota.store import specs
 from rota.store.reading.history import latest_started, skip_record
-from rota.store.reading.scope import OWNER, Scope, read_cursor, write_cursor
+from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
 _CURSOR: TypeAdapter[tuple[str, str, str]] = TypeAdapter(tuple[Line, Line, Line])
@@ -42,7 +42,7 @@ class Recent:
 
 async def jobs(
     session: Session,
-    scope: Scope,
+    scope: JobScope,
     recent: Recent,
     *,
     search: str,
@@ -70,12 +70,12 @@ async def jobs(
     )
 
 
-async def job(session: Session, scope: Scope, recent: Recent) -> JobRecord | None:
+async def job(session: Session, scope: JobScope, recent: Recent) -> JobRecord | None:
     rows = await session.rows(f"SELECT {_COLUMNS} FROM jobs WHERE {scope.condition}", **scope.parameters)
     return next(iter(await _job_records(session, rows, recent)), None)
 
 
-async def is_known(session: Session, scope: Scope) -> bool:
+async def is_known(session: Session, scope: JobScope) -> bool:
     return bool(
         await session.value(f"SELECT true FROM jobs WHERE {scope.condition} LIMIT 1", **scope.parameters)
     )

@@ -6,14 +6,14 @@ from pydantic import Field, TypeAdapter
 
 from rota.model.records import GroupRecord, Page, RunRecord
 from rota.store.reading.history import run_fields
-from rota.store.reading.scope import OWNER, Scope, read_cursor, write_cursor
+from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
 _BEFORE_FIRST = -(2**63)
 _CURSOR: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(gt=_BEFORE_FIRST, lt=2**63)])
 
 
-async def groups(session: Session, scope: Scope, *, limit: int, after: str | None) -> Page[GroupRecord]:
+async def groups(session: Session, scope: JobScope, *, limit: int, after: str | None) -> Page[GroupRecord]:
     rows = await session.rows(
         f"""SELECT queue_group.*, head.* FROM jobs, LATERAL (
             SELECT * FROM queue_groups WHERE job_id = jobs.id AND turn > %(after)s ORDER BY turn LIMIT %(limit)s
@@ -29,7 +29,7 @@ async def groups(session: Session, scope: Scope, *, limit: int, after: str | Non
 
 
 async def waiting(
-    session: Session, scope: Scope, *, group: str | None, limit: int, after: str | None
+    session: Session, scope: JobScope, *, group: str | None, limit: int, after: str | None
 ) -> Page[RunRecord]:
     rows = await session.rows(
         f"""SELECT run.*, {OWNER} FROM jobs, LATERAL (

@@ -4,13 +4,13 @@ from rota.model.phases import Phase
 from rota.model.records import AttemptRecord, LogRecord, MessageRecord, RunDetail
 from rota.store.reading.history import run_fields
 from rota.store.reading.queue import ahead_of
-from rota.store.reading.scope import OWNER, Scope
+from rota.store.reading.scope import OWNER, JobScope
 from rota.store.session import Row, Session
 
 _MOST_ATTEMPTS = 2000
 
 
-async def named(session: Session, scope: Scope, name: str) -> Row | None:
+async def named(session: Session, scope: JobScope, name: str) -> Row | None:
     """Return the latest run of this name. A name can be used again once its object has been deleted."""
     rows = await session.rows(
         f"""SELECT runs.*, {OWNER} FROM runs JOIN jobs ON jobs.id = job_id

@@ -16,7 +16,7 @@ OWNER = "jobs.kind AS owner_kind, jobs.namespace AS owner_namespace, jobs.name A
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class JobScope:
     """The Jobs that a query may see.
 
     Every query takes a scope, so none can return more than its caller may read.

@@ -12,7 +12,7 @@ from rota.kube.reviews import Permission
 from rota.model.records import Record
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
-from rota.store.reading.scope import Scope
+from rota.store.reading.scope import JobScope
 from rota.store.session import Session
 from rota.web.read.queries import Query
 from rota.web.services import SERVICES, bearer_token, refusal
@@ -32,7 +32,7 @@ class RecordNotFoundError(Exception):
 @dataclass(frozen=True)
 class ReadContext:
     session: Session
-    scope: Scope
+    scope: JobScope
     """The namespace and kinds that the caller may see."""
     name: str
     """The name in the URL path, or "" if the route has none."""
@@ -79,7 +79,7 @@ class Endpoint:
 
     async def _authorize(
         self, request: web.Request, user: dict[str, Any], requested_kind: str | None
-    ) -> Scope:
+    ) -> JobScope:
         """Returns the scope that RBAC lets the user read, or raises 403 if that is empty."""
         reviews, namespace = request.app[SERVICES].reviews, request.match_info.get("namespace")
         needed = {
@@ -97,7 +97,7 @@ class Endpoint:
             raise refusal(
                 web.HTTPForbidden, f"{user['username']} may not {next(iter(needed.values()))} {where}"
             )
-        return Scope(namespace, kinds)
+        return JobScope(namespace, kinds)
 
 
 def _query_parameters(request: web.Request) -> dict[str, str]:

@@ -15,7 +15,7 @@ from rota.model.records import (
     Statistics,
 )
 from rota.store.reading import cycles, history, overview, queue, runs
-from rota.store.reading.scope import Scope
+from rota.store.reading.scope import JobScope
 from rota.store.session import Row
 from rota.web.read.endpoint import ReadContext, RecordNotFoundError
 from rota.web.read.queries import (
@@ -93,7 +93,7 @@ async def get_log(context: ReadContext, query: LogQuery) -> Page[LogRecord]:
     return Page(items=await runs.logs(context.session, await _find_pod_name(context, query), query.tail))
 
 
-async def _scope_for_job(context: ReadContext, job: str | None) -> Scope:
+async def _scope_for_job(context: ReadContext, job: str | None) -> JobScope:
     """Narrows the scope to one Job.
 
     An unknown name is an error, so that a misspelt name does not look like a Job that has never run.
@@ -123,6 +123,6 @@ async def _find_pod_name(context: ReadContext, query: AttemptQuery) -> str:
     return pod
 
 
-def _not_found(scope: Scope, what: str, name: str) -> RecordNotFoundError:
+def _not_found(scope: JobScope, what: str, name: str) -> RecordNotFoundError:
     where = f"the namespace {scope.namespace}" if scope.namespace else "any namespace"
     return RecordNotFoundError(f'Rota knows no {what} "{name}" in {where}')

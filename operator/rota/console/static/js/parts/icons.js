@@ -2,16 +2,16 @@
 
 import { h } from "../core/dom.js";
 
-const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5z";
+const CIRCLE = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5z";
 const PATHS = {
-  check: `${RING}M5.3 8.2l1.9 1.9 3.5-4`,
-  cross: `${RING}M5.8 5.8l4.4 4.4m0-4.4l-4.4 4.4`,
+  check: `${CIRCLE}M5.3 8.2l1.9 1.9 3.5-4`,
+  cross: `${CIRCLE}M5.8 5.8l4.4 4.4m0-4.4l-4.4 4.4`,
   alert: "M8 2.2l6.3 11.1H1.7zM8 6.6v3m0 1.8v.1",
-  clock: `${RING}M8 4.8V8l2.1 1.4`,
+  clock: `${CIRCLE}M8 4.8V8l2.1 1.4`,
   busy: "M8 1.75A6.25 6.25 0 1 1 1.75 8M8 7.2a.8.8 0 1 0 0 1.6.8.8 0 0 0 0-1.6z",
-  halted: `${RING}M6.3 6.3h3.4v3.4H6.3z`,
-  skipped: `${RING}M3.8 12.2l8.4-8.4`,
-  ring: RING,
+  halted: `${CIRCLE}M6.3 6.3h3.4v3.4H6.3z`,
+  skipped: `${CIRCLE}M3.8 12.2l8.4-8.4`,
+  circle: CIRCLE,
   play: "M4.5 2.8v10.4L13 8z",
   pause: "M5.3 3v10m5.4-10v10",
   stop: "M3.8 3.8h8.4v8.4H3.8z",
@@ -21,7 +21,7 @@ const PATHS = {
   download: "M8 2.3v8m-3.2-3l3.2 3.2 3.2-3.2M2.8 13.5h10.4",
   left: "M10 3.5L5.5 8l4.5 4.5",
   right: "M6 3.5L10.5 8 6 12.5",
-  theme: `${RING}M8 1.75v12.5M8 5h5.4M8 8h6.2M8 11h5.4`,
+  theme: `${CIRCLE}M8 1.75v12.5M8 5h5.4M8 8h6.2M8 11h5.4`,
 };
 
 export const icon = (name) =>

@@ -14,8 +14,8 @@ import { icon } from "./icons.js";
 
 // The states are ordered from the least in need of attention to the most.
 const TONES_AND_ICONS = {
-  Idle: ["quiet", "ring"],
-  Waiting: ["quiet", "ring"],
+  Idle: ["quiet", "circle"],
+  Waiting: ["quiet", "circle"],
   Succeeded: ["good", "check"],
   Skipped: ["quiet", "skipped"],
   Missing: ["quiet", "skipped"],

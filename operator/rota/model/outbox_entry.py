@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Notice:
+class OutboxEntry:
     id: str
     receiver: str
     event: str
