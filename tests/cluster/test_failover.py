@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.support.database import column
+from tests.support.database import Database, column
 from tests.support.objects import UNTIL_TOLD, instant, job, run, schedule, unplaced_job
 from tests.support.waiting import eventually
 
@@ -186,3 +186,32 @@ def test_a_stop_is_carried_out_on_a_pod_that_the_next_leader_has_to_adopt(space)
     space.db.mark_runs_as_replaced()
     space.start_operator()
     assert space.finished("r")["message"] == "Stopped for a later tick, before it started"
+
+
+@pytest.mark.parametrize("limit", ["job", "installation"])
+def test_a_restored_attempt_gets_no_pod_while_an_adopted_pod_has_its_slot(bare, limit):
+    space, settings = bare, {"max_running": 1} if limit == "installation" else {}
+    space.start_operator(**settings)
+    space.apply(
+        unplaced_job("work", concurrency=ANY_NUMBER if settings else {"limit": 1}), run("first", "work")
+    )
+    first = space.pod_of("first")
+    space.operator.stop()
+    backup_url = space.db.copy()
+    Database(backup_url).mark_attempts_unsent()
+
+    space.start_operator(**settings)
+    space.end_pod(first)
+    space.apply(run("second", "work"))
+    second = space.pod_of("second")
+    space.finished("first")
+    space.operator.stop()
+    # The first run now leaves no trace of having run.
+    space.delete("pods", first["metadata"]["name"])
+    space.patch("jobruns", "first/status", status={"phase": "Starting"})
+
+    space.start_operator(database_url=backup_url, **settings)
+    eventually(lambda: space.pods("first") or space.status("jobruns", "first").get("reason") == "ApiError")
+    assert space.pods("first") == []
+    space.end_pod(second)
+    space.pod_of("first")

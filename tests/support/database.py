@@ -144,6 +144,10 @@ class Database:
             "UPDATE attempts SET state = 'Unsent', pod_uid = NULL, in_cluster = false, send_at = '2999-01-01'"
         )
 
+    def mark_attempts_unsent(self):
+        """Make every attempt look as it does between its commit and the create of its pod."""
+        self._execute("UPDATE attempts SET state = 'Unsent', pod_uid = NULL, in_cluster = false")
+
     def delete_attempts(self):
         self._execute("DELETE FROM attempts")
 

@@ -84,6 +84,9 @@ class LoadedJob:
         scheduled = self.hours.limit_at(now)
         return self.spec.concurrency.limit if scheduled is None else scheduled
 
+    def is_over_limit(self, now: datetime) -> bool:
+        return self.job.running > self.concurrency_limit(now)
+
     def blocked(self, now: datetime) -> StartAllowance | None:
         """Return an allowance of zero slots, if none may start now even with a free slot."""
         job = self.job

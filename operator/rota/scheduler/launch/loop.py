@@ -25,7 +25,7 @@ from rota.policy.launch.refusals import RefusalKind, classify_refusal
 from rota.resources.job import JobSpec
 from rota.scheduler.launch.refusals import CreateFailure, record_refusals
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loading import load_attempt_specs
+from rota.scheduler.runtime.loading import load_attempt_specs, load_jobs_by_id
 from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, jobs, runs
@@ -80,8 +80,13 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         )
         runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in unsent))
         specs = await load_attempt_specs(tx, unsent)
+        in_doubt = [runs_by_key[attempt.run_key] for attempt in unsent if attempt.create_in_doubt_until]
+        over_limit = await self._runs_over_a_limit(tx, in_doubt)
         for attempt in unsent:
-            launch = partial(self._launch, attempt, runs_by_key[attempt.run_key], specs[attempt.spec], tx)
+            run = runs_by_key[attempt.run_key]
+            launch = partial(
+                self._launch, attempt, run, specs[attempt.spec], tx, over_limit=run.key in over_limit
+            )
             self.start_after_commit(tx, attempt.pod_name, attempt.namespace, launch)
         return earliest_on_monotonic_clock(tx, await attempts.next_send(tx))
 
@@ -95,6 +100,19 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         self.context.backlogged_namespaces = backlogged
         return next_pass
 
+    async def _runs_over_a_limit(self, tx: Tx, candidates: Sequence[Run]) -> set[str]:
+        """Return the keys of those runs for which more slots are in use than a limit allows.
+
+        A restored database can hold a committed attempt whose slot has since gone to a run whose pod is adopted.
+        """
+        if not candidates:
+            return set()
+        max_running = self.context.options.max_running
+        if max_running is not None and await runs.count_in_progress(tx) > max_running:
+            return {run.key for run in candidates}
+        loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in candidates))
+        return {run.key for run in candidates if loaded_jobs[run.job_id].is_over_limit(tx.now)}
+
     def _backlogged_namespaces(self) -> frozenset[str]:
         counts = self.requests.count_by_owner()
         return frozenset(
@@ -102,9 +120,9 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         )
 
     async def _launch(
-        self, attempt: Attempt, run: Run, spec: JobSpec, clock: Tx
+        self, attempt: Attempt, run: Run, spec: JobSpec, clock: Tx, *, over_limit: bool
     ) -> _CreatedPod | CreateFailure:
-        """Create the attempt's pod, unless it already exists or the run has been told to stop.
+        """Create the attempt's pod, unless it already exists, the run has been told to stop, or a limit is exceeded.
 
         `clock` is a finished transaction. It is used only to convert database times to the monotonic clock.
         """
@@ -126,6 +144,10 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
             if uid is None and (run.stop_cause or run.phase.finished):
                 return CreateFailure(
                     attempt.pod_name, RefusalKind.TEMPORARY, "Making sure that no pod was created", certain
+                )
+            if uid is None and over_limit:
+                return CreateFailure(
+                    attempt.pod_name, RefusalKind.TEMPORARY, "Other runs fill the concurrency limit", certain
                 )
             try:
                 if uid is None:
