@@ -347,7 +347,7 @@ def next_version(directory):
     chart = shutil.copytree(CHART, directory / "rota")
     changes = {
         "Chart.yaml": (r"(?m)^version: .*", "version: 99.0.0"),
-        "templates/crds/jobs.yaml": ("What you ask for.", "Newer."),
+        "templates/crds/jobs.yaml": ("The desired state, which you write.", "Newer."),
     }
     for name, (old, new) in changes.items():
         (chart / name).write_text(re.sub(old, new, (chart / name).read_text()))
