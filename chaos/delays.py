@@ -1,6 +1,7 @@
 """Measures how late the pods of an every-second schedule are, during a takeover and beside noisy tenants."""
 
 import itertools
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from sandbox import Sandbox
 from sandbox.operator_process import OperatorProcess
 
 _TIMEOUT_SECONDS = 600
+_IDLE_SECONDS, _IDLE_SHARE = 4, 0.1
 _ENDINGS: dict[str, tuple[Callable[[OperatorProcess], object], float]] = {
     "clean shutdown": (OperatorProcess.stop, 1),
     "crash": (OperatorProcess.kill, 1),
@@ -64,6 +66,7 @@ def takeovers(box: Sandbox, directory: Path, *, schedules: int, rounds: int) -> 
         probe.start_ticking()
         for _, (name, (end, bound)) in itertools.product(range(rounds), _ENDINGS.items()):
             standby = probe.start_operator("Standing by")
+            _wait_until_warm(standby)
             time.sleep(2.95 - time.time() % 1)  # The worst moment is just before a due time.
             began = time.time()
             end(leader)
@@ -72,6 +75,21 @@ def takeovers(box: Sandbox, directory: Path, *, schedules: int, rounds: int) -> 
             within &= latest <= bound
             print(f"{schedules} schedules, {name}: {latest:.2f} s late at most ({load()})", flush=True)
     return within
+
+
+def _wait_until_warm(standby: OperatorProcess) -> None:
+    """Wait until a new replica has worked through kopf's first lists and the resync that follows them."""
+
+    def cpu_seconds() -> float:
+        fields = Path(f"/proc/{standby.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def is_idle() -> bool:
+        before = cpu_seconds()
+        time.sleep(_IDLE_SECONDS)
+        return cpu_seconds() - before < _IDLE_SHARE * _IDLE_SECONDS
+
+    wait_until(is_idle, _TIMEOUT_SECONDS)
 
 
 def _add_daily_schedules(namespace: Namespace, count: int) -> None:
