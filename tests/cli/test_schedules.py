@@ -145,3 +145,21 @@ def test_backfill_runs_each_past_due_time_once(space, rota):
     assert "in the future" in rota(f"backfill nightly --from {future} --to {future}", exits=1).stderr
     assert "after the end" in rota("backfill nightly --from 2024-02-02 --to 2024-01-01", exits=1).stderr
     assert "maxQueued" in rota("backfill nightly --from 2023-01-01 --to 2024-01-01", exits=1).stderr
+
+
+def test_why_names_the_earlier_tick_whose_retry_a_tick_waits_for(space, rota):
+    space.apply(unplaced_job("export", concurrency={"policy": "Queue"}, retry={"limit": 1, "backoff": "1h"}))
+    space.apply(schedule("export", "export", every="1s"))
+    first = eventually(space.pods)[0]
+    space.end_pod(first, 1)
+
+    def waiting_ticks():
+        return [
+            tick
+            for tick in space.list("jobruns")
+            if tick.get("status", {}).get("reason") == "WaitingForRetry"
+        ]
+
+    answer = rota(f"why {eventually(waiting_ticks)[0]['metadata']['name']}").stdout
+    assert "(WaitingForRetry)" in answer
+    assert f"rota why {variables(first)['ROTA_RUN']}" in answer

@@ -201,7 +201,9 @@ def test_a_run_is_immutable_and_its_stop_only_grows(bare):
         with pytest.raises(RefusedError, match=words):
             bare.patch("jobruns", "x", spec=change)
     bare.patch("jobruns", "x", spec={"stop": "Force"})
-    assert "How many runs may be in progress at once" in bare.kubectl("explain", "rjob.spec.concurrency").stdout
+    assert (
+        "How many runs may be in progress at once" in bare.kubectl("explain", "rjob.spec.concurrency").stdout
+    )
 
 
 def test_a_start_among_many_objects_knows_them_all_and_hears_of_what_follows(bare):

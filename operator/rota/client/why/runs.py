@@ -46,7 +46,10 @@ async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = No
         overdue = inquiry.now - run.create_time > NOTICED_WITHIN
         inquiry.say(f"{lead} has not been seen by Rota yet", CHECK_OPERATOR_ADVICE if overdue else None)
         return
-    inquiry.say(f"{lead} {_describe_state(run.phase, run.reason)}", run.message, REMEDIES.get(run.reason))
+    remedy = (
+        None if run.phase is Phase.STOPPED else REMEDIES.get(run.reason)
+    )  # A stopped run is never retried.
+    inquiry.say(f"{lead} {_describe_state(run.phase, run.reason)}", run.message, remedy)
     inquiry.say(_describe_timeline(inquiry, run))
     if run.phase is Phase.QUEUED:
         await _explain_wait(inquiry, run)
