@@ -85,6 +85,10 @@ def test_a_run_whose_create_has_an_unknown_outcome_keeps_its_slot_and_says_so(en
 def test_a_new_leader_whose_watch_is_silent_sees_that_a_stopping_pod_has_ended(env):
     leader = env.wait_for_standbys()
     env.namespace.apply(simulated_job("work", longest=FOREVER))
+    # Without any schedule the database would look emptied, and the new leader would resync everything anyway.
+    env.namespace.apply(
+        resource("JobSchedule", "rare", spec={"jobName": "work", "at": "2999-01-01T00:00:00Z"})
+    )
     env.namespace.apply(resource("JobRun", "asked", spec={"jobName": "work"}))
     (pod,) = eventually(env.observer.open_pods)
     container = {"name": "main", "image": "", "imageID": "", "ready": True, "restartCount": 0}
