@@ -25,6 +25,7 @@ from rota.resources.values import (
 
 MAX_TASKS = 1000
 MAX_ACTIONS = 1000
+MAX_REQUESTED_CYCLE = 999_999_999_999_999
 
 TaskName = Annotated[
     str, StringConstraints(min_length=1, max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")
@@ -136,7 +137,7 @@ class Action(Model):
 class JobFlowRunSpec(RequestSpec):
     flow_name: ObjectName
     """The JobFlow to run. If it does not exist, the cycle waits for it."""
-    cycle: int | None = Field(None, ge=0, le=999_999_999_999_999)
+    cycle: int | None = Field(None, ge=0, le=MAX_REQUESTED_CYCLE)
     """The cycle's number, which must be unique in the flow. If unset, the cycle gets the next number."""
     start_at: TaskNames = ()
     """The tasks at which to begin. Tasks that these do not lead to are skipped, and count as done. If empty,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypeGuard
 
 from rota.model.custom_object import Why
 from rota.model.cycle import Cycle, CycleResult, TaskStart
@@ -23,12 +24,20 @@ from rota.policy.jobs.loaded_job import StartAllowance
 from rota.policy.runs import names
 from rota.policy.runs.transitions import STOP_CAUSES
 from rota.resources.errors import SpecError
-from rota.resources.flow import JobFlowSpec
+from rota.resources.flow import MAX_REQUESTED_CYCLE, JobFlowSpec
 from rota.resources.values import FAR_FUTURE, RetryOverride
 from rota.timing import find_zone
 
 # A start check is never retried, because its interval decides when it runs again.
 _NO_RETRY = RetryOverride(limit=0)
+
+
+def is_possible_number(number: int | None) -> TypeGuard[int]:
+    """Whether a flow can have reached the cycle number that a status shows.
+
+    If not, someone else wrote the status, and counting on from it could overflow the database's integers.
+    """
+    return number is not None and 0 <= number <= 2 * MAX_REQUESTED_CYCLE
 
 
 def assign_numbers(arrived: Admission, last: int | None, taken: Mapping[int, str]) -> Admission:

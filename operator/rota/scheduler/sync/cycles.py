@@ -12,6 +12,7 @@ from rota.model.flow import CycleRecord
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
+from rota.policy.flows.cycle_runs import is_possible_number
 from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.flow import Action
@@ -61,7 +62,7 @@ async def _add_new_cycles(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
     for custom_object, target in zip(new_objects, targets, strict=True):
         run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
         status = published_status(custom_object)
-        if status.cycle is not None:
+        if is_possible_number(status.cycle):
             run = replace(run, request=run.request.model_copy(update={"cycle": status.cycle}))
         ended = replace(run, finish_time=status.finish_time)
         unanswered = _requested_actions(custom_object)[len(status.actions) :]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rota.model.custom_object import CustomObject, Name
 from rota.model.job import Job
+from rota.policy.flows.cycle_runs import is_possible_number
 from rota.scheduler.flows.queueing import review_held_cycles, review_held_tasks
 from rota.store import cycles, flows, runs
 from rota.store.leader import Tx
@@ -19,7 +20,7 @@ async def on_flows_changed(
         if custom_object
     }
     await flows.raise_last_cycle(
-        tx, {flow: number for flow, number in last_cycle_numbers.items() if number is not None}
+        tx, {flow: number for flow, number in last_cycle_numbers.items() if is_possible_number(number)}
     )
     if flow_ids := [flow.id for flow in changed]:
         await review_held_tasks(tx, await _recheck_flows(tx, flow_ids))
