@@ -29,7 +29,8 @@ class Trigger:
     cursor: datetime
     """Every due time up to and including this instant has been handled."""
     next_due_time: datetime | None = None
-    """The first due time after the cursor. None if the schedule will not fire."""
+    """The first due time after the cursor, or how far the search for it got. None if the schedule will not fire.
+    """
     ticks: int = 0
     """How many ticks the schedule has had. Tick numbers show whether a series of skips is unbroken."""
     last_schedule_time: datetime | None = None

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 from types import MappingProxyType
@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.errors import SpecError
-from rota.timing.clock import DAY, Month, ceil_instant, lowest_bit, merge_spans, month_of
+from rota.timing.budget import STEPS_FOR_A_YEAR_OF_A_ZONE, STEPS_FOR_A_YEAR_OF_HOLIDAYS
+from rota.timing.clock import DAY, Month, ceil_instant, lowest_bit, merge_spans, month_at, month_of
 from rota.timing.names import read_weekdays
 from rota.timing.public_holidays import Region, find_region
 from rota.timing.weekly import WeeklyWindows, read_window
@@ -20,6 +21,7 @@ from rota.timing.zones import Occurrence, find_zone, stretch_at, when_clock_reac
 NO_CALENDARS: Mapping[str, JobCalendarSpec] = MappingProxyType({})
 
 _LEAP_YEAR = 2000
+_MONTH_OF_EACH_LENGTH = (month_at(2001, 2), month_at(2000, 2), month_at(2000, 4), month_at(2000, 1))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,7 +33,8 @@ class CompiledCalendar:
     dates: Mapping[tuple[int, int], int]
     # This maps a month to a bit mask of the days that are excluded every year.
     annual: Mapping[int, int]
-    days_of_month: tuple[int, ...]
+    # This maps the length of a month to a bit mask of the days that are excluded every month.
+    monthly: Mapping[int, int]
     weekdays: tuple[int, ...]
     windows: WeeklyWindows
     # These instants alternate between the start and the end of an excluded period.
@@ -39,8 +42,8 @@ class CompiledCalendar:
 
     def excluded_days(self, month: Month) -> int:
         mask = self.dates.get((month.year, month.number), 0) | self.annual.get(month.number, 0)
-        mask |= month.numbered(self.days_of_month) | month.on_weekdays(self.weekdays)
-        if self.region:
+        mask |= self.monthly[month.length] | month.on_weekdays(self.weekdays)
+        if self.region and month.all_days & ~mask:
             mask |= self.region.holidays_in(month)
         return mask & month.all_days
 
@@ -97,10 +100,30 @@ def compile_calendars(
     return compiled
 
 
-@lru_cache(maxsize=1024)
+def steps_per_year(calendars: Iterable[CompiledCalendar]) -> int:
+    """Returns the cost of loading one year's holidays and clock changes for these calendars."""
+    regions, zones = set(), set()
+    for calendar in calendars:
+        regions.add(calendar.region)
+        zones.add(calendar.zone)
+    return STEPS_FOR_A_YEAR_OF_HOLIDAYS * len(regions - {None}) + STEPS_FOR_A_YEAR_OF_A_ZONE * len(zones)
+
+
 def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> CompiledCalendar:
+    compiled = _compile(spec)
+    return compiled if spec.time_zone else _in_zone(compiled, default_zone)
+
+
+@lru_cache(maxsize=1024)
+def _in_zone(calendar: CompiledCalendar, zone: ZoneInfo) -> CompiledCalendar:
+    return replace(calendar, zone=zone, windows=replace(calendar.windows, zone=zone))
+
+
+@lru_cache(maxsize=1024)
+def _compile(spec: JobCalendarSpec) -> CompiledCalendar:
+    """Compiles a calendar in its own zone, or in UTC if it has none."""
     exclude = spec.exclude
-    zone = find_zone(spec.time_zone) if spec.time_zone else default_zone
+    zone = find_zone(spec.time_zone or "UTC")
     if exclude.subdivision and not exclude.country:
         raise SpecError("exclude.subdivision", "needs exclude.country")
     windows = [read_window(window, f"exclude.windows[{n}]") for n, window in enumerate(exclude.windows)]
@@ -110,13 +133,14 @@ def compile_calendar(spec: JobCalendarSpec, default_zone: ZoneInfo) -> CompiledC
     annual: dict[int, int] = defaultdict(int)
     for day in map(_read_annual, exclude.annual):
         annual[day.month] |= 1 << (day.day - 1)
+    days_of_month = read_positions(exclude.days_of_month, "exclude.daysOfMonth")
     return CompiledCalendar(
         zone=zone,
         weekend=read_weekdays(spec.weekend, "weekend"),
         region=find_region(exclude.country, exclude.subdivision) if exclude.country else None,
         dates=dates,
         annual=annual,
-        days_of_month=read_positions(exclude.days_of_month, "exclude.daysOfMonth"),
+        monthly={month.length: month.numbered(days_of_month) for month in _MONTH_OF_EACH_LENGTH},
         weekdays=tuple({day for window in windows if window.is_whole_day for day in window.weekdays}),
         windows=WeeklyWindows.of(zone, (window for window in windows if not window.is_whole_day)),
         period_edges=merge_spans(

@@ -1,17 +1,18 @@
 """The hours of a Job or JobFlow: when an attempt may start, and which concurrency limit applies."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.job import JobSpec
 from rota.resources.runnable import RunnableSpec
+from rota.timing.budget import LastSearch, Outlook, search
 from rota.timing.calendars import NO_CALENDARS, compile_calendars
-from rota.timing.clock import WEEK, floor_instant, to_datetime
+from rota.timing.clock import END_OF_TIME, WEEK, floor_instant, to_datetime
 from rota.timing.exclusions import ExcludedTime, exclusion_rules
-from rota.timing.weekly import WeeklyWindows, read_window
+from rota.timing.weekly import WeeklyLimits, WeeklyWindows, read_window
 from rota.timing.zones import find_zone
 
 # The rules repeat weekly, but a daylight-saving gap can remove a short rule's window for one week.
@@ -27,7 +28,8 @@ class JobHours:
 
     zone: ZoneInfo
     closure: ExcludedTime | None
-    limits: tuple[tuple[WeeklyWindows, int], ...]
+    limits: WeeklyLimits | None
+    _last_search: LastSearch = field(default_factory=LastSearch, init=False, compare=False, repr=False)
 
     def is_open(self, time: datetime) -> bool:
         """Whether the Job's windows and calendars let an attempt start."""
@@ -40,23 +42,31 @@ class JobHours:
         opening = self.closure.next_allowed(floor_instant(time))
         return None if opening is None else to_datetime(opening)
 
+    def search_opening(self, time: datetime) -> Outlook:
+        """Searches for what `next_open` returns, with a bounded amount of work. The result is remembered."""
+        if (closure := self.closure) is None or self.is_open(time):
+            return Outlook(time.astimezone(UTC))
+        instant = floor_instant(time)
+        if known := self._last_search.recall(instant):
+            return known
+        outlook = search(lambda budget: closure.next_allowed(instant, budget))
+        until = outlook.time or outlook.none_before
+        return self._last_search.keep(range(instant, floor_instant(until) if until else END_OF_TIME), outlook)
+
     def limit_at(self, time: datetime) -> int | None:
         """Returns the limit of the first limitSchedule rule that matches, or None if none does."""
-        return self._limit(floor_instant(time)) if self.limits else None
+        return self.limits.at(floor_instant(time)) if self.limits else None
 
     def next_limit_change(self, time: datetime) -> datetime | None:
         """Returns the first moment after `time` at which the result of `limit_at` changes."""
         if not self.limits:
             return None
         instant = floor_instant(time)
-        limit, horizon = self._limit(instant), instant + _LIMITS_REPEAT_WITHIN
-        while instant < (instant := min(rule.steady_until(instant) for rule, _ in self.limits)) <= horizon:
-            if self._limit(instant) != limit:
+        limit, horizon = self.limits.at(instant), instant + _LIMITS_REPEAT_WITHIN
+        while (instant := self.limits.steady_until(instant)) <= horizon:
+            if self.limits.at(instant) != limit:
                 return to_datetime(instant)
         return None
-
-    def _limit(self, instant: int) -> int | None:
-        return next((limit for rule, limit in self.limits if rule.covers(instant)), None)
 
 
 def compile_hours(spec: RunnableSpec, *, calendars: Mapping[str, JobCalendarSpec] = NO_CALENDARS) -> JobHours:
@@ -64,12 +74,16 @@ def compile_hours(spec: RunnableSpec, *, calendars: Mapping[str, JobCalendarSpec
     rules = spec.concurrency.limit_schedule
     zone = find_zone(spec.time_zone or "UTC")
     windows, names = (spec.windows, spec.calendars) if isinstance(spec, JobSpec) else ((), ())
-    exclusions = exclusion_rules(compile_calendars(names, calendars, zone).values())
+    compiled = compile_calendars(names, calendars, zone).values()
+    exclusions = exclusion_rules(compiled)
     if windows:
         openings = [read_window(window, f"windows[{n}]") for n, window in enumerate(windows)]
         exclusions.append(WeeklyWindows.of(zone, openings).past_closed_time)
-    limits = tuple(
-        (WeeklyWindows.of(zone, [read_window(rule, f"concurrency.limitSchedule[{n}]")]), rule.limit)
-        for n, rule in enumerate(rules)
+    limits = [
+        (read_window(rule, f"concurrency.limitSchedule[{n}]"), rule.limit) for n, rule in enumerate(rules)
+    ]
+    return JobHours(
+        zone,
+        ExcludedTime(exclusions, compiled) if exclusions else None,
+        WeeklyLimits.of(zone, limits) if limits else None,
     )
-    return JobHours(zone, ExcludedTime(exclusions) if exclusions else None, limits)

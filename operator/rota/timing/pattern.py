@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from rota.timing.budget import Budget
 from rota.timing.business import BusinessDays
 from rota.timing.clock import (
     DAY,
@@ -84,7 +85,7 @@ class Days:
     every_days: int = 1
     anchor_day: int = 0
 
-    def in_month(self, month: Month) -> int:
+    def in_month(self, month: Month, budget: Budget | None = None) -> int:
         """Returns the matching days of the month as a bit mask."""
         if month.number not in self.months or (self.years and month.year not in self.years):
             return 0
@@ -94,6 +95,8 @@ class Days:
             first = (self.anchor_day - month.first_day) % self.every_days
             mask &= sum(1 << index for index in range(first, month.length, self.every_days))
         if mask and self.business:
+            if budget:
+                self.business.pay_for(month, budget)
             mask &= self.business.in_month(month)
         return mask
 
@@ -134,13 +137,13 @@ class Pattern:
     days: Days
     times: Times
 
-    def first(self, start: int, end: int) -> int | None:
+    def first(self, start: int, end: int, budget: Budget | None = None) -> int | None:
         """Returns the first matching wall time from `start` up to, but not including, `end`."""
         day, second_of_day = divmod(start, DAY)
         index = self.times.count_before(second_of_day)
         if index == len(self.times):
             day, index = day + 1, 0
-        for first_day, mask in self._masks(day, end // DAY):
+        for first_day, mask in self._masks(day, end // DAY, budget):
             if mask:
                 found = first_day + lowest_bit(mask)
                 wall = found * DAY + self.times.nth(index if found == day else 0)
@@ -160,10 +163,14 @@ class Pattern:
                 count -= len(self.times) - self.times.count_before(end_second)
         return count
 
-    def _masks(self, first_day: int, last_day: int) -> Iterator[tuple[int, int]]:
+    def _masks(
+        self, first_day: int, last_day: int, budget: Budget | None = None
+    ) -> Iterator[tuple[int, int]]:
         """Yields the matching days in this range month by month, as the day of bit 0 and a bit mask."""
         for month in months_between(first_day, last_day):
-            mask = self.days.in_month(month)
+            if budget:
+                budget.spend(1, month.first_day * DAY)
+            mask = self.days.in_month(month, budget)
             if last_day < month.end_day:
                 mask &= (2 << (last_day - month.first_day)) - 1
             start = max(first_day, month.first_day)

@@ -1,21 +1,24 @@
 """The three sources of due times: a single instant, a fixed interval, and a wall-clock pattern.
 
 In each, `first` finds the first due time and `count` counts them, from `start` up to, but not including,
-`end`.
+`end`. With a budget, `first` can raise OutOfStepsError.
 """
 
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
+from rota.timing.budget import Budget, OutOfStepsError
 from rota.timing.pattern import Pattern
 from rota.timing.zones import MAX_SHIFT, Occurrence, Stretch, stretch_at, stretches_between
+
+_STEPS_PER_STRETCH = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Once:
     instant: int
 
-    def first(self, start: int, end: int) -> int | None:
+    def first(self, start: int, end: int, budget: Budget | None = None) -> int | None:
         return self.instant if start <= self.instant < end else None
 
     def count(self, start: int, end: int) -> int:
@@ -29,7 +32,7 @@ class Interval:
     seconds: int
     anchor: int
 
-    def first(self, start: int, end: int) -> int | None:
+    def first(self, start: int, end: int, budget: Budget | None = None) -> int | None:
         instant = start + (self.anchor - start) % self.seconds
         return instant if instant < end else None
 
@@ -48,15 +51,20 @@ class WallClock:
     # When the clocks go back and a time occurs twice, this occurrence does not fire.
     ignored_occurrence: Occurrence | None
 
-    def first(self, start: int, end: int) -> int | None:
+    def first(self, start: int, end: int, budget: Budget | None = None) -> int | None:
         while start < end:
+            if budget:
+                budget.spend(_STEPS_PER_STRETCH, start)
             stretch = stretch_at(self.zone, start)
             if start == stretch.start and self._makes_up_for_gap(stretch):
                 return start
             if stretch.occurrence is self.ignored_occurrence:
                 start = stretch.end
                 continue
-            wall = self.pattern.first(start + stretch.offset, end + MAX_SHIFT)
+            try:
+                wall = self.pattern.first(start + stretch.offset, end + MAX_SHIFT, budget)
+            except OutOfStepsError as error:
+                raise OutOfStepsError(max(start, error.reached - MAX_SHIFT)) from None
             if wall is not None and wall - stretch.offset < stretch.end:
                 return wall - stretch.offset if wall - stretch.offset < end else None
             if stretch.occurrence is Occurrence.FIRST:

@@ -1,6 +1,6 @@
 """Windows that recur each week by the wall clock."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -73,6 +73,38 @@ class WeeklyWindows:
 
     def past_closed_time(self, instant: int) -> int:
         return instant if self.covers(instant) else self.steady_until(instant)
+
+
+@dataclass(frozen=True, slots=True)
+class WeeklyLimits:
+    """The limit that applies at each wall time of the week, or None where no rule gives one."""
+
+    zone: ZoneInfo
+    # These are seconds from Monday 00:00. Each limit applies from its edge up to the next edge.
+    edges: tuple[int, ...]
+    limits: tuple[int | None, ...]
+
+    @classmethod
+    def of(cls, zone: ZoneInfo, rules: Iterable[tuple[WeeklyWindow, int]]) -> Self:
+        """Merges the rules. Where their windows overlap, the first rule applies."""
+        spans = [(WeeklyWindows.of(zone, [window]).edges, limit) for window, limit in rules]
+        edges = sorted({0, WEEK, *(edge for rule_edges, _ in spans for edge in rule_edges)})
+        limits: list[int | None] = [None] * (len(edges) - 1)
+        for rule_edges, limit in reversed(spans):
+            for start, end in zip(rule_edges[::2], rule_edges[1::2], strict=True):
+                first, last = bisect_left(edges, start), bisect_left(edges, end)
+                limits[first:last] = [limit] * (last - first)
+        changes = [n for n, limit in enumerate(limits) if n == 0 or limit != limits[n - 1]]
+        return cls(zone, (*(edges[n] for n in changes), WEEK), tuple(limits[n] for n in changes))
+
+    def at(self, instant: int) -> int | None:
+        return self.limits[bisect_right(self.edges, _second_of_week(wall_time(self.zone, instant))) - 1]
+
+    def steady_until(self, instant: int) -> int:
+        """Returns a later instant, before which the result of `at` does not change."""
+        stretch = stretch_at(self.zone, instant)
+        second = _second_of_week(instant + stretch.offset)
+        return min(instant + self.edges[bisect_right(self.edges, second)] - second, stretch.end)
 
 
 def _second_of_week(wall: int) -> int:

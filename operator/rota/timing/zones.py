@@ -20,6 +20,8 @@ from rota.timing.names import suggestion
 # Any two UTC offsets differ by less than this, even across the date line.
 MAX_SHIFT = 2 * DAY
 _BLOCK = 256 * DAY
+# No zone changes its offset twice within this long.
+SAMPLE_INTERVAL = 4 * DAY
 
 
 class _PackagedZone(ZoneInfo):
@@ -74,7 +76,10 @@ class Stretch(NamedTuple):
 
 
 def stretch_at(zone: ZoneInfo, instant: int) -> Stretch:
-    return next(stretch for stretch in _block_stretches(zone, instant // _BLOCK) if instant < stretch.end)
+    for stretch in _block_stretches(zone, instant // _BLOCK):
+        if instant < stretch.end:
+            break
+    return stretch
 
 
 def stretches_between(zone: ZoneInfo, start: int, end: int) -> Iterator[Stretch]:
@@ -120,9 +125,9 @@ def _occurrence_at(instant: int, repeats: list[tuple[int, int, int]]) -> Occurre
 def _find_jumps(zone: ZoneInfo, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yields when the offset changes, and by how much.
 
-    ZoneInfo does not list its transitions, so this samples once a day. No zone changes twice in a day.
+    ZoneInfo does not list its transitions, so this samples the offset.
     """
-    samples = [(instant, _offset(zone, instant)) for instant in range(start, end + 1, DAY)]
+    samples = [(instant, _offset(zone, instant)) for instant in range(start, end + 1, SAMPLE_INTERVAL)]
     for (low, before), (high, after) in pairwise(samples):
         if before != after:
             yield _first_with_offset(zone, after, range(low, high + 1)), after - before

@@ -17,6 +17,7 @@ from rota.kube.api import Json
 from rota.model.phases import Phase
 from rota.model.records import RunRecord, SkipRecord, WorkKind
 from rota.policy.jobs.pauses import in_force, read_pause, why_paused
+from rota.policy.publish.statuses import NO_RUN
 
 _OVERDUE = timedelta(minutes=2)
 _MAX_SCHEDULES = 10
@@ -140,9 +141,10 @@ def _describe_schedule(inquiry: Inquiry, schedule: Json) -> None:
     status = schedule.get("status", {})
     if summary := status.get("summary"):
         next_run_time = status.get("nextRunTime")
-        following = (
-            f"Next run: {inquiry.when(datetime.fromisoformat(next_run_time))}"
-            if next_run_time
-            else "No run is coming"
-        )
+        if next_run_time:
+            following = f"Next run: {inquiry.when(datetime.fromisoformat(next_run_time))}"
+        else:
+            messages = (condition.get("message", "") for condition in status.get("conditions", ()))
+            following = next((message for message in messages if message.startswith(NO_RUN)), NO_RUN)
+        summary = summary.partition(f". {NO_RUN}")[0]
         inquiry.say(f"Schedule {schedule['metadata']['name']}: {summary}", following)

@@ -15,10 +15,15 @@ from rota.policy.jobs.loaded_job import LoadedJob, why_no_calendar
 from rota.policy.runs import names
 from rota.resources.kinds import FLOW
 from rota.resources.schedule import JobScheduleSpec
+from rota.resources.values import format_instant
 from rota.timing import Timetable
+from rota.timing.budget import SEARCH_STEPS, Outlook
 
 TICKS_PER_PASS = 300
 MAX_TICKS_AT_AN_EDIT = 1000
+# The work that the calendars may cause when a backlog of ticks has to be judged in one go. It is enough for
+# MAX_TICKS_AT_AN_EDIT ticks that several ordinary calendars defer.
+STEPS_FOR_A_BACKLOG = 5 * SEARCH_STEPS
 
 _MICROSECOND = timedelta(microseconds=1)
 _MISSED = Why(Reason.MISSED, "Not fired within misfire.after; set misfire.policy to run such ticks late")
@@ -34,12 +39,6 @@ class LoadedSchedule:
     timetable: Timetable
     missing_calendar: str | None = None
     """The name of a calendar that the spec uses, but that does not exist or is invalid."""
-
-    def start_time_of(self, due_time: datetime) -> datetime | None:
-        """Return when the tick may start: later if a calendar defers it, or None if a calendar skips it."""
-        if not self.timetable.is_excluded(due_time):
-            return due_time
-        return self.timetable.deferred_to(due_time) if self.spec.when_excluded == "Defer" else None
 
     def request(self, due_time: datetime) -> Request:
         day = due_time.astimezone(self.timetable.zone).date()
@@ -57,9 +56,21 @@ class Firing:
 
 def with_next_due_time(trigger: Trigger, schedule: LoadedSchedule | None) -> Trigger:
     """Set the trigger's next due time. An invalid, suspended or deleted schedule has none."""
-    active = schedule and not trigger.suspended and not trigger.delete_time
-    return replace(
-        trigger, next_due_time=schedule.timetable.next_after(trigger.cursor) if schedule and active else None
+    if schedule is None or trigger.suspended or trigger.delete_time:
+        return replace(trigger, next_due_time=None)
+    # If the search gives up, the trigger wakes at the time that it reached, and searches on from there.
+    outlook = schedule.timetable.search_due_time(trigger.cursor)
+    return replace(trigger, next_due_time=outlook.time or outlook.none_before)
+
+
+def why_excluded(start: Outlook) -> Why:
+    """Explain the skip of a tick for which the calendars gave no start."""
+    if start.none_before is None:
+        return _EXCLUDED
+    return Why(
+        Reason.EXCLUDED,
+        f"Excluded by a calendar, and not deferred: the search for an allowed time reached its limit at"
+        f" {format_instant(start.none_before)}",
     )
 
 
@@ -110,6 +121,8 @@ class _FiringPass:
         self._firing, self._superseded = Firing(trigger), superseded
         self._trigger, self._schedule, self._job, self._now = trigger, schedule, job, now
         self._cursor, self._ticks = trigger.cursor, trigger.ticks
+        self._starts: dict[datetime, Outlook] = {}
+        self._steps = 0
         self._timetable, self._misfire = schedule.timetable, schedule.spec.misfire
         # A schedule with `at` fires however late, unless it was already too late when it was created.
         self._missed_before = (trigger.create_time if schedule.spec.at else now) - self._misfire.after
@@ -121,7 +134,10 @@ class _FiringPass:
         return self._firing
 
     def handle_through(self, until: datetime, *, must_finish: bool) -> None:
-        """Handle the due times up to `until`. Without `must_finish`, stop after TICKS_PER_PASS of them."""
+        """Handle the due times up to `until`.
+
+        Without `must_finish`, stop after TICKS_PER_PASS of them, or when their calendars have taken SEARCH_STEPS.
+        """
         if self._trigger.suspended:
             return
         all_pauses = filter(None, (self._trigger.pause, self._job.pause))
@@ -136,40 +152,43 @@ class _FiringPass:
 
     def _skip_through(self, until: datetime, why: Why) -> None:
         """Skip all due times up to `until` as one series, without visiting each of them."""
-        first_due_time = self._timetable.next_after(self._cursor)
-        if first_due_time and first_due_time <= until:
+        if first_due_time := self._timetable.first(self._cursor, until):
             (last_due_time,) = self._timetable.latest(self._cursor, until, 1)
             self._add_skip(first_due_time, last_due_time, self._timetable.count(self._cursor, until), why)
 
     def _fire_through(self, until: datetime, *, must_finish: bool) -> None:
-        first_due_time = self._timetable.next_after(self._cursor)
-        if first_due_time is None or first_due_time > until:
+        if (first_due_time := self._timetable.first(self._cursor, until)) is None:
+            if self._trigger.next_due_time and self._trigger.next_due_time <= until:
+                # The trigger may have woken only to search on, which it does from its cursor.
+                self._cursor = max(self._cursor, until)
             return
-        catch_up = (
-            self._choose_catch_up_ticks(min(until, self._missed_before - _MICROSECOND))
-            if first_due_time < self._missed_before
-            else set()
-        )
-        if must_finish and self._timetable.count(self._cursor, until) > MAX_TICKS_AT_AN_EDIT:
-            self._skip_through(
-                self._timetable.latest(self._cursor, until, MAX_TICKS_AT_AN_EDIT + 1)[0], _MISSED
-            )
-        for due_time in self._due_times(until, MAX_TICKS_AT_AN_EDIT if must_finish else TICKS_PER_PASS):
-            start_time = self._schedule.start_time_of(due_time)
-            if start_time is None:
-                self._add_skip(due_time, due_time, 1, _EXCLUDED)
-            elif start_time < self._missed_before and due_time not in catch_up:
+        catch_up_from = None
+        if first_due_time < self._missed_before:
+            catch_up_from = self._choose_catch_up_ticks(min(until, self._missed_before - _MICROSECOND))
+        for due_time in self._whole_backlog(until) if must_finish else self._next_due_times(until):
+            start = self._start_of(due_time)
+            if start.time is None:
+                self._add_skip(due_time, due_time, 1, why_excluded(start))
+                continue
+            missed = start.time < self._missed_before
+            if missed and (catch_up_from is None or due_time < catch_up_from):
                 self._add_skip(due_time, due_time, 1, _MISSED)
-            elif self._superseded and start_time == due_time:
+            elif self._superseded and start.time == due_time:
                 self._add_skip(due_time, due_time, 1, _SUPERSEDED)
             else:
-                catching_up = due_time in catch_up and self._misfire.policy == "FireAll"
+                catching_up = missed and self._misfire.policy == "FireAll"
                 self._add_run(
-                    due_time, start_time, ignores_concurrency_policy=catching_up or start_time != due_time
+                    due_time, start.time, ignores_concurrency_policy=catching_up or start.time != due_time
                 )
 
-    def _choose_catch_up_ticks(self, until: datetime) -> set[datetime]:
-        """Choose the missed ticks that `misfire.policy` runs after all.
+    def _start_of(self, due_time: datetime) -> Outlook:
+        if due_time not in self._starts:
+            self._starts[due_time] = self._timetable.search_start(due_time)
+            self._steps += self._starts[due_time].steps
+        return self._starts[due_time]
+
+    def _choose_catch_up_ticks(self, until: datetime) -> datetime | None:
+        """Return the due time from which `misfire.policy` runs the missed ticks after all, if it runs any.
 
         Earlier ones are skipped as one series, so a long outage costs no more than a short one.
         """
@@ -177,21 +196,37 @@ class _FiringPass:
         wanted = {"Skip": 0, "FireOnce": 1, "FireAll": self._misfire.limit}[policy]
         # Calendars may exclude some of the latest due times, so look at more than are wanted.
         spare = TICKS_PER_PASS // 2 if self._schedule.spec.calendars else 0
-        recent_due_times = self._timetable.latest(self._cursor, until, wanted + spare)
-        self._skip_through(recent_due_times[0] - _MICROSECOND if recent_due_times else until, _MISSED)
-        missed_due_times = [
-            due_time
-            for due_time in recent_due_times
-            if (start_time := self._schedule.start_time_of(due_time)) and start_time < self._missed_before
-        ]
-        return set(missed_due_times[-wanted:] if wanted else ())
+        oldest = self._timetable.first_of_latest(self._cursor, until, wanted + spare)
+        self._skip_through(oldest - _MICROSECOND if oldest else until, _MISSED)
+        if not wanted or self._timetable.count(self._cursor, until) <= wanted:
+            return oldest if wanted else None
+        # Go back from the latest tick. Once the steps are used up, a tick counts as one that will run.
+        for due_time in reversed(self._timetable.latest(self._cursor, until, wanted + spare)):
+            start_time = self._start_of(due_time).time if self._steps < STEPS_FOR_A_BACKLOG else due_time
+            if start_time and start_time < self._missed_before and (wanted := wanted - 1) == 0:
+                return due_time
+        return oldest
 
-    def _due_times(self, until: datetime, limit: int) -> Iterator[datetime]:
-        for _ in range(limit):
-            due_time = self._timetable.next_after(self._cursor)
-            if due_time is None or due_time > until:
+    def _next_due_times(self, until: datetime) -> Iterator[datetime]:
+        steps_before = self._steps
+        for _ in range(TICKS_PER_PASS):
+            due_time = self._timetable.first(self._cursor, until)
+            if due_time is None or self._steps - steps_before >= SEARCH_STEPS:
                 return
             yield due_time
+
+    def _whole_backlog(self, until: datetime) -> list[datetime]:
+        """Return the latest due times up to `until` that can be handled at once, and skip the others as missed."""
+        due_times: list[datetime] = []
+        steps_before = self._steps
+        for due_time in reversed(self._timetable.latest(self._cursor, until, MAX_TICKS_AT_AN_EDIT)):
+            if self._steps - steps_before >= STEPS_FOR_A_BACKLOG:
+                break
+            self._start_of(due_time)
+            due_times.append(due_time)
+        if due_times:
+            self._skip_through(due_times[-1] - _MICROSECOND, _MISSED)
+        return due_times[::-1]
 
     def _add_skip(self, first_due_time: datetime, last_due_time: datetime, count: int, why: Why) -> None:
         self._cursor, self._ticks = last_due_time, self._ticks + count

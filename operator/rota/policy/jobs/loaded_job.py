@@ -17,6 +17,7 @@ from rota.resources.job import JobSpec
 from rota.resources.runnable import Parameter, RunnableSpec
 from rota.resources.values import format_instant
 from rota.timing import JobHours
+from rota.timing.budget import Outlook
 
 UNLIMITED = 10**9
 
@@ -97,8 +98,8 @@ class LoadedJob:
         if job.refusal and job.refused_until and now < job.refused_until:
             return StartAllowance(0, job.refusal, job.refused_until)
         if self.hours and not self.hours.is_open(now):
-            opening = self.hours.next_open(now)
-            return StartAllowance(0, _why_outside(opening), opening)
+            opening = self.hours.search_opening(now)
+            return StartAllowance(0, _why_outside(opening), opening.time or opening.none_before)
         return None
 
     def start_allowance(self, now: datetime) -> StartAllowance:
@@ -146,7 +147,7 @@ class LoadedJob:
         if spec is None or self.hours is None or spec.outside_window == "Wait" or self.hours.is_open(now):
             return None
         phase = Phase.FAILED if spec.outside_window == "Fail" else Phase.SKIPPED
-        return Result(phase, Reason.OUTSIDE_WINDOW, _why_outside(self.hours.next_open(now)).message)
+        return Result(phase, Reason.OUTSIDE_WINDOW, _why_outside(self.hours.search_opening(now)).message)
 
     def rejection_of(self, run: Run) -> Result | None:
         """Return the result of a run that asks for a parameter, task or service account that the spec does
@@ -178,6 +179,11 @@ def why_no_calendar(name: str) -> Why:
     return Why(Reason.CALENDAR_NOT_FOUND, f"calendars: JobCalendar {name} does not exist or is invalid")
 
 
-def _why_outside(opening: datetime | None) -> Why:
-    when = f"the next opens at {format_instant(opening)}" if opening else "none opens again"
+def _why_outside(opening: Outlook) -> Why:
+    if opening.time:
+        when = f"the next opens at {format_instant(opening.time)}"
+    elif opening.none_before:
+        when = f"none opens before {format_instant(opening.none_before)}, when Rota will look further"
+    else:
+        when = "none opens again"
     return Why(Reason.OUTSIDE_WINDOW, f"Outside the Job's windows; {when}")

@@ -11,6 +11,7 @@ from rota.model.run import Run
 from rota.model.text import storable
 from rota.model.trigger import Calendar, Skip, Trigger
 from rota.policy.fire.firing import LoadedSchedule
+from rota.policy.flows.wording import stored_size
 from rota.policy.jobs import parameters, pauses
 from rota.policy.jobs.loaded_job import LoadedJob, why_no_calendar
 from rota.policy.runs.identity import (
@@ -23,13 +24,19 @@ from rota.policy.runs.identity import (
 from rota.resources.base import API_VERSION
 from rota.resources.durations import format_duration
 from rota.resources.errors import SpecError
+from rota.resources.flow import MAX_REQUESTED_CYCLE
 from rota.resources.kinds import CYCLE, FLOW, JOB, RUN
 from rota.resources.values import format_instant
+from rota.timing.budget import Outlook
 
 Json = dict[str, Any]
 
+NO_RUN = "No run is coming"
+
 _CHECKING = Why(Reason.CHECKING, "The template awaits its dry run, which delays no launch")
 _VALID = Why(Reason.VALID)
+# JSON can take six bytes for one. The API server stores an object of up to 1.5 MiB.
+_MAX_PARAMETER_BYTES = 6 * parameters.MAX_TOTAL_BYTES
 _DURATION_PRECISION = timedelta(milliseconds=100)
 
 
@@ -79,15 +86,42 @@ def next_run_time(
 
     `deferred` is the start time of its earliest deferred tick.
     """
-    if schedule is None or loaded_job is None or trigger.next_due_time is None or schedule.missing_calendar:
+    if (outlook := _search_run(trigger, schedule, loaded_job)) is None:
         return deferred
-    if loaded_job.job.suspended:
+    if loaded_job and loaded_job.job.suspended:
+        return None
+    return min(filter(None, (outlook.time, deferred)), default=None)
+
+
+def _search_run(
+    trigger: Trigger, schedule: LoadedSchedule | None, loaded_job: LoadedJob | None
+) -> Outlook | None:
+    """Search for the first run of the schedule's future ticks. Return None if it will not fire any."""
+    if schedule is None or loaded_job is None or trigger.next_due_time is None or schedule.missing_calendar:
         return None
     pause_ends = [
         pause.until - timedelta(microseconds=1) for pause in (trigger.pause, loaded_job.job.pause) if pause
     ]
-    next_tick = schedule.timetable.next_run_after(max([trigger.cursor, *pause_ends]))
-    return min(filter(None, (next_tick, deferred)), default=None)
+    return schedule.timetable.search_run(max([trigger.cursor, *pause_ends]))
+
+
+def _why_no_run(trigger: Trigger, schedule: LoadedSchedule | None, loaded_job: LoadedJob | None) -> str:
+    """Explain that the schedule's calendars leave it no run, if that is so."""
+    outlook = _search_run(trigger, schedule, loaded_job)
+    if outlook and outlook.none_before:
+        return (
+            f"{NO_RUN} before {format_instant(outlook.none_before)}: its calendars allow none until then,"
+            " and Rota will look further as that time nears"
+        )
+    # A pause can outlast the schedule's due times too, and is shown separately.
+    if (
+        outlook
+        and not outlook.time
+        and trigger.calendars
+        and not (trigger.pause or (loaded_job and loaded_job.job.pause))
+    ):
+        return f"{NO_RUN}: its calendars exclude every due time"
+    return ""
 
 
 def schedule_status(
@@ -104,9 +138,11 @@ def schedule_status(
         why_no_calendar(schedule.missing_calendar) if schedule and schedule.missing_calendar else None,
         _target_problem(schedule, loaded_job) if schedule and loaded_job else None,
     )
+    no_run = "" if next_run else _why_no_run(trigger, schedule, loaded_job)
+    note = " (suspended)" if trigger.suspended else f". {no_run.partition(': ')[0]}" if no_run else ""
     return _with_fields(
-        _ready_fields(trigger.generation, next(filter(None, problems), _VALID)),
-        summary=schedule and schedule.timetable.summary + (" (suspended)" if trigger.suspended else ""),
+        _ready_fields(trigger.generation, next(filter(None, problems), Why(Reason.VALID, no_run))),
+        summary=schedule and schedule.timetable.summary + note,
         nextRunTime=next_run,
         lastScheduleTime=trigger.last_schedule_time,
         lastSkip=skip
@@ -151,6 +187,12 @@ def run_object(run: Run, job_uid: str) -> Json:
         for name, value in run.request.as_written().items()
         if name in ("parameters", "scheduledDate", "cycle" if run.is_cycle else "retry") and value
     }
+    if not 0 <= requested.get("cycle", 0) <= MAX_REQUESTED_CYCLE:
+        # The flow's numbers have passed the highest that a spec may ask for. The status shows the number.
+        del requested["cycle"]
+    if sum(stored_size(str(value)) for value in run.request.parameters.values()) > _MAX_PARAMETER_BYTES:
+        # Such a run fails with InvalidParameters, and needs an object that is small enough to say so.
+        del requested["parameters"]
     return {
         "apiVersion": API_VERSION,
         "kind": kind.name,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from rota.model.attempt import Attempt
 from rota.model.custom_object import Name
@@ -17,13 +17,16 @@ from rota.resources.job import JobSpec
 from rota.store import calendars, specs
 from rota.store.jobs import JOBS
 from rota.store.session import Session
-from rota.timing import compile_hours
+from rota.timing import JobHours, compile_hours
 
 CalendarTexts = Mapping[Name, str]
 
 _schedule_cache: LRUCache[tuple[object, ...], LoadedSchedule] = LRUCache(
     4_000_000, getsizeof=lambda schedule: 200 + _parameter_size(schedule)
 )
+
+# Compiled hours remember their last search, which every pass and every status would otherwise repeat.
+_hours_cache: LRUCache[tuple[str | None, ...], JobHours] = LRUCache(20_000)
 
 
 def _parameter_size(schedule: LoadedSchedule) -> int:
@@ -43,9 +46,12 @@ async def load_jobs(session: Session, jobs: Iterable[Job]) -> dict[int, LoadedJo
             loaded_jobs[job.id] = LoadedJob(job)
             continue
         calendar_names = spec.calendars if isinstance(spec, JobSpec) else ()
-        found = _parse_calendars(job.namespace, calendar_names, texts)
-        missing = next((name for name in calendar_names if name not in found), None)
-        loaded_jobs[job.id] = LoadedJob(job, spec, compile_hours(spec, calendars=found), missing)
+        used = {name: texts.get(Name(job.namespace, name)) for name in calendar_names}
+        missing = next((name for name, text in used.items() if text is None), None)
+        if (hours := _hours_cache.get(key := (job.spec, *used.values()))) is None:
+            found = _parse_calendars(job.namespace, calendar_names, texts)
+            hours = _hours_cache[key] = compile_hours(spec, calendars=found)
+        loaded_jobs[job.id] = LoadedJob(job, spec, hours, missing)
     return loaded_jobs
 
 
@@ -88,10 +94,16 @@ def cached_schedule(
 async def load_calendar_texts(session: Session, names: Iterable[Name]) -> CalendarTexts:
     """Return the JSON spec of each named calendar that exists and has a valid spec."""
     return {
-        name: calendar.spec
+        name: _shared_text(calendar.spec)
         for name, calendar in (await calendars.by_name(session, set(names))).items()
         if calendar.spec
     }
+
+
+@cached(LRUCache(8_000_000, getsizeof=len))
+def _shared_text(text: str) -> str:
+    """Return one string for all equal texts, so that the keys of the caches above share it and compare quickly."""
+    return text
 
 
 def _parse_calendars(

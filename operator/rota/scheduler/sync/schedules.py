@@ -96,10 +96,11 @@ async def _save_and_reschedule(
     for run in await queue.deferred(
         tx, [uid for uid, schedule in schedules.items() if not schedule.missing_calendar]
     ):
-        if start_time := schedules[run.schedule_uid or ""].start_time_of(run.scheduled_time):
-            moved.append(admission.move_deferred(run, max(start_time, tx.now)))
+        start = schedules[run.schedule_uid or ""].timetable.search_start(run.scheduled_time)
+        if start.time:
+            moved.append(admission.move_deferred(run, max(start.time, tx.now)))
         else:
-            dropped.append((run, Result(Phase.SKIPPED, Reason.EXCLUDED, "Excluded by a calendar")))
+            dropped.append((run, Result(Phase.SKIPPED, Reason.EXCLUDED, firing.why_excluded(start).message)))
     await runs.save(tx, moved)
     await finish(tx, dropped)
 
