@@ -5,6 +5,7 @@ module has to follow.
 """
 
 import json
+from contextlib import contextmanager
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -148,6 +149,18 @@ class Database:
         """Make every attempt look as it does between its commit and the create of its pod."""
         self._execute("UPDATE attempts SET state = 'Unsent', pod_uid = NULL, in_cluster = false")
 
+    def store_log(self, pod_name, content, *, container="main", truncated=False):
+        """Store a container's log for the pod's attempt, in place of any earlier one."""
+        self._execute(
+            """INSERT INTO logs (pod_name, container, content, truncated) VALUES (%s, %s, %b, %s)
+            ON CONFLICT (pod_name, container) DO UPDATE
+            SET content = excluded.content, truncated = excluded.truncated""",
+            pod_name,
+            container,
+            content,
+            truncated,
+        )
+
     def delete_attempts(self):
         self._execute("DELETE FROM attempts")
 
@@ -169,6 +182,16 @@ class Database:
 
     def drop_all_tables(self):
         self._execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+    @contextmanager
+    def locked(self, table):
+        """Make every statement that uses the table wait, until the block ends."""
+        with self._connect() as connection, connection.transaction():
+            connection.execute(f"LOCK TABLE {table}")
+            yield
+
+    def count_waiting_for_locks(self):
+        return len(self._execute(f"SELECT FROM {_OTHER_SESSIONS} AND wait_event_type = 'Lock'"))
 
     def disconnect_clients(self):
         self._execute(f"SELECT pg_terminate_backend(pid) FROM {_OTHER_SESSIONS}")

@@ -29,7 +29,8 @@ from rota.scheduler.runtime.context import Options
 from rota.store.migrate import UnusableDatabaseError
 from rota.store.pool import Pool
 from rota.telemetry import health, logs, metrics
-from rota.web import report
+from rota.web import limits, report
+from rota.web.callers import Callers
 from rota.web.server import application
 from rota.web.services import Replica, Services
 
@@ -152,7 +153,8 @@ class _Operator:
 
     async def _start_http_server(self, stack: AsyncExitStack, api: Api) -> str:
         """Start serving HTTP, and return the URL that pods send their reports to."""
-        services = self._services(await stack.enter_async_context(Pool(self._settings.database_url)), api)
+        pool = await stack.enter_async_context(Pool(self._settings.database_url, size=limits.CONNECTIONS))
+        services = self._services(pool, api)
         runner = web.AppRunner(application(services), access_log=None, shutdown_timeout=1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -176,7 +178,7 @@ class _Operator:
         )
         return Services(
             pool=pool,
-            reviews=Reviews(api),
+            callers=Callers(Reviews(api), self._cache.pods),
             why_not_live=self._why_not_live,
             why_not_ready=lambda: self._waiting_for and f"waiting for {self._waiting_for}",
             replica=replica,

@@ -1,6 +1,8 @@
 """Sends requests to the read API, through the API server's service proxy or directly to a URL."""
 
 import asyncio
+import random
+import time
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TypeVar
@@ -27,7 +29,14 @@ from rota.resources.values import format_instant
 
 R = TypeVar("R", bound=Record)
 
-_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
+_TIMEOUT = aiohttp.ClientTimeout(total=90, sock_connect=10)
+_BUSY_SECONDS = 15
+
+
+class _BusyError(Exception):
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class ReadApi:
@@ -44,17 +53,30 @@ class ReadApi:
         params = {name: _query_value(value) for name, value in query.items() if value is not None}
         token = await self._token()
         try:
-            body = await self._send(path, params, token)
+            body = await self._send_patiently(path, params, token)
         except ForbiddenError as error:
             if error.status != 401 or not (fresh := await self._renew_token(token)):
                 raise
-            body = await self._send(path, params, fresh)
+            body = await self._send_patiently(path, params, fresh)
         try:
             return shape.model_validate_json(body)
         except ValidationError as error:
             raise RotaError(
                 f"{self._target.server or self._service} does not answer as Rota does; check the address"
             ) from error
+
+    async def _send_patiently(self, path: str, params: Mapping[str, str], token: str) -> bytes:
+        """Sends a request, and repeats it for a while if Rota says that it is past a limit."""
+        give_up = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                return await self._send(path, params, token)
+            except _BusyError as busy:
+                # The jitter keeps callers that were refused together from coming back together.
+                delay = max(busy.retry_after, 1) * random.uniform(1, 1.5)
+                if time.monotonic() + delay > give_up:
+                    raise UnavailableError(f"Rota is busy: {busy}; try again later", status=429) from None
+                await asyncio.sleep(delay)
 
     async def _send(self, path: str, params: Mapping[str, str], token: str) -> bytes:
         if server := self._target.server:
@@ -66,6 +88,8 @@ class ReadApi:
             ) as response:
                 return await response.read()
         except ApiError as error:
+            if error.status == 429:
+                raise _BusyError(str(error), error.retry_after) from error
             where = f"Rota does not answer at the Service {service}: " if error.status > 500 else ""
             raise error_for_status(error.status, f"{where}{error}") from error
 
@@ -82,6 +106,9 @@ class ReadApi:
             cause = str(error) or "timed out"
             raise UnavailableError(f"no answer from Rota at {self._target.server}: {cause}") from error
         if isinstance(error_body, dict) and "message" in error_body:
+            if response.status == 429:
+                delay = response.headers.get("Retry-After", "")
+                raise _BusyError(str(error_body["message"]), int(delay) if delay.isdecimal() else 0)
             raise error_for_status(response.status, str(error_body["message"]))
         raise UnavailableError(f"{self._target.server} does not answer as Rota does: HTTP {response.status}")
 

@@ -1,10 +1,9 @@
 """Asks the API server whom a token belongs to, and what its owner may do."""
 
-import hashlib
-import json
+import base64
 from dataclasses import asdict, dataclass
 
-from cachetools import TTLCache
+from pydantic_core import from_json
 
 from rota.kube.api import Api, Json, Resource
 from rota.model.custom_object import Name
@@ -13,6 +12,7 @@ from rota.resources.base import GROUP
 _TOKEN_REVIEWS = Resource("authentication.k8s.io/v1", "tokenreviews")
 _ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
 _POD_CLAIM_PREFIX = "authentication.kubernetes.io/pod-"
+_CLOCK_LEEWAY_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,43 +34,32 @@ class Permission:
 
 
 class Reviews:
-    """Sends TokenReviews and SubjectAccessReviews, and briefly caches the positive answers."""
+    """Sends TokenReviews and SubjectAccessReviews. Every call is a request, and raises ApiError if that fails."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._users: TTLCache[tuple[bytes, str | None], Json] = TTLCache(maxsize=10_000, ttl=60)
-        self._granted: TTLCache[str, bool] = TTLCache(maxsize=10_000, ttl=10)
 
     async def user(self, token: str, audience: str | None = None) -> Json | None:
-        """Return the token's user, or None if the token is invalid or is not for `audience`. Raises ApiError."""
-        key = hashlib.sha256(token.encode(errors="replace")).digest(), audience
-        if user := self._users.get(key):
-            return user
+        """Return the token's user, or None if the token is invalid or is not for `audience`."""
         spec = {"token": token, "audiences": [audience] if audience else None}
-        status = (await self._api.request("POST", _TOKEN_REVIEWS.collection(), {"spec": spec}, timeout=5))[
-            "status"
-        ]
+        review = await self._api.request("POST", _TOKEN_REVIEWS.collection(), {"spec": spec}, timeout=5)
+        status = review["status"]
         if not status.get("authenticated") or (audience and audience not in status.get("audiences", ())):
             return None
-        self._users[key] = status["user"]
         return dict(status["user"])
 
     async def pod(self, token: str, audience: str) -> PodIdentity | None:
         """Return the pod that the token is bound to, or None if it is not a valid token of a pod."""
         user = await self.user(token, audience) or {}
-        extra, username = user.get("extra") or {}, user.get("username", "")
-        if f"{_POD_CLAIM_PREFIX}uid" not in extra or not username.startswith("system:serviceaccount:"):
+        extra, namespace = user.get("extra") or {}, service_account_namespace(user)
+        if f"{_POD_CLAIM_PREFIX}uid" not in extra or namespace is None:
             return None
         return PodIdentity(
-            Name(username.split(":")[2], extra[f"{_POD_CLAIM_PREFIX}name"][0]),
-            extra[f"{_POD_CLAIM_PREFIX}uid"][0],
+            Name(namespace, extra[f"{_POD_CLAIM_PREFIX}name"][0]), extra[f"{_POD_CLAIM_PREFIX}uid"][0]
         )
 
     async def allows(self, user: Json, permission: Permission, namespace: str | None, name: str = "") -> bool:
-        """Whether the user has the permission in the namespace, or in all namespaces if that is None.
-
-        A denial is not cached, so a new grant works immediately.
-        """
+        """Whether the user has the permission in the namespace, or in all namespaces if that is None."""
         spec = {
             "user": user["username"],
             **{field: user.get(field) for field in ("uid", "groups", "extra")},
@@ -81,9 +70,29 @@ class Reviews:
                 "name": name,
             },
         }
-        if self._granted.get(key := json.dumps(spec)):
-            return True
         review = await self._api.request("POST", _ACCESS_REVIEWS.collection(), {"spec": spec}, timeout=5)
-        if allowed := bool(review["status"].get("allowed")):
-            self._granted[key] = True
-        return allowed
+        return bool(review["status"].get("allowed"))
+
+
+def service_account_namespace(user: Json) -> str | None:
+    """Return the namespace of a user that is a service account, and None for any other user."""
+    username: str = user.get("username", "")
+    return username.split(":")[2] if username.startswith("system:serviceaccount:") else None
+
+
+def claimed_pod(token: str, audience: str, now: float) -> PodIdentity | None:
+    """Return the pod that a token claims to be bound to, or None if it cannot be a pod's valid token.
+
+    The signature is not checked, so the claim proves nothing until the token has passed a review.
+    """
+    try:
+        _, payload, _ = token.split(".")
+        claims = from_json(base64.urlsafe_b64decode(payload + "=="))
+        bound = claims["kubernetes.io"]
+        namespace, name, uid = bound["namespace"], bound["pod"]["name"], bound["pod"]["uid"]
+        if audience not in claims["aud"] or claims["exp"] < now - _CLOCK_LEEWAY_SECONDS:
+            return None
+    except (ValueError, KeyError, TypeError):
+        return None
+    is_text = all(isinstance(part, str) for part in (namespace, name, uid))
+    return PodIdentity(Name(namespace, name), uid) if is_text else None

@@ -17,12 +17,12 @@ async def _configure(connection: Connection) -> None:
 
 
 class Pool:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, size: int = 4) -> None:
         self._pool = AsyncConnectionPool(
             connection_class=Connection,
             kwargs=connection_options(url),
             min_size=0,
-            max_size=4,
+            max_size=size,
             timeout=5,
             reconnect_timeout=5,
             configure=_configure,

@@ -65,6 +65,7 @@ API_REQUESTS = Counter(
     "rota_api_requests_total", "Requests to the API server. Code 0 is no answer.", ["method", "code"]
 )
 DATABASE_ERRORS = Counter("rota_database_errors_total", "Failed statements and connections.")
+HTTP_REFUSALS = Counter("rota_http_refusals_total", "Requests that were past a limit.", ["limit"])
 NOTIFICATIONS = Counter(
     "rota_notifications_total", "Tries to deliver a notification.", ["receiver", "result"]
 )

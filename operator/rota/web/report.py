@@ -3,39 +3,50 @@
 The pod is identified by its token, and never by the request body.
 """
 
+import asyncio
+
 from aiohttp import web
 from aiolimiter import AsyncLimiter
 from cachetools import TTLCache
 
 from rota.kube.reviews import PodIdentity
 from rota.model.report import MAX_MESSAGES_PER_ATTEMPT, Report
-from rota.policy.launch.pod_builder import TOKEN_AUDIENCE
 from rota.policy.track.reports import merge, read_report
 from rota.resources.errors import SpecError
 from rota.store import reports
 from rota.store.session import Session
+from rota.telemetry import metrics
+from rota.web import limits
 from rota.web.services import SERVICES, bearer_token, refusal
+from rota.web.shares import OverLimitError
 
 PATH = "/api/v1/report"
 MAX_BODY_BYTES = 256 * 1024
 
 _BURST, _PER_SECOND = 20, 10
+_RATE_LIMIT = "report_rate"
 
 routes = web.RouteTableDef()
-_limiters: TTLCache[str, AsyncLimiter] = TTLCache(maxsize=50_000, ttl=600)
+_limiters: TTLCache[str, AsyncLimiter] = TTLCache(maxsize=50_000, ttl=60)
+metrics.HTTP_REFUSALS.labels(_RATE_LIMIT)
 
 
 @routes.post(PATH)
 async def post_report(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
-    pod = await services.reviews.pod(bearer_token(request), TOKEN_AUDIENCE)
+    pod = await services.callers.pod(bearer_token(request), request.remote)
     if pod is None:
         raise refusal(web.HTTPUnauthorized, "send the pod's token, from /var/run/rota/token")
     await _limit_rate(pod)
     try:
-        report = read_report((await request.read()).removeprefix(b"\xef\xbb\xbf"))
-        async with services.pool.transaction() as session:
-            await _store(session, pod, report)
+        async with services.report_bodies.place(pod.name.namespace):
+            body = await asyncio.wait_for(request.read(), limits.REPORT_BODY_SECONDS)
+            async with services.report_connections.place(pod.name.namespace):
+                report = read_report(body.removeprefix(b"\xef\xbb\xbf"))
+                async with services.pool.transaction() as session:
+                    await _store(session, pod, report)
+    except (TimeoutError, ConnectionError):
+        raise refusal(web.HTTPRequestTimeout, "the body of the report did not arrive in time") from None
     except web.HTTPRequestEntityTooLarge:
         return web.json_response(
             {"message": f"a report is at most {MAX_BODY_BYTES} bytes; split it up"}, status=413
@@ -54,11 +65,7 @@ async def post_report(request: web.Request) -> web.Response:
 async def _limit_rate(pod: PodIdentity) -> None:
     limiter = _limiters.setdefault(pod.uid, AsyncLimiter(_BURST, _BURST / _PER_SECOND))
     if not limiter.has_capacity():
-        raise refusal(
-            web.HTTPTooManyRequests,
-            f"at most {_PER_SECOND} reports a second",
-            **{"Retry-After": "1"},
-        )
+        raise OverLimitError(_RATE_LIMIT, f"at most {_PER_SECOND} reports a second")
     await limiter.acquire()
 
 

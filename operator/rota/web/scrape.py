@@ -7,6 +7,7 @@ counts no Job twice.
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import structlog
 from aiohttp import web
@@ -22,6 +23,7 @@ from rota.telemetry import metrics
 from rota.telemetry.exposition import Exposition, InvalidObject
 from rota.telemetry.tallies import TALLIES
 from rota.web.services import SERVICES, Services
+from rota.web.streaming import streaming
 
 log = structlog.get_logger()
 
@@ -36,17 +38,14 @@ routes = web.RouteTableDef()
 @routes.get("/metrics", allow_head=False)
 async def scrape(request: web.Request) -> web.StreamResponse:
     services = request.app[SERVICES]
-    job_series = await _collect_job_series(services) if services.replica.leading() else ()
-    process_series = await asyncio.to_thread(generate_latest)
-    response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
-    # A connection error means that the scraper has given up.
-    with suppress(ConnectionError):
-        await response.prepare(request)
-        await response.write(process_series)
-        for chunk in job_series:
-            await response.write(chunk)
-            await asyncio.sleep(0)
-    return response
+    async with services.scrapes.place(request.remote):
+        job_series = await _collect_job_series(services) if services.replica.leading() else ()
+        process_series = await asyncio.to_thread(generate_latest)
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        async with streaming(request, response) as write:
+            for chunk in chain([process_series], job_series):
+                await write(chunk)
+        return response
 
 
 async def _collect_job_series(services: Services) -> Iterable[bytes]:

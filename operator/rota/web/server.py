@@ -1,5 +1,7 @@
 """Builds the HTTP application from all routes."""
 
+import asyncio
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -8,6 +10,23 @@ from rota.store.session import DatabaseError
 from rota.telemetry import metrics
 from rota.web import probes, read, report, scrape, status
 from rota.web.services import SERVICES, Services, refusal
+from rota.web.shares import OverLimitError
+
+# A caller that repeats a refused request at once would otherwise keep the leader's event loop busy.
+_REFUSAL_DELAY_SECONDS = 0.1
+
+
+@web.middleware
+async def _over_limit_as_429(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except OverLimitError as error:
+        metrics.HTTP_REFUSALS.labels(error.limit).inc()
+        await asyncio.sleep(_REFUSAL_DELAY_SECONDS)
+        raise refusal(web.HTTPTooManyRequests, str(error), **{"Retry-After": "1"}) from None
+    except web.HTTPUnauthorized:
+        await asyncio.sleep(_REFUSAL_DELAY_SECONDS)
+        raise
 
 
 @web.middleware
@@ -25,7 +44,9 @@ async def _unavailable_as_503(request: web.Request, handler: Handler) -> web.Str
 
 
 def application(services: Services) -> web.Application:
-    app = web.Application(middlewares=[_unavailable_as_503], client_max_size=report.MAX_BODY_BYTES)
+    app = web.Application(
+        middlewares=[_over_limit_as_429, _unavailable_as_503], client_max_size=report.MAX_BODY_BYTES
+    )
     app[SERVICES] = services
     app.add_routes([*probes.routes, *read.routes, *report.routes, *scrape.routes, *status.routes])
     return app

@@ -9,8 +9,10 @@ from datetime import datetime
 from aiohttp import web
 
 from rota.kube.cache import Cache
-from rota.kube.reviews import Reviews
 from rota.store.pool import Pool
+from rota.web import limits
+from rota.web.callers import Callers
+from rota.web.shares import Shares
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +27,7 @@ class Replica:
 @dataclass(frozen=True, kw_only=True)
 class Services:
     pool: Pool
-    reviews: Reviews
+    callers: Callers
     why_not_live: Callable[[], str | None]
     why_not_ready: Callable[[], str | None]
     replica: Replica
@@ -33,7 +35,13 @@ class Services:
     max_running: int | None
     per_job_metrics: bool
     anonymous_read_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """Limits the pages that need no token to one database connection, so that the rest stay free for reports."""
+    """Limits the pages that need no token to one database connection, so that the rest stay free."""
+    report_connections: Shares = field(default_factory=lambda: Shares(limits.REPORT_CONNECTIONS))
+    read_connections: Shares = field(default_factory=lambda: Shares(limits.READ_CONNECTIONS))
+    report_bodies: Shares = field(default_factory=lambda: Shares(limits.REPORT_BODIES))
+    readers: Shares = field(default_factory=lambda: Shares(limits.READERS))
+    log_readers: Shares = field(default_factory=lambda: Shares(limits.LOG_READERS))
+    scrapes: Shares = field(default_factory=lambda: Shares(limits.SCRAPES))
 
 
 SERVICES = web.AppKey("services", Services)

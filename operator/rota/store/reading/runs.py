@@ -1,7 +1,7 @@
-"""Reads one run by its name, with its attempts and their messages and logs."""
+"""Reads one run by its name, with its attempts and their messages."""
 
 from rota.model.phases import Phase
-from rota.model.records import AttemptRecord, LogRecord, MessageRecord, RunDetail
+from rota.model.records import AttemptRecord, MessageRecord, RunDetail
 from rota.store.reading.history import run_fields
 from rota.store.reading.queue import ahead_of
 from rota.store.reading.scope import OWNER, JobScope
@@ -61,20 +61,3 @@ async def pod_of(session: Session, run: Row, *, attempt: int | None, shard: int 
 async def messages(session: Session, pod_name: str) -> list[MessageRecord]:
     statement = "SELECT time, text FROM attempt_messages WHERE pod_name = %(pod_name)s ORDER BY time, id"
     return [MessageRecord(**row) for row in await session.rows(statement, pod_name=pod_name)]
-
-
-async def logs(session: Session, pod_name: str, tail: int | None) -> list[LogRecord]:
-    rows = await session.rows(
-        """SELECT container, content, truncated, count(*) OVER () = 1 AS alone FROM logs
-        WHERE pod_name = %(pod_name)s ORDER BY container""",
-        pod_name=pod_name,
-    )
-    return [_log(row, tail) for row in rows]
-
-
-def _log(row: Row, tail: int | None) -> LogRecord:
-    content: bytes = row["content"]
-    if tail is not None and content.count(b"\n") >= (breaks := tail + content.endswith(b"\n")):
-        left_out = content.rsplit(b"\n", breaks)[0]
-        content, row = content[len(left_out) + 1 :], row | {"truncated": False}
-    return LogRecord(**row, text=content.decode(errors="replace"))

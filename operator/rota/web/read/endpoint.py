@@ -1,28 +1,29 @@
 """The steps that all routes of the read API share: authenticate, parse the query, and authorize."""
 
-import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, cast
 
 from aiohttp import web
 
 from rota.kube.reviews import Permission
-from rota.model.records import Record
+from rota.model.records import LogRecord, Page, Record
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.store.reading.scope import JobScope
 from rota.store.session import Session
+from rota.web.callers import tenant_of
+from rota.web.read.log_response import LogResponse
 from rota.web.read.queries import Query
 from rota.web.services import SERVICES, bearer_token, refusal
+from rota.web.streaming import streaming
 
 LIST_PERMISSIONS = {"Job": Permission("list", "jobruns"), "JobFlow": Permission("list", "jobflowruns")}
 LOG_PERMISSION = Permission("get", "jobruns", "log")
 
 _VALID_NAME = re.compile(r"[a-z0-9][-a-z0-9.]{0,252}")
-# This is fewer than the pool's connections, so that readers never keep a pod from reporting.
-_readers = asyncio.Semaphore(3)
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 class RecordNotFoundError(Exception):
@@ -42,7 +43,7 @@ class ReadContext:
 class Endpoint:
     path: str
     summary: str
-    handler: Callable[[ReadContext, Any], Awaitable[Record]]
+    handler: Callable[[ReadContext, Any], Awaitable[Record | LogResponse]]
     """Its type annotations define the route's query parameters and its response."""
     kinds: tuple[str, ...] = ("Job",)
     """The kinds that the route can return. The `kind` query parameter may choose one of them."""
@@ -55,33 +56,40 @@ class Endpoint:
         return cast(type[Query], query)
 
     @property
+    def returns_log(self) -> bool:
+        return self.handler.__annotations__["return"] is LogResponse
+
+    @property
     def response_type(self) -> type[Record]:
+        if self.returns_log:
+            return Page[LogRecord]
         return cast(type[Record], self.handler.__annotations__["return"])
 
-    async def handle(self, request: web.Request) -> web.Response:
+    async def handle(self, request: web.Request) -> web.StreamResponse:
         services = request.app[SERVICES]
-        user = await services.reviews.user(bearer_token(request))
+        user = await services.callers.user(bearer_token(request), request.remote)
         if user is None:
             raise refusal(web.HTTPUnauthorized, "the API server does not accept this token; get a new one")
         try:
             query = parse(self.query_type, _query_parameters(request))
             scope = await self._authorize(request, user, getattr(query, "kind", None))
-            async with _readers, services.pool.transaction() as session:
-                record = await self.handler(
-                    ReadContext(session, scope, request.match_info.get("name", "")), query
-                )
+            # The share is the namespace's, because a tenant can create any number of service accounts.
+            owner = scope.namespace or ("all namespaces", tenant_of(user))
+            async with (services.log_readers if self.returns_log else services.readers).place(owner):
+                async with services.read_connections.place(owner), services.pool.transaction() as session:
+                    context = ReadContext(session, scope, request.match_info.get("name", ""))
+                    result = await self.handler(context, query)
+                return await _respond(request, owner, result)
         except SpecError as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
         except RecordNotFoundError as error:
             raise refusal(web.HTTPNotFound, str(error)) from None
-        headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-        return web.json_response(text=record.model_dump_json(exclude_none=True), headers=headers)
 
     async def _authorize(
         self, request: web.Request, user: dict[str, Any], requested_kind: str | None
     ) -> JobScope:
         """Returns the scope that RBAC lets the user read, or raises 403 if that is empty."""
-        reviews, namespace = request.app[SERVICES].reviews, request.match_info.get("namespace")
+        callers, namespace = request.app[SERVICES].callers, request.match_info.get("namespace")
         needed = {
             kind: self.permission or LIST_PERMISSIONS[kind]
             for kind in ([requested_kind] if requested_kind else self.kinds)
@@ -90,7 +98,7 @@ class Endpoint:
         kinds = [
             kind
             for kind, permission in needed.items()
-            if await reviews.allows(user, permission, namespace, name)
+            if await callers.allows(user, permission, namespace, name)
         ]
         if not kinds:
             where = f"in the namespace {namespace}" if namespace else "in all namespaces"
@@ -98,6 +106,20 @@ class Endpoint:
                 web.HTTPForbidden, f"{user['username']} may not {next(iter(needed.values()))} {where}"
             )
         return JobScope(namespace, kinds)
+
+
+async def _respond(request: web.Request, owner: Hashable, result: Record | LogResponse) -> web.StreamResponse:
+    response = web.StreamResponse(headers=_HEADERS)
+    response.content_type, response.charset = "application/json", "utf-8"
+    if isinstance(result, LogResponse):
+        async with streaming(request, response) as write:
+            await result.send(write, request.app[SERVICES], owner)
+    else:
+        body = result.model_dump_json(exclude_none=True).encode()
+        response.content_length = len(body)
+        async with streaming(request, response) as write:
+            await write(body)
+    return response
 
 
 def _query_parameters(request: web.Request) -> dict[str, str]:

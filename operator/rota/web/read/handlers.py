@@ -6,7 +6,6 @@ from rota.model.records import (
     CycleDetail,
     GroupRecord,
     JobRecord,
-    LogRecord,
     MessageRecord,
     Page,
     RunDetail,
@@ -14,10 +13,11 @@ from rota.model.records import (
     SkipRecord,
     Statistics,
 )
-from rota.store.reading import cycles, history, overview, queue, runs
+from rota.store.reading import cycles, history, logs, overview, queue, runs
 from rota.store.reading.scope import JobScope
 from rota.store.session import Row
 from rota.web.read.endpoint import ReadContext, RecordNotFoundError
+from rota.web.read.log_response import LogResponse
 from rota.web.read.queries import (
     AttemptQuery,
     JobQuery,
@@ -89,8 +89,8 @@ async def list_messages(context: ReadContext, query: AttemptQuery) -> Page[Messa
     return Page(items=await runs.messages(context.session, await _find_pod_name(context, query)))
 
 
-async def get_log(context: ReadContext, query: LogQuery) -> Page[LogRecord]:
-    return Page(items=await runs.logs(context.session, await _find_pod_name(context, query), query.tail))
+async def get_log(context: ReadContext, query: LogQuery) -> LogResponse:
+    return LogResponse(await logs.of_pod(context.session, await _find_pod_name(context, query)), query.tail)
 
 
 async def _scope_for_job(context: ReadContext, job: str | None) -> JobScope:

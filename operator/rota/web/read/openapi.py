@@ -18,6 +18,7 @@ _REFUSALS = {
     "401": "There is no token, or the API server does not accept it.",
     "403": "RBAC does not allow it.",
     "404": "Rota knows nothing by that name.",
+    "429": "The request is past a limit. Try again after the seconds in the header Retry-After.",
     "503": "The database or the API server is unavailable. Try again.",
 }
 

@@ -1,0 +1,40 @@
+"""Reads stored logs in pieces, so that no reader needs a whole log in memory."""
+
+from dataclasses import dataclass
+
+from rota.store.session import Session
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredLog:
+    """The log of one container, without its content."""
+
+    pod_name: str
+    container: str
+    size: int
+    truncated: bool
+    version: str
+    """The transaction that wrote the row."""
+
+
+async def of_pod(session: Session, pod_name: str) -> list[StoredLog]:
+    rows = await session.rows(
+        """SELECT pod_name, container, length(content) AS size, truncated, xmin::text AS version FROM logs
+        WHERE pod_name = %(pod_name)s ORDER BY container""",
+        pod_name=pod_name,
+    )
+    return [StoredLog(**row) for row in rows]
+
+
+async def piece(session: Session, log: StoredLog, start: int, size: int) -> bytes | None:
+    """Return `size` bytes from the offset `start`, or None if the log has since been replaced or deleted."""
+    content: bytes | None = await session.value(
+        """SELECT substring(content FROM %(start)s::integer + 1 FOR %(size)s::integer) FROM logs
+        WHERE (pod_name, container, xmin::text) = (%(pod_name)s, %(container)s, %(version)s)""",
+        pod_name=log.pod_name,
+        container=log.container,
+        version=log.version,
+        start=start,
+        size=size,
+    )
+    return content

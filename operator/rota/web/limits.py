@@ -1,0 +1,109 @@
+"""The limits of one replica's HTTP server. Each resource has a total, and a smaller share for one owner."""
+
+from rota.web.shares import Limit
+
+# Reviews. The waits are shorter than the five seconds for which the SDK waits for an answer.
+
+POD_TOKENS = Limit(
+    name="pod_tokens",
+    message="too many pods of this namespace wait for their tokens to be checked",
+    total=4,
+    per_owner=2,
+    min_seconds=0.04,
+    waiting_per_owner=100,
+    wait_seconds=3,
+)
+"""The tokens that name one of Rota's pods correctly. The owner is the pod's namespace."""
+
+KNOWN_TOKENS = Limit(
+    name="known_tokens",
+    message="too many of your tokens wait to be checked again",
+    total=2,
+    per_owner=1,
+    min_seconds=0.05,
+    waiting_per_owner=50,
+    wait_seconds=3,
+)
+"""The readers' tokens that were valid at their last review. The owner is the user's tenant."""
+
+UNKNOWN_TOKENS = Limit(
+    name="unknown_tokens",
+    message="too many unknown tokens have come from your address",
+    total=2,
+    per_owner=1,
+    min_seconds=0.05,
+    waiting_per_owner=30,
+    wait_seconds=3,
+)
+"""All other tokens. The owner is the address that the request comes from."""
+
+ACCESS_REVIEWS = Limit(
+    name="access_reviews",
+    message="too many of your requests wait for their permissions to be checked",
+    total=4,
+    per_owner=2,
+    min_seconds=0.04,
+    waiting_per_owner=50,
+    wait_seconds=3,
+)
+"""The owner is the user's tenant."""
+
+# Database connections. Each use has connections of its own, so none can keep another from the database.
+
+REPORT_CONNECTIONS = Limit(
+    name="report_connections",
+    message="too many reports of this namespace wait for the database",
+    total=2,
+    per_owner=1,
+    waiting_per_owner=16,
+    wait_seconds=3,
+)
+READ_CONNECTIONS = Limit(
+    name="read_connections",
+    message="too many readers of this namespace wait for the database",
+    total=3,
+    per_owner=2,
+    waiting_per_owner=50,
+    wait_seconds=20,
+)
+# The last connection serves the pages that need no token.
+CONNECTIONS = REPORT_CONNECTIONS.total + READ_CONNECTIONS.total + 1
+
+# Memory. A request holds its place until the caller has sent the whole body, or taken the whole response.
+
+REPORT_BODIES = Limit(
+    name="report_bodies",
+    message="too many pods of this namespace are sending reports",
+    total=128,
+    per_owner=16,
+    waiting_per_owner=200,
+    wait_seconds=3,
+)
+LOG_READERS = Limit(
+    name="log_readers",
+    message="too many requests are reading the logs of this namespace",
+    total=8,
+    per_owner=2,
+    waiting_per_owner=50,
+    wait_seconds=20,
+)
+READERS = Limit(
+    name="readers",
+    message="too many requests are reading this namespace",
+    total=16,
+    per_owner=4,
+    waiting_per_owner=100,
+    wait_seconds=20,
+)
+SCRAPES = Limit(
+    name="scrapes",
+    message="too many requests from your address are reading the metrics",
+    total=4,
+    per_owner=1,
+    waiting_per_owner=8,
+    wait_seconds=8,
+)
+
+TRANSFER_SECONDS = 60
+"""The time in which a caller must take a response."""
+REPORT_BODY_SECONDS = 5
