@@ -30,8 +30,8 @@ test: lint ## Lint, then run the tests (PYTEST_ARGS, KUBERNETES_VERSION, POSTGRE
 test-quick: lint ## Lint, then run only the tests that need no cluster (PYTEST_ARGS)
 	$(BIN)/python -m pytest -n 3 --dist loadgroup --no-cluster $(PYTEST_ARGS)
 
-chaos: $(READY) ## Run the fault campaign, or what CHAOS_ARGS names (see docs/reliability.md)
-	$(BIN)/python -m chaos $(or $(CHAOS_ARGS),campaign)
+chaos: $(READY) ## Run the hostile namespace and the fault campaign, or what CHAOS_ARGS names (see docs/reliability.md)
+	$(BIN)/python -m chaos $(or $(CHAOS_ARGS),all)
 
 bench: $(READY) .venv/.bench ## Measure Rota beside CronJob, or only what BENCH_ARGS names (see docs/performance.md)
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

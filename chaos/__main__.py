@@ -1,16 +1,23 @@
 """Implements `python -m chaos`. Each command starts a sandbox, and exits with 1 if its checks fail."""
 
 import math
+import statistics
 import tempfile
+import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from chaos import delays
 from chaos import faults as kinds
 from chaos import soak as soaking
-from chaos.campaign import Outcome, Plan, run_campaign
+from chaos.campaign import Outcome, Plan, Verdict, judge, run_campaign
+from chaos.checker.reading import skipped_ticks
+from chaos.evidence import load_evidence
+from chaos.isolation import beside_hostile_namespace
 from chaos.leader import measure
 from chaos.mutations import MUTATIONS
 from chaos.operators import load
@@ -19,34 +26,70 @@ from sandbox.operator_process import own_sandbox
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 
 _SHOWN_PER_RULE = 5
+_HOSTILE_MINUTES = 2.5
+
+
+@app.command(name="all")
+def hostile_and_campaign(seed: int = 1, faults: int = 500) -> None:
+    """Run `hostile`, and then `campaign`."""
+    isolated = _run_hostile(_HOSTILE_MINUTES)
+    passed = _run_campaign(_full_plan(seed, faults))
+    print(f"The hostile namespace alone: {_word(isolated)}. The campaign: {_word(passed)}.")
+    raise typer.Exit(not (isolated and passed))
 
 
 @app.command()
-def campaign(seed: int = 1, faults: int = 500, schedules: int = 24, minutes: float = math.inf) -> None:
+def hostile(minutes: float = _HOSTILE_MINUTES) -> None:
+    """Check that a hostile namespace costs another namespace no tick, no time and no log."""
+    raise typer.Exit(not _run_hostile(minutes))
+
+
+@app.command()
+def campaign(
+    seed: int = 1,
+    faults: int = 500,
+    schedules: int = 24,
+    minutes: float = math.inf,
+    hostile: bool = True,
+    late_seconds: float = Plan.late_seconds,
+) -> None:
     """Inject faults into three replicas, and check the guarantees."""
-    major = (*kinds.MAJOR, *kinds.RESTARTS)
-    plan = Plan(seed, faults, major, kinds.MINOR, schedules, real_pods=True, seconds=minutes * 60)
-    with own_sandbox(node=True) as box:
-        outcome = run_campaign(box, _directory(), plan)
-    for name, count in sorted(outcome.faults.items()):
-        print(f"{count:5} {name}")
-    _print_outcome(outcome)
-    raise typer.Exit(bool(outcome.breaches))
+    plan = replace(
+        _full_plan(seed, faults),
+        schedules=schedules,
+        seconds=minutes * 60,
+        hostile=hostile,
+        late_seconds=late_seconds,
+        quiet_seconds=3 * late_seconds,
+    )
+    raise typer.Exit(not _run_campaign(plan))
 
 
 @app.command()
-def mutations(seed: int = 1, only: str | None = None) -> None:
-    """Remove each safeguard from a copy of the operator, and check that the campaign notices."""
-    if not (chosen := [mutation for mutation in MUTATIONS if only in (None, mutation.name)]):
-        raise typer.BadParameter(f"--only takes one of: {', '.join(mutation.name for mutation in MUTATIONS)}")
-    caught = []
+def check(directory: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
+    """Check the evidence that an earlier campaign left in this directory."""
+    _print_verdict(verdict := judge(load_evidence(directory / "evidence.json")))
+    raise typer.Exit(not verdict.passed)
+
+
+@app.command()
+def mutations(names: Annotated[list[str] | None, typer.Argument()] = None, seed: int = 1) -> None:
+    """Put each mistake, or each of the named ones, into a copy of the operator, and check that it is caught."""
+    known = {mutation.name: mutation for mutation in MUTATIONS}
+    if set(names or ()) - known.keys():
+        raise typer.BadParameter(f"the mutations are: {', '.join(known)}")
+    results = []
     with own_sandbox(node=False) as box:
-        for mutation in chosen:
-            directory = _directory()
+        for mutation in (known[name] for name in names or known):
+            directory, began = _directory(), time.monotonic()
             _print_outcome(outcome := run_campaign(box, directory, mutation.plan(directory, seed)))
-            caught.append(any(breach.rule is mutation.breaks for breach in outcome.breaches))
-            print(f"Without the {mutation.name}: {'caught' if caught[-1] else 'NOT CAUGHT'}\n")
-    raise typer.Exit(not all(caught))
+            count = sum(breach.rule is mutation.breaks for breach in outcome.verdict.breaches)
+            results.append((mutation, count, time.monotonic() - began))
+    for mutation, count, seconds in results:
+        print(
+            f"{mutation.name:24} {'caught' if count else 'NOT CAUGHT':10} {seconds:3.0f} s {count:4} {mutation.breaks}"
+        )
+    raise typer.Exit(not all(count for _, count, _ in results))
 
 
 @app.command()
@@ -84,20 +127,67 @@ def _directory() -> Path:
     return directory
 
 
+def _word(passed: bool) -> str:
+    return "passed" if passed else "FAILED"
+
+
+def _run_hostile(minutes: float) -> bool:
+    with own_sandbox(node=True) as box:
+        return beside_hostile_namespace(box, _directory(), minutes)
+
+
+def _full_plan(seed: int, faults: int) -> Plan:
+    return Plan(seed, faults, (*kinds.MAJOR, *kinds.RESTARTS), kinds.MINOR, 24, real_pods=True, hostile=True)
+
+
+def _run_campaign(plan: Plan) -> bool:
+    with own_sandbox(node=True) as box:
+        outcome = run_campaign(box, _directory(), plan)
+    for name, count in (*sorted(outcome.faults.items()), *sorted(outcome.hostile_acts.items())):
+        print(f"{count:5} {name}")
+    _print_outcome(outcome)
+    return outcome.verdict.passed
+
+
 def _print_outcome(outcome: Outcome) -> None:
-    evidence, counts = outcome.evidence, Counter[str]()
-    for finding in outcome.findings:
+    print(f"{outcome.faults.total()} faults ({load()}). Terms led: {outcome.terms_by_clock}")
+    _print_verdict(outcome.verdict)
+
+
+def _print_verdict(verdict: Verdict) -> None:
+    counts, totals, skips = Counter[str](), Counter[str](), Counter[str]()
+    for finding in verdict.findings:
         counts[label := f"{'excused' if finding.excused else 'BREACH'}, {finding.rule}"] += 1
         if counts[label] <= _SHOWN_PER_RULE:
             print(f"{label}: {finding.detail}")
     for label, count in counts.items():
         print(f"{count:5} {label}")
-    print(f"Terms led: {outcome.terms_by_clock}")
+    for evidence in verdict.evidence:
+        skips.update(reason for _, _, reason in skipped_ticks(evidence))
+        totals.update(
+            {
+                "due times": sum(map(len, evidence.due_times.values())),
+                "JobRuns": len(evidence.requests),
+                "round-robin trials": len(evidence.round_robin_trials),
+                "stops": len(evidence.stops),
+                "pauses": len(evidence.pauses),
+                "pods": len(evidence.pods),
+            }
+        )
+    print(f"Skips checked: {_listed(skips)}")
+    if delays := verdict.delays:
+        figures = f"median {statistics.median(delays):.2f} s, most {max(delays):.2f} s"
+        print(f"Lateness: {len(delays)} due times judged, {figures}")
+    else:
+        print("FAILED: no due time fell into a quiet stretch, so lateness was not judged")
     print(
-        f"{outcome.faults.total()} faults, {outcome.due_times} due times, {len(evidence.requests)} JobRuns,"
-        f" {len(evidence.round_robin_trials)} round-robin trials,"
-        f" {len(evidence.pods)} pods: {len(outcome.breaches)} breaches ({load()})"
+        f"{len(verdict.evidence)} namespaces, {_listed(totals)}: {len(verdict.breaches)} breaches\n",
+        flush=True,
     )
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 if __name__ == "__main__":

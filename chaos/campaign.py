@@ -1,5 +1,7 @@
 """Runs a campaign: injects major and minor faults into a workload, waits for the work to finish, and checks it."""
 
+import copy
+import itertools
 import json
 import math
 import threading
@@ -7,20 +9,25 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from chaos.checker import Finding, check
+from chaos.checker import Finding, check, quiet_delays
 from chaos.environment import Environment, NoLeaderError
-from chaos.evidence import Evidence
+from chaos.evidence import Evidence, QuietStretch, save_evidence
 from chaos.faults import Fault, FaultContext
+from chaos.hostile import HostileNamespace
 from chaos.losses import take_dump
-from chaos.namespace import wait_until
+from chaos.namespace import FINISHED, wait_until
 from chaos.operators import SOURCE
-from chaos.records import read_history
+from chaos.records import CursorRecorder, read_history
+from chaos.scenarios import PROMPT_JOB, SCENARIOS, Scale, Scenario
+from chaos.workload import Workload
 from sandbox import Sandbox
+
+_RECOVERY_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -36,65 +43,113 @@ class Plan:
     """No more faults are injected after this many seconds, even if there were fewer than `faults`."""
     rest_seconds: float = 300
     """After the last fault, the backlog must shrink at least once in this many seconds."""
+    scenarios: Sequence[Scenario] = SCENARIOS
+    replicas: int = 3
+    hostile: bool = False
+    """Whether a hostile namespace works alongside. It needs a sandbox with a node, which nothing else uses."""
+    faults_between_quiet_stretches: int = 80
+    quiet_seconds: float = 15
+    late_seconds: float = 5
+    """How late a pod may be in a quiet stretch."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    faults: Counter[str]
-    evidence: Evidence
+class Verdict:
+    """The evidence of every namespace, and what the checker found in it."""
+
+    evidence: list[Evidence]
     findings: list[Finding]
-    terms_by_clock: dict[str, int]
+    delays: list[float]
+    """The delay of the pod of each due time that the rule for lateness judged."""
 
     @property
     def breaches(self) -> list[Finding]:
         return [finding for finding in self.findings if not finding.excused]
 
     @property
-    def due_times(self) -> int:
-        return sum(map(len, self.evidence.due_times.values()))
+    def passed(self) -> bool:
+        return bool(self.delays) and not self.breaches
+
+
+@dataclass(frozen=True)
+class Outcome:
+    faults: Counter[str]
+    verdict: Verdict
+    terms_by_clock: dict[str, int]
+    hostile_acts: Counter[str]
+
+
+def judge(namespaces: list[Evidence]) -> Verdict:
+    findings = [
+        replace(finding, detail=f"{evidence.namespace}: {finding.detail}")
+        for evidence in namespaces
+        for finding in check(evidence)
+    ]
+    return Verdict(
+        namespaces, findings, [delay for evidence in namespaces for delay in quiet_delays(evidence).values()]
+    )
 
 
 def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
     """Run one campaign. The replicas' logs, the journal of faults and the evidence are left in the directory."""
     with ExitStack() as stack:
         extra_node = stack.enter_context(box.extra_node()) if plan.real_pods else None
-        env = Environment(stack, box, directory, plan.source, plan.seed)
-        env.leader()
+        hostile = stack.enter_context(closing(HostileNamespace(box))) if plan.hostile else None
+        env = Environment(
+            stack,
+            box,
+            directory,
+            plan.source,
+            plan.seed,
+            workloads=len(plan.scenarios),
+            also_served=[hostile.name] if hostile else [],
+            replicas=plan.replicas,
+        )
         env.extra_node = extra_node
-        placement = extra_node.placement if extra_node else None
-        env.workload.start(schedules=plan.schedules, real_pods=plan.real_pods, failing_node=placement)
-        wait_until(lambda: env.observer.pods, 60)
+        namespaces = [workload.evidence for workload in env.workloads]
+        stack.enter_context(closing(CursorRecorder(lambda: env.database, namespaces)))
+        _start_work(env, plan)
         take_dump(env)
-        injector, evidence = _FaultInjector(env, plan), env.evidence
+        if hostile:
+            hostile.start([workload.namespace for workload in env.workloads], env.leader_url)
+        injector = _FaultInjector(env, plan)
         try:
             injector.run()
-            env.leader()
         except NoLeaderError as error:
-            evidence.unfinished_work.append(str(error))
-        env.workload.finish()
-        evidence.unfinished_work += _wait_for_work_to_finish(env, plan.rest_seconds)
-        evidence.unfinished_work += _crashes(env)
-        evidence.pods, evidence.history = env.observer.pods, read_history(env.database)
+            namespaces[0].unfinished_work.append(str(error))
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda workload: _finish_work(env, workload, plan.rest_seconds), env.workloads))
+        namespaces[0].unfinished_work += _crashes(env)
+        namespaces[0].stale_commits = env.terms.stale_commits
         terms = {replica.name: replica.terms_led for replica in env.replicas}
-    (directory / "evidence.json").write_text(json.dumps(asdict(evidence), default=_as_json))
-    return Outcome(injector.hits, evidence, check(evidence), terms)
+        save_evidence(directory / "evidence.json", namespaces := copy.deepcopy(namespaces))
+    return Outcome(injector.hits, judge(namespaces), terms, hostile.acts if hostile else Counter())
 
 
-def _wait_for_work_to_finish(env: Environment, seconds: float) -> list[str]:
-    """Wait for all work to finish, and return whatever does not.
+def _start_work(env: Environment, plan: Plan) -> None:
+    env.leader()
+    scale = Scale(plan.schedules, plan.real_pods, env.extra_node.placement if env.extra_node else None)
+    for scenario, workload in zip(plan.scenarios, env.workloads, strict=True):
+        workload.evidence.late_seconds = plan.late_seconds
+        scenario(workload, scale)
+    if plan.faults:
+        wait_until(lambda: env.observer.pods, _RECOVERY_SECONDS)
+
+
+def _finish_work(env: Environment, workload: Workload, seconds: float) -> None:
+    """End the workload, wait for its runs to finish, and complete its evidence.
 
     The wait is repeated for as long as the backlog shrinks, because its speed depends on the machine.
     """
-    left = env.unfinished_work()
-    while not wait_until(lambda: not env.unfinished_work(), seconds, pause=1):
-        before, left = left, env.unfinished_work()
+    workload.finish()
+    evidence, left = workload.evidence, env.unfinished_work(workload)
+    while not wait_until(lambda: not env.unfinished_work(workload), seconds, pause=1):
+        before, left = left, env.unfinished_work(workload)
         if len(left) >= len(before):
-            return left
-    return []
-
-
-def _as_json(value: range | set[str]) -> list[object]:
-    return [value.start, value.stop, value.step] if isinstance(value, range) else [*sorted(value)]
+            evidence.unfinished_work += left
+            break
+    evidence.pods = workload.observer.pods
+    evidence.history = read_history(env.database, evidence.namespace)
 
 
 def _crashes(env: Environment) -> list[str]:
@@ -104,33 +159,76 @@ def _crashes(env: Environment) -> list[str]:
 
 
 class _FaultInjector:
-    """Injects one major fault at a time, and meanwhile one minor fault at a time from a second thread."""
+    """Injects one major fault at a time, and meanwhile one minor fault at a time from a second thread.
+
+    The faults come in rounds, and a quiet stretch follows each round.
+    """
 
     def __init__(self, env: Environment, plan: Plan) -> None:
         self._env, self._plan = env, plan
-        self._over = threading.Event()
+        self._over, self._end = threading.Event(), time.monotonic() + plan.seconds
+        self._major_faults = _shuffled(plan.major, f"{plan.seed}/major")
+        self._minor_faults = _shuffled(plan.minor, f"{plan.seed}/minor")
         self.hits = Counter[str]()
 
     def run(self) -> None:
+        """Return during the last quiet stretch, which lasts until the campaign ends."""
+        for number in itertools.count():
+            self._inject_until(
+                min(self._plan.faults, self.hits.total() + self._plan.faults_between_quiet_stretches)
+            )
+            self._wait_for_recovery(f"recovered-{number}")
+            stretch = QuietStretch(time.time())
+            for workload in self._env.workloads:
+                workload.evidence.quiet_stretches.append(stretch)
+            time.sleep(self._plan.quiet_seconds)
+            if self._has_reached(self._plan.faults):
+                return
+            stretch.ended = time.time()
+
+    def _has_reached(self, faults: int) -> bool:
+        return self.hits.total() >= faults or time.monotonic() > self._end
+
+    def _wait_for_recovery(self, run_name: str) -> None:
+        """Wait until every replica has started, and a new run has gone all the way through in each namespace.
+
+        After a minute the quiet stretch begins anyway, so a Rota that does not recover is found to be late.
+        """
+        deadline = time.monotonic() + _RECOVERY_SECONDS
+        self._env.leader()
+        wait_until(
+            lambda: all(replica.has_started for replica in self._env.replicas), _RECOVERY_SECONDS, pause=0.5
+        )
+        for workload in self._env.workloads:
+            workload.request(run_name, PROMPT_JOB)
+        wait_until(
+            lambda: all(
+                workload.status("jobruns", run_name).get("phase") in FINISHED
+                for workload in self._env.workloads
+            ),
+            deadline - time.monotonic(),
+            pause=0.3,
+        )
+
+    def _inject_until(self, faults: int) -> None:
+        self._over.clear()
         with ThreadPoolExecutor() as pool:
             minor = pool.submit(self._minor)
             try:
-                self._major()
+                self._major(faults)
             finally:
                 self._over.set()
             minor.result()
 
-    def _major(self) -> None:
-        end = time.monotonic() + self._plan.seconds
-        for fault, rng in _shuffled(self._plan.major, f"{self._plan.seed}/major"):
-            if self.hits.total() >= self._plan.faults or time.monotonic() > end:
-                return
+    def _major(self, faults: int) -> None:
+        while not self._has_reached(faults):
+            fault, rng = next(self._major_faults)
             self._env.leader()
             time.sleep(rng.uniform(0, 2))
             self._inject(fault, FaultContext(self._env, self._env.leader(), rng))
 
     def _minor(self) -> None:
-        for fault, rng in _shuffled(self._plan.minor, f"{self._plan.seed}/minor"):
+        for fault, rng in self._minor_faults:
             time.sleep(rng.uniform(0, 0.5))
             while not self._over.is_set() and (leader := self._env.current_leader()) is None:
                 time.sleep(0.1)

@@ -6,12 +6,12 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 from chaos.namespace import Namespace, resource, wait_until
-from chaos.operators import load, start_operator
-from chaos.pod_observer import PodObserver
+from chaos.operators import load
+from chaos.probe import Probe
 from chaos.tenants import NOISY_TENANTS
 from chaos.workload import simulated_job
 from sandbox import Sandbox
@@ -25,42 +25,10 @@ _ENDINGS: dict[str, tuple[Callable[[OperatorProcess], object], float]] = {
 }
 
 
-class _Probe:
-    """Runs the every-second schedule, and starts operators with the default settings."""
-
-    def __init__(self, stack: ExitStack, box: Sandbox, directory: Path) -> None:
-        self._stack, self._box, self._logs = stack, box, (directory / f"{n}.log" for n in itertools.count())
-        self.namespace, self._database = Namespace(box), box.postgres.create_database()
-        self._observer = stack.enter_context(closing(PodObserver(self.namespace, seed=0)))
-        self.namespace.apply(simulated_job("probe", concurrency={"policy": "Allow"}))
-
-    def start_operator(self, until: str) -> OperatorProcess:
-        operator = start_operator(
-            next(self._logs), kubeconfig=self._box.kubeconfig, database_url=self._database
-        )
-        self._stack.enter_context(operator).wait_for(until, _TIMEOUT_SECONDS)
-        return operator
-
-    def start_ticking(self) -> None:
-        self.namespace.apply(resource("JobSchedule", "probe", spec={"jobName": "probe", "every": "1s"}))
-        self.delays_since(time.time() + 2, 3)
-
-    def delays_since(self, began: float, seconds: int) -> list[float]:
-        """Return the delay of the pod of each due time, from `began` until `seconds` from now."""
-        times = range(int(began) + 1, int(time.time()) + seconds + 1)
-
-        def delays() -> list[float]:
-            return [pod.seen_at - pod.due for pod in self._observer.pods if pod.due in times]
-
-        if not wait_until(lambda: len(delays()) >= len(times), _TIMEOUT_SECONDS, pause=0.5):
-            raise TimeoutError("a due time never had its pod")
-        return delays()
-
-
 def takeovers(box: Sandbox, directory: Path, *, schedules: int, rounds: int) -> bool:
     """Time the launches across each kind of takeover, and return whether all were within their bounds."""
     with ExitStack() as stack:
-        probe, within = _Probe(stack, box, directory), True
+        probe, within = Probe(stack, box, directory), True
         leader = probe.start_operator("Leading")
         _add_daily_schedules(probe.namespace, schedules - 1)
         probe.start_ticking()
@@ -108,7 +76,7 @@ def _add_daily_schedules(namespace: Namespace, count: int) -> None:
 
 def beside_noisy_tenants(box: Sandbox, directory: Path, *, runs: int) -> None:
     with ExitStack() as stack:
-        probe = _Probe(stack, box, directory)
+        probe = Probe(stack, box, directory)
         probe.start_operator("Leading")
         probe.start_ticking()
         _print_delays("alone", probe.delays_since(time.time(), 10))

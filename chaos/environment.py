@@ -1,26 +1,25 @@
-"""Sets up what the faults act on: three replicas, a database, and a namespace with a workload and a pod observer."""
+"""Sets up what the faults act on: three replicas, a database, and the namespaces with their workloads."""
 
 import itertools
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from chaos.database import Database
 from chaos.database_proxy import Terms
-from chaos.evidence import Evidence
 from chaos.links import ProxyThread
-from chaos.namespace import FINISHED, Namespace, resource, wait_until
-from chaos.pod_observer import PodObserver
+from chaos.namespace import FINISHED, RBAC, Namespace, resource, wait_until
 from chaos.records import read_unfinished_work
 from chaos.replica import Replica
 from chaos.workload import Workload
 from sandbox import Postgres, Sandbox
+from sandbox.client import Json
 from sandbox.extra_node import ExtraNode
 
 LEASE_SECONDS = 5
 
 _CLOCK_SKEWS = (0, 420, -420)
 _LEADER_SECONDS = 120
-_RBAC = "rbac.authorization.k8s.io"
 
 
 class NoLeaderError(Exception):
@@ -37,37 +36,44 @@ class Environment:
         seed: int,
         *,
         postgres: Postgres | None = None,
+        workloads: int = 1,
+        also_served: Sequence[str] = (),
+        replicas: int = len(_CLOCK_SKEWS),
     ) -> None:
-        """`postgres` replaces the sandbox's own server, for faults that must not disturb its other users."""
+        """`postgres` replaces the sandbox's own server, for faults that must not disturb its other users.
+
+        Each of the `workloads` gets a namespace. The first namespace also holds the Lease.
+        """
         self.box, self.directory = box, directory
-        self.namespace, self.postgres = Namespace(box), Database(stack, postgres or box.postgres)
+        self.postgres = Database(stack, postgres or box.postgres)
         self.extra_node: ExtraNode | None = None
-        stack.callback(self.namespace.clear)
-        self.proxy_thread, terms = stack.enter_context(closing(ProxyThread())), Terms()
-        self.evidence = Evidence(stale_commits=terms.stale_commits)
-        self.observer = stack.enter_context(closing(PodObserver(self.namespace, seed)))
-        self.workload = Workload(self.namespace, self.evidence, seed)
+        self.workloads = [
+            stack.enter_context(closing(Workload(Namespace(box), seed))) for _ in range(workloads)
+        ]
+        self.namespace, self.observer = self.workloads[0].namespace, self.workloads[0].observer
+        self.proxy_thread, self.terms = stack.enter_context(closing(ProxyThread())), Terms()
         self._accounts = itertools.count()
         self.rotate_token()
+        stack.callback(self.namespace.on_cluster, "DELETE", self._binding())
+        served = [*(workload.namespace.name for workload in self.workloads), *also_served]
         self.replicas = [
             Replica(
                 box,
                 self.proxy_thread,
-                terms,
+                self.terms,
                 directory / f"clock{skew:+}",
                 self.postgres,
                 source=source,
                 skew=skew,
                 namespace=self.namespace.name,
-                watch_namespaces=self.namespace.name,
+                watch_namespaces=",".join(served),
                 lease_duration=f"{LEASE_SECONDS}s",
                 pod_linger="10s",
             )
-            for skew in _CLOCK_SKEWS
+            for skew in _CLOCK_SKEWS[:replicas]
         ]
         for replica in self.replicas:
             stack.callback(replica.close)
-        stack.callback(self.workload.stop_creating_runs)
 
     @property
     def database(self) -> str:
@@ -99,26 +105,28 @@ class Environment:
         leading = [replica for replica in self.replicas if replica.leading_term]
         return leading[0] if len(leading) == 1 else None
 
+    def leader_url(self) -> str | None:
+        leader = self.current_leader()
+        return leader.operator.url if leader else None
+
     def rotate_token(self) -> None:
         """Give the replicas the token of a new service account, and delete the previous account."""
-        number, namespace = next(self._accounts), self.namespace
-        account = {"kind": "ServiceAccount", "name": f"rota-{number}"}
-        role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "cluster-admin"}
-        namespace.apply(resource("ServiceAccount", account["name"], "v1"))
-        namespace.apply(
-            resource("RoleBinding", account["name"], f"{_RBAC}/v1", roleRef=role, subjects=[account])
-        )
-        asked = {"spec": {"expirationSeconds": 86400}}
-        token = namespace.request("POST", "serviceaccounts", f"{account['name']}/token", asked)
-        (fresh := self.directory / "token.new").write_text(token["status"]["token"])
+        number = next(self._accounts)
+        (fresh := self.directory / "token.new").write_text(self.namespace.token_of(f"rota-{number}"))
+        self.namespace.on_cluster("PATCH", self._binding(f"rota-{number - 1}", f"rota-{number}"))
         fresh.replace(self.directory / "token")
-        namespace.request("DELETE", "serviceaccounts", f"rota-{number - 1}")
+        self.namespace.request("DELETE", "serviceaccounts", f"rota-{number - 1}")
 
-    def unfinished_work(self) -> list[str]:
-        """Describe every pod, run and database row that shows work still in progress."""
-        shown = self.namespace.phases("jobruns") | self.namespace.phases("jobflowruns")
+    def _binding(self, *accounts: str) -> Json:
+        name, role = self.namespace.name, {"apiGroup": RBAC, "kind": "ClusterRole", "name": "cluster-admin"}
+        subjects = [{"kind": "ServiceAccount", "name": account, "namespace": name} for account in accounts]
+        return resource("ClusterRoleBinding", name, f"{RBAC}/v1", roleRef=role, subjects=subjects)
+
+    def unfinished_work(self, workload: Workload) -> list[str]:
+        """Describe every pod, run and database row that shows the workload as still in progress."""
+        shown = workload.namespace.phases("jobruns") | workload.namespace.phases("jobflowruns")
         return [
-            *(f"open pod: {pod.name}" for pod in self.observer.open_pods()),
+            *(f"open pod: {pod.name}" for pod in workload.observer.open_pods()),
             *(f"{name} is shown as {phase}" for name, phase in shown.items() if phase not in FINISHED),
-            *read_unfinished_work(self.database),
+            *read_unfinished_work(self.database, workload.namespace.name),
         ]

@@ -1,6 +1,17 @@
-"""Holds what a campaign asked for and what it observed. Times are epoch seconds, and versions are etcd revisions."""
+"""Holds what a campaign asked of one namespace, and what it observed there.
 
-from dataclasses import dataclass, field
+Times are epoch seconds, and versions are etcd revisions.
+"""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import PlainValidator, TypeAdapter
+
+DueTimes = Annotated[range, PlainValidator(lambda bounds: range(*bounds))]
 
 
 @dataclass
@@ -27,6 +38,12 @@ class Pod:
     delete_deadline: float | None = None
     """When the grace period of its deletion ended."""
     gone: bool = False
+    shard: int = 0
+    job_uid: str = ""
+    stopped_at: float | None = None
+    """When the pod was signalled or deleted, if it was still working then."""
+    ended_at: float = math.inf
+    """When the pod had its final phase or was gone."""
 
     @property
     def work(self) -> str:
@@ -46,6 +63,8 @@ class Run:
     due: int = 0
     is_cycle: bool = False
     pod_uids: tuple[str, ...] = ()
+    created_at: float = 0
+    finished_at: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -73,6 +92,8 @@ class Loss:
     shown_finished: set[str]
     shown: set[str]
     """The runs and cycles that had an object."""
+    time: float = 0
+    """A time after the old database was closed, and before the new one was opened."""
 
 
 @dataclass
@@ -85,11 +106,72 @@ class RoundRobinTrial:
     ended: int = 0
 
 
+@dataclass(frozen=True)
+class Shards:
+    count: int = 1
+    parallelism: int = 1
+
+
+@dataclass(frozen=True)
+class Calendar:
+    periods: list[tuple[int, int]]
+    defers: bool = False
+
+    def reopens_at(self, time: int) -> int | None:
+        """Return the end of the period that excludes this time, or None if none does."""
+        return next((end for start, end in self.periods if start <= time < end), None)
+
+
+@dataclass
+class Pause:
+    """A pause of a schedule, or of the schedule's Job."""
+
+    schedule: str
+    written_at: float
+    until: int
+    shown_at: float = math.inf
+    """When a status showed the pause, which proves that Rota had read it."""
+
+
+@dataclass(frozen=True)
+class Absence:
+    """A time in which a Job did not exist. It ended when the Job with this UID was created."""
+
+    job: str
+    began: float
+    ended: float
+    next_uid: str
+
+
+@dataclass
+class QuietStretch:
+    """A time in which no fault was active, and Rota had recovered from the earlier ones."""
+
+    began: float
+    ended: float = math.inf
+
+
 @dataclass
 class Evidence:
-    due_times: dict[str, range] = field(default_factory=dict)
+    namespace: str = ""
+    due_times: dict[str, DueTimes] = field(default_factory=dict)
     end_noticed: int = 0
     """The time by which Rota had read the edits that end the schedules. Until then, they may still fire."""
+    targets: dict[str, str] = field(default_factory=dict)
+    """The Job or flow of each schedule."""
+    misfire_seconds: dict[str, int] = field(default_factory=dict)
+    calendars: dict[str, Calendar] = field(default_factory=dict)
+    pauses: list[Pause] = field(default_factory=list)
+    policies: dict[str, str] = field(default_factory=dict)
+    shards: dict[str, Shards] = field(default_factory=dict)
+    absences: list[Absence] = field(default_factory=list)
+    stops: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each run that was asked to stop, the times just before and just after the request."""
+    cursors: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    """For each schedule, pairs of a time and the due time up to which Rota had fired the schedule by then."""
+    quiet_stretches: list[QuietStretch] = field(default_factory=list)
+    late_seconds: float = 5
+    """How late a pod may be in a quiet stretch."""
     limits: dict[str, int] = field(default_factory=dict)
     most_attempts: dict[str, int] = field(default_factory=dict)
     lost_node_seconds: dict[str, int] = field(default_factory=dict)
@@ -107,3 +189,15 @@ class Evidence:
     losses: list[Loss] = field(default_factory=list)
     stale_commits: list[str] = field(default_factory=list)
     unfinished_work: list[str] = field(default_factory=list)
+
+
+def save_evidence(path: Path, namespaces: list[Evidence]) -> None:
+    path.write_text(json.dumps([asdict(evidence) for evidence in namespaces], default=_as_json))
+
+
+def load_evidence(path: Path) -> list[Evidence]:
+    return TypeAdapter(list[Evidence]).validate_python(json.loads(path.read_text()))
+
+
+def _as_json(value: range | set[str]) -> list[object]:
+    return [value.start, value.stop, value.step] if isinstance(value, range) else [*sorted(value)]

@@ -18,7 +18,8 @@ from chaos.evidence import Pod
 from chaos.links import Interception
 from chaos.namespace import resource, wait_until
 from chaos.replica import Replica
-from chaos.workload import FAILING_NODE_JOB, LOST_NODE_SECONDS, REAL_JOB
+from chaos.scenarios import FAILING_NODE_JOB, REAL_JOB, RECREATED_JOB
+from chaos.workload import LOST_NODE_SECONDS, Workload
 
 _INTERCEPT_SECONDS = 3
 _COMMITS = ("fire", "dispatch", "record")
@@ -37,6 +38,9 @@ class FaultContext:
     ) -> bool:
         """Run the action when the leader next reaches this step. Return whether it did so in time."""
         return self.leader.interceptor.intercept(Interception(step, action, drops), _INTERCEPT_SECONDS)
+
+    def any_workload(self) -> Workload:
+        return self.rng.choice(self.env.workloads)
 
     def sleep_between(self, shortest: float, longest: float) -> None:
         time.sleep(self.rng.uniform(shortest, longest))
@@ -142,7 +146,7 @@ def _lose_node(context: FaultContext) -> bool:
         return False
     node.stop_kubelet()
     if pod := _pod_on_failing_node(context.env):
-        context.env.evidence.deleted_pods.add(pod.uid)
+        context.env.workloads[0].evidence.deleted_pods.add(pod.uid)
         context.env.namespace.request("DELETE", "pods", pod.name)
         context.sleep_between(LOST_NODE_SECONDS + 4, LOST_NODE_SECONDS + 8)
     node.start_kubelet()
@@ -197,24 +201,25 @@ def _rotate_token(context: FaultContext) -> bool:
 
 
 def _delete_pod(context: FaultContext) -> bool:
-    if not (pods := wait_until(context.env.observer.open_pods, _INTERCEPT_SECONDS)):
+    workload = context.any_workload()
+    if not (pods := wait_until(workload.observer.open_pods, _INTERCEPT_SECONDS)):
         return False
     pod = context.rng.choice(pods)
-    context.env.evidence.deleted_pods.add(pod.uid)
-    return bool(context.env.namespace.request("DELETE", "pods", pod.name))
+    workload.evidence.deleted_pods.add(pod.uid)
+    return bool(workload.namespace.request("DELETE", "pods", pod.name))
 
 
 def _evict_pod(context: FaultContext) -> bool:
     for pod in context.env.observer.open_pods():
         if pod.job == REAL_JOB:
-            context.env.evidence.deleted_pods.add(pod.uid)
+            context.env.workloads[0].evidence.deleted_pods.add(pod.uid)
             eviction = resource("Eviction", pod.name, "policy/v1")
             return bool(context.env.namespace.request("POST", "pods", f"{pod.name}/eviction", eviction))
     return False
 
 
 def _recreate_job(context: FaultContext) -> bool:
-    context.env.workload.recreate_job(context.rng.choice((0, 0, 1.5)))
+    context.env.workloads[0].recreate_job(RECREATED_JOB, context.rng.choice((0, 0, 1.5)))
     return True
 
 
@@ -286,7 +291,11 @@ MINOR = (
     Fault("rotate the token", _rotate_token),
     Fault("delete a pod", _delete_pod, 3),
     Fault("evict a pod", _evict_pod, 2),
-    Fault("the kubelet evicts a pod", lambda context: context.env.observer.simulate_kubelet_eviction(), 2),
-    Fault("the kubelet refuses a pod", lambda context: context.env.observer.simulate_refusal(), 2),
+    Fault(
+        "the kubelet evicts a pod",
+        lambda context: context.any_workload().observer.simulate_kubelet_eviction(),
+        2,
+    ),
+    Fault("the kubelet refuses a pod", lambda context: context.any_workload().observer.simulate_refusal(), 2),
     Fault("delete and re-create a Job", _recreate_job),
 )

@@ -10,6 +10,7 @@ from chaos.environment import Environment
 from chaos.evidence import Loss
 from chaos.namespace import FINISHED
 from chaos.records import read_history
+from chaos.workload import Workload
 
 
 def take_dump(env: Environment) -> None:
@@ -43,23 +44,33 @@ def _replace(env: Environment, *, restoring: bool) -> bool:
         )
         admin.execute(f"ALTER DATABASE {name} RENAME TO {name}_lost")
         admin.execute(f"ALTER DATABASE {name}_lost ALLOW_CONNECTIONS true")
-        history = read_history(f"{env.database}_lost")
-        shown = env.namespace.phases("jobruns") | env.namespace.phases("jobflowruns")
-        version = env.observer.version
+        losses = [_loss_so_far(workload, f"{env.database}_lost") for workload in env.workloads]
         admin.execute(f"ALTER DATABASE {name}_next RENAME TO {name}")
         admin.execute(f"DROP DATABASE {name}_lost WITH (FORCE)")
     time.sleep(1)  # The last leader may not have logged yet that its term is over.
     env.leader()
-    # A pod that was deleted before the new database had a leader has left no trace for Rota to find.
-    present = {pod["metadata"]["uid"] for pod in env.namespace.items("pods")}
-    # Neither has a JobRun of a round-robin trial, which the campaign deletes when the trial ends.
-    trial_runs = {run for trial in list(env.evidence.round_robin_trials) for run in trial.groups}
-    deleted = trial_runs - env.namespace.phases("jobruns").keys()
-    shown = {run: phase for run, phase in shown.items() if run not in deleted}
-    finished = {run for run, phase in shown.items() if phase in FINISHED}
-    env.evidence.losses.append(Loss(history, version, present, finished, set(shown)))
+    for workload, loss in zip(env.workloads, losses, strict=True):
+        _forget_what_is_gone(workload, loss)
+        workload.evidence.losses.append(loss)
     take_dump(env)
     return True
+
+
+def _loss_so_far(workload: Workload, lost_database: str) -> Loss:
+    history = read_history(lost_database, workload.namespace.name)
+    shown = workload.namespace.phases("jobruns") | workload.namespace.phases("jobflowruns")
+    finished = {run for run, phase in shown.items() if phase in FINISHED}
+    return Loss(history, workload.observer.version, set(), finished, set(shown), time.time())
+
+
+def _forget_what_is_gone(workload: Workload, loss: Loss) -> None:
+    # A pod that was deleted before the new database had a leader has left no trace for Rota to find.
+    loss.pods_present = {pod["metadata"]["uid"] for pod in workload.namespace.items("pods")}
+    # Neither has a JobRun of a round-robin trial, which the campaign deletes when the trial ends.
+    trial_runs = {run for trial in list(workload.evidence.round_robin_trials) for run in trial.groups}
+    deleted = trial_runs - workload.namespace.phases("jobruns").keys()
+    loss.shown -= deleted
+    loss.shown_finished -= deleted
 
 
 def _run(env: Environment, tool: str, *arguments: str) -> None:

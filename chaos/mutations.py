@@ -1,4 +1,4 @@
-"""Makes copies of the operator that each lack one safeguard, to prove that a campaign notices the difference."""
+"""Makes copies of the operator that each have one mistake, to prove that a campaign notices the difference."""
 
 import shutil
 from dataclasses import dataclass
@@ -8,6 +8,10 @@ from chaos.campaign import Plan
 from chaos.checker import Rule
 from chaos.faults import MAJOR, MINOR
 from chaos.operators import SOURCE
+from chaos.scenarios import Scenario, calendars, queues, stops
+
+_ADMISSION, _FIRING = "policy/fire/admission.py", "policy/fire/firing.py"
+_TRANSITIONS = "policy/runs/transitions.py"
 
 
 @dataclass(frozen=True)
@@ -16,13 +20,24 @@ class Mutation:
     file: str
     original: str
     mutated: str
-    faults: tuple[str, ...]
-    """The names of the faults that the safeguard protects against."""
     breaks: Rule
+    scenario: Scenario = queues
+    faults: tuple[str, ...] = ()
+    """The names of the faults that bring the mistake to light. Most mistakes need none."""
 
     def plan(self, directory: Path, seed: int) -> Plan:
         major, minor = ([fault for fault in faults if fault.name in self.faults] for faults in (MAJOR, MINOR))
-        return Plan(seed, 8, major, minor, source=self.copy_into(directory), rest_seconds=20)
+        return Plan(
+            seed,
+            8 if self.faults else 0,
+            major,
+            minor,
+            source=self.copy_into(directory),
+            rest_seconds=5,
+            scenarios=[self.scenario],
+            replicas=3 if self.faults else 1,
+            quiet_seconds=20,
+        )
 
     def copy_into(self, directory: Path) -> Path:
         source = Path(shutil.copytree(SOURCE, directory / "operator"))
@@ -39,23 +54,133 @@ MUTATIONS = (
         "store/leader.py",
         " AND term = %(term)s AND xmin::text = %(written)s FOR SHARE",
         "",
-        ("take the Lease unnoticed",),
         Rule.STALE_LEADER,
+        faults=("take the Lease unnoticed",),
     ),
     Mutation(
         "unique-key",
         "policy/runs/names.py",
         "digest(namespace, seed)",
         "digest(namespace, seed, str(__import__('os').getpid()))",
-        ("kill", "restore an older dump"),
         Rule.DOUBLED,
+        faults=("kill", "restore an older dump"),
     ),
     Mutation(
         "fixed-pod-names",
         "policy/launch/pod_builder.py",
         '"name": attempt.pod_name,',
         '"generateName": attempt.pod_name,',
-        ("lose the reply to create", "kill after create"),
         Rule.SECOND_POD,
+        faults=("lose the reply to create", "kill after create"),
+    ),
+    Mutation(
+        "early-overlap",
+        _ADMISSION,
+        "waiting_ticks >= limit",
+        "waiting_ticks >= limit - 1",
+        Rule.FALSE_OVERLAP,
+    ),
+    Mutation(
+        "always-superseded",
+        _ADMISSION,
+        "refusal = _result_if_refused(",
+        "refusal = Result(Phase.SKIPPED, Reason.SUPERSEDED, '') if concurrency.policy == 'QueueLatest'"
+        " else _result_if_refused(",
+        Rule.FALSE_SUPERSEDED,
+    ),
+    Mutation(
+        "busy-job-not-found",
+        "policy/jobs/loaded_job.py",
+        "if job.uid is None:",
+        "if job.uid is None or job.running:",
+        Rule.FALSE_JOB_NOT_FOUND,
+    ),
+    Mutation(
+        "endless-pause",
+        _FIRING,
+        "min(until, pause.until - _MICROSECOND)",
+        "until",
+        Rule.FALSE_PAUSED,
+        calendars,
+    ),
+    Mutation(
+        "never-deferred",
+        _FIRING,
+        'when_excluded == "Defer"',
+        'when_excluded == "Never"',
+        Rule.FALSE_EXCLUDED,
+        calendars,
+    ),
+    Mutation(
+        "always-missed",
+        _FIRING,
+        "- self._misfire.after",
+        "- 0 * self._misfire.after",
+        Rule.FALSE_MISSED,
+        calendars,
+    ),
+    Mutation("wrong-reason", _ADMISSION, "Reason.OVERLAP", "Reason.QUEUE_FULL", Rule.FALSE_SKIP),
+    Mutation(
+        "late-wake-up",
+        _FIRING,
+        "next_after(trigger.cursor)",
+        "next_after(trigger.cursor + timedelta(seconds=9))",
+        Rule.LATE,
+        stops,
+    ),
+    Mutation(
+        "no-parallelism",
+        _TRANSITIONS,
+        "((spec and spec.shards.parallelism) or run.shards)",
+        "run.shards",
+        Rule.PARALLELISM,
+        stops,
+    ),
+    Mutation(
+        "forgotten-shard",
+        _TRANSITIONS,
+        "for shard in range(run.shards):",
+        "for shard in range(min(run.shards, 2)):",
+        Rule.MISSING_SHARD,
+        stops,
+    ),
+    Mutation(
+        "ignored-stop",
+        "policy/track/stopping.py",
+        "attempt.stop_cause or run.stop_cause or",
+        "attempt.stop_cause or",
+        Rule.STOP_IGNORED,
+        stops,
+    ),
+    Mutation(
+        "ignored-replace",
+        _ADMISSION,
+        'in ("QueueLatest", "Replace")',
+        '== "QueueLatest"',
+        Rule.NOT_REPLACED,
+        stops,
+    ),
+    Mutation(
+        "always-replace",
+        "scheduler/runs/enqueue.py",
+        'policy == "Replace"',
+        'policy != "Skip"',
+        Rule.STOPPED_WITHOUT_CAUSE,
+    ),
+    Mutation(
+        "ignored-calendar",
+        _FIRING,
+        "if not self.timetable.is_excluded(due_time):",
+        "if True:",
+        Rule.RAN_EXCLUDED,
+        calendars,
+    ),
+    Mutation(
+        "ignored-pause",
+        _FIRING,
+        "(self._trigger.pause, self._job.pause)",
+        "(self._job.pause,)",
+        Rule.RAN_PAUSED,
+        calendars,
     ),
 )

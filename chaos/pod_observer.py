@@ -3,6 +3,7 @@
 It also simulates the kubelet for the pods that no scheduler takes.
 """
 
+import math
 import random
 import threading
 import time
@@ -15,6 +16,10 @@ from sandbox.client import Json
 
 SIMULATED_SCHEDULER = "simulated"
 FAILURE_RATE, LONGEST_SECONDS = "FAILURE_RATE", "LONGEST_SECONDS"
+UNTIL_STOPPED = "UNTIL_STOPPED"
+"""A simulated pod with this variable shows as running, and ends only when it is signalled."""
+
+_SIGTERM_EXIT_CODE = 143
 
 
 class PodObserver:
@@ -23,6 +28,8 @@ class PodObserver:
         self._pods: dict[str, Pod] = {}
         self._closing = threading.Event()
         self._running_simulated_pods: dict[str, Pod] = {}
+        self._awaiting_signal: dict[str, tuple[Pod, threading.Event]] = {}
+        self._released_jobs: set[str] = set()
         self.version = 0
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -32,6 +39,13 @@ class PodObserver:
 
     def open_pods(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.closed is None]
+
+    def release(self, job: str) -> None:
+        """Let this Job's pods succeed from now on, instead of running until they are stopped."""
+        self._released_jobs.add(job)
+        for pod, wake in list(self._awaiting_signal.values()):
+            if pod.job == job:
+                wake.set()
 
     def simulate_kubelet_eviction(self) -> bool:
         """End a simulated pod as an evicting kubelet does: it reports exit code 0 first, and the cause later."""
@@ -85,7 +99,7 @@ class PodObserver:
         for pod in self.pods:
             if pod.uid not in present and not pod.gone:
                 pod.gone, pod.disturbed = True, pod.disturbed or pod.closed is None
-                pod.closed = pod.closed or self.version
+                pod.closed, pod.ended_at = pod.closed or self.version, min(pod.ended_at, time.time())
         for body in listed["items"]:
             self._see(body, self.version, gone=False)
         self.version = int(listed["metadata"]["resourceVersion"])
@@ -103,9 +117,15 @@ class PodObserver:
         pod.refused_by_node |= body["status"].get("message", "").startswith("Pod was rejected")
         if pod.delete_deadline is None and (deadline := body["metadata"].get("deletionTimestamp")):
             pod.delete_deadline = datetime.fromisoformat(deadline).timestamp()
+        if pod.ended_at == math.inf and (gone or body["status"]["phase"] in ("Succeeded", "Failed")):
+            pod.ended_at = time.time()
         if pod.closed is not None:
             return
         pod.disturbed = gone or "deletionTimestamp" in body["metadata"]
+        if pod.stopped_at is None and (pod.disturbed or "activeDeadlineSeconds" in body["spec"]):
+            pod.stopped_at = time.time()
+            if awaiting := self._awaiting_signal.get(pod.uid):
+                awaiting[1].set()
         ends = [
             container_status["state"].get("terminated")
             for container_status in body["status"].get("containerStatuses", ())
@@ -116,7 +136,11 @@ class PodObserver:
             pod.closed = max(version, pod.opened)
 
     def _simulate(self, pod: Pod, variables: dict[str, str]) -> None:
-        rng = random.Random(f"{self._seed}/{pod.work}/{pod.attempt}")
+        if UNTIL_STOPPED in variables:
+            self._awaiting_signal[pod.uid] = pod, threading.Event()
+            threading.Thread(target=self._run_until_stopped, args=[pod], daemon=True).start()
+            return
+        rng = random.Random(f"{self._seed}/{pod.work}/{pod.shard}/{pod.attempt}")
         exit_code = int(rng.random() < float(variables[FAILURE_RATE]))
         timer = threading.Timer(
             rng.uniform(0, float(variables[LONGEST_SECONDS])), self._end, [pod, exit_code]
@@ -130,11 +154,25 @@ class PodObserver:
             phase = "Failed" if exit_code else "Succeeded"
             self._write_status(pod, {"phase": phase, "containerStatuses": [_exited(pod, exit_code)]})
 
+    def _run_until_stopped(self, pod: Pod) -> None:
+        running = _container_status({"running": {"startedAt": instant(pod.seen_at)}})
+        self._write_status(pod, {"phase": "Running", "containerStatuses": [running]})
+        wake = self._awaiting_signal[pod.uid][1]
+        while not (pod.job in self._released_jobs or pod.gone or self._closing.is_set() or wake.wait(5)):
+            pass
+        del self._awaiting_signal[pod.uid]
+        if not self._closing.is_set():
+            phase, exit_code = ("Failed", _SIGTERM_EXIT_CODE) if pod.stopped_at else ("Succeeded", 0)
+            self._write_status(pod, {"phase": phase, "containerStatuses": [_exited(pod, exit_code)]})
+
 
 def _exited(pod: Pod, exit_code: int) -> Json:
     state = {"exitCode": exit_code, "startedAt": instant(pod.seen_at), "finishedAt": instant(time.time())}
-    container = {"name": "main", "image": "", "imageID": "", "ready": False, "restartCount": 0}
-    return container | {"state": {"terminated": state}}
+    return _container_status({"terminated": state})
+
+
+def _container_status(state: Json) -> Json:
+    return {"name": "main", "image": "", "imageID": "", "ready": False, "restartCount": 0, "state": state}
 
 
 def _variables(body: Json) -> dict[str, str]:
@@ -155,4 +193,6 @@ def _read(body: Json) -> Pod:
         cycle=metadata["labels"].get("rota.dev/flow-run"),
         task=metadata["labels"].get("rota.dev/task"),
         seen_at=time.time(),
+        shard=int(variables["ROTA_SHARD_INDEX"]),
+        job_uid=next((owner["uid"] for owner in metadata.get("ownerReferences", ())), ""),
     )

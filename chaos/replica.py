@@ -64,6 +64,12 @@ class Replica:
         return changes[-1].get("term") if changes else None
 
     @property
+    def has_started(self) -> bool:
+        return self.running and any(
+            entry["event"] in ("Standing by", "Leading") for entry in self.operator.entries()
+        )
+
+    @property
     def terms_led(self) -> int:
         return sum(len(operator.entries("Leading")) for operator in self.processes)
 

@@ -4,15 +4,14 @@ import json
 import signal
 import statistics
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psycopg
 
-from chaos.evidence import Evidence
 from chaos.namespace import Namespace, wait_until
 from chaos.operators import SOURCE, start_operator
-from chaos.pod_observer import PodObserver
+from chaos.scenarios import SCENARIOS, Scale
 from chaos.workload import Workload
 from sandbox import Sandbox
 from sandbox.operator_process import OperatorProcess
@@ -34,11 +33,11 @@ def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
             log = directory / f"{role}.log"
             operators[role] = stack.enter_context(start_operator(log, source=SOURCE, skew=0, **settings))
             operators[role].wait_for(event)
-        observer = PodObserver(namespace, seed=0)
-        stack.callback(observer.close)
-        workload = Workload(namespace, Evidence(), seed=0, retention=_RETENTION)
-        stack.callback(workload.stop_creating_runs)
-        workload.start(schedules=4, real_pods=False, ttl="1m")
+        workloads = []
+        for scenario in SCENARIOS:
+            workload = Workload(Namespace(box), seed=0, retention=_RETENTION, ttl="1m")
+            workloads.append(stack.enter_context(closing(workload)))
+            scenario(workload, Scale())
         samples, end = [], time.monotonic() + minutes * 60
         while time.monotonic() < end:
             time.sleep(_SAMPLE_SECONDS)
@@ -47,7 +46,10 @@ def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
                 samples[-1] |= {f"{role} {name}": value for name, value in _sample_process(operator).items()}
             print(json.dumps(samples[-1]), file=record, flush=True)
         terms = sum(len(operator.entries("Leading")) for operator in operators.values())
-    print(f"{minutes:g} minutes, {len(observer.pods)} pods, {terms} term(s)")
+        for workload in workloads:
+            workload.stop_producing()
+    pods = sum(len(workload.observer.pods) for workload in workloads)
+    print(f"{minutes:g} minutes, {pods} pods, {terms} term(s)")
     return report(samples)
 
 

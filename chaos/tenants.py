@@ -20,12 +20,12 @@ def huge_template(tenant: Namespace, runs: int) -> None:
     variables = [{"name": f"V{number}", "value": "x" * 100} for number in range(1800)]
     job["spec"]["template"]["spec"]["containers"][0]["env"] += variables
     tenant.apply(job)
-    _create_runs(tenant, runs // 10)
+    create_runs(tenant, "work", runs // 10)
 
 
 def flood(tenant: Namespace, runs: int) -> None:
     tenant.apply(simulated_job("work", concurrency=_ANY_NUMBER))
-    _create_runs(tenant, runs)
+    create_runs(tenant, "work", runs)
 
 
 def full_quota(tenant: Namespace, runs: int) -> None:
@@ -61,8 +61,8 @@ NOISY_TENANTS: tuple[Callable[[Namespace, int], None], ...] = (
 )
 
 
-def _create_runs(tenant: Namespace, runs: int) -> None:
-    bodies = (resource("JobRun", f"run-{number}", spec={"jobName": "work"}) for number in range(runs))
+def create_runs(tenant: Namespace, job: str, runs: int) -> None:
+    bodies = (resource("JobRun", f"{job}-{number}", spec={"jobName": job}) for number in range(runs))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(tenant.apply, bodies))
 

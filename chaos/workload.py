@@ -1,28 +1,30 @@
-"""Creates the work of a campaign or a soak test, and records in the evidence what it asked for."""
+"""Applies the work of one namespace, and records in the evidence what it asked for."""
 
-import itertools
 import random
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from chaos.evidence import Evidence, RoundRobinTrial
-from chaos.namespace import FINISHED, Namespace, instant, resource, wait_until
-from chaos.pod_observer import FAILURE_RATE, LONGEST_SECONDS, SIMULATED_SCHEDULER
+from chaos.evidence import Absence, Evidence, Shards
+from chaos.namespace import Namespace, instant, resource, wait_until
+from chaos.pod_observer import FAILURE_RATE, LONGEST_SECONDS, SIMULATED_SCHEDULER, UNTIL_STOPPED, PodObserver
 from sandbox.client import Json
 
-REAL_JOB, FAILING_NODE_JOB, RECREATED_JOB = "real", "failing-node", "recreated"
 LOST_NODE_SECONDS = 12
 
-_RETRY = {"limit": 2, "disruptionLimit": 1, "backoff": "1s", "maxBackoff": "1s"}
-_NEXT_TASKS = {"extract": ["left", "right"], "left": ["load"], "right": ["load"], "load": []}
 _LEAD_SECONDS, _TIMEOUT_SECONDS = 3, 60
+_DEFAULT_MISFIRE_SECONDS = 300
+_NO_LIMIT = 10**9
 
 
-def simulated_job(name: str, *, longest: float = 0, failure_rate: float = 0, **spec: Any) -> Json:
-    values = {FAILURE_RATE: failure_rate, LONGEST_SECONDS: longest}
+def simulated_job(
+    name: str, *, longest: float = 0, failure_rate: float = 0, until_stopped: bool = False, **spec: Any
+) -> Json:
+    values = {FAILURE_RATE: failure_rate, LONGEST_SECONDS: longest} | (
+        {UNTIL_STOPPED: 1} if until_stopped else {}
+    )
     variables = [{"name": key, "value": str(value)} for key, value in values.items()]
     pod = {
         "schedulerName": SIMULATED_SCHEDULER,
@@ -32,155 +34,110 @@ def simulated_job(name: str, *, longest: float = 0, failure_rate: float = 0, **s
     return resource("Job", name, spec={"template": {"spec": pod}, **spec})
 
 
-def _real_job(name: str, placement: Json) -> Json:
-    container = {"name": "main", "image": "busybox:1.37", "command": ["sleep", "6"]}
-    pod = {"terminationGracePeriodSeconds": 2, "containers": [container], **placement}
-    spec = {"template": {"spec": pod}, "concurrency": {"limit": 1}, "retry": _RETRY}
-    return resource("Job", name, spec=spec | {"lostNodeTimeout": f"{LOST_NODE_SECONDS}s"})
+def real_job(name: str, script: str, *, pod: Json | None = None, **spec: Any) -> Json:
+    """Build a Job whose pods run this shell script on a node. `pod` holds more fields for the pod's spec."""
+    container = {"name": "main", "image": "busybox:1.37", "command": ["sh", "-c", script]}
+    pod = {"terminationGracePeriodSeconds": 2, "containers": [container], **(pod or {})}
+    return resource("Job", name, spec={"template": {"spec": pod}, **spec})
 
 
 class Workload:
     def __init__(
-        self, namespace: Namespace, evidence: Evidence, seed: int, *, retention: str = "30d"
+        self, namespace: Namespace, seed: int, *, retention: str = "30d", ttl: str | None = None
     ) -> None:
-        self._namespace, self._evidence, self._seed = namespace, evidence, seed
-        self._retention = retention
-        self._jobs: dict[str, Json] = {}
-        self._ending = threading.Event()
+        """`retention` is how long the history is kept, and `ttl` how long the finished JobRuns are."""
+        self.namespace, self.evidence = namespace, Evidence(namespace.name)
+        self.observer = PodObserver(namespace, seed)
+        self.ending = threading.Event()
+        self._seed, self._retention, self._expiry = seed, retention, {"ttlAfterFinished": ttl} if ttl else {}
+        self._declared: dict[str, Json] = {}
         self._pool = ThreadPoolExecutor()
+        self._producers: list[Future[None]] = []
 
-    def start(
-        self, *, schedules: int, real_pods: bool, failing_node: Json | None = None, ttl: str | None = None
+    def declare(self, *targets: Json) -> None:
+        """Create or edit Jobs and flows."""
+        for target in targets:
+            name, spec, evidence = target["metadata"]["name"], target["spec"], self.evidence
+            spec["history"] = {"retention": self._retention}
+            evidence.policies[name] = policy = spec["concurrency"].get("policy", "Skip")
+            evidence.limits[name] = _NO_LIMIT if policy == "Allow" else spec["concurrency"]["limit"]
+            evidence.most_attempts[name] = 4 if "retry" in spec else 1
+            if "lostNodeTimeout" in spec:
+                evidence.lost_node_seconds[name] = LOST_NODE_SECONDS
+            if "shards" in spec:
+                evidence.shards[name] = Shards(**spec["shards"])
+            if name in self._declared:
+                self.namespace.apply(target)
+            else:
+                self._create(target, absent_since=0)
+            self._declared[name] = target
+
+    def recreate_job(self, name: str, pause: float) -> None:
+        self.evidence.deleted_jobs.add(name)
+        began = time.time()
+        self.namespace.request("DELETE", "jobs", name)
+        time.sleep(pause)
+        self._create(self._declared[name], absent_since=began)
+
+    def _create(self, target: Json, *, absent_since: float) -> None:
+        metadata = self.namespace.apply(target)["metadata"]
+        self.evidence.absences.append(Absence(metadata["name"], absent_since, time.time(), metadata["uid"]))
+
+    def schedule(
+        self, name: str, target: str, step: int, *, misfire_after: int = _DEFAULT_MISFIRE_SECONDS, **spec: Any
     ) -> None:
-        """Start the workload.
+        """Fire the Job or flow every `step` seconds, beginning a few seconds from now."""
+        first = int(time.time()) + _LEAD_SECONDS
+        spec |= {
+            "flowName" if self._declared[target]["kind"] == "JobFlow" else "jobName": target,
+            "every": f"{step}s",
+            "notBefore": instant(first),
+            "misfire": {"after": f"{misfire_after}s"},
+        }
+        created = self.namespace.apply(resource("JobSchedule", name, spec=spec))
+        while instant(first) <= created["metadata"]["creationTimestamp"]:
+            first += step
+        self.evidence.due_times[name] = range(first, first, step)
+        self.evidence.targets[name], self.evidence.misfire_seconds[name] = target, misfire_after
 
-        `schedules` is the number of schedules that fire every second. `failing_node` holds the fields that place a
-        pod on the node that faults act on.
-        """
-        self._declare_jobs(real_pods)
-        self._declare_flow()
-        first = int(time.time()) + _LEAD_SECONDS + schedules // 4
-        for number, job in zip(range(schedules), itertools.cycle(("skip", "latest", "mixed", RECREATED_JOB))):
-            self._schedule(f"{job}-{number}", first, 1, jobName=job)
-        self._schedule("queue", first, 3, jobName="queue")
-        self._schedule("flow", first, 5, flowName="flow")
-        if real_pods:
-            self._schedule(REAL_JOB, first, 2, jobName=REAL_JOB)
-        if failing_node:
-            self._declare(_real_job(FAILING_NODE_JOB, failing_node))
-            self._schedule(FAILING_NODE_JOB, first, 2, jobName=FAILING_NODE_JOB)
-        self._producers = [
-            self._pool.submit(self._request_runs, ttl),
-            self._pool.submit(self._run_round_robin_trials),
-        ]
+    def request(self, name: str, job: str, **spec: str) -> None:
+        self.namespace.apply(resource("JobRun", name, spec={"jobName": job, **self._expiry, **spec}))
+        self.evidence.requests.append(name)
+
+    def status(self, plural: str, name: str) -> Json:
+        return dict((self.namespace.request("GET", plural, name) or {}).get("status", {}))
+
+    def produce(self, producer: Callable[["Workload", random.Random], None]) -> None:
+        """Call the function in a thread of its own. It must return once `ending` is set."""
+        self._producers.append(self._pool.submit(producer, self, random.Random(self._seed)))
+
+    def stop_producing(self) -> None:
+        """End the producers, and raise the error of any that failed."""
+        self.ending.set()
+        for producer in self._producers:
+            producer.result()
 
     def finish(self) -> None:
         """End the schedules and stop creating runs. Return after the last due time has passed."""
-        self.stop_creating_runs()
-        for name, times in self._evidence.due_times.items():
-            last = int(time.time()) + _LEAD_SECONDS
-            self._namespace.request("PATCH", "jobschedules", name, {"spec": {"notAfter": instant(last)}})
-            self._evidence.due_times[name] = range(times.start, last + 1, times.step)
-        wait_until(self._edits_noticed, _TIMEOUT_SECONDS)
-        self._evidence.end_noticed = int(time.time())
+        self.stop_producing()
+        for name, times in self.evidence.due_times.items():
+            last = max(times.start, int(time.time()) + _LEAD_SECONDS)
+            self.namespace.request("PATCH", "jobschedules", name, {"spec": {"notAfter": instant(last)}})
+            self.evidence.due_times[name] = range(times.start, last + 1, times.step)
+        wait_until(self._edits_noticed, _TIMEOUT_SECONDS, pause=0.3)
+        self.evidence.end_noticed = int(time.time())
         time.sleep(_LEAD_SECONDS + 1)
-        for producer in self._producers:
-            producer.result()
+        for job, policy in self.evidence.policies.items():
+            if policy == "Replace":
+                self.observer.release(job)  # No later tick will stop its last run.
 
     def _edits_noticed(self) -> bool:
         return all(
             schedule.get("status", {}).get("observedGeneration") == schedule["metadata"]["generation"]
-            for schedule in self._namespace.items("jobschedules")
+            for schedule in self.namespace.items("jobschedules")
         )
 
-    def stop_creating_runs(self) -> None:
-        self._ending.set()
-
-    def recreate_job(self, pause: float) -> None:
-        self._evidence.deleted_jobs.add(RECREATED_JOB)
-        self._namespace.request("DELETE", "jobs", RECREATED_JOB)
-        time.sleep(pause)
-        self._namespace.apply(self._jobs[RECREATED_JOB])
-
-    def _declare_jobs(self, real_pods: bool) -> None:
-        for job in (
-            simulated_job("skip", longest=5, concurrency={"limit": 2}),
-            simulated_job("latest", longest=3, concurrency={"limit": 1, "policy": "QueueLatest"}),
-            simulated_job("queue", longest=1, concurrency={"limit": 2, "policy": "Queue"}),
-            simulated_job("mixed", longest=4, failure_rate=0.3, concurrency={"limit": 3}, retry=_RETRY),
-            simulated_job(RECREATED_JOB, longest=4, concurrency={"limit": 1}),
-            simulated_job("task", longest=1, failure_rate=0.1, concurrency={"limit": 2}, retry=_RETRY),
-            *([_real_job(REAL_JOB, {})] if real_pods else []),
-        ):
-            self._declare(job)
-
-    def _declare(self, job: Json) -> None:
-        name, spec = job["metadata"]["name"], job["spec"]
-        spec["history"] = {"retention": self._retention}
-        self._evidence.limits[name] = spec["concurrency"]["limit"]
-        if "lostNodeTimeout" in spec:
-            self._evidence.lost_node_seconds[name] = LOST_NODE_SECONDS
-        self._evidence.most_attempts[name] = 4 if "retry" in spec else 1
-        self._jobs[name] = job
-        self._namespace.apply(job)
-
-    def _declare_flow(self) -> None:
-        tasks = [{"name": name, "jobName": "task", "next": after} for name, after in _NEXT_TASKS.items()]
-        spec = {"tasks": tasks, "history": {"retention": self._retention}}
-        self._namespace.apply(resource("JobFlow", "flow", spec=spec))
-        for task in _NEXT_TASKS:
-            self._evidence.tasks_before[task] = [name for name, after in _NEXT_TASKS.items() if task in after]
-
-    def _schedule(self, name: str, first: int, step: int, **target: str) -> None:
-        spec = {"every": f"{step}s", "notBefore": instant(first), **target}
-        created = self._namespace.apply(resource("JobSchedule", name, spec=spec))
-        while instant(first) <= created["metadata"]["creationTimestamp"]:
-            first += step
-        self._evidence.due_times[name] = range(first, first, step)
-
-    def _request(self, name: str, **spec: str) -> None:
-        self._namespace.apply(resource("JobRun", name, spec=spec))
-        self._evidence.requests.append(name)
-
-    def _request_runs(self, ttl: str | None) -> None:
-        rng, expiry = random.Random(self._seed), {"ttlAfterFinished": ttl} if ttl else {}
-        for number in itertools.count():
-            if self._ending.wait(rng.uniform(0, 8)):
-                return
-            self._request(f"asked-{number}", jobName="mixed", group=rng.choice("abc"), **expiry)
-
-    def _run_round_robin_trials(self) -> None:
-        rng = random.Random(self._seed)
-        for number in itertools.count():
-            if self._ending.is_set():
-                return
-            self._run_round_robin_trial(f"round-robin-{number}", rng.choices("abcd", (5, 2, 2, 1), k=10))
-
-    def _run_round_robin_trial(self, name: str, groups: list[str]) -> None:
-        """Queue runs behind a limit of 0, and then let them start one at a time."""
-        job = simulated_job(name, longest=1, concurrency={"limit": 0})
-        self._declare(job)
-        trial = RoundRobinTrial(
-            {f"{name}-{index}": group for index, group in enumerate(groups)}, self._version()
-        )
-        for run, group in trial.groups.items():
-            self._request(run, jobName=name, group=group)
-        queued = self._await(trial, lambda phase: phase == "Queued")
-        job["spec"]["concurrency"]["limit"] = 1
-        self._declare(job)
-        if self._await(trial, lambda phase: phase in FINISHED) and queued:
-            trial.ended = self._version()
-            self._evidence.round_robin_trials.append(trial)
-            for run in trial.groups:
-                self._namespace.request("DELETE", "jobruns", run)
-            self._namespace.request("DELETE", "jobs", name)
-
-    def _await(self, trial: RoundRobinTrial, wanted: Callable[[str | None], bool]) -> bool:
-        for run in trial.groups:
-            while not wanted(self._namespace.request("GET", "jobruns", run).get("status", {}).get("phase")):
-                if self._ending.wait(0.5):
-                    return False
-        return True
-
-    def _version(self) -> int:
-        return int(self._namespace.request("GET", "leases")["metadata"]["resourceVersion"])
+    def close(self) -> None:
+        self.ending.set()
+        self.observer.close()
+        self.namespace.clear()

@@ -47,13 +47,15 @@ def plural_of(body: Json) -> str:
 
 
 class Client:
-    """Sends requests as the cluster's admin. Use it from inside the sandbox's network."""
+    """Sends requests as the cluster's admin, or as the owner of a token. Use it from inside the sandbox's network."""
 
-    def __init__(self, kubeconfig: Path) -> None:
+    def __init__(self, kubeconfig: Path, token: str | None = None) -> None:
         server = urlsplit(json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]["server"])
         self.host, self.port = server.hostname or "", server.port
         self.tls = ssl.create_default_context(cafile=kubeconfig.parent / "ca.crt")
-        self.tls.load_cert_chain(kubeconfig.parent / "admin.crt", kubeconfig.parent / "admin.key")
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        if not token:
+            self.tls.load_cert_chain(kubeconfig.parent / "admin.crt", kubeconfig.parent / "admin.key")
         self._local = threading.local()
 
     def send(
@@ -68,7 +70,7 @@ class Client:
             method,
             path,
             None if body is None else json.dumps(body, ensure_ascii=False).encode(),
-            {"Content-Type": content_type},
+            {"Content-Type": content_type, **self._headers},
         )
         response = connection.getresponse()
         content: bytes = response.read()
@@ -99,7 +101,9 @@ class Client:
     def watch(self, path: str, **query: str) -> Iterator[Json]:
         """Yield watch events until the server ends the watch. By default, they begin with the objects that exist."""
         with closing(self._connect(timeout=None)) as connection:
-            connection.request("GET", f"{path}?{urlencode({'watch': 'true', **query})}")
+            connection.request(
+                "GET", f"{path}?{urlencode({'watch': 'true', **query})}", headers=self._headers
+            )
             yield from map(json.loads, connection.getresponse())
 
     def _connect(self, timeout: float | None = 60) -> http.client.HTTPSConnection:

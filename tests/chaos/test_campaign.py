@@ -10,10 +10,12 @@ from chaos.mutations import MUTATIONS
 def test_the_guarantees_hold_under_faults(box, tmp_path):
     outcome = run_campaign(box, tmp_path, Plan(seed=1, faults=20, major=MAJOR, minor=MINOR, rest_seconds=120))
 
-    assert outcome.breaches == []
+    assert outcome.verdict.breaches == []
+    assert outcome.verdict.passed
     assert outcome.faults.total() >= 20
     assert sum(outcome.terms_by_clock.values()) > 1
-    assert {"skip", "latest", "queue", "mixed", "task"} <= {pod.job for pod in outcome.evidence.pods}
+    jobs = {pod.job for evidence in outcome.verdict.evidence for pod in evidence.pods}
+    assert {"skip", "latest", "queue", "mixed", "task", "sharded", "replaced", "roomy", "paused"} <= jobs
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.name)

@@ -25,7 +25,13 @@ def add(evidence, *pods):
 @pytest.fixture
 def evidence():
     """Build clean evidence of four due times: a run, two skips, and a run that is retried."""
-    found = Evidence(due_times={"s": range(100, 104)}, limits={"job": 1}, most_attempts={"job": 2})
+    found = Evidence(
+        due_times={"s": range(100, 104)},
+        targets={"s": "job"},
+        policies={"job": "Skip"},
+        limits={"job": 1},
+        most_attempts={"job": 2},
+    )
     add(found, pod("a", 10, schedule="s", due=100))
     found.history.skips.append(Skip("s", 101, 102, 2, "Overlap"))
     add(
@@ -48,7 +54,6 @@ def test_clean_evidence_passes(evidence):
     ("skip", "rule"),
     [
         (Skip("s", 101, 101, 1, "Overlap"), Rule.LOST),
-        (Skip("s", 101, 102, 2, "Missed"), Rule.LOST),
         (Skip("s", 101, 103, 3, "Overlap"), Rule.DOUBLED),
         (Skip("s", 101, 102, 1, "Overlap"), Rule.HISTORY),
     ],

@@ -1,71 +1,25 @@
-"""Checks a campaign's evidence against Rota's guarantees.
+"""Checks that each due time and request ran once, within its limits and in its turn, and is in the history."""
 
-The expected due times, limits and order are worked out here from the workload, without asking Rota.
-"""
-
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
-from enum import StrEnum
+from collections import Counter, deque
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import TypeVar
 
+from chaos.checker.findings import Finding, Rule
+from chaos.checker.reading import ended_before, grouped, histories, ticks_of
 from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
-
 _OUTCOMES = ("Succeeded", "Failed")
-_SKIP_REASONS = ("Overlap", "Superseded", "JobNotFound")
 
 
-class Rule(StrEnum):
-    LOST = "lost"
-    DOUBLED = "accounted for twice"
-    NEVER_DUE = "never due"
-    SECOND_POD = "two pods for one attempt"
-    RETRY = "attempt out of turn"
-    LIMIT = "over the limit"
-    ROUND_ROBIN = "out of round-robin order"
-    FLOW = "task out of order"
-    HISTORY = "history differs from the pods"
-    STALE_LEADER = "a deposed leader wrote"
-    UNFINISHED = "left unfinished"
-
-
-@dataclass(frozen=True)
-class Finding:
-    rule: Rule
-    detail: str
-    excused: bool = False
-    """Whether a documented exception covers it: a lost database, or a node that was silent beyond
-    `lostNodeTimeout`.
-    """
-
-
-def check(evidence: Evidence) -> list[Finding]:
-    return [
-        *_due_times(evidence),
-        *_requests(evidence),
-        *_attempts(evidence),
-        *_limits(evidence),
-        *(finding for trial in evidence.round_robin_trials for finding in _round_robin(evidence, trial)),
-        *_flows(evidence),
-        *_history(evidence),
-        *(Finding(Rule.STALE_LEADER, detail) for detail in evidence.stale_commits),
-        *(Finding(Rule.UNFINISHED, detail) for detail in evidence.unfinished_work),
-    ]
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
-def _histories(evidence: Evidence) -> list[History]:
-    return [*(loss.history for loss in evidence.losses), evidence.history]
+def check_runs(evidence: Evidence) -> Iterator[Finding]:
+    yield from _due_times(evidence)
+    yield from _requests(evidence)
+    yield from _attempts(evidence)
+    yield from _limits(evidence)
+    for trial in evidence.round_robin_trials:
+        yield from _round_robin(evidence, trial)
+    yield from _flows(evidence)
+    yield from _history(evidence)
 
 
 def _due_times(evidence: Evidence) -> Iterator[Finding]:
@@ -81,18 +35,16 @@ def _due_times(evidence: Evidence) -> Iterator[Finding]:
         for time in range(times.start, evidence.end_noticed + 1, times.step)
     }
     settled = {(pod.schedule, pod.due) for pod in evidence.pods}
-    for history in _histories(evidence):
+    for history in histories(evidence):
         runs = [run for run in history.runs if run.schedule]
         counts = Counter((run.schedule, run.due) for run in runs)
         settled |= {(run.schedule, run.due) for run in runs if run.phase not in ("Queued", "Starting")}
         for skip in history.skips:
-            times = range(skip.first, skip.last + 1, evidence.due_times[skip.schedule].step)
+            times = ticks_of(evidence, skip)
             counts.update((skip.schedule, time) for time in times)
             settled.update((skip.schedule, time) for time in times)
             if len(times) != skip.count:
                 yield Finding(Rule.HISTORY, f"{skip} spans {len(times)} due times")
-            if skip.reason not in _SKIP_REASONS:
-                yield Finding(Rule.LOST, f"nothing called for {skip}")
         yield from (Finding(Rule.DOUBLED, f"{tick}") for tick, count in counts.items() if count > 1)
         yield from (Finding(Rule.NEVER_DUE, f"{tick} is in the history") for tick in counts.keys() - allowed)
     yield from (Finding(Rule.LOST, f"{tick}") for tick in sorted(due - settled))
@@ -102,7 +54,7 @@ def _due_times(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _requests(evidence: Evidence) -> Iterator[Finding]:
-    started = {pod.run for pod in evidence.pods}
+    started = {pod.run for pod in evidence.pods} | evidence.stops.keys()
     yield from (Finding(Rule.LOST, f"{name} had no pod") for name in evidence.requests if name not in started)
 
 
@@ -124,8 +76,8 @@ def _was_known(pod: Pod, history: History, version: int) -> bool:
 
 def _attempts(evidence: Evidence) -> Iterator[Finding]:
     """Check that each attempt has one pod, and starts only after the previous attempt has failed."""
-    for work, pods in _grouped(
-        sorted(evidence.pods, key=lambda pod: pod.opened), lambda pod: pod.work
+    for work, pods in grouped(
+        sorted(evidence.pods, key=lambda pod: pod.opened), lambda pod: f"{pod.work}, shard {pod.shard}"
     ).items():
         refusals = sum(pod.refused_by_node for pod in pods)
         if pods[0].attempt != 1 or pods[-1].attempt - refusals > evidence.most_attempts[pods[0].job]:
@@ -139,14 +91,10 @@ def _attempts(evidence: Evidence) -> Iterator[Finding]:
                 yield Finding(Rule.SECOND_POD, detail, excused)
             elif later.attempt != earlier.attempt + 1:
                 yield Finding(Rule.RETRY, detail)
-            elif not _ended_before(earlier, later):
+            elif not ended_before(earlier, later):
                 yield Finding(Rule.RETRY, detail, _given_up_before(evidence, earlier, later))
             elif _succeeded(earlier) and earlier.uid not in evidence.deleted_pods:
                 yield Finding(Rule.RETRY, f"{detail}, after a success", excused)
-
-
-def _ended_before(earlier: Pod, later: Pod) -> bool:
-    return earlier.closed is not None and earlier.closed < later.opened
 
 
 def _given_up_before(evidence: Evidence, earlier: Pod, later: Pod) -> bool:
@@ -160,14 +108,19 @@ def _succeeded(pod: Pod) -> bool:
 
 
 def _limits(evidence: Evidence) -> Iterator[Finding]:
-    for job, pods in _grouped(evidence.pods, lambda pod: pod.job).items():
+    for job, pods in grouped(evidence.pods, lambda pod: pod.job).items():
         working: list[Pod] = []
         for pod in sorted(pods, key=lambda pod: pod.opened):
-            working = [*(other for other in working if not _ended_before(other, pod)), pod]
-            if len(working) > evidence.limits[job]:
+            working = [*(other for other in working if not ended_before(other, pod)), pod]
+            if _slots_of(evidence, working) > evidence.limits[job]:
                 holding = [other for other in working if not _given_up_before(evidence, other, pod)]
                 detail = f"{job} at version {pod.opened}: {[other.name for other in working]}"
-                yield Finding(Rule.LIMIT, detail, excused=len(holding) <= evidence.limits[job])
+                yield Finding(Rule.LIMIT, detail, _slots_of(evidence, holding) <= evidence.limits[job])
+
+
+def _slots_of(evidence: Evidence, pods: list[Pod]) -> int:
+    """Count the slots that these pods fill. The shards of one run share a slot."""
+    return len({pod.run if pod.job in evidence.shards else pod.uid for pod in pods})
 
 
 def round_robin_order(groups: dict[str, str]) -> list[str]:
@@ -175,7 +128,7 @@ def round_robin_order(groups: dict[str, str]) -> list[str]:
 
     The first group in line starts its oldest run, and then moves to the back of the line.
     """
-    line, order = deque(_grouped(groups, groups.__getitem__).values()), []
+    line, order = deque(grouped(groups, groups.__getitem__).values()), []
     while line:
         first, *rest = line.popleft()
         order.append(first)
@@ -193,10 +146,10 @@ def _round_robin(evidence: Evidence, trial: RoundRobinTrial) -> Iterator[Finding
 
 
 def _flows(evidence: Evidence) -> Iterator[Finding]:
-    cycles = _grouped((pod for pod in evidence.pods if pod.task), lambda pod: pod.cycle)
+    cycles = grouped((pod for pod in evidence.pods if pod.task), lambda pod: pod.cycle)
     for pods in cycles.values():
         for pod in pods:
-            done = {other.task for other in pods if other.exit_code == 0 and _ended_before(other, pod)}
+            done = {other.task for other in pods if other.exit_code == 0 and ended_before(other, pod)}
             if missing := set(evidence.tasks_before[pod.task or ""]) - done:
                 yield Finding(Rule.FLOW, f"{pod.work} started before {sorted(missing)} had succeeded")
     for run in evidence.history.runs:
@@ -206,8 +159,8 @@ def _flows(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _history(evidence: Evidence) -> Iterator[Finding]:
-    pods = _grouped(evidence.pods, lambda pod: pod.run)
-    runs = [run for history in _histories(evidence) for run in history.runs if not run.is_cycle]
+    pods = grouped(evidence.pods, lambda pod: pod.run)
+    runs = [run for history in histories(evidence) for run in history.runs if not run.is_cycle]
     recorded = {uid for run in runs for uid in run.pod_uids}
     for pod in evidence.pods:
         if pod.uid not in recorded:
@@ -247,4 +200,12 @@ def _result_fits(evidence: Evidence, run: Run, pods: list[Pod]) -> bool:
         if run.reason == "NodeRefused":
             return False  # A refusal always leads to another attempt, so it is never the result of a run.
         return any(not _succeeded(pod) or pod.uid in evidence.deleted_pods for pod in pods)
-    return run.phase not in ("Stopped", "Skipped") or run.job in evidence.deleted_jobs
+    if run.phase == "Stopped":
+        return _had_cause_to_stop(evidence, run)
+    return run.phase != "Skipped" or run.job in evidence.deleted_jobs
+
+
+def _had_cause_to_stop(evidence: Evidence, run: Run) -> bool:
+    if run.schedule and evidence.policies.get(run.job) == "Replace":
+        return run.due + evidence.due_times[run.schedule].step <= run.finished_at
+    return run.job in evidence.deleted_jobs or run.name in evidence.stops

@@ -1,0 +1,188 @@
+"""Defines the work of a campaign or a soak test. Each scenario has a namespace of its own.
+
+Every namespace has a Job and a schedule named `prompt`, so a mix-up between namespaces shows as a breach.
+"""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+
+from chaos.evidence import Calendar, Pause, RoundRobinTrial
+from chaos.namespace import FINISHED, instant, resource, wait_until
+from chaos.workload import LOST_NODE_SECONDS, Workload, real_job, simulated_job
+from sandbox.client import Json
+
+PROMPT_JOB, REAL_JOB, FAILING_NODE_JOB, RECREATED_JOB = "prompt", "real", "failing-node", "recreated"
+
+_RETRY = {"limit": 2, "disruptionLimit": 1, "backoff": "1s", "maxBackoff": "1s"}
+_NEXT_TASKS = {"extract": ["left", "right"], "left": ["load"], "right": ["load"], "load": []}
+_PAUSE_SECONDS = 7
+_CALENDAR_PERIODS, _PERIOD_SECONDS, _PERIOD_EVERY_SECONDS = 500, 6, 15
+_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Scale:
+    schedules: int = 4
+    """How many schedules fire every second."""
+    real_pods: bool = False
+    failing_node: Json | None = None
+    """The fields that place a pod on the node that faults act on."""
+
+
+Scenario = Callable[[Workload, Scale], None]
+
+
+def queues(workload: Workload, scale: Scale) -> None:
+    """Start schedules under the policies Skip, QueueLatest and Queue, requested runs, retries and a flow."""
+    tasks = [{"name": name, "jobName": "task", "next": after} for name, after in _NEXT_TASKS.items()]
+    for task in _NEXT_TASKS:
+        workload.evidence.tasks_before[task] = [name for name, after in _NEXT_TASKS.items() if task in after]
+    workload.declare(
+        simulated_job("skip", longest=5, concurrency={"limit": 2}),
+        simulated_job("latest", longest=3, concurrency={"limit": 1, "policy": "QueueLatest"}),
+        simulated_job("queue", longest=1, concurrency={"limit": 2, "policy": "Queue"}),
+        simulated_job("mixed", longest=4, failure_rate=0.3, concurrency={"limit": 3}, retry=_RETRY),
+        simulated_job(RECREATED_JOB, longest=4, concurrency={"limit": 1}),
+        simulated_job("task", longest=1, failure_rate=0.1, concurrency={"limit": 2}, retry=_RETRY),
+        resource("JobFlow", "flow", spec={"tasks": tasks, "concurrency": {"limit": 1}}),
+    )
+    _add_prompt_schedule(workload)
+    for number, job in zip(
+        range(scale.schedules), itertools.cycle(("skip", "latest", "mixed", RECREATED_JOB))
+    ):
+        workload.schedule(f"{job}-{number}", job, 1)
+    workload.schedule("queue", "queue", 3)
+    workload.schedule("flow", "flow", 5)
+    if scale.real_pods:
+        _add_real_schedule(workload, REAL_JOB, {})
+    if scale.failing_node:
+        _add_real_schedule(workload, FAILING_NODE_JOB, scale.failing_node)
+    workload.produce(_request_runs)
+    workload.produce(_run_round_robin_trials)
+
+
+def stops(workload: Workload, _: Scale) -> None:
+    """Start a Job with shards, a schedule under the policy Replace, and runs that are stopped on request."""
+    shards = {"count": 3, "parallelism": 2}
+    workload.declare(
+        simulated_job(
+            "sharded", longest=2, failure_rate=0.2, concurrency={"limit": 1}, shards=shards, retry=_RETRY
+        ),
+        simulated_job("replaced", until_stopped=True, concurrency={"limit": 1, "policy": "Replace"}),
+        simulated_job("stopped", until_stopped=True, concurrency={"limit": 1}),
+    )
+    _add_prompt_schedule(workload)
+    workload.schedule("sharded", "sharded", 4)
+    workload.schedule("replaced", "replaced", 4)
+    workload.produce(_request_and_stop_runs)
+
+
+def calendars(workload: Workload, _: Scale) -> None:
+    """Start schedules that a calendar excludes or defers, one that is paused, and one that is soon missed."""
+    start = int(time.time()) + 4
+    starts = range(start, start + _CALENDAR_PERIODS * _PERIOD_EVERY_SECONDS, _PERIOD_EVERY_SECONDS)
+    periods = [(start, start + _PERIOD_SECONDS) for start in starts]
+    exclude = {"periods": [{"from": instant(start), "to": instant(end)} for start, end in periods]}
+    workload.namespace.apply(resource("JobCalendar", "blackouts", spec={"exclude": exclude}))
+    # These Jobs are seldom full, so the checker notices an Overlap there even while faults are active.
+    workload.declare(*(simulated_job(name, concurrency={"limit": 4}) for name in ("roomy", "paused")))
+    if not wait_until(lambda: workload.status("jobcalendars", "blackouts"), _TIMEOUT_SECONDS, pause=0.2):
+        raise TimeoutError("Rota never read the calendar")
+    _add_prompt_schedule(workload)
+    for name, step, when_excluded in (("excluded", 3, "Skip"), ("deferred", 6, "Defer")):
+        workload.evidence.calendars[name] = Calendar(periods, defers=when_excluded == "Defer")
+        workload.schedule(name, "roomy", step, calendars=["blackouts"], whenExcluded=when_excluded)
+    workload.schedule("impatient", "roomy", 5, misfire_after=3)
+    workload.schedule("paused", "paused", 2)
+    workload.produce(_pause_repeatedly)
+
+
+SCENARIOS: tuple[Scenario, ...] = (queues, stops, calendars)
+
+
+def _add_prompt_schedule(workload: Workload) -> None:
+    """Add a schedule whose pods never have to wait, so that their lateness can be judged."""
+    workload.declare(simulated_job(PROMPT_JOB, concurrency={"policy": "Allow"}))
+    workload.schedule(PROMPT_JOB, PROMPT_JOB, 3)
+
+
+def _add_real_schedule(workload: Workload, name: str, placement: Json) -> None:
+    spec = {"concurrency": {"limit": 1}, "retry": _RETRY, "lostNodeTimeout": f"{LOST_NODE_SECONDS}s"}
+    workload.declare(real_job(name, "exec sleep 6", pod=placement, **spec))
+    workload.schedule(name, name, 2)
+
+
+def _request_runs(workload: Workload, rng: Random) -> None:
+    for number in itertools.count():
+        if workload.ending.wait(rng.uniform(0, 8)):
+            return
+        workload.request(f"asked-{number}", "mixed", group=rng.choice("abc"))
+
+
+def _request_and_stop_runs(workload: Workload, rng: Random) -> None:
+    for name in (f"stopped-{number}" for number in itertools.count()):
+        workload.request(name, "stopped")
+        workload.ending.wait(rng.uniform(0, 5))
+        before = time.time()
+        workload.namespace.request(
+            "PATCH", "jobruns", name, {"spec": {"stop": rng.choice(("Graceful", "Force"))}}
+        )
+        workload.evidence.stops[name] = before, time.time()
+        if workload.ending.wait(rng.uniform(0, 4)):
+            return
+
+
+def _pause_repeatedly(workload: Workload, rng: Random) -> None:
+    """Pause the schedule and its Job in turn. Each pause runs out by itself."""
+    for plural in itertools.cycle(("jobschedules", "jobs")):
+        if workload.ending.wait(rng.uniform(3, 6)):
+            return
+        pause = Pause("paused", time.time(), int(time.time()) + _PAUSE_SECONDS)
+        workload.evidence.pauses.append(pause)
+        annotations = {"rota.dev/paused-until": instant(pause.until)}
+        workload.namespace.request("PATCH", plural, "paused", {"metadata": {"annotations": annotations}})
+        while time.time() < pause.until and not workload.ending.wait(0.5):
+            if workload.status(plural, "paused").get("pause", {}).get("until") == instant(pause.until):
+                pause.shown_at = time.time()
+                workload.ending.wait(pause.until - time.time())
+
+
+def _run_round_robin_trials(workload: Workload, rng: Random) -> None:
+    for number in itertools.count():
+        if workload.ending.is_set():
+            return
+        _run_round_robin_trial(workload, f"round-robin-{number}", rng.choices("abcd", (5, 2, 2, 1), k=10))
+
+
+def _run_round_robin_trial(workload: Workload, name: str, groups: list[str]) -> None:
+    """Queue runs behind a limit of 0, and then let them start one at a time."""
+    workload.declare(job := simulated_job(name, longest=1, concurrency={"limit": 0}))
+    trial = RoundRobinTrial(
+        {f"{name}-{index}": group for index, group in enumerate(groups)}, _version(workload)
+    )
+    for run, group in trial.groups.items():
+        workload.request(run, name, group=group)
+    queued = _await(workload, trial, lambda phase: phase == "Queued")
+    job["spec"]["concurrency"]["limit"] = 1
+    workload.declare(job)
+    if _await(workload, trial, lambda phase: phase in FINISHED) and queued:
+        trial.ended = _version(workload)
+        workload.evidence.round_robin_trials.append(trial)
+        for run in trial.groups:
+            workload.namespace.request("DELETE", "jobruns", run)
+        workload.namespace.request("DELETE", "jobs", name)
+
+
+def _await(workload: Workload, trial: RoundRobinTrial, wanted: Callable[[str | None], bool]) -> bool:
+    for run in trial.groups:
+        while not wanted(workload.status("jobruns", run).get("phase")):
+            if workload.ending.wait(0.5):
+                return False
+    return True
+
+
+def _version(workload: Workload) -> int:
+    return int(workload.namespace.request("GET", "leases")["metadata"]["resourceVersion"])
