@@ -106,8 +106,8 @@ MUTATIONS = (
     Mutation(
         "never-deferred",
         _FIRING,
-        'when_excluded == "Defer"',
-        'when_excluded == "Never"',
+        "if start.time is None:",
+        "if start.time != due_time:",
         Rule.FALSE_EXCLUDED,
         calendars,
     ),
@@ -123,8 +123,8 @@ MUTATIONS = (
     Mutation(
         "late-wake-up",
         _FIRING,
-        "next_after(trigger.cursor)",
-        "next_after(trigger.cursor + timedelta(seconds=9))",
+        "search_due_time(trigger.cursor)",
+        "search_due_time(trigger.cursor + timedelta(seconds=9))",
         Rule.LATE,
         stops,
     ),
@@ -170,8 +170,8 @@ MUTATIONS = (
     Mutation(
         "ignored-calendar",
         _FIRING,
-        "if not self.timetable.is_excluded(due_time):",
-        "if True:",
+        "self._timetable.search_start(due_time)",
+        "Outlook(due_time)",
         Rule.RAN_EXCLUDED,
         calendars,
     ),
