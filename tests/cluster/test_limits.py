@@ -99,12 +99,15 @@ def test_a_duration_is_at_most_a_hundred_years():
 def test_the_longest_durations_and_latest_times_work_together(space):
     longest = dict.fromkeys(("timeout", "runTimeout", "startTimeout", "finishWithin"), "36500d")
     retry = {"limit": 1000, "backoff": "36500d", "maxBackoff": "36500d"}
-    space.apply(unplaced_job("work", retry=retry, history={"retention": "36500d"}, **longest))
+    space.apply(
+        unplaced_job("work", retry=retry, history={"retention": "36500d"}, timeZone="Asia/Tokyo", **longest)
+    )
     space.apply(run("never", "work", notBefore="9999-12-31T23:59:59Z"))
     space.apply(run("r", "work", scheduledTime="9999-12-31T23:59:59Z", ttlAfterFinished="36500d"))
+    assert variables(space.pod_of("r"))["ROTA_SCHEDULED_TIME"] == "9999-12-31T23:59:59Z"
     space.end_pod(space.pod_of("r"), 1)
     space.wait("jobruns", "r", reason="Backoff")
-    space.wait("jobruns", "never", reason="NotBefore")
+    space.wait("jobruns", "never", reason="NotBefore", message="Joins the queue at 9999-12-31T23:59:59Z")
 
 
 @pytest.mark.node

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from rota.client.errors import InvalidError
 from rota.resources.durations import format_duration, parse_duration
-from rota.resources.values import EPOCH, FAR_FUTURE, format_instant
+from rota.resources.values import EPOCH, FAR_FUTURE, format_instant, in_zone
 
 _MICROSECOND = timedelta(microseconds=1)
 _DAY_OFFSETS = {"today": 0, "yesterday": -1, "tomorrow": 1}
@@ -101,7 +101,7 @@ def write_duration(duration: timedelta | str | None) -> str | None:
 
 
 def show_time(moment: datetime, zone: tzinfo | None = None) -> str:
-    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
+    return f"{in_zone(moment, zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def show_seconds(seconds: float) -> str:

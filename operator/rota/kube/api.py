@@ -10,9 +10,10 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from rota.kube.connection import Connection, NoClusterError
+from rota.kube.json_reading import read_json
 from rota.model.custom_object import Name
 from rota.model.text import storable
 from rota.resources.base import API_VERSION
@@ -92,7 +93,7 @@ class Api:
         limit = aiohttp.ClientTimeout(total=timeout + 1)
         async with self.stream(method, path, body, params=params, headers=headers, timeout=limit) as response:
             try:
-                return dict(from_json(await response.read()))
+                return dict(read_json(await response.read()))
             except ValueError as error:
                 raise ApiError(0, f"the API server's answer is not JSON: {error}") from error
 

@@ -6,23 +6,20 @@ deleted object never comes back. Only a restore of etcd breaks those two rules, 
 emptied and filled again.
 """
 
-import json
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from cachetools import TTLCache
 
 from rota.kube.api import PODS, Api, Json, Resource
+from rota.kube.object_reading import read_custom_object
 from rota.kube.pod_reading import read_pod
 from rota.model.custom_object import CustomObject, Name
 from rota.model.pod import Pod
-from rota.policy.jobs.pauses import read_pause
-from rota.policy.runs.identity import IDENTITY_ANNOTATION, RUN_LABEL
+from rota.policy.runs.identity import RUN_LABEL
 from rota.policy.track.pod_history import with_history
 from rota.resources.kinds import KINDS, Kind
 
@@ -115,7 +112,7 @@ class ObjectStore(Generic[T]):
 
 class CustomObjectStore(ObjectStore[CustomObject]):
     def __init__(self, kind: Kind) -> None:
-        super().__init__(Resource.of(kind), lambda body: _read_custom_object(kind.name, body))
+        super().__init__(Resource.of(kind), lambda body: read_custom_object(kind.name, body))
 
     def _to_store(self, old: CustomObject | None, new: CustomObject, *, gone: bool) -> CustomObject:
         return replace(new, spec_json="{}", status_json="{}") if gone else new
@@ -162,32 +159,3 @@ class Cache:
         self.pods.changes = pods
         for kind, store in self.custom_objects.items():
             store.changes = changes_by_kind.get(kind)
-
-
-def _read_custom_object(kind: str, body: Json) -> CustomObject:
-    metadata = body["metadata"]
-    annotations = metadata.get("annotations") or {}
-    created = datetime.fromisoformat(metadata["creationTimestamp"])
-    spec_write_times = [
-        entry.get("time")
-        for entry in metadata.get("managedFields") or ()
-        if "f:spec" in entry.get("fieldsV1", ())
-    ]
-    return CustomObject(
-        kind=kind,
-        namespace=sys.intern(metadata["namespace"]),
-        name=metadata["name"],
-        uid=metadata["uid"],
-        version=int(metadata["resourceVersion"]),
-        generation=metadata["generation"],
-        create_time=created,
-        write_time=max([created, *map(datetime.fromisoformat, filter(None, spec_write_times))]),
-        spec_json=_compact_json(body.get("spec") or {}),
-        status_json=_compact_json(body.get("status") or {}),
-        pause=read_pause(annotations),
-        identity=annotations.get(IDENTITY_ANNOTATION),
-    )
-
-
-def _compact_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)

@@ -82,7 +82,12 @@ def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
 class Connection:
     """An authenticated session with the API server. It can be used only in the event loop that opened it."""
 
-    def __init__(self, access: Access, cluster_config: ClusterConfig) -> None:
+    def __init__(
+        self,
+        access: Access,
+        cluster_config: ClusterConfig,
+        response_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse,
+    ) -> None:
         settings = self._settings = cluster_config.settings
         self._access, self._renewal_lock = access, asyncio.Lock()
         self.namespace, self.context = cluster_config.namespace, cluster_config.context
@@ -93,12 +98,15 @@ class Connection:
             middlewares=[self._authenticated],
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=settings.proxy,
+            response_class=response_class,
         )
 
     @classmethod
-    async def open(cls, access: Access) -> Self:
+    async def open(
+        cls, access: Access, response_class: type[aiohttp.ClientResponse] = aiohttp.ClientResponse
+    ) -> Self:
         try:
-            return cls(access, await access.load())
+            return cls(access, await access.load(), response_class)
         except (OSError, ValueError) as error:
             raise NoClusterError(f"cannot use the kubeconfig's certificates: {error}") from error
 

@@ -28,6 +28,8 @@ log = structlog.get_logger()
 LEASES = Resource("coordination.k8s.io/v1", "leases")
 
 _POLL_SECONDS = 0.2
+# A Lease can claim to last for 68 years. Taking it early is safe, because the database protects a term.
+_LONGEST_WAIT_SECONDS = 300
 _WRITE_TEST = f"{GROUP}/write-test"
 
 
@@ -151,8 +153,17 @@ class Elector:
         elif self._silence.wants_write_test:
             # Test that writes work. If they are stalled, the holder cannot renew either, and may still be
             # alive.
-            await self._write(api, annotations={_WRITE_TEST: f"{self.identity} {_timestamp()}"})
+            await self._test_writes(api)
             self._silence.write_succeeded(time.monotonic())
+
+    async def _test_writes(self, api: Api) -> None:
+        try:
+            await self._write(api, annotations={_WRITE_TEST: f"{self.identity} {_timestamp()}"})
+        except ApiError as error:
+            # The Lease may have no room for the annotation, or a time that the API server cannot read back.
+            # Taking the Lease needs neither.
+            if error.status not in (400, 422):
+                raise
 
     def _holder_is_gone(self) -> bool:
         return self._ended_term is not None and self._ended_term == _acquisition(self._lease)
@@ -174,6 +185,7 @@ class Elector:
         elif self.holder or (lease is None and self._silence):
             # Deleting a Lease does not stop its holder, which may have just renewed it.
             seconds = (lease or {}).get("spec", {}).get("leaseDurationSeconds") or self._duration
+            seconds = min(seconds, max(self._duration, _LONGEST_WAIT_SECONDS))
             self._hold, self._silence = (
                 None,
                 TakeoverTimer(seconds, time.monotonic(), test_writes=lease is not None),
@@ -186,7 +198,8 @@ class Elector:
         hold = self.hold or Acquisition(self.identity, _timestamp())
         spec: Json = {"holderIdentity": hold.holder, "acquireTime": hold.time}
         if self.holder != self.identity:
-            spec["leaseTransitions"] = (self._lease or {}).get("spec", {}).get("leaseTransitions", -1) + 1
+            transitions = (self._lease or {}).get("spec", {}).get("leaseTransitions", -1)
+            spec["leaseTransitions"] = (transitions + 1) % 2**31
         sent_at, was_held = time.monotonic(), self.hold is not None
         await self._write(api, spec=spec | {"leaseDurationSeconds": math.ceil(self._duration)})
         self._silence, self._confirmed_at, self._renewed_at = None, sent_at, sent_at
@@ -198,6 +211,8 @@ class Elector:
     async def _write(self, api: Api, *, spec: Json | None = None, annotations: Json | None = None) -> None:
         """Replace the Lease, provided that it is still as it was last seen."""
         lease = self._lease or {"metadata": self._name._asdict()}
+        # Without managedFields, which may have been cut short when it was read, the API server keeps its own.
+        lease = lease | {"metadata": lease["metadata"] | {"managedFields": None}}
         if spec:
             lease = lease | {"spec": lease.get("spec", {}) | spec | {"renewTime": _timestamp()}}
         if annotations:

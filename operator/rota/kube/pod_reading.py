@@ -9,7 +9,7 @@ from rota.model.pod import Container, Pod
 from rota.model.text import storable
 from rota.policy.runs.identity import IDENTITY_ANNOTATION, STOP_ANNOTATION
 from rota.policy.track.lost_nodes import KUBELET_LAG
-from rota.resources.values import EPOCH, FAR_FUTURE
+from rota.resources.values import EPOCH, FAR_FUTURE, read_timestamp
 
 Json = dict[str, Any]
 Role = Literal["init", "sidecar", "main"]
@@ -35,17 +35,17 @@ def read_pod(body: Json) -> Pod:
     eviction = disruption or (status if status.get("reason") == "Evicted" else None)
     terminal = status.get("phase") in _FINAL_PHASES
     containers = _containers(spec, status, restarting_all=("AllContainersRestarting", "True") in conditions)
-    deadline = _time(metadata.get("deletionTimestamp"))
-    grace_seconds = min(max(metadata.get("deletionGracePeriodSeconds") or 0, 0), _LONGEST_GRACE_SECONDS)
+    create_time = datetime.fromisoformat(metadata["creationTimestamp"])
+    delete_time, deadline = _deletion_times(metadata, create_time)
     return Pod(
         namespace=sys.intern(metadata["namespace"]),
         name=metadata["name"],
         uid=metadata["uid"],
         version=int(metadata["resourceVersion"]),
-        create_time=datetime.fromisoformat(metadata["creationTimestamp"]),
+        create_time=create_time,
         identity=annotations.get(IDENTITY_ANNOTATION),
         node=spec.get("nodeName"),
-        admit_time=_time(status.get("startTime")),
+        admit_time=read_timestamp(status.get("startTime")),
         terminal=terminal,
         reason=storable(status.get("reason", "")),
         message=storable(status.get("message", "")),
@@ -53,18 +53,35 @@ def read_pod(body: Json) -> Pod:
         scheduling_gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
         unschedulable=storable(unscheduled.get("message", "")) if unscheduled else None,
         refused_by_node=terminal and _was_refused_by_node(status),
-        delete_time=deadline and deadline - timedelta(seconds=grace_seconds),
+        delete_time=delete_time,
         delete_deadline=deadline,
         delete_time_moved=bool(
-            deadline and not grace_seconds and _is_final_delete(body, containers, deadline)
+            deadline and deadline == delete_time and _is_final_delete(body, containers, deadline)
         ),
         eviction=storable(eviction.get("message", "")) if eviction else None,
-        evict_time=_time(disruption.get("lastTransitionTime")) if disruption else None,
+        evict_time=read_timestamp(disruption.get("lastTransitionTime")) if disruption else None,
         evicted_by_kubelet=bool(eviction)
         and (not disruption or disruption.get("reason") == "TerminationByKubelet"),
         safe_point_requested=bool(annotations.get(STOP_ANNOTATION)),
         signalled=spec.get("activeDeadlineSeconds") == SIGNAL_DEADLINE_SECONDS,
     )
+
+
+def _deletion_times(metadata: Json, create_time: datetime) -> tuple[datetime | None, datetime | None]:
+    """Return when the pod's deletion was requested, and when its grace period ends."""
+    if not (text := metadata.get("deletionTimestamp")):
+        return None, None
+    grace_seconds = metadata.get("deletionGracePeriodSeconds") or 0
+    # The API server adds the grace period as 64 bits of nanoseconds. One of over 292 years overflows, and can
+    # even give a time in the past.
+    added_nanoseconds = (grace_seconds * 10**9 + 2**63) % 2**64 - 2**63
+    try:
+        requested = datetime.fromisoformat(text) - timedelta(seconds=round(added_nanoseconds / 10**9))
+    except (ValueError, OverflowError):
+        requested = create_time
+    if not EPOCH < requested < FAR_FUTURE:
+        requested = create_time
+    return requested, requested + timedelta(seconds=min(max(grace_seconds, 0), _LONGEST_GRACE_SECONDS))
 
 
 def _was_refused_by_node(status: Json) -> bool:
@@ -150,16 +167,9 @@ def _container(name: str, role: Role, status: Json, *, restarts: bool, terminal:
     return Container(
         name=sys.intern(name),
         role=role,
-        start_time=_time(detail.get("startedAt") or last_exit.get("startedAt")),
-        finish_time=_time(ending.get("finishedAt")),
+        start_time=read_timestamp(detail.get("startedAt") or last_exit.get("startedAt")),
+        finish_time=read_timestamp(ending.get("finishedAt")),
         exit_code=ending.get("exitCode"),
         reason=storable(detail.get("reason", "")),
         message=storable(detail.get("message", ""), 4096 if ending else 1024),
     )
-
-
-def _time(text: str | None) -> datetime | None:
-    # A container that could not be executed reports the epoch as its start time.
-    if not text or text.startswith("1970-01-01"):
-        return None
-    return min(max(datetime.fromisoformat(text), EPOCH), FAR_FUTURE)

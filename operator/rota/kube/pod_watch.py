@@ -9,10 +9,10 @@ from collections.abc import AsyncIterator, Callable
 
 import aiohttp
 import structlog
-from pydantic_core import from_json
 
 from rota.kube.api import Api, ApiError, Json
 from rota.kube.cache import PodStore
+from rota.kube.json_reading import lines_of, read_json
 
 log = structlog.get_logger()
 
@@ -78,15 +78,8 @@ class PodWatch:
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
-    """Yield the events of a watch.
-
-    Lines are split here, because aiohttp refuses a line as long as a large pod.
-    """
-    partial_line = b""
-    async for chunk in response.content.iter_any():
-        *lines, partial_line = (partial_line + chunk).split(b"\n")
-        for line in filter(None, lines):
-            try:
-                yield from_json(line)
-            except ValueError as error:
-                raise ApiError(0, f"the API server's answer is not JSON: {error}") from error
+    async for line in lines_of(response.content.iter_any()):
+        try:
+            yield read_json(line)
+        except ValueError as error:
+            raise ApiError(0, f"the API server's answer is not JSON: {error}") from error

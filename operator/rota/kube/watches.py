@@ -17,6 +17,7 @@ import structlog
 
 from rota.kube.cache import Cache, ObjectStore
 from rota.kube.connection import Access, Connection
+from rota.kube.json_reading import ShallowResponse
 
 log = structlog.get_logger()
 
@@ -78,7 +79,7 @@ class Watches:
             self._cancel_kopf = partial(asyncio.get_running_loop().call_soon_threadsafe, task.cancel)
         if self._stop.is_set():
             return
-        connection = await Connection.open(self._access)
+        connection = await Connection.open(self._access, ShallowResponse)
         registry, settings = kopf.OperatorRegistry(), _settings()
         # Only one login is offered, so a 401 ends this run of kopf. The next run reads the credentials again.
         logins = [kopf.AiohttpSession(server=connection.server, aiohttp_session=connection.session)]

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 
 from rota.model.text import MAX_MESSAGE_LENGTH, storable
 from rota.resources.base import Model
-from rota.resources.values import Instant, Value, VariableName
+from rota.resources.values import StoredInstant, Value, VariableName
 
 MAX_OUTPUTS = 64
 MAX_OUTPUT_BYTES = 16 * 1024
@@ -45,7 +45,7 @@ Total = Annotated[int, Field(strict=True, ge=0, le=10**15)]
 
 
 class Message(Model):
-    time: Instant | None = None
+    time: StoredInstant | None = None
     """If unset, the time at which the message arrives is used."""
     text: Text
 

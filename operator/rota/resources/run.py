@@ -5,7 +5,16 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from rota.resources.base import CelRule, Model, immutable
-from rota.resources.values import Day, Duration, Instant, Line, NotifyRules, ObjectName, RetryOverride, Values
+from rota.resources.values import (
+    Day,
+    Duration,
+    Line,
+    NotifyRules,
+    ObjectName,
+    RetryOverride,
+    StoredInstant,
+    Values,
+)
 
 _STRENGTH = "{'IfQueued': 1, 'Graceful': 2, 'Force': 3}"
 
@@ -17,7 +26,7 @@ class RequestSpec(Model):
     """Values for the declared parameters. An undeclared name or a value of the wrong type fails the run
     before it starts.
     """
-    scheduled_time: Instant | None = None
+    scheduled_time: StoredInstant | None = None
     """The time that the run stands for, for example in a backfill. If unset, it is this object's creation
     time.
     """
@@ -50,7 +59,7 @@ class JobRunSpec(RequestSpec):
     """The Job to run. If it does not exist, the run waits for it."""
     group: Line = "default"
     """The run's queue group, which can be any text. A Job's groups take turns to start their runs."""
-    not_before: Instant | None = None
+    not_before: StoredInstant | None = None
     """If set, the run joins the queue only at this time."""
     service_account_name: ObjectName | None = None
     """The service account to use instead of the template's. It must be in the Job's allowedServiceAccounts.

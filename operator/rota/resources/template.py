@@ -4,6 +4,7 @@ Rota passes the template on whole, so it checks only the parts that it uses.
 """
 
 import json
+from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, TypeAdapter, WithJsonSchema
@@ -13,6 +14,7 @@ from typing_extensions import TypedDict
 from rota.resources.errors import SpecError
 
 MAX_TEMPLATE_BYTES = 256 * 1024
+MAX_TEMPLATE_DEPTH = 64
 ROTA_VOLUME = "rota"
 ROTA_DIRECTORY = "/var/run/rota"
 _MUST_BE_NEVER = "must be Never: Rota makes each retry a new pod, see spec.retry"
@@ -59,6 +61,16 @@ _SHAPE = TypeAdapter(_Template)
 
 def bytes_of(template: dict[str, Any]) -> int:
     return len(json.dumps(template, separators=(",", ":"), ensure_ascii=False).encode())
+
+
+def check_depth(template: dict[str, Any]) -> None:
+    """Raise SpecError if the template is nested too deeply to be copied and encoded safely."""
+    level: list[Any] = [template]
+    for _ in range(MAX_TEMPLATE_DEPTH):
+        children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
+        level = [child for child in chain.from_iterable(children) if isinstance(child, (dict, list))]
+    if level:
+        raise SpecError("template", f"is nested too deeply; the limit is {MAX_TEMPLATE_DEPTH} levels")
 
 
 def _validate_template(template: dict[str, Any]) -> dict[str, Any]:

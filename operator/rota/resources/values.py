@@ -1,6 +1,6 @@
 """Value types that several resources use."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
@@ -27,20 +27,52 @@ from rota.resources.errors import SpecError
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # This stands for "never". It is far enough from the year 9999 to add any duration or convert to any zone.
 FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
+LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
 
 MAX_PARAMETERS = 64
 MAX_VALUE_LENGTH = 32768
 VARIABLE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
 
 
-def _in_utc(instant: datetime) -> datetime:
+def in_zone(instant: datetime, zone: tzinfo | None) -> datetime:
+    """Convert the instant to the zone. One that would then be in the year 10000 keeps its own offset."""
+    try:
+        return instant.astimezone(zone)
+    except OverflowError:
+        return instant
+
+
+def time_after(instant: datetime, duration: timedelta) -> datetime:
+    """Add the duration, but go no further than the last instant that Python can represent."""
+    return instant.astimezone(UTC) + duration if duration < LAST_INSTANT - instant else LAST_INSTANT
+
+
+def _not_before_1970(instant: datetime) -> datetime:
     if instant < EPOCH:
         raise ValueError("must not be before 1970")
-    return min(instant, FAR_FUTURE).astimezone(UTC)
+    return in_zone(instant, UTC)
+
+
+def _before_year_10000(instant: datetime) -> datetime:
+    if instant > LAST_INSTANT:
+        raise ValueError("must be before the year 10000 in UTC")
+    return instant
 
 
 def format_instant(instant: datetime) -> str:
-    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    return in_zone(instant, UTC).isoformat().replace("+00:00", "Z")
+
+
+def read_timestamp(text: str | None) -> datetime | None:
+    """Read a time from a status or from metadata. Return None if nothing can have happened at that time.
+
+    That includes the epoch, which is the start time of a container that could not be executed.
+    """
+    try:
+        time = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return time if time.tzinfo and EPOCH < time <= FAR_FUTURE else None
 
 
 def _without_nul(text: str) -> str:
@@ -86,10 +118,12 @@ Duration = Annotated[
 Timeout = Annotated[Duration, AfterValidator(_positive)]
 Instant = Annotated[
     AwareDatetime,
-    AfterValidator(_in_utc),
+    AfterValidator(_not_before_1970),
     PlainSerializer(format_instant, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time", "maxLength": 64}),
 ]
+# An instant that is stored as a timestamp, which PostgreSQL returns in UTC.
+StoredInstant = Annotated[Instant, AfterValidator(_before_year_10000)]
 Day = Annotated[date, WithJsonSchema({"type": "string", "format": "date", "maxLength": 10})]
 ObjectName = Annotated[
     str, StringConstraints(min_length=1, max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")

@@ -10,7 +10,7 @@ from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.resources.runnable import Concurrency
-from rota.resources.values import format_instant
+from rota.resources.values import format_instant, time_after
 
 CANCELLED = Result(Phase.STOPPED, Reason.CANCELLED, "Stopped on request before it started")
 
@@ -63,7 +63,7 @@ def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admi
         if not run.wake_at:
             run = replace(run, reason=waiting_reason.reason, message=waiting_reason.message)
         admission.admitted.append(
-            replace(run, late_at=run.earliest_start + finish_within if finish_within else None)
+            replace(run, late_at=time_after(run.earliest_start, finish_within) if finish_within else None)
         )
     return admission
 

@@ -25,7 +25,7 @@ from rota.policy.runs import names
 from rota.policy.runs.transitions import STOP_CAUSES
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_REQUESTED_CYCLE, JobFlowSpec
-from rota.resources.values import FAR_FUTURE, RetryOverride
+from rota.resources.values import FAR_FUTURE, RetryOverride, in_zone
 from rota.timing import find_zone
 
 # A start check is never retried, because its interval decides when it runs again.
@@ -125,7 +125,7 @@ def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
         flow=run.job_name,
         number=record.number or 0,
         scheduled_time=run.scheduled_time,
-        scheduled_date=run.request.scheduled_date or run.scheduled_time.astimezone(zone).date(),
+        scheduled_date=run.request.scheduled_date or in_zone(run.scheduled_time, zone).date(),
         parameters=values,
         start_at=run.request.start_at,
         phase=run.phase,

@@ -8,7 +8,7 @@ from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.flows.actions import outcome_of
-from rota.policy.flows.starts import is_run_of
+from rota.policy.flows.starts import revision_of_run
 from rota.policy.flows.status import WAITING
 from rota.resources.flow import Action, JobFlowRunStatus, TaskStatus
 
@@ -82,7 +82,8 @@ def _revisions_from_status(
 ) -> Iterator[Revision]:
     """Yield the revisions that a task's status implies, with the latest last."""
     revision, run = _new_revision(task, action), runs.get(task.run or "")
-    has_own_run = task.run is not None and is_run_of(task.run, cycle_uid, task.name, task.revision)
+    number = revision_of_run(task.run or "", cycle_uid, task.name)
+    has_own_run = number == task.revision
     if has_own_run:
         revision = replace(revision, released=True, checked=True)
     if task.phase in _FINISHED:
@@ -93,9 +94,8 @@ def _revisions_from_status(
     elif task.phase == WAITING:
         yield revision
     else:
-        for number in range(1, task.revision):
-            if run and is_run_of(task.run or "", cycle_uid, task.name, number):
-                yield Revision(task=task.name, number=number, stage=RevisionStage.RUNNING, run=task.run)
+        if run and number and number < task.revision:
+            yield Revision(task=task.name, number=number, stage=RevisionStage.RUNNING, run=task.run)
         yield _successor(revision, task, action)
 
 

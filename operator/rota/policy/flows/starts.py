@@ -48,8 +48,10 @@ def run_name(cycle: Cycle, task: str, revision: int, check: int = 0) -> str:
     return re.sub(r"[^a-z0-9]+", "-", prefix.lower()).strip("-") + suffix
 
 
-def is_run_of(name: str, cycle_uid: str, task: str, revision: int) -> bool:
-    return name.endswith(_digest(cycle_uid, task, revision, 0))
+def revision_of_run(name: str, cycle_uid: str, task: str) -> int | None:
+    """Return the revision whose run has this name, or None if the name is not that of one of the task's runs."""
+    suffix = re.search(r"-([0-9]{1,9})-([0-9a-f]+)$", name[-_NAME_LENGTH:])
+    return int(suffix[1]) if suffix and suffix[2] == _digest(cycle_uid, task, int(suffix[1]), 0) else None
 
 
 def _digest(cycle_uid: str, task: str, revision: int, check: int) -> str:

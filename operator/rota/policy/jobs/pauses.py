@@ -9,13 +9,13 @@ from rota.model.custom_object import Pause, Why
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.resources.base import GROUP
-from rota.resources.values import FAR_FUTURE, Instant, format_instant
+from rota.resources.values import FAR_FUTURE, StoredInstant, format_instant
 
 PAUSED_UNTIL = f"{GROUP}/paused-until"
 PAUSE_REASON = f"{GROUP}/pause-reason"
 PAUSED_BY = f"{GROUP}/paused-by"
 
-_INSTANT: TypeAdapter[datetime] = TypeAdapter(Instant)
+_INSTANT: TypeAdapter[datetime] = TypeAdapter(StoredInstant)
 _MAX_NOTE_LENGTH = 253
 
 

@@ -20,7 +20,7 @@ from rota.policy.runs.names import pod_name, trace_ids
 from rota.resources.base import GROUP
 from rota.resources.job import JobSpec
 from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME
-from rota.resources.values import format_instant
+from rota.resources.values import format_instant, in_zone
 from rota.timing import find_zone
 
 Json = dict[str, Any]
@@ -92,7 +92,7 @@ def _with_variables_and_mount(container: Json, variables: list[Json]) -> Json:
 
 def _built_in_variables(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
     zone = find_zone(spec.time_zone) if spec.time_zone else UTC
-    day = run.request.scheduled_date or run.scheduled_time.astimezone(zone).date()
+    day = run.request.scheduled_date or in_zone(run.scheduled_time, zone).date()
     values = {
         "ROTA_JOB": run.job_name,
         "ROTA_RUN": run.name,

@@ -12,7 +12,7 @@ from rota.model.run import Origin, Request, Run
 from rota.model.task import TaskContext
 from rota.policy.runs.names import label_value, pod_name, run_key
 from rota.resources.base import API_VERSION, GROUP, Model
-from rota.resources.values import Instant, Line, ObjectName
+from rota.resources.values import Line, ObjectName, StoredInstant
 
 JOB_LABEL = f"{GROUP}/job"
 RUN_LABEL = f"{GROUP}/run"
@@ -33,7 +33,7 @@ class Identity(Model):
     job: ObjectName
     origin: Origin
     group: Line
-    scheduled_time: Instant
+    scheduled_time: StoredInstant
     schedule: ObjectName | None = None
     task: TaskContext | None = None
     shards: int = Field(1, ge=1, le=1000)

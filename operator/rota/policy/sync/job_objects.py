@@ -11,8 +11,10 @@ from rota.policy.flows import check_flow, checkable_parameters
 from rota.policy.jobs.parameters import check_declarations
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
+from rota.resources.job import JobSpec
 from rota.resources.kinds import FLOW
 from rota.resources.runnable import RunnableSpec
+from rota.resources.template import check_depth
 from rota.timing import compile_hours
 
 # A rejected template is tried again, because the admission policy that refused it may change.
@@ -23,6 +25,8 @@ def check_spec(spec: RunnableSpec) -> None:
     """Raise SpecError for the mistakes that the CRD's schema cannot detect."""
     if isinstance(spec, JobFlowSpec):
         check_flow(spec)
+    elif isinstance(spec, JobSpec):
+        check_depth(spec.template)
     check_declarations(checkable_parameters(spec) if isinstance(spec, JobFlowSpec) else spec.parameters)
     compile_hours(spec)
 

@@ -49,7 +49,9 @@ def first_cursor(custom_object: CustomObject, schedule: LoadedSchedule | None, n
         return now
     if schedule and schedule.spec.at and custom_object.generation == 1:
         return schedule.spec.at - _SECOND
-    cursor = custom_object.create_time if custom_object.generation == 1 else custom_object.write_time
+    cursor = (
+        custom_object.create_time if custom_object.generation == 1 else min(now, custom_object.write_time)
+    )
     if "nextRunTime" in status and not (schedule and schedule.spec.calendars):
         # The schedule may have been suspended, and resumed long after its last tick.
         cursor = max(cursor, min(now, datetime.fromisoformat(status["nextRunTime"]) - _SECOND))

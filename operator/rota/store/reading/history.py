@@ -131,7 +131,7 @@ def run_fields(row: Row) -> Row:
         "parameters": row["request"].get("parameters", {}),
         "requested_by": row["request"].get("requestedBy"),
         # A run that waits for a person is delayed until FAR_FUTURE, which is not a time to show.
-        "wake_time": row["wake_at"] if row["wake_at"] and row["wake_at"] < FAR_FUTURE else None,
+        "wake_time": row["wake_at"] if row["wake_at"] != FAR_FUTURE else None,
         "cycle": row["request"].get("cycle"),
         "flow": task.get("ROTA_FLOW"),
         "flow_run": task.get("ROTA_FLOW_RUN"),

@@ -8,16 +8,15 @@ page and a cursor, and never scans the table.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime, TypeAdapter
 
-from rota.resources.values import EPOCH, Line
+from rota.resources.values import EPOCH, LAST_INSTANT, Line, time_after
 from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
 _ROWS_PER_PAGE = 10_000
-_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 _CURSOR: TypeAdapter[tuple[datetime, str]] = TypeAdapter(tuple[AwareDatetime, Line])
 
 
@@ -50,7 +49,7 @@ async def page(
     session: Session, listing: Listing, scope: JobScope, *, limit: int, after: str | None
 ) -> tuple[list[Row], str | None]:
     """Return one page of rows, each with its Job's `owner_*` columns, and the cursor of the next page."""
-    beginning = (listing.until + timedelta(microseconds=1) if listing.until else _END_OF_TIME, "")
+    beginning = (time_after(listing.until or LAST_INSTANT, timedelta(microseconds=1)), "")
     at, tie = read_cursor(after, _CURSOR) if after else beginning
     parameters = {
         **listing.parameters,

@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic import TypeAdapter
 
 from rota.model.records import JobRecord, JobState, Page
-from rota.resources.values import EPOCH, FAR_FUTURE, Line
+from rota.resources.values import EPOCH, LAST_INSTANT, Line
 from rota.store import specs
 from rota.store.reading.history import latest_started, skip_record
 from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
@@ -86,7 +86,7 @@ async def _job_records(session: Session, rows: list[Row], recent: Recent) -> lis
         "ids": [row["id"] for row in rows],
         "count": recent.count,
         "since": recent.since or EPOCH,
-        "until": recent.until or FAR_FUTURE,
+        "until": recent.until or LAST_INSTANT,
     }
     schedules = _by_job(await session.rows(_SCHEDULES, **parameters))
     runs = _by_job(await session.rows(_RUNS, **parameters))

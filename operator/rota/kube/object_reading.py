@@ -1,0 +1,64 @@
+"""Converts the JSON of one of Rota's objects into a CustomObject, whatever the API server has let into it."""
+
+import json
+import sys
+from datetime import datetime
+
+from rota.kube.api import Json
+from rota.model.attempt import MAX_ATTEMPTS
+from rota.model.custom_object import CustomObject
+from rota.policy.jobs.pauses import read_pause
+from rota.policy.runs.identity import IDENTITY_ANNOTATION
+from rota.resources.values import read_timestamp
+
+# Rota stores these fields of a status in 32 bits, and counts on from some of them.
+_POSSIBLE_NUMBERS = {
+    "attempt": range(MAX_ATTEMPTS + 1),
+    "revision": range(10**6),
+    "progress": range(1001),
+    "exitCode": range(-(2**31), 2**31),
+}
+
+
+def read_custom_object(kind: str, body: Json) -> CustomObject:
+    metadata = body["metadata"]
+    annotations = metadata.get("annotations") or {}
+    created = datetime.fromisoformat(metadata["creationTimestamp"])
+    spec_write_times = (
+        read_timestamp(entry.get("time"))
+        for entry in metadata.get("managedFields") or ()
+        if isinstance(fields := entry.get("fieldsV1"), dict) and "f:spec" in fields
+    )
+    status = body.get("status") or {}
+    return CustomObject(
+        kind=kind,
+        namespace=sys.intern(metadata["namespace"]),
+        name=metadata["name"],
+        uid=metadata["uid"],
+        version=int(metadata["resourceVersion"]),
+        generation=metadata["generation"],
+        create_time=created,
+        write_time=max([created, *filter(None, spec_write_times)]),
+        spec_json=_compact_json(body.get("spec") or {}),
+        status_json=_compact_json({key: value for key, value in status.items() if _is_possible(key, value)}),
+        pause=read_pause(annotations),
+        identity=annotations.get(IDENTITY_ANNOTATION),
+    )
+
+
+def _is_possible(key: str, value: object) -> bool:
+    """Whether Rota can have written this part of a status. If someone else did, it is no evidence of anything."""
+    if isinstance(value, str):
+        is_time = key == "time" or key.endswith("Time")
+        return read_timestamp(value) is not None if is_time else "\0" not in value
+    if isinstance(value, dict):
+        if key == "outputs":
+            return not any("\0" in f"{name}{output}" for name, output in value.items())
+        return all(map(_is_possible, value, value.values()))
+    if isinstance(value, list):
+        return all(_is_possible(key, element) for element in value)
+    return isinstance(value, int) and value in _POSSIBLE_NUMBERS.get(key, range(2**63))
+
+
+def _compact_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
