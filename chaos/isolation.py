@@ -10,6 +10,7 @@ from chaos.hostile import ACTS, HostileNamespace, fetch
 from chaos.namespace import wait_until
 from chaos.operators import load
 from chaos.probe import Probe
+from chaos.requirements import print_requirements
 from sandbox import Sandbox
 from sandbox.operator_process import OperatorProcess
 
@@ -52,10 +53,9 @@ def beside_hostile_namespace(box: Sandbox, directory: Path, minutes: float) -> b
         f" {max(log_delays, default=math.inf):.1f} s": stored == len(due_times),
         f"Changes of leader: {terms - 1}. Replicas that exited: {exits}": terms == 1 and not exits,
     }
-    for line, is_met in requirements.items():
-        print(f"{'met  ' if is_met else 'UNMET'} {line}")
+    passed = print_requirements(requirements)
     print(f"The leader's peak memory: {memory}, from {memory_before:.0f} MiB before ({load()})\n", flush=True)
-    return all(requirements.values())
+    return passed
 
 
 class _LogReader:

@@ -10,7 +10,8 @@ from pathlib import Path
 import psycopg
 
 from chaos.namespace import Namespace, wait_until
-from chaos.operators import SOURCE, start_operator
+from chaos.operators import SOURCE, load, start_operator
+from chaos.requirements import print_requirements
 from chaos.scenarios import SCENARIOS, Scale
 from chaos.workload import Workload
 from sandbox import Sandbox
@@ -20,11 +21,13 @@ Sample = dict[str, float]
 
 _SAMPLE_SECONDS = 30
 _RETENTION = "2m"
-_TOLERATED_GROWTH, _TOLERATED_NOISE = 1.1, 5
+_TOLERANCE, _TOLERATED_NOISE = 0.1, 5
+_LEAST_MINUTES = 30
+_NEW_PODS = "new pods"
 
 
 def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
-    """Run the soak test, and return whether nothing grew."""
+    """Run the soak test, and return whether it passed."""
     namespace, database = Namespace(box), box.postgres.create_database()
     settings = {"namespace": namespace.name, "kubeconfig": box.kubeconfig, "database_url": database}
     with ExitStack() as stack, (directory / "samples.jsonl").open("w") as record:
@@ -38,36 +41,56 @@ def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
             workload = Workload(Namespace(box), seed=0, retention=_RETENTION, ttl="1m")
             workloads.append(stack.enter_context(closing(workload)))
             scenario(workload, Scale())
-        samples, end = [], time.monotonic() + minutes * 60
-        while time.monotonic() < end:
-            time.sleep(_SAMPLE_SECONDS)
-            samples.append(_sample_database(database))
+        samples: list[Sample] = []
+        began, pods = time.monotonic(), 0
+        for number in range(1, int(minutes * 60 / _SAMPLE_SECONDS) + 1):
+            time.sleep(max(0, began + number * _SAMPLE_SECONDS - time.monotonic()))
+            before, pods = pods, sum(len(workload.observer.pods) for workload in workloads)
+            sample = {_NEW_PODS: pods - before, **_sample_cluster(workloads), **_sample_database(database)}
             for role, operator in operators.items():
-                samples[-1] |= {f"{role} {name}": value for name, value in _sample_process(operator).items()}
-            print(json.dumps(samples[-1]), file=record, flush=True)
+                sample |= {f"{role} {name}": value for name, value in _sample_process(operator).items()}
+            samples.append(sample)
+            print(json.dumps(sample), file=record, flush=True)
         terms = sum(len(operator.entries("Leading")) for operator in operators.values())
         for workload in workloads:
             workload.stop_producing()
-    pods = sum(len(workload.observer.pods) for workload in workloads)
-    print(f"{minutes:g} minutes, {pods} pods, {terms} term(s)")
-    return report(samples)
+    print(f"{minutes:g} minutes, {pods} pods ({load()})")
+    return report(samples, terms)
 
 
-def report(samples: list[Sample]) -> bool:
-    """Compare the last third of the samples with the middle third, and return whether nothing grew.
+def report(samples: list[Sample], terms: int) -> bool:
+    """Compare the last third of the samples with the middle third, and return whether the soak passed.
 
-    In a soak of an hour, each third covers two whole rounds of the slowest cleanup.
+    The first third is for warming up. The rows of deleted Jobs are purged every ten minutes, so in a soak of an
+    hour each third covers two whole rounds of that. An operator that has stopped working does not grow either, so
+    the two thirds must also have done about the same work, in one term.
     """
-    third, flat = max(1, len(samples) // 3), True
+    third, grown = max(1, len(samples) // 3), []
+    middle, last = samples[-2 * third : -third], samples[-third:]
+    print(f"{'Median':32} {'middle':>10} {'last':>10}")
     for name in samples[-1]:
-        early, late = (
-            statistics.median(sample[name] for sample in part)
-            for part in (samples[third : 2 * third], samples[-third:])
-        )
-        grew = late > early * _TOLERATED_GROWTH + _TOLERATED_NOISE
-        flat &= not grew
-        print(f"{name:32} {early:10.1f} {late:10.1f} {'GREW' if grew else ''}")
-    return flat
+        early, late = (statistics.median(sample[name] for sample in part) for part in (middle, last))
+        print(f"{name:32} {early:10.1f} {late:10.1f}")
+        if name != _NEW_PODS and late > early * (1 + _TOLERANCE) + _TOLERATED_NOISE:
+            grown.append(name)
+    early, late = (sum(sample[_NEW_PODS] for sample in part) for part in (middle, last))
+    return print_requirements(
+        {
+            f"The soak lasted at least {_LEAST_MINUTES} minutes, so its thirds can be compared": (
+                len(samples) * _SAMPLE_SECONDS >= _LEAST_MINUTES * 60
+            ),
+            f"The work was steady: {early:.0f} pods, then {late:.0f}": abs(late - early) < early * _TOLERANCE,
+            f"Changes of leader: {terms - 1}": terms == 1,
+            f"Grew: {'; '.join(grown) or 'nothing'}": not grown,
+        }
+    )
+
+
+def _sample_cluster(workloads: list[Workload]) -> Sample:
+    return {
+        f"{plural} in the cluster": sum(len(workload.namespace.items(plural)) for workload in workloads)
+        for plural in ("pods", "jobruns", "jobflowruns")
+    }
 
 
 def _sample_process(operator: OperatorProcess) -> Sample:
