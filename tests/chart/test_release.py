@@ -420,6 +420,8 @@ def test_two_namespaced_releases_each_serve_only_their_own(box, shared_release, 
     assert [space.finished("once")["phase"] for space in (first, second)] == ["Succeeded"] * 2
     assert (len(first.pods()), len(second.pods()), unserved.status("jobruns", "once")) == (1, 1, {})
     assert not may(unserved, f"system:serviceaccount:{HOME}:rota", "list", "pods")
-    assert "forbidden" not in tenant.log() + shared_release.log()
+    for log in (tenant.log(), shared_release.log()):
+        assert "Leading" in log, "the operator's log could not be read"
+        assert "forbidden" not in log
     for installed in (tenant, shared_release):
         installed.uninstall()

@@ -16,8 +16,10 @@ class Cli:
         self.environment = {name: None for name in os.environ if name.startswith("ROTA_")} | environment
 
     def __call__(self, line, *, exits=0, input=None):
+        # `color` keeps the escape sequences that a terminal would receive, and NO_COLOR leaves out Rota's own.
+        environment = self.environment | {"NO_COLOR": "1"}
         result = CliRunner().invoke(
-            app, shlex.split(line), env=self.environment, input=input, catch_exceptions=False
+            app, shlex.split(line), env=environment, input=input, catch_exceptions=False, color=True
         )
         print(f"$ rota {line}\n{result.output}")
         assert exits in (None, result.exit_code), result.output

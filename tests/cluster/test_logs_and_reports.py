@@ -82,7 +82,8 @@ def test_a_pod_reports_on_its_own_open_attempt_through_any_replica(space):
         1000,
     )
     assert space.db.reported_messages() == [line["text"]]
-    assert "outputs" not in space.status("jobruns", "other")
+    space.end_pod(space.pod_of("other"))
+    assert "outputs" not in space.finished("other")
     assert post(standby, token, {"progress": 1}) == (409, "this pod's attempt has ended")
 
 
