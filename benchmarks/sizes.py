@@ -119,7 +119,7 @@ class _Probe:
         The Job's only slot is freed first, so that the dispatch has a run to start.
         """
         async with self._context.db.transaction() as tx:
-            running = await runs.in_progress(tx, [self._job_id])
+            running = await runs.oldest_to_stop(tx, [self._job_id], 1)
             await finish(
                 tx, [(run, Result(Phase.SUCCEEDED, Reason.COMPLETED)) for run in running], announce=False
             )
@@ -129,7 +129,7 @@ class _Probe:
             "page": await _timed(self._page()),
         }
         async with self._context.db.transaction() as tx:
-            if len(await runs.in_progress(tx, [self._job_id])) != 1:
+            if len(await runs.keys_in_progress(tx, [self._job_id])) != 1:
                 raise RuntimeError("the dispatch that was timed started no run")
         return figures
 

@@ -147,12 +147,16 @@ class Api:
     async def merge(self, resource: Resource, name: Name, patch: Json) -> Json:
         return await self.request("PATCH", resource.path(name), patch, headers={"Content-Type": MERGE_PATCH})
 
-    async def write_status(self, resource: Resource, name: Name, uid: str, status: Json) -> Json:
+    async def write_status(
+        self, resource: Resource, name: Name, uid: str, status: Json, *, version: int | None = None
+    ) -> Json:
         # A merge patch would also apply to a new object of the same name, even if it held the old UID.
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
             {"op": "add", "path": "/status", "value": status},
         ]
+        if version is not None:
+            patch.append({"op": "replace", "path": "/metadata/resourceVersion", "value": str(version)})
         return await self.request(
             "PATCH", f"{resource.path(name)}/status", patch, headers={"Content-Type": JSON_PATCH}
         )

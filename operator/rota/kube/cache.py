@@ -6,10 +6,8 @@ deleted object never comes back. Only a restore of etcd breaks those two rules, 
 emptied and filled again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from cachetools import TTLCache
@@ -24,37 +22,11 @@ from rota.policy.track.pod_history import with_history
 from rota.resources.kinds import KINDS, Kind
 
 T = TypeVar("T", CustomObject, Pod)
+Listener = Callable[[list[Name]], None]
 
 
 class RolledBackError(Exception):
     """The cluster has gone back to an earlier state, as it does when etcd is restored from a snapshot."""
-
-
-class Changes:
-    """A work queue of the names of changed objects. It keeps their order, and holds each name once."""
-
-    def __init__(self, wake: Callable[[], None]) -> None:
-        self._names: dict[Name, None] = {}
-        self._wake = wake
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def add(self, names: Iterable[Name]) -> None:
-        self._names.update(dict.fromkeys(names))
-        self._wake()
-
-    @contextmanager
-    def batch(self, limit: int) -> Iterator[list[Name]]:
-        """Take up to `limit` names. If the block raises, they return to the front of the queue."""
-        names = list(islice(self._names, limit))
-        for name in names:
-            del self._names[name]
-        try:
-            yield names
-        except BaseException:
-            self._names = dict.fromkeys(names) | self._names
-            raise
 
 
 class ObjectStore(Generic[T]):
@@ -65,8 +37,8 @@ class ObjectStore(Generic[T]):
         self.read: Callable[[Json], T] = read
         self.objects: dict[Name, T] = {}
         self.recently_deleted: TTLCache[Name, T] = TTLCache(maxsize=20_000, ttl=300)
-        self.changes: Changes | None = None
-        """The queue that receives the names of changed objects. It is set only while this replica leads."""
+        self.on_change: Listener | None = None
+        """Receives the names of changed objects. It is set only while this replica leads."""
 
     def counts_as_deleted(self, metadata: Json) -> bool:
         """Whether to treat the object as deleted, even though it may still wait for someone's finalizer."""
@@ -85,8 +57,8 @@ class ObjectStore(Generic[T]):
             self.recently_deleted[new.key] = new
         else:
             self.objects[new.key] = new
-        if self.changes is not None and (gone or old is None or self._needs_handling(old, new)):
-            self.changes.add([new.key])
+        if self.on_change and (gone or old is None or self._needs_handling(old, new)):
+            self.on_change([new.key])
 
     def observe_body(self, body: Json) -> T:
         self.observe(new := self.read(body), gone=self.counts_as_deleted(body["metadata"]))
@@ -154,8 +126,8 @@ class Cache:
             store.objects.clear()
             store.recently_deleted.clear()
 
-    def listen(self, changes_by_kind: Mapping[Kind, Changes], pods: Changes | None) -> None:
-        """Send the names of changed objects to these queues from now on."""
-        self.pods.changes = pods
+    def listen(self, listeners_by_kind: Mapping[Kind, Listener], pods: Listener | None) -> None:
+        """Pass the names of changed objects to these listeners from now on."""
+        self.pods.on_change = pods
         for kind, store in self.custom_objects.items():
-            store.changes = changes_by_kind.get(kind)
+            store.on_change = listeners_by_kind.get(kind)

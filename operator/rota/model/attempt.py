@@ -7,6 +7,7 @@ from enum import StrEnum
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.report import Report
+from rota.model.work_item import Subject, WorkItem
 
 MAX_ATTEMPTS = 9999
 
@@ -107,6 +108,10 @@ class Attempt:
     """Whether the pod still exists."""
     delete_at: datetime | None = None
     """When the finished pod may be deleted."""
+
+    @property
+    def item(self) -> WorkItem:
+        return WorkItem(Subject.ATTEMPT, self.pod_name, self.namespace)
 
     @property
     def ended(self) -> bool:

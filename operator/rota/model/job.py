@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 
 from rota.model.custom_object import Name, Pause, Why
 from rota.model.reasons import Reason
+from rota.model.work_item import Subject, WorkItem
 from rota.resources.status import LastRun
 
 WAITING_FOR_SLOT = Why(Reason.WAITING_FOR_SLOT, "Waiting for its turn within the concurrency limit")
@@ -64,6 +65,8 @@ class Job:
     """Runs after this queue position may still show an earlier `waiting_reason`, and must be updated."""
     cancel_through: int | None = None
     """Runs up to this queue position waited for a Job that has been deleted, and must be cancelled."""
+    review_delayed_after: int | None = None
+    """Runs after this queue position may be delayed for a cause that has changed, and must be looked at again."""
     refusal: Why | None = None
     """Why the API server last refused a pod, if the cause is temporary."""
     refusals: int = 0
@@ -83,6 +86,10 @@ class Job:
     average_duration: timedelta | None = None
     sweep_at: datetime | None = None
     """When the Job's history is next checked for runs that have expired."""
+
+    @property
+    def item(self) -> WorkItem:
+        return WorkItem(Subject.JOB, str(self.id), self.namespace)
 
     @property
     def key(self) -> Name:

@@ -18,6 +18,7 @@ class LoopName(StrEnum):
     ADVANCE = auto()
     VERIFY = auto()
     PUBLISH = auto()
+    TELL = auto()
     SWEEP = auto()
     EXPIRE = auto()
     NOTIFY = auto()

@@ -11,6 +11,8 @@ class Reason(StrEnum):
     INVALID_TEMPLATE = "InvalidTemplate"
     INVALID_PAUSE = "InvalidPause"
     RECEIVER_NOT_FOUND = "ReceiverNotFound"
+    SET_ASIDE = "SetAside"
+    """Also the reason of a run that has not finished."""
 
     # Skips. Most are also reasons to wait.
     OVERLAP = "Overlap"

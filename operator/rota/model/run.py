@@ -9,6 +9,7 @@ from pydantic import Field
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.task import TaskContext
+from rota.model.work_item import Subject, WorkItem
 from rota.resources.base import Model
 from rota.resources.values import Duration, NotifyRules, RetryOverride
 
@@ -42,6 +43,10 @@ class Request(Model):
     task: TaskContext | None = None
     checkpoints: tuple[str, ...] = ()
     """The checkpoint from which each shard resumes."""
+
+    @property
+    def parameter_size(self) -> int:
+        return sum(len(str(value)) for value in self.parameters.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +132,10 @@ class Run:
     """Whether the run is among the latest finished ones, whose pods and objects stay in the cluster."""
     delete_at: datetime | None = None
     """When the run's object is deleted."""
+
+    @property
+    def item(self) -> WorkItem:
+        return WorkItem(Subject.RUN, self.key, self.namespace)
 
     @property
     def created_by_rota(self) -> bool:

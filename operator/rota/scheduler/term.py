@@ -14,12 +14,14 @@ from rota.scheduler.launch.check_templates import CheckLoop
 from rota.scheduler.launch.loop import LaunchLoop
 from rota.scheduler.publish.loop import PublishLoop
 from rota.scheduler.publish.notify import NotifyLoop
+from rota.scheduler.publish.set_aside import TellLoop
 from rota.scheduler.recovery.recover import recover
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.loop import SyncLoop
 from rota.scheduler.track.collect_logs import CollectLoop
 from rota.scheduler.track.loop import TrackLoop
 from rota.scheduler.track.stop_pods import StopLoop
+from rota.telemetry import metrics
 
 _LOOPS = (
     FireLoop,
@@ -30,6 +32,7 @@ _LOOPS = (
     CollectLoop,
     CheckLoop,
     PublishLoop,
+    TellLoop,
     ExpireLoop,
     SweepLoop,
     NotifyLoop,
@@ -42,7 +45,7 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
     """Recover, call `on_recovered`, and run the loops. This ends only by cancellation or an exception."""
     # These two loops are created first, because recovery uses them and they must not miss a change.
     cache, sync, track = context.cache, SyncLoop(context), TrackLoop(context)
-    cache.listen(sync.changes, track.changes)
+    cache.listen({kind: changes.add for kind, changes in sync.changes.items()}, track.changes.add)
     try:
         await recover(context, sync, track, after_rollback=after_rollback)
         on_recovered()
@@ -51,4 +54,6 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
                 group.create_task(loop.run(), name=loop.loop_name)
     finally:
         cache.listen({}, None)
+        metrics.ITEMS_SET_ASIDE.set(0)
+        metrics.LOG_WAIT.set(0)
         await track.close()

@@ -6,6 +6,10 @@ from datetime import datetime
 from rota.model.attempt import Attempt, AttemptState, LogState
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
+from rota.model.reasons import DISRUPTIONS, Reason
+from rota.model.work_item import Subject, WorkItem
+from rota.policy.batching import Scope
+from rota.store.due_rows import DueRows, in_scope, scope_parameters
 from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import Table
@@ -20,6 +24,18 @@ ATTEMPTS = Table(
         "stop_stage": "stage",
         "stop_stage_time": "stage_time",
     },
+)
+
+DUE_FOR_REVIEW = DueRows(
+    table="attempts", subject=Subject.ATTEMPT, key="pod_name", time="check_at", condition="state <> 'Unsent'"
+)
+# Attempts that have not ended come first, because their pods may be about to go.
+WITH_LOG_DUE = DueRows(
+    table="attempts",
+    subject=Subject.ATTEMPT,
+    key="pod_name",
+    condition="log IN ('Wanted', 'Following')",
+    order="state = 'Ended', create_time",
 )
 
 # The fields that `save` writes. The others are fixed when the attempt is added.
@@ -77,44 +93,55 @@ async def delete_unsent(tx: Tx, attempts: Sequence[Attempt]) -> None:
 
 
 async def of_runs(session: Session, keys: Collection[str]) -> dict[str, list[Attempt]]:
-    """Return the attempts of each run, ordered by shard and number."""
+    """Return the attempts that decide what each run does next, ordered by shard and number.
+
+    A failure that a later attempt has replaced is left out, because the attempts' numbers already count it. That
+    keeps the cost of a wide run from growing with its retries.
+    """
     found: dict[str, list[Attempt]] = {key: [] for key in keys}
     if found:
-        statement = "SELECT * FROM attempts WHERE run_key = ANY(%(keys)s) ORDER BY shard, number"
-        for attempt in await ATTEMPTS.select(session, statement, keys=list(found)):
+        statement = """SELECT * FROM attempts WHERE pod_name = ANY(ARRAY(
+            SELECT pod_name FROM (
+                SELECT pod_name, state, reason, lead(reason) OVER history AS next_reason,
+                    lead(number) OVER history AS next_number
+                FROM attempts WHERE run_key = ANY(%(keys)s)
+                WINDOW history AS (PARTITION BY run_key, shard ORDER BY number)
+            ) AS attempt
+            WHERE next_number IS NULL OR state <> 'Ended' OR reason = ANY(%(counted)s) OR next_reason = %(refused)s
+        )) ORDER BY shard, number"""
+        for attempt in await ATTEMPTS.select(
+            session,
+            statement,
+            keys=list(found),
+            counted=[reason.value for reason in (*DISRUPTIONS, Reason.NODE_REFUSED)],
+            refused=Reason.NODE_REFUSED.value,
+        ):
             found[attempt.run_key].append(attempt)
     return found
 
 
-async def unsent(
-    tx: Tx, *, per_namespace: int, limit: int, in_flight: Collection[str], full_namespaces: Collection[str]
-) -> list[Attempt]:
-    """Return attempts whose pods are to be created, taking turns between the namespaces.
-
-    It takes up to `per_namespace` from every namespace that is not in `full_namespaces`, and `limit` in all.
-    """
-    return await ATTEMPTS.select(
-        tx,
-        """WITH RECURSIVE namespaces (name) AS (
+async def unsent(tx: Tx, scope: Scope, *, per_namespace: int, limit: int) -> list[WorkItem]:
+    """Return attempts whose pods are to be created, taking turns between the namespaces."""
+    rows = await tx.rows(
+        f"""WITH RECURSIVE namespaces (name) AS (
             SELECT min(namespace) FROM attempts WHERE state = 'Unsent'
             UNION ALL
             SELECT (SELECT min(namespace) FROM attempts WHERE state = 'Unsent' AND namespace > name)
             FROM namespaces WHERE name IS NOT NULL
         )
-        SELECT front.*, row_number() OVER (PARTITION BY namespace ORDER BY create_time) AS round
+        SELECT pod_name, name, row_number() OVER (PARTITION BY name ORDER BY create_time) AS round
         FROM namespaces, LATERAL (
-            SELECT * FROM attempts
+            SELECT pod_name, create_time FROM attempts
             WHERE state = 'Unsent' AND namespace = name AND coalesce(send_at <= %(now)s, true)
-                AND pod_name NOT IN (SELECT unnest(%(in_flight)s::text[]))
+                AND {in_scope(scope, "pod_name", "name")}
             ORDER BY create_time LIMIT %(per_namespace)s
-        ) AS front
-        WHERE name <> ALL(%(full_namespaces)s) ORDER BY round, create_time LIMIT %(limit)s""",
+        ) AS front ORDER BY round, create_time LIMIT %(limit)s""",
         now=tx.now,
         per_namespace=per_namespace,
         limit=limit,
-        in_flight=list(in_flight),
-        full_namespaces=list(full_namespaces),
+        **scope_parameters(scope),
     )
+    return [WorkItem(Subject.ATTEMPT, row["pod_name"], row["name"]) for row in rows]
 
 
 async def mark_created(tx: Tx, uids: dict[str, str]) -> None:
@@ -155,13 +182,6 @@ async def ended_pods(tx: Tx) -> set[Name]:
     return {Name(row["namespace"], row["pod_name"]) for row in rows}
 
 
-async def due_for_review(tx: Tx, limit: int) -> list[Attempt]:
-    """Return the attempts that the stop loop should look at now."""
-    statement = """SELECT * FROM attempts WHERE check_at <= %(now)s AND state <> 'Unsent'
-        ORDER BY check_at LIMIT %(limit)s"""
-    return await ATTEMPTS.select(tx, statement, now=tx.now, limit=limit)
-
-
 async def review_now(tx: Tx, run_keys: Collection[str]) -> None:
     """Have the stop and launch loops look at the unfinished attempts of these runs at once."""
     await tx.execute(
@@ -181,23 +201,9 @@ async def review_stopping_now(tx: Tx) -> None:
     )
 
 
-async def with_log_due(
-    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
-) -> list[Attempt]:
-    """Return the attempts whose logs should be read.
-
-    Those that have not ended come first, as their pods may go.
-    """
-    return await ATTEMPTS.select(
-        tx,
-        """SELECT * FROM attempts
-        WHERE log IN ('Wanted', 'Following')
-            AND pod_name <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
-        ORDER BY state = 'Ended', create_time LIMIT %(limit)s""",
-        in_flight=list(in_flight),
-        skip_namespaces=list(skip_namespaces),
-        limit=limit,
-    )
+async def oldest_unstored_log(tx: Tx) -> datetime | None:
+    """Return the earliest end of an attempt whose log has not been stored yet."""
+    return await ATTEMPTS.earliest(tx, "finish_time", WITH_LOG_DUE.condition)
 
 
 async def next_send(tx: Tx) -> datetime | None:

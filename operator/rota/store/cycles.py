@@ -6,7 +6,9 @@ from datetime import datetime
 from rota.model.flow import CycleRecord
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
+from rota.model.work_item import Subject
 from rota.store import flows, unpublished
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.table import Table
 
@@ -16,6 +18,7 @@ CYCLES = Table(
     key="key",
     renamed={"seen_stop": "asked_stop", "seen_action_count": "asked_actions", "pending_actions": "pending"},
 )
+DUE = DueRows(table="cycles JOIN runs USING (key)", subject=Subject.RUN, key="key", time="step_at")
 
 
 async def add(tx: Tx, runs: Sequence[Run]) -> None:
@@ -47,7 +50,7 @@ async def note_run_changes(tx: Tx, changed: Sequence[Run]) -> None:
     those runs ends, or when its own run has changed.
     """
     parents = ((run.cycle_key, run.namespace) for run in changed if run.cycle_key)
-    await unpublished.mark(tx, unpublished.Subject.RUN, parents, unpublished.SOON)
+    await unpublished.mark(tx, Subject.RUN, parents, unpublished.SOON)
     with_ended_task = {run.cycle_key for run in changed if run.cycle_key and run.phase.finished}
     changed_cycles = {run.key for run in changed if run.is_cycle and (run.attempt or run.phase.finished)}
     await step_now(tx, with_ended_task | changed_cycles)
@@ -61,16 +64,6 @@ async def step_now(tx: Tx, keys: Collection[str]) -> None:
             now=tx.now,
         )
         tx.wake(LoopName.ADVANCE)
-
-
-async def due(tx: Tx, limit: int, *, in_flight: Collection[str]) -> list[CycleRecord]:
-    return await CYCLES.select(
-        tx,
-        "SELECT * FROM cycles WHERE step_at <= %(now)s AND key <> ALL(%(in_flight)s) ORDER BY step_at LIMIT %(limit)s",
-        now=tx.now,
-        in_flight=list(in_flight),
-        limit=limit,
-    )
 
 
 async def next_step_time(tx: Tx) -> datetime | None:

@@ -5,11 +5,16 @@ from collections.abc import Collection, Mapping
 from rota.model.flow import FlowRecord
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
+from rota.model.work_item import Subject
 from rota.store import unpublished
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.table import Table
 
 FLOWS = Table("flows", FlowRecord, key="job_id")
+DUE_FOR_CHECK = DueRows(
+    table="flows JOIN jobs ON id = job_id", subject=Subject.JOB, key="job_id", time="flows.check_at"
+)
 
 
 async def raise_last_cycle(tx: Tx, numbers: Mapping[int, int]) -> None:
@@ -29,7 +34,7 @@ async def raise_last_cycle(tx: Tx, numbers: Mapping[int, int]) -> None:
         numbers=list(numbers.values()),
     )
     marks = ((row["job_id"], row["namespace"]) for row in raised)
-    await unpublished.mark(tx, unpublished.Subject.JOB, marks, unpublished.SOON)
+    await unpublished.mark(tx, Subject.JOB, marks, unpublished.SOON)
 
 
 async def in_namespaces(tx: Tx, namespaces: Collection[str]) -> list[int]:
@@ -48,17 +53,6 @@ async def check_now(tx: Tx, ids: Collection[int]) -> None:
         now=tx.now,
     )
     tx.wake(LoopName.VERIFY)
-
-
-async def due_for_check(tx: Tx, limit: int, *, in_flight: Collection[str]) -> list[FlowRecord]:
-    return await FLOWS.select(
-        tx,
-        """SELECT * FROM flows WHERE check_at <= %(now)s AND job_id::text <> ALL(%(in_flight)s)
-        ORDER BY check_at LIMIT %(limit)s""",
-        now=tx.now,
-        in_flight=list(in_flight),
-        limit=limit,
-    )
 
 
 async def job_specs(tx: Tx, flow: Job, names: Collection[str]) -> dict[str, str]:

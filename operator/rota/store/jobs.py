@@ -8,7 +8,10 @@ from pydantic_core import to_json
 from rota.model.custom_object import Name
 from rota.model.job import WAITING_FOR_SLOT, Job
 from rota.model.loop_names import LoopName
+from rota.model.work_item import Subject, WorkItem
+from rota.policy.batching import Scope
 from rota.store import unpublished
+from rota.store.due_rows import DueRows, in_scope, scope_parameters
 from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import NAMED, Table, named
@@ -25,6 +28,16 @@ JOBS = Table(
         "latest_spec": "declared_spec",
         "accepted_spec": "proven_spec",
     },
+)
+
+DUE_FOR_DISPATCH = DueRows(table="jobs", subject=Subject.JOB, key="id", time="dispatch_at")
+DUE_FOR_CHECK = DueRows(table="jobs", subject=Subject.JOB, key="id", time="check_at")
+WITH_OUTDATED_QUEUE = DueRows(
+    table="jobs",
+    subject=Subject.JOB,
+    key="id",
+    condition="(explain_after IS NOT NULL OR cancel_through IS NOT NULL OR review_delayed_after IS NOT NULL)",
+    order="id",
 )
 
 # Several loops write to a Job's row. Each saves only its own group of fields.
@@ -106,41 +119,36 @@ async def recheck_after_change(tx: Tx, jobs: Sequence[Job], publish_in: timedelt
 
 
 async def mark_unpublished(tx: Tx, jobs: Iterable[Job], delay: timedelta = unpublished.SOON) -> None:
-    await unpublished.mark(tx, unpublished.Subject.JOB, ((job.id, job.namespace) for job in jobs), delay)
+    await unpublished.mark(tx, Subject.JOB, ((job.id, job.namespace) for job in jobs), delay)
 
 
-async def due_for_dispatch(
-    tx: Tx, limit: int, *, include_max_running: bool, except_namespaces: Collection[str]
-) -> list[Job]:
+async def review_delayed_runs(tx: Tx, ids: Collection[int]) -> None:
+    """Have the queue loop look at all the delayed runs of these Jobs again."""
+    if ids:
+        await tx.execute("UPDATE jobs SET review_delayed_after = 0 WHERE id = ANY(%(ids)s)", ids=list(ids))
+        tx.wake(LoopName.QUEUE)
+
+
+async def due_for_dispatch(tx: Tx, scope: Scope, limit: int, *, include_max_running: bool) -> list[WorkItem]:
     """Return the Jobs that may have runs to start, taking turns between namespaces and then between Jobs.
 
     With `include_max_running`, the Jobs that wait for ROTA_MAX_RUNNING are included.
     """
-    return await JOBS.select(
-        tx,
-        """SELECT jobs.* FROM (
-            SELECT id, row_number() OVER (PARTITION BY namespace ORDER BY turn, id) AS round,
-                (SELECT turn FROM namespace_turns WHERE namespace = waiting.namespace) AS namespace_turn
-            FROM (
-                SELECT id, namespace, turn FROM jobs WHERE dispatch_at <= %(now)s
-                UNION
-                SELECT id, namespace, turn FROM jobs WHERE %(include_max_running)s AND hold ->> 'reason' = 'MaxRunning'
-            ) AS waiting WHERE namespace <> ALL(%(except_namespaces)s)
-            ORDER BY round, namespace_turn NULLS FIRST, id LIMIT %(limit)s
-        ) AS front JOIN jobs USING (id) ORDER BY round, namespace_turn NULLS FIRST, id""",
+    rows = await tx.rows(
+        f"""SELECT id, namespace, row_number() OVER (PARTITION BY namespace ORDER BY turn, id) AS round,
+            (SELECT turn FROM namespace_turns WHERE namespace = waiting.namespace) AS namespace_turn
+        FROM (
+            SELECT id, namespace, turn FROM jobs WHERE dispatch_at <= %(now)s
+            UNION
+            SELECT id, namespace, turn FROM jobs WHERE %(include_max_running)s AND hold ->> 'reason' = 'MaxRunning'
+        ) AS waiting WHERE {in_scope(scope, "id")}
+        ORDER BY round, namespace_turn NULLS FIRST, id LIMIT %(limit)s""",
         now=tx.now,
         limit=limit,
         include_max_running=include_max_running,
-        except_namespaces=list(except_namespaces),
+        **scope_parameters(scope),
     )
-
-
-async def next_dispatch(tx: Tx, *, except_namespaces: Collection[str]) -> datetime | None:
-    time: datetime | None = await tx.value(
-        "SELECT min(dispatch_at) FROM jobs WHERE namespace <> ALL(%(except_namespaces)s)",
-        except_namespaces=list(except_namespaces),
-    )
-    return time
+    return [WorkItem(Subject.JOB, str(row["id"]), row["namespace"]) for row in rows]
 
 
 async def send_namespaces_to_back(tx: Tx, namespaces: Sequence[str]) -> None:
@@ -165,30 +173,6 @@ async def note_pods_accepted(tx: Tx, ids: Collection[int]) -> None:
     )
     if lifted:
         tx.wake(LoopName.DISPATCH)
-
-
-async def due_for_check(
-    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
-) -> list[Job]:
-    return await JOBS.select(
-        tx,
-        """SELECT * FROM jobs
-        WHERE check_at <= %(now)s AND id::text <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
-        ORDER BY check_at LIMIT %(limit)s""",
-        now=tx.now,
-        in_flight=list(in_flight),
-        skip_namespaces=list(skip_namespaces),
-        limit=limit,
-    )
-
-
-async def with_outdated_queue(tx: Tx, limit: int) -> list[Job]:
-    """Return the Jobs whose queued runs must be cancelled, or must get a new waiting reason."""
-    return await JOBS.select(
-        tx,
-        "SELECT * FROM jobs WHERE explain_after IS NOT NULL OR cancel_through IS NOT NULL ORDER BY id LIMIT %(limit)s",
-        limit=limit,
-    )
 
 
 async def next_run_times(session: Session, ids: Collection[int]) -> dict[int, datetime | None]:

@@ -23,6 +23,7 @@ from rota.model.leadership import Acquisition
 from rota.model.loop_names import LoopName
 from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
+from rota.store.work_meter import WorkMeter
 
 # Every statement is written to use an index, and these settings make the planner do so. A table can grow a
 # thousandfold in a second, long before its statistics do. A plan that scans a table in the belief that it is
@@ -60,14 +61,16 @@ class Tx(Session):
 
     def __init__(self, connection: Connection, now: datetime, activity: _Activity) -> None:
         super().__init__(connection)
-        self.now = now
+        self.now, self.work = now, WorkMeter()
         self._began, self._activity = time.monotonic(), activity
         self.loops_to_wake: set[LoopName] = set()
         self.callbacks: list[Callable[[], object]] = []
 
     async def _send(self, statement: str, parameters: Mapping[str, object]) -> AsyncCursor[Row]:
+        self.work.check()
         sent = self._activity.statement_sent = time.monotonic()
-        cursor = await super()._send(statement, parameters)
+        with self.work.paused():
+            cursor = await super()._send(statement, parameters)
         # No successor can begin while this transaction is open, so each answer confirms the term.
         self._activity.term_confirmed = sent
         return cursor

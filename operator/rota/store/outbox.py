@@ -3,11 +3,13 @@
 Each is written in the same transaction as the event it reports.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from rota.model.loop_names import LoopName
 from rota.model.outbox_entry import OutboxEntry
+from rota.model.work_item import Subject
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.table import Table
 
@@ -34,27 +36,34 @@ async def receivers(tx: Tx) -> list[str]:
     )
 
 
-async def due(tx: Tx, counts: Mapping[str, int], *, in_flight: Collection[str]) -> list[OutboxEntry]:
-    """Return the notifications to send, at most `counts[receiver]` for each receiver.
+def due(receiver: str) -> DueRows:
+    """Describe the notifications to send. One that includes a log waits a short time for that log to be stored."""
+    return DueRows(
+        table="outbox",
+        subject=Subject.NOTIFICATION,
+        key="id",
+        time="send_at",
+        condition="""receiver = %(receiver)s AND (
+            time < %(now)s - %(wait_for_log)s
+            OR coalesce((SELECT log = 'Done' FROM attempts WHERE pod_name = outbox.pod_name), true)
+        )""",
+        parameters={"receiver": receiver, "wait_for_log": _WAIT_FOR_LOG},
+    )
 
-    A notification that includes a log waits a short time for that log to be stored.
+
+async def drop_oldest(tx: Tx, *, keep: int, limit: int) -> list[str]:
+    """Delete up to `limit` notifications beyond the newest `keep` that each namespace has for each receiver.
+
+    Returns the receiver of each.
     """
-    return await OUTBOX.select(
-        tx,
-        """SELECT entry.* FROM unnest(%(receivers)s::text[], %(counts)s::integer[]) AS wanted (receiver, count),
-        LATERAL (
-            SELECT * FROM outbox
-            WHERE receiver = wanted.receiver AND send_at <= %(now)s AND id <> ALL(%(in_flight)s) AND (
-                time < %(log_cutoff)s
-                OR coalesce((SELECT log = 'Done' FROM attempts WHERE pod_name = outbox.pod_name), true)
-            )
-            ORDER BY send_at LIMIT wanted.count
-        ) AS entry""",
-        receivers=list(counts),
-        counts=list(counts.values()),
-        now=tx.now,
-        log_cutoff=tx.now - _WAIT_FOR_LOG,
-        in_flight=list(in_flight),
+    return await tx.column(
+        """DELETE FROM outbox WHERE id = ANY(ARRAY(
+            SELECT id FROM (
+                SELECT id, row_number() OVER (PARTITION BY receiver, namespace ORDER BY time DESC) AS place FROM outbox
+            ) AS entry WHERE place > %(keep)s ORDER BY place DESC LIMIT %(limit)s
+        )) RETURNING receiver""",
+        keep=keep,
+        limit=limit,
     )
 
 

@@ -11,6 +11,8 @@ from datetime import datetime
 
 from rota.model.reasons import Reason
 from rota.model.run import Run
+from rota.model.work_item import Subject
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.runs import RUNS
 
@@ -84,11 +86,16 @@ async def move_groups(tx: Tx, groups: Sequence[Group], *, to_front: bool = False
     )
 
 
-async def due_to_wake(tx: Tx, limit: int) -> list[Run]:
-    """Return the runs whose `wake_at` has come."""
-    statement = "SELECT * FROM runs WHERE wake_at <= %(now)s ORDER BY wake_at LIMIT %(limit)s"
-    found = await RUNS.select(tx, statement, now=tx.now, limit=limit)
-    return sorted(found, key=lambda run: (run.wake_at, run.scheduled_time, run.position))
+def due_to_wake(backlogged_namespaces: Collection[str]) -> DueRows:
+    """Describe the runs whose `wake_at` has come, less those that would start more shards in these namespaces."""
+    return DueRows(
+        table="runs",
+        subject=Subject.RUN,
+        key="key",
+        time="wake_at",
+        condition="NOT (holds_slot AND stop_cause IS NULL AND namespace = ANY(%(backlogged)s::text[]))",
+        parameters={"backlogged": list(backlogged_namespaces)},
+    )
 
 
 async def waiting(tx: Tx, job_id: int, *, after: int, limit: int) -> list[Run]:
@@ -125,9 +132,17 @@ async def retrying_ticks(tx: Tx, job_id: int, limit: int) -> list[Run]:
     )
 
 
-async def deferred(tx: Tx, schedule_uids: Collection[str]) -> list[Run]:
-    statement = "SELECT * FROM runs WHERE schedule_uid = ANY(%(uids)s) AND reason = 'Deferred'"
-    return await RUNS.select(tx, statement, uids=list(schedule_uids))
+async def deferred(tx: Tx, schedule_uids: Collection[str], limit: int) -> list[Run]:
+    """Return the ticks of these schedules that a calendar has deferred, with the first to start first."""
+    statement = """SELECT run.* FROM unnest(%(uids)s::text[]) AS given, LATERAL (
+        SELECT * FROM runs WHERE schedule_uid = given AND reason = 'Deferred' ORDER BY wake_at LIMIT %(limit)s
+    ) AS run ORDER BY wake_at LIMIT %(limit)s"""
+    return await RUNS.select(tx, statement, uids=list(schedule_uids), limit=limit)
+
+
+async def jobs_with_deferred(tx: Tx, schedule_uids: Collection[str]) -> list[int]:
+    statement = "SELECT DISTINCT job_id FROM runs WHERE schedule_uid = ANY(%(uids)s) AND reason = 'Deferred'"
+    return await tx.column(statement, uids=list(schedule_uids))
 
 
 async def first_deferred(tx: Tx, schedule_uids: Collection[str]) -> dict[str, datetime | None]:
@@ -143,17 +158,18 @@ async def first_deferred(tx: Tx, schedule_uids: Collection[str]) -> dict[str, da
     return {row["uid"]: row["start"] for row in rows}
 
 
-async def held_after_failure(tx: Tx, flow_id: int) -> list[Run]:
+async def held_after_failure(tx: Tx, flow_id: int, limit: int) -> list[Run]:
     statement = """SELECT * FROM runs WHERE job_id = %(id)s AND phase = 'Queued' AND reason = 'HeldAfterFailure'
-        ORDER BY position"""
-    return await RUNS.select(tx, statement, id=flow_id)
+        ORDER BY position LIMIT %(limit)s"""
+    return await RUNS.select(tx, statement, id=flow_id, limit=limit)
 
 
-async def delayed_task_runs(tx: Tx, cycle_keys: Collection[str], reasons: Collection[Reason]) -> list[Run]:
-    """Return the task runs of these cycles that are delayed for one of these reasons."""
-    return await RUNS.select(
-        tx,
-        """SELECT * FROM runs WHERE cycle_key = ANY(%(keys)s) AND finish_time IS NULL
+async def jobs_with_delayed_tasks(
+    tx: Tx, cycle_keys: Collection[str], reasons: Collection[Reason]
+) -> list[int]:
+    """Return the Jobs that have task runs of these cycles that are delayed for one of these reasons."""
+    return await tx.column(
+        """SELECT DISTINCT job_id FROM runs WHERE cycle_key = ANY(%(keys)s) AND finish_time IS NULL
             AND wake_at IS NOT NULL AND reason = ANY(%(reasons)s)""",
         keys=list(cycle_keys),
         reasons=[reason.value for reason in reasons],

@@ -7,8 +7,19 @@ import json
 from collections.abc import Collection, Sequence
 
 from rota.model.report import MAX_MESSAGES_PER_ATTEMPT, Message, Report
+from rota.model.work_item import Subject
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.session import Session
+
+# The reports that have changed since they were last taken. No order is stored, and a fixed one could starve some.
+FRESH = DueRows(
+    table="reports JOIN attempts USING (pod_name)",
+    subject=Subject.ATTEMPT,
+    key="pod_name",
+    condition="fresh",
+    order="random()",
+)
 
 
 class AttemptClosedError(Exception):
@@ -65,13 +76,15 @@ async def add_messages(session: Session, pod_name: str, messages: Sequence[Messa
     return bool(count <= MAX_MESSAGES_PER_ATTEMPT)
 
 
-async def take_fresh(tx: Tx, limit: int) -> dict[str, Report]:
-    """Return, by pod name, the reports that have changed since they were last taken."""
+async def take_fresh(tx: Tx, pod_names: Collection[str]) -> dict[str, Report]:
+    """Return the reports of these pods by pod name, and note that they were taken. One being written is left."""
+    if not pod_names:
+        return {}
     rows = await tx.rows(
-        """UPDATE reports SET fresh = false
-        WHERE pod_name = ANY(ARRAY(SELECT pod_name FROM reports WHERE fresh LIMIT %(limit)s FOR UPDATE SKIP LOCKED))
-        RETURNING pod_name, report""",
-        limit=limit,
+        """UPDATE reports SET fresh = false WHERE pod_name = ANY(ARRAY(
+            SELECT pod_name FROM reports WHERE pod_name = ANY(%(names)s) FOR UPDATE SKIP LOCKED
+        )) RETURNING pod_name, report""",
+        names=list(pod_names),
     )
     return {row["pod_name"]: Report.model_validate(row["report"]) for row in rows}
 

@@ -6,9 +6,12 @@ from datetime import datetime
 
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
+from rota.model.phases import StopLevel
 from rota.model.run import Run
 from rota.model.trigger import Trigger
+from rota.model.work_item import Subject
 from rota.store import cycles, unpublished
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.table import NAMED, Table, named
 
@@ -22,6 +25,9 @@ RUNS = Table(
         "ignores_concurrency_policy": "always_queues",
     },
 )
+
+# The column `alarm_at` is the earliest of `start_by`, `end_by` and `late_at` that still applies.
+PAST_DEADLINE = DueRows(table="runs", subject=Subject.RUN, key="key", time="alarm_at")
 
 # The fields that `save` writes. The others are fixed when the run is added.
 _CHANGING = (
@@ -79,7 +85,7 @@ async def _after_write(tx: Tx, runs: Sequence[Run]) -> None:
     # Results are published first. Other states wait a moment, as most are soon over and then need no write.
     for finished, delay in ((True, unpublished.FIRST), (False, unpublished.SOON)):
         keys = [(run.key, run.namespace) for run in runs if run.phase.finished == finished]
-        await unpublished.mark(tx, unpublished.Subject.RUN, keys, delay)
+        await unpublished.mark(tx, Subject.RUN, keys, delay)
     await cycles.note_run_changes(tx, runs)
     if any(not run.phase.holds_slot or run.wake_at for run in runs):
         tx.wake(LoopName.DISPATCH)
@@ -105,7 +111,7 @@ async def forget_own_objects(tx: Tx, uids: Collection[str]) -> None:
     statement = """UPDATE runs SET uid = NULL, listed = false, delete_at = NULL
         WHERE listed AND origin <> 'Request' AND uid = ANY(%(uids)s) RETURNING key, namespace"""
     rows = await tx.rows(statement, uids=list(uids))
-    await unpublished.mark(tx, unpublished.Subject.RUN, ((row["key"], row["namespace"]) for row in rows))
+    await unpublished.mark(tx, Subject.RUN, ((row["key"], row["namespace"]) for row in rows))
 
 
 async def due_times_past_cursors(tx: Tx, triggers: Sequence[Trigger]) -> dict[str, list[datetime]]:
@@ -134,24 +140,32 @@ async def without_objects(tx: Tx, schedule_uids: Collection[str], limit: int) ->
     return await RUNS.select(tx, statement, uids=list(schedule_uids), limit=limit)
 
 
-async def in_progress(tx: Tx, job_ids: Collection[int]) -> list[Run]:
-    """Return the runs of these Jobs that hold a slot, oldest first."""
-    statement = "SELECT * FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot ORDER BY start_time, position"
-    return await RUNS.select(tx, statement, ids=list(job_ids))
+async def keys_in_progress(tx: Tx, job_ids: Collection[int]) -> list[str]:
+    """Return the keys of the runs of these Jobs that hold a slot."""
+    return await tx.column(
+        "SELECT key FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot", ids=list(job_ids)
+    )
+
+
+async def oldest_to_stop(
+    tx: Tx, job_ids: Collection[int], limit: int, *, through_position: int | None = None
+) -> list[Run]:
+    """Return the oldest runs of these Jobs that hold a slot and have not been told to stop."""
+    return await RUNS.select(
+        tx,
+        """SELECT * FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot AND stop_cause IS NULL AND stop < %(stop)s
+            AND coalesce(position <= %(through_position)s, true)
+        ORDER BY start_time, position LIMIT %(limit)s""",
+        ids=list(job_ids),
+        stop=int(StopLevel.GRACEFUL),
+        through_position=through_position,
+        limit=limit,
+    )
 
 
 async def count_in_progress(tx: Tx) -> int:
     """Count the runs that ROTA_MAX_RUNNING applies to."""
     return int(await tx.value("SELECT count(*) FROM runs WHERE holds_slot AND attempt > 0 AND NOT is_cycle"))
-
-
-async def past_deadline(tx: Tx, limit: int) -> list[Run]:
-    """Return the unfinished runs that have passed a deadline.
-
-    The column `alarm_at` is the earliest of `start_by`, `end_by` and `late_at` that still applies.
-    """
-    statement = "SELECT * FROM runs WHERE alarm_at <= %(now)s ORDER BY alarm_at LIMIT %(limit)s"
-    return await RUNS.select(tx, statement, now=tx.now, limit=limit)
 
 
 async def last_success_before(tx: Tx, run: Run) -> datetime | None:

@@ -37,6 +37,11 @@ class DatabaseError(Exception):
             cause, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
         )
 
+    @property
+    def timed_out(self) -> bool:
+        """Whether the statement ran for longer than it may."""
+        return isinstance(self.__cause__, psycopg.errors.QueryCanceled)
+
 
 class Session:
     """Runs statements on one connection. They take named parameters, written as `%(name)s`."""

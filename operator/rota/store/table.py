@@ -57,6 +57,10 @@ class Table(Generic[T]):
         )
         return {getattr(row, self._key): row for row in found}
 
+    async def get_in_order(self, session: Session, keys: Sequence[object]) -> list[T]:
+        found = await self.get(session, keys)
+        return [found[key] for key in keys if key in found]
+
     async def insert(self, session: Session, rows: Sequence[T], on_conflict: str = "") -> set[Any]:
         """Insert the rows, and return the keys of those that were inserted."""
         if not rows:

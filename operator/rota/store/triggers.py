@@ -6,12 +6,15 @@ from datetime import timedelta
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.trigger import Trigger
+from rota.model.work_item import Subject
 from rota.store import unpublished
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.session import Session
 from rota.store.table import NAMED, Table, named
 
 TRIGGERS = Table("triggers", Trigger, key="uid", renamed={"next_due_time": "next_due"})
+DUE = DueRows(table="triggers", subject=Subject.TRIGGER, key="uid", time="next_due")
 
 # The fields that the fire loop saves.
 PROGRESS_FIELDS = ("cursor", "next_due_time", "ticks", "last_schedule_time")
@@ -28,27 +31,16 @@ async def exist(tx: Tx) -> bool:
     return bool(await tx.value("SELECT EXISTS (SELECT FROM triggers)"))
 
 
-async def due(tx: Tx, limit: int) -> list[Trigger]:
-    """Return the triggers that are due, taking turns between namespaces so that one's burst cannot delay
-    another.
-    """
-    return await TRIGGERS.select(
-        tx,
-        """SELECT triggers.* FROM (
-            SELECT uid, row_number() OVER (PARTITION BY namespace ORDER BY next_due) AS round
-            FROM triggers WHERE next_due <= %(now)s ORDER BY round LIMIT %(limit)s
-        ) AS front JOIN triggers USING (uid) ORDER BY round""",
-        now=tx.now,
-        limit=limit,
-    )
-
-
-async def using_calendar(tx: Tx, calendar: Name) -> list[Trigger]:
+async def using_calendar(tx: Tx, calendar: Name, *, after_uid: str, limit: int) -> list[Trigger]:
     return await TRIGGERS.select(
         tx,
         """SELECT * FROM triggers
-        WHERE namespace = %(namespace)s AND calendars <> '{}' AND %(name)s = ANY(calendars) AND delete_time IS NULL""",
+        WHERE namespace = %(namespace)s AND calendars <> '{}' AND %(name)s = ANY(calendars) AND delete_time IS NULL
+            AND uid > %(after_uid)s
+        ORDER BY uid LIMIT %(limit)s""",
         **calendar._asdict(),
+        after_uid=after_uid,
+        limit=limit,
     )
 
 
@@ -78,7 +70,7 @@ async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
 
 async def mark_unpublished(tx: Tx, triggers: Iterable[Trigger], delay: timedelta = unpublished.SOON) -> None:
     await unpublished.mark(
-        tx, unpublished.Subject.TRIGGER, ((trigger.uid, trigger.namespace) for trigger in triggers), delay
+        tx, Subject.TRIGGER, ((trigger.uid, trigger.namespace) for trigger in triggers), delay
     )
 
 
@@ -87,4 +79,4 @@ async def mark_unpublished_for_jobs(tx: Tx, job_ids: Collection[int]) -> None:
         "SELECT uid, namespace FROM triggers WHERE job_id = ANY(%(ids)s) AND delete_time IS NULL",
         ids=list(job_ids),
     )
-    await unpublished.mark(tx, unpublished.Subject.TRIGGER, ((row["uid"], row["namespace"]) for row in rows))
+    await unpublished.mark(tx, Subject.TRIGGER, ((row["uid"], row["namespace"]) for row in rows))

@@ -7,9 +7,10 @@ same revision has been written, so a change during the write is not lost.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from enum import StrEnum, auto
 
 from rota.model.loop_names import LoopName
+from rota.model.work_item import Subject, WorkItem
+from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.table import Table
 
@@ -17,13 +18,6 @@ from rota.store.table import Table
 FIRST = timedelta(minutes=-1)
 NOW = timedelta()
 SOON = timedelta(seconds=1)
-
-
-class Subject(StrEnum):
-    JOB = auto()
-    TRIGGER = auto()
-    CALENDAR = auto()
-    RUN = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +32,12 @@ class Mark:
     due: datetime
     """When to publish the status."""
 
+    @property
+    def item(self) -> WorkItem:
+        return WorkItem(self.subject, self.key, self.namespace)
 
+
+DUE = DueRows(table="unpublished", subject=None, key="key", time="due")
 _MARKS = Table("unpublished", Mark, key="key")
 _GIVEN = """unnest(%(subjects)s::text[], %(keys)s::text[], %(revisions)s::bigint[], %(dues)s::timestamptz[])
     AS given (subject, key, revision, due)"""
@@ -77,19 +76,12 @@ async def mark_all(tx: Tx) -> None:
     tx.wake(LoopName.PUBLISH)
 
 
-async def due(
-    tx: Tx, limit: int, *, in_flight: Collection[str], skip_namespaces: Collection[str]
-) -> list[Mark]:
-    return await _MARKS.select(
-        tx,
-        """SELECT * FROM unpublished
-        WHERE due <= %(now)s AND subject || '/' || key <> ALL(%(in_flight)s) AND namespace <> ALL(%(skip_namespaces)s)
-        ORDER BY due LIMIT %(limit)s""",
-        now=tx.now,
-        in_flight=list(in_flight),
-        skip_namespaces=list(skip_namespaces),
-        limit=limit,
-    )
+async def marks_of(tx: Tx, items: Collection[WorkItem]) -> list[Mark]:
+    if not items:
+        return []
+    statement = "SELECT * FROM unpublished WHERE key = ANY(%(keys)s) ORDER BY due"
+    found, wanted = await _MARKS.select(tx, statement, keys=[item.key for item in items]), set(items)
+    return [mark for mark in found if mark.item in wanted]
 
 
 async def next_due(tx: Tx) -> datetime | None:

@@ -61,6 +61,18 @@ LOOP_PASS = Histogram(
     "rota_loop_pass_seconds", "How long a pass of a loop took.", ["loop"], buckets=_SHORT_BUCKETS
 )
 LOOP_ERRORS = Counter("rota_loop_errors_total", "Passes of a loop that failed.", ["loop"])
+BATCHES_SPLIT = Counter(
+    "rota_batches_split_total",
+    "Batches that were rolled back and split, for their size or an error.",
+    ["loop", "cause"],
+)
+SET_ASIDE = Counter("rota_set_aside_total", "Times that an item failed alone and was set aside.", ["loop"])
+ITEMS_SET_ASIDE = Gauge("rota_set_aside_items", "The items that are set aside now. It is 0 on a standby.")
+LOG_WAIT = Gauge(
+    "rota_log_wait_seconds",
+    "How long ago the oldest attempt ended whose log is not stored. It is 0 on a standby.",
+)
+LOGS_CUT = Counter("rota_logs_cut_total", "Logs that were kept shorter than maxLogBytes, for lack of memory.")
 API_REQUESTS = Counter(
     "rota_api_requests_total", "Requests to the API server. Code 0 is no answer.", ["method", "code"]
 )
@@ -84,6 +96,9 @@ def initialize(*, max_running: int | None, receivers: Iterable[str]) -> None:
         DISRUPTED_ATTEMPTS.labels(reason)
     for loop_name in LoopName:
         LOOP_ERRORS.labels(loop_name)
+        SET_ASIDE.labels(loop_name)
+        for cause in ("size", "error"):
+            BATCHES_SPLIT.labels(loop_name, cause)
     for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
         API_REQUESTS.labels(method, NO_ANSWER)
     NOTIFICATIONS.labels("", "dropped")

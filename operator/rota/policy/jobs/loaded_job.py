@@ -76,6 +76,12 @@ class LoadedJob:
             return Why(Reason.JOB_INVALID, f"{job.kind} {job.name} is invalid{cause}")
         return why_no_calendar(self.missing_calendar) if self.missing_calendar else None
 
+    @property
+    def pods_per_start(self) -> int:
+        """The most pods that one run starts at once."""
+        shards = self.job_spec.shards if self.job_spec else None
+        return min(shards.count, shards.parallelism or shards.count) if shards else 1
+
     def concurrency_limit(self, now: datetime) -> int:
         """Return the concurrency limit that applies now."""
         if self.spec is None or self.hours is None:

@@ -13,13 +13,17 @@ class LogTails:
         # The containers whose logs have lost their beginning.
         self.truncated: set[str] = set()
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.contents.values()))
+
     def add(self, container: str, chunk: bytes) -> None:
         self.contents.setdefault(container, bytearray()).extend(chunk)
-        if sum(map(len, self.contents.values())) > self._limit:
-            self._trim()
+        if self.size > self._limit:
+            self.trim_to(self._limit)
 
-    def _trim(self) -> None:
-        bytes_left = self._limit
+    def trim_to(self, size: int) -> None:
+        bytes_left = size
         shortest_first = sorted(self.contents.items(), key=lambda item: len(item[1]))
         for index, (container, content) in enumerate(shortest_first):
             if (excess := len(content) - bytes_left // (len(shortest_first) - index)) > 0:

@@ -11,11 +11,10 @@ from rota.model.loop_names import LoopName
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.resources.runnable import History
 from rota.scheduler.runtime.loading import load_jobs
-from rota.scheduler.runtime.loop import BATCH_SIZE, IMMEDIATELY, Loop
-from rota.store import specs, sweeping
+from rota.scheduler.runtime.loop import IMMEDIATELY, Loop
+from rota.store import jobs, retention, specs, sweeping
 from rota.store.leader import Tx
 
-_ROWS_PER_PASS = 500
 _MIN_INTERVAL_PER_JOB = timedelta(seconds=5)
 _PURGE_INTERVAL_SECONDS = 600
 # A deleted schedule's row is kept this long, so that an outdated cache cannot bring the schedule back.
@@ -29,14 +28,16 @@ class ExpireLoop(Loop):
 
     async def step(self) -> float | None:
         options = self.context.options
-        async with self.context.db.transaction() as tx:
-            if not (due_jobs := await sweeping.due_jobs(tx, BATCH_SIZE)):
+        async with self.batcher.batch() as batch:
+            tx = batch.tx
+            if not (due_jobs := await jobs.JOBS.get_in_order(tx, await batch.take_due_ids(retention.DUE))):
                 await self._purge_unused_rows(tx)
                 return None
             rules = [_retention_rule(loaded_job) for loaded_job in (await load_jobs(tx, due_jobs)).values()]
-            released = await sweeping.schedule_surplus_deletion(tx, rules, options.pod_linger, _ROWS_PER_PASS)
-            if await sweeping.expire_history(tx, rules, _ROWS_PER_PASS) and released:
-                await sweeping.schedule_next_sweep(tx, rules, tx.now + _MIN_INTERVAL_PER_JOB)
+            with_more = await retention.schedule_surplus_deletion(tx, rules, options.pod_linger)
+            with_more |= await retention.expire_runs(tx, rules) | await retention.expire_skips(tx, rules)
+            done = [rule for rule in rules if rule.job_id not in with_more]
+            await retention.schedule_next_sweep(tx, done, tx.now + _MIN_INTERVAL_PER_JOB)
             await sweeping.cap_pods(tx, options.max_finished_pods)
             tx.wake(LoopName.SWEEP)
         return IMMEDIATELY
@@ -50,7 +51,7 @@ class ExpireLoop(Loop):
             self._purge_at = time.monotonic() + _PURGE_INTERVAL_SECONDS
 
 
-def _retention_rule(loaded_job: LoadedJob) -> sweeping.RetentionRule:
+def _retention_rule(loaded_job: LoadedJob) -> retention.RetentionRule:
     history = loaded_job.spec.history if loaded_job.spec else History()
     kept = (history.keep_succeeded, history.keep_failed) if loaded_job.job.uid else (0, 0)
-    return sweeping.RetentionRule(loaded_job.job.id, *kept, history.retention)
+    return retention.RetentionRule(loaded_job.job.id, *kept, history.retention)

@@ -10,6 +10,7 @@ from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.resources.kinds import CYCLE, RUN
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, runs, sweeping
@@ -29,22 +30,15 @@ class SweepLoop(RequestLoop[Attempt | Run]):
         await attempts.ATTEMPTS.update(tx, swept_attempts, "in_cluster")
         await runs.RUNS.update(tx, swept_runs, "has_object", "delete_at")
 
-    async def start_requests(self, tx: Tx) -> float | None:
-        requests = self.requests
-        limit = self.context.limit_during_burst(requests.free_capacity)
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, limit = batch.tx, self.requests.free_capacity
         # Run objects get at most half of the requests, so that pods are always deleted too.
-        due_runs = await sweeping.due_objects(
-            tx, (limit + 1) // 2, in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
-        )
-        due_attempts = await sweeping.due_pods(
-            tx, limit - len(due_runs), in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
-        )
-        for attempt in due_attempts:
-            self.start_after_commit(
-                tx, attempt.pod_name, attempt.namespace, partial(self._delete_pod, attempt)
-            )
-        for run in due_runs:
-            self.start_after_commit(tx, run.key, run.namespace, partial(self._delete_object, run))
+        due_runs = await self.take_due(batch, sweeping.DUE_OBJECTS, (limit + 1) // 2)
+        due_pods = await self.take_due(batch, sweeping.DUE_PODS, limit - len(due_runs))
+        for attempt in await attempts.ATTEMPTS.get_in_order(tx, [item.key for item in due_pods]):
+            self.start_after_commit(tx, attempt.item, partial(self._delete_pod, attempt))
+        for run in await runs.RUNS.get_in_order(tx, [item.key for item in due_runs]):
+            self.start_after_commit(tx, run.item, partial(self._delete_object, run))
         return earliest_on_monotonic_clock(tx, await sweeping.next_deletion(tx))
 
     async def _delete_pod(self, attempt: Attempt) -> Attempt:

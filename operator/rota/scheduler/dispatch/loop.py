@@ -12,6 +12,7 @@ from itertools import islice, repeat
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
+from rota.policy.batching import within_budget
 from rota.policy.dispatch import waiting
 from rota.policy.dispatch.turns import order_by_last_served, round_robin, share_slots
 from rota.policy.fire import admission
@@ -19,51 +20,63 @@ from rota.policy.jobs.loaded_job import UNLIMITED, LoadedJob
 from rota.scheduler.flows.queueing import postpone_held_runs
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.transitions import apply_transitions
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loading import load_jobs, load_jobs_by_id
-from rota.scheduler.runtime.loop import BATCH_SIZE, IMMEDIATELY, Loop, earliest_on_monotonic_clock
+from rota.scheduler.runtime.loop import IMMEDIATELY, Loop, earliest_on_monotonic_clock
 from rota.store import jobs, queue, runs
 from rota.store.leader import Tx
 from rota.telemetry import metrics
+
+# A batch stops starting runs once it has this many attempts. The last run may add all of its shards.
+_ATTEMPTS_PER_BATCH = 200
 
 
 class DispatchLoop(Loop):
     loop_name = LoopName.DISPATCH
 
     async def step(self) -> float | None:
-        async with self.context.db.transaction() as tx:
-            await _wake_delayed_runs(tx)
-            max_running = self.context.options.max_running
-            backlogged_namespaces = self.context.backlogged_namespaces
+        async with self.batcher.batch() as batch:
+            tx, max_running = batch.tx, self.context.options.max_running
+            due_to_wake = queue.due_to_wake(self.context.backlogged_namespaces)
+            await _wake_delayed_runs(
+                batch, await runs.RUNS.get_in_order(tx, await batch.take_due(due_to_wake))
+            )
             free_slots = (
                 UNLIMITED if max_running is None else max(0, max_running - await runs.count_in_progress(tx))
             )
-            if due_jobs := await jobs.due_for_dispatch(
-                tx, BATCH_SIZE, include_max_running=free_slots > 0, except_namespaces=backlogged_namespaces
+            # The turns of Jobs are stored, because they must last from one term to the next.
+            scope = batch.scope_without(namespaces=self.context.backlogged_namespaces)
+            if items := await jobs.due_for_dispatch(
+                tx, scope, batch.room(), include_max_running=free_slots > 0
             ):
-                await _dispatch_jobs(tx, due_jobs, free_slots)
+                batch.add(items)
+                due_jobs = await jobs.JOBS.get_in_order(tx, [int(item.key) for item in items])
+                await _dispatch_jobs(batch, due_jobs, free_slots)
                 return IMMEDIATELY
             return earliest_on_monotonic_clock(
-                tx,
-                await jobs.next_dispatch(tx, except_namespaces=backlogged_namespaces),
-                await runs.RUNS.earliest(tx, "wake_at"),
+                tx, await jobs.DUE_FOR_DISPATCH.next_time(tx, scope), await batch.next_time(due_to_wake)
             )
 
 
-async def _wake_delayed_runs(tx: Tx) -> None:
+async def _wake_delayed_runs(batch: Batch, due_runs: Sequence[Run]) -> None:
     """Handle the runs whose wake time has come.
 
     A queued run becomes ready, and a run that already holds a slot may start more shards.
     """
-    if not (due_runs := await queue.due_to_wake(tx, BATCH_SIZE)):
+    if not due_runs:
         return
+    tx = batch.tx
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in due_runs))
+    in_order = sorted(due_runs, key=lambda run: (run.wake_at, run.scheduled_time, run.position))
     ready_runs = [
-        waiting.make_ready(run, loaded_jobs[run.job_id].job) for run in due_runs if not run.phase.holds_slot
+        waiting.make_ready(run, loaded_jobs[run.job_id].job) for run in in_order if not run.phase.holds_slot
     ]
     # A retry keeps its place at the front of its group. Other runs join the back of their group now.
     joining = await runs.with_new_positions(tx, [run for run in ready_runs if not run.attempt])
     await runs.save(tx, [*joining, *(run for run in ready_runs if run.attempt)])
-    awaiting_more_shards = [run for run in due_runs if run.phase.holds_slot]
+    in_progress = [run for run in due_runs if run.phase.holds_slot]
+    awaiting_more_shards = list(within_budget(in_progress, lambda run: run.shards, _ATTEMPTS_PER_BATCH))
+    batch.put_off(run.item for run in in_progress[len(awaiting_more_shards) :])
     await apply_transitions(
         tx,
         [(run, _may_start(run, loaded_jobs[run.job_id], tx.now)) for run in awaiting_more_shards],
@@ -75,13 +88,21 @@ def _may_start(run: Run, loaded_job: LoadedJob, now: datetime) -> bool:
     return not (loaded_job.blocked(now) or loaded_job.rejection_of(run))
 
 
-async def _dispatch_jobs(tx: Tx, due_jobs: Sequence[Job], free_slots: int) -> None:
+async def _dispatch_jobs(batch: Batch, due_jobs: Sequence[Job], free_slots: int) -> None:
     """Share the free slots between the Jobs, start their runs, and record why the remaining runs wait."""
+    tx = batch.tx
     loaded_jobs = await load_jobs(tx, due_jobs)
     allowances = {job.id: loaded_jobs[job.id].start_allowance(tx.now) for job in due_jobs}
     demand = [(job.namespace, job.id, min(job.ready, allowances[job.id].free_slots)) for job in due_jobs]
     jobs_whose_ticks_wait = {job_id for job_id, allowance in allowances.items() if allowance.ticks_must_wait}
-    slot_grants = share_slots(min(free_slots, BATCH_SIZE), demand)
+    slot_grants = list(
+        within_budget(
+            share_slots(min(free_slots, batch.room()), demand),
+            lambda job_id: loaded_jobs[job_id].pods_per_start,
+            _ATTEMPTS_PER_BATCH,
+        )
+    )
+    batch.count(len(slot_grants))
     started = Counter[int]()
     if slot_grants:
         started = await _start_runs(

@@ -1,21 +1,27 @@
 """The queue loop, which applies the deadlines of runs and looks after the runs that wait.
 
-It keeps their waiting reasons current, and cancels them when their Job is deleted.
+It also does the work that follows an edit and may be too much for one transaction. It updates the runs' waiting
+reasons, reviews delayed runs, and stops the runs of a deleted Job.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
+from rota.model.run import Run
 from rota.policy.dispatch import waiting
 from rota.policy.fire import admission
 from rota.policy.runs import history
+from rota.scheduler.flows.queueing import review_held_runs
+from rota.scheduler.runs import deferred_ticks
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loading import load_jobs_by_id
-from rota.scheduler.runtime.loop import BATCH_SIZE, IMMEDIATELY, Loop, earliest_on_monotonic_clock
+from rota.scheduler.runtime.loop import IMMEDIATELY, Loop, earliest_on_monotonic_clock
 from rota.store import jobs, outbox, queue, runs
 from rota.store.leader import Tx
 
@@ -27,26 +33,21 @@ class QueueLoop(Loop):
     min_interval = 0.1
 
     async def step(self) -> float | None:
-        async with self.context.db.transaction() as tx:
-            await _apply_deadlines(tx)
-            due_jobs, run_budget = await jobs.with_outdated_queue(tx, _JOBS_PER_PASS), BATCH_SIZE
-            for job in due_jobs:
-                if run_budget > 0:
-                    run_budget -= await (
-                        _update_waiting_reasons(tx, job)
-                        if job.cancel_through is None
-                        else _cancel_runs_of_deleted_job(tx, job)
-                    )
-            return (
-                IMMEDIATELY
-                if due_jobs
-                else earliest_on_monotonic_clock(tx, await runs.RUNS.earliest(tx, "alarm_at"))
+        async with self.batcher.batch() as batch:
+            tx = batch.tx
+            await _apply_deadlines(
+                tx, await runs.RUNS.get_in_order(tx, await batch.take_due(runs.PAST_DEADLINE))
             )
+            job_ids = await batch.take_due_ids(jobs.WITH_OUTDATED_QUEUE, _JOBS_PER_PASS)
+            await _update_queues(batch, await jobs.JOBS.get_in_order(tx, job_ids))
+            if job_ids:
+                return IMMEDIATELY
+            return earliest_on_monotonic_clock(tx, await batch.next_time(runs.PAST_DEADLINE))
 
 
-async def _apply_deadlines(tx: Tx) -> None:
+async def _apply_deadlines(tx: Tx, due_runs: Sequence[Run]) -> None:
     """Notify about late runs, finish those that missed their start deadline, and stop those that timed out."""
-    if not (due_runs := await runs.past_deadline(tx, BATCH_SIZE)):
+    if not due_runs:
         return
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in due_runs))
     late = {run.key: replace(run, late_at=None) for run in due_runs if run.late_at and run.late_at <= tx.now}
@@ -67,26 +68,50 @@ async def _apply_deadlines(tx: Tx) -> None:
     await request_stop(tx, overdue, Reason.TIMED_OUT)
 
 
-async def _cancel_runs_of_deleted_job(tx: Tx, job: Job) -> int:
-    """Cancel one batch of the runs that were queued when the Job was deleted. Return how many were read."""
-    queued = await queue.waiting(tx, job.id, after=0, limit=BATCH_SIZE)
-    cancelled = [run for run in queued if run.position <= (job.cancel_through or 0)]
+async def _update_queues(batch: Batch, due_jobs: Sequence[Job]) -> None:
+    """Do the next part of each Job's outstanding work, until the batch has read enough runs."""
+    tx, room, runs_read = batch.tx, batch.room(), 0
+    for index, job in enumerate(due_jobs):
+        if runs_read >= room:
+            batch.put_off(job.item for job in due_jobs[index:])
+            return
+        batch.count(runs_read := runs_read + min(room, job.queued + job.running))
+        if job.cancel_through is not None:
+            await _stop_runs_of_deleted_job(tx, job, job.cancel_through, room)
+        elif job.review_delayed_after is not None:
+            await _review_delayed_runs(tx, job, job.review_delayed_after, room)
+        else:
+            await _update_waiting_reasons(tx, job, room)
+
+
+async def _stop_runs_of_deleted_job(tx: Tx, job: Job, through_position: int, limit: int) -> None:
+    """Stop the runs that the Job had when it was deleted: first those in progress, and then the queued ones."""
+    started = await runs.oldest_to_stop(tx, [job.id], limit, through_position=through_position)
+    await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in started), Reason.JOB_DELETED)
+    queued = await queue.waiting(tx, job.id, after=0, limit=limit - len(started))
+    cancelled = [run for run in queued if run.position <= through_position]
     await request_stop(tx, ((run, StopLevel.FORCE) for run in cancelled), Reason.JOB_DELETED)
-    if len(cancelled) < BATCH_SIZE:
+    if len(started) + len(cancelled) < limit:
         await jobs.JOBS.update(tx, [replace(job, cancel_through=None)], "cancel_through")
         await jobs.recheck_after_change(tx, [job])
-    return len(queued)
 
 
-async def _update_waiting_reasons(tx: Tx, job: Job) -> int:
-    """Give one batch of queued runs the Job's current reason for waiting. Return how many were read."""
-    queued = await queue.waiting(tx, job.id, after=job.outdated_reasons_after or 0, limit=BATCH_SIZE)
+async def _review_delayed_runs(tx: Tx, job: Job, after: int, limit: int) -> None:
+    queued = await queue.waiting(tx, job.id, after=after, limit=limit)
+    resume_after = queued[-1].position if len(queued) == limit else None
+    await jobs.JOBS.update(tx, [replace(job, review_delayed_after=resume_after)], "review_delayed_after")
+    await deferred_ticks.review(tx, [run for run in queued if run.reason is Reason.DEFERRED])
+    await review_held_runs(tx, (await load_jobs_by_id(tx, [job.id]))[job.id], queued)
+
+
+async def _update_waiting_reasons(tx: Tx, job: Job, limit: int) -> None:
+    """Give the next queued runs the Job's current reason for waiting."""
+    queued = await queue.waiting(tx, job.id, after=job.outdated_reasons_after or 0, limit=limit)
     stale = [
         run
         for run in queued
         if waiting.has_outdated_reason(run, job, near_front=not job.outdated_reasons_after)
     ]
     await runs.save(tx, [waiting.make_ready(run, job) for run in stale])
-    resume_after = queued[-1].position if len(queued) == BATCH_SIZE else None
+    resume_after = queued[-1].position if len(queued) == limit else None
     await jobs.JOBS.update(tx, [replace(job, outdated_reasons_after=resume_after)], "outdated_reasons_after")
-    return len(queued)

@@ -16,8 +16,9 @@ from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.sync import schedule_objects
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import record_skips
+from rota.scheduler.runtime.batches import BATCH_SIZE
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
-from rota.scheduler.runtime.loop import BATCH_SIZE, Loop, earliest_on_monotonic_clock
+from rota.scheduler.runtime.loop import Loop, earliest_on_monotonic_clock
 from rota.store import runs, triggers
 from rota.store.leader import Tx
 from rota.telemetry import polls
@@ -37,15 +38,19 @@ class FireLoop(Loop):
     min_interval_in_burst = 0.12
 
     async def step(self) -> float | None:
-        async with self.context.db.transaction() as tx:
-            if due_triggers := await triggers.due(
-                tx, _BATCH_SIZE_IN_BURST if self.context.in_burst else BATCH_SIZE
-            ):
+        async with self.batcher.batch() as batch:
+            tx = batch.tx
+            uids = await batch.take_due(
+                triggers.DUE, _BATCH_SIZE_IN_BURST if self.context.in_burst else BATCH_SIZE
+            )
+            if due_triggers := await triggers.TRIGGERS.get_in_order(tx, uids):
                 advanced = await fire_triggers(tx, due_triggers)
+                fired = {trigger.uid for trigger in advanced}
+                batch.put_off(item for item in batch.items if item.key not in fired)
                 await triggers.TRIGGERS.update(tx, advanced, *triggers.PROGRESS_FIELDS)
                 await triggers.mark_unpublished(tx, advanced)
             polls.record(tx.now, due_triggers)
-            return earliest_on_monotonic_clock(tx, await triggers.TRIGGERS.earliest(tx, "next_due"))
+            return earliest_on_monotonic_clock(tx, await batch.next_time(triggers.DUE))
 
 
 async def fire_triggers(
@@ -61,6 +66,7 @@ async def fire_triggers(
     firings: list[Firing] = []
     run_count = 0
     for trigger in due_triggers:
+        tx.work.check()
         schedule, loaded_job = schedules.get(trigger.uid), loaded_jobs.get(trigger.job_id or 0)
         if schedule is None or loaded_job is None:
             firings.append(Firing(replace(trigger, next_due_time=None)))

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-import structlog
-
 from rota.model.custom_object import Name
 from rota.model.cycle import CycleResult, CycleStep, TaskStart
 from rota.model.loop_names import LoopName
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Run
+from rota.model.work_item import Subject
 from rota.policy.flows import NEVER_STARTED, advance, refuse_all
 from rota.policy.flows import cycle_runs as policy
 from rota.policy.runs import history
@@ -22,56 +21,33 @@ from rota.scheduler.flows.queueing import review_held_cycles
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.store import cycles, jobs, revisions, runs, sweeping, unpublished
-from rota.store.leader import TermEndedError, Tx
-from rota.store.session import DatabaseError
-
-log = structlog.get_logger()
+from rota.store.leader import Tx
 
 _CYCLES_PER_PASS = 20
 _RETRY_MISSING_CONFIG_MAP = timedelta(seconds=2)
-_QUARANTINE = timedelta(seconds=30)
 
 
 class AdvanceLoop(ConfigMapLoop):
     loop_name = LoopName.ADVANCE
     min_interval = 0.01
 
-    async def step(self) -> float | None:
-        with self.requests.results() as results:
-            config_maps = dict(results)
-            async with self.context.db.transaction() as tx:
-                due = await cycles.due(
-                    tx, min(_CYCLES_PER_PASS, self.requests.free_capacity), in_flight=self.requests.busy_keys
-                )
-                next_step_time = await cycles.next_step_time(tx)
-            for key in (*config_maps, *(record.key for record in due)):
-                await self._advance_in_own_transaction(key, config_maps.get(key))
-        if due or config_maps:
-            return IMMEDIATELY
-        return min(
-            filter(None, (earliest_on_monotonic_clock(tx, next_step_time), self.requests.next_check_time)),
-            default=None,
+    async def record_results(self, tx: Tx, results: Sequence[tuple[str, ConfigMapResult]]) -> None:
+        for key, config_map in results:
+            for cycle in await load_cycles(tx, [key]):
+                await self._advance_cycle(tx, cycle, config_map)
+
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, limit = batch.tx, min(_CYCLES_PER_PASS, self.requests.free_capacity)
+        # Each cycle is loaded just before its step, because a step can change the flow's other cycles.
+        for item in batch.take(await self.find_due(batch, cycles.DUE, limit), limit):
+            for cycle in await load_cycles(tx, [item.key]):
+                await self._advance_cycle(tx, cycle, None)
+        return (
+            IMMEDIATELY if batch.items else earliest_on_monotonic_clock(tx, await cycles.next_step_time(tx))
         )
-
-    async def _advance_in_own_transaction(self, key: str, config_map: ConfigMapResult | None) -> None:
-        """Advance one cycle.
-
-        Each cycle gets its own transaction, so that a large one does not delay launches and a faulty one does
-        not block other cycles.
-        """
-        try:
-            async with self.context.db.transaction() as tx:
-                for cycle in await load_cycles(tx, [key]):
-                    await self._advance_cycle(tx, cycle, config_map)
-        except Exception as error:
-            if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.temporary):
-                raise
-            log.exception("Could not advance a cycle; it will be retried later", key=key)
-            async with self.context.db.transaction() as tx:
-                found = (await cycles.CYCLES.get(tx, [key])).values()
-                await cycles.save(tx, [replace(record, step_at=tx.now + _QUARANTINE) for record in found])
 
     async def _advance_cycle(self, tx: Tx, cycle: LoadedCycle, config_map: ConfigMapResult | None) -> None:
         """Apply the cycle's next step.
@@ -86,7 +62,7 @@ class AdvanceLoop(ConfigMapLoop):
         if config_map_name and config_map is None:
             # Pin the flow's spec now, so that the ConfigMap that is read is the one that this spec names.
             await cycles.save(tx, [replace(cycle.record, spec=cycle.digest)])
-            self.request_config_map(run.key, Name(run.namespace, config_map_name))
+            self.request_config_map(tx, run.item, config_map_name)
             return
         state = await load_cycle_state(tx, cycle, graph, config_map.data if config_map else None)
         step = advance(graph, state, tx.now)
@@ -146,7 +122,7 @@ async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_conf
         await sweeping.sweep_soon(tx, [run.job_id])
     # The outcome of an action is published immediately, because a user is waiting for it.
     delay = unpublished.NOW if step.outcomes else unpublished.SOON
-    await unpublished.mark(tx, unpublished.Subject.RUN, [(run.key, run.namespace)], delay)
+    await unpublished.mark(tx, Subject.RUN, [(run.key, run.namespace)], delay)
 
 
 async def _enqueue_tasks(tx: Tx, cycle: Run, starts: Sequence[TaskStart]) -> None:

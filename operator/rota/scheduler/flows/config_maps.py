@@ -5,7 +5,9 @@ from functools import partial
 
 from rota.kube.api import ApiError, Resource
 from rota.model.custom_object import Name
-from rota.scheduler.runtime.request_loop import LoopWithRequests
+from rota.model.work_item import WorkItem
+from rota.scheduler.runtime.request_loop import RequestLoop
+from rota.store.leader import Tx
 
 _CONFIG_MAPS = Resource("v1", "configmaps")
 _TIMEOUT_SECONDS = 5
@@ -20,16 +22,19 @@ class ConfigMapResult:
     """Why the read failed. In that case it is unknown whether the ConfigMap exists."""
 
 
-class ConfigMapLoop(LoopWithRequests[tuple[str, ConfigMapResult]]):
+class ConfigMapLoop(RequestLoop[tuple[str, ConfigMapResult]]):
     """A loop that reads ConfigMaps in the background.
 
-    Each read is made for one key and used in one pass, so its data is never older than the request for it.
+    Each read is made for one item and used in one pass, so its data is never older than the request for it.
     """
 
     capacity = 64
+    wakes_for_free_capacity = True
 
-    def request_config_map(self, key: str, name: Name) -> None:
-        self.requests.start(key, name.namespace, partial(self._read_config_map, key, name))
+    def request_config_map(self, tx: Tx, item: WorkItem, name: str) -> None:
+        self.start_after_commit(
+            tx, item, partial(self._read_config_map, item.key, Name(item.namespace, name))
+        )
 
     async def _read_config_map(self, key: str, name: Name) -> tuple[str, ConfigMapResult]:
         try:

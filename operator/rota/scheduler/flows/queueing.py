@@ -9,6 +9,7 @@ from rota.policy.dispatch import waiting
 from rota.policy.fire.admission import Admission, admit
 from rota.policy.flows import cycle_runs as policy
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.scheduler.runtime.batches import BATCH_SIZE
 from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.store import cycles, flows, jobs, queue, runs
 from rota.store.leader import Tx
@@ -69,18 +70,36 @@ async def postpone_held_runs(
 
 
 async def review_held_cycles(tx: Tx, flow_ids: Sequence[int]) -> None:
-    """Release or update the cycles that wait behind a failed cycle. They keep their order in the queue."""
+    """Review the first batch of cycles that wait behind a failed one, and leave any others to the queue loop."""
     for loaded_job in (await load_jobs_by_id(tx, flow_ids)).values():
-        blocker = await blocking_cycle(tx, loaded_job)
-        held = await queue.held_after_failure(tx, loaded_job.job.id)
-        after = (
-            policy.held_after_failure(run, blocker) if blocker else waiting.make_ready(run, loaded_job.job)
-            for run in held
-        )
-        await runs.save(tx, [run for run, before in zip(after, held, strict=True) if run != before])
+        held = await queue.held_after_failure(tx, loaded_job.job.id, BATCH_SIZE)
+        await review_held_runs(tx, loaded_job, held)
+        if len(held) == BATCH_SIZE:
+            await jobs.review_delayed_runs(tx, [loaded_job.job.id])
 
 
 async def review_held_tasks(tx: Tx, cycle_keys: Sequence[str]) -> None:
-    """Wake the tasks that wait for a paused or suspended flow. Dispatch postpones them again if it still is."""
-    held = await queue.delayed_task_runs(tx, cycle_keys, _REASONS_SET_BY_FLOW)
-    await runs.save(tx, [replace(run, wake_at=tx.now) for run in held])
+    """Have the queue loop review the tasks of these cycles that wait for a paused or suspended flow."""
+    await jobs.review_delayed_runs(
+        tx, await queue.jobs_with_delayed_tasks(tx, cycle_keys, _REASONS_SET_BY_FLOW)
+    )
+
+
+async def review_held_runs(tx: Tx, loaded_job: LoadedJob, queued: Sequence[Run]) -> None:
+    """Release or update those of a Job's queued runs that a flow holds back. They keep their order in the queue.
+
+    A task is simply woken. Dispatch postpones it again if its flow is still paused or suspended.
+    """
+    tasks = (run for run in queued if run.cycle_key and run.wake_at and run.reason in _REASONS_SET_BY_FLOW)
+    changed = [replace(run, wake_at=tx.now) for run in tasks]
+    if held_cycles := [run for run in queued if run.reason is Reason.HELD_AFTER_FAILURE]:
+        blocker = await blocking_cycle(tx, loaded_job)
+        for run in held_cycles:
+            after = (
+                policy.held_after_failure(run, blocker)
+                if blocker
+                else waiting.make_ready(run, loaded_job.job)
+            )
+            if after != run:
+                changed.append(after)
+    await runs.save(tx, changed)

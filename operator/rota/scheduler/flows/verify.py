@@ -1,9 +1,10 @@
 """The verify loop, which checks the Jobs and the ConfigMap that each flow names, for its Ready condition."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from rota.model.custom_object import Name, Why
+from rota.model.custom_object import Why
 from rota.model.flow import FlowRecord
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
@@ -12,6 +13,7 @@ from rota.model.text import storable
 from rota.policy.flows import Graph, check_references
 from rota.scheduler.flows.config_maps import ConfigMapLoop, ConfigMapResult
 from rota.scheduler.flows.loading import load_graph, load_job_parameters
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.store import flows, jobs, unpublished
 from rota.store.leader import Tx
@@ -25,20 +27,22 @@ class VerifyLoop(ConfigMapLoop):
     loop_name = LoopName.VERIFY
     min_interval = 0.2
 
-    async def step(self) -> float | None:
-        with self.requests.results() as results:
-            config_maps = dict(results)
-            async with self.context.db.transaction() as tx:
-                limit = self.context.limit_during_burst(min(_FLOWS_PER_PASS, self.requests.free_capacity))
-                records = await flows.due_for_check(tx, limit, in_flight=self.requests.busy_keys)
-                records += (await flows.FLOWS.get(tx, map(int, config_maps))).values()
-                flows_by_id = await jobs.JOBS.get(tx, (record.job_id for record in records))
-                for record in records:
-                    await self._verify(
-                        tx, record, flows_by_id[record.job_id], config_maps.get(str(record.job_id))
-                    )
-                next_check_time = await flows.FLOWS.earliest(tx, "check_at")
-        return IMMEDIATELY if records else earliest_on_monotonic_clock(tx, next_check_time)
+    async def record_results(self, tx: Tx, results: Sequence[tuple[str, ConfigMapResult]]) -> None:
+        await self._verify_all(tx, {int(key): config_map for key, config_map in results})
+
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, due = batch.tx, await self.take_due(batch, flows.DUE_FOR_CHECK, _FLOWS_PER_PASS)
+        await self._verify_all(tx, dict.fromkeys(int(item.key) for item in due))
+        if batch.items:
+            return IMMEDIATELY
+        scope = batch.scope_without(self.requests.busy_items, self.requests.slow_owners)
+        return earliest_on_monotonic_clock(tx, await flows.DUE_FOR_CHECK.next_time(tx, scope))
+
+    async def _verify_all(self, tx: Tx, config_maps: Mapping[int, ConfigMapResult | None]) -> None:
+        """Verify the flows that have these ids. Each comes with its ConfigMap, if that has been read."""
+        flows_by_id = await jobs.JOBS.get(tx, config_maps)
+        for flow_id, record in (await flows.FLOWS.get(tx, config_maps)).items():
+            await self._verify(tx, record, flows_by_id[flow_id], config_maps[flow_id])
 
     async def _verify(
         self, tx: Tx, record: FlowRecord, flow: Job, config_map: ConfigMapResult | None
@@ -48,7 +52,7 @@ class VerifyLoop(ConfigMapLoop):
         if graph := await load_graph(tx, flow.spec if flow.uid else None):
             config_map_name = graph.spec.config_map_name
             if config_map_name and (config_map is None or config_map.name.name != config_map_name):
-                self.request_config_map(str(flow.id), Name(flow.namespace, config_map_name))
+                self.request_config_map(tx, flow.item, config_map_name)
                 return
             unready = await _why_unready(tx, flow, graph, config_map)
             recheck_at = tx.now + (_RECHECK_WHILE_UNREADY if unready else _RECHECK_WHILE_READY)

@@ -13,6 +13,7 @@ from rota.policy.launch.pod_builder import sample_pod
 from rota.policy.launch.refusals import classify_refusal
 from rota.policy.sync import job_objects
 from rota.resources.job import JobSpec
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import jobs, specs, triggers, unpublished
 from rota.store.leader import Tx
@@ -52,18 +53,13 @@ class CheckLoop(RequestLoop[_DryRunResult]):
             await jobs.recheck_after_change(tx, switched)
             await triggers.mark_unpublished_for_jobs(tx, [job.id for job in switched])
 
-    async def start_requests(self, tx: Tx) -> None:
-        requests = self.requests
-        limit = self.context.limit_during_burst(requests.free_capacity)
-        due_jobs = await jobs.due_for_check(
-            tx, limit, in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
-        )
+    async def start_requests(self, batch: Batch) -> None:
+        tx, due = batch.tx, await self.take_due(batch, jobs.DUE_FOR_CHECK)
+        due_jobs = await jobs.JOBS.get_in_order(tx, [int(item.key) for item in due])
         specs_by_digest = await specs.load(tx, (job.latest_spec for job in due_jobs))
         for job in due_jobs:
             if isinstance(spec := specs_by_digest[job.latest_spec], JobSpec):
-                self.start_after_commit(
-                    tx, str(job.id), job.namespace, partial(self._dry_run, job, spec, tx.now)
-                )
+                self.start_after_commit(tx, job.item, partial(self._dry_run, job, spec, tx.now))
 
     async def _dry_run(self, job: Job, spec: JobSpec, now: datetime) -> _DryRunResult:
         try:

@@ -24,6 +24,7 @@ from rota.policy.launch.pod_builder import build_pod
 from rota.policy.launch.refusals import RefusalKind, classify_refusal
 from rota.resources.job import JobSpec
 from rota.scheduler.launch.refusals import CreateFailure, record_refusals
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_attempt_specs, load_jobs_by_id
 from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
@@ -39,7 +40,7 @@ CREATE_UNCERTAINTY = timedelta(seconds=UNCONFIRMED_SECONDS + TIMEOUT_SECONDS + 1
 # One namespace cannot take every connection, so its burst never delays a create in another namespace.
 _CONNECTIONS, _CONNECTIONS_PER_NAMESPACE = 64, 48
 # A large pod costs the API server as much as dozens of small ones. Many at once would delay everyone.
-_LARGE_TEMPLATE_BYTES, _LARGE_PER_NAMESPACE = 32 * 1024, 1
+_LARGE_POD_BYTES, _LARGE_PER_NAMESPACE = 32 * 1024, 1
 _MAX_PENDING, _MAX_PENDING_PER_NAMESPACE = 800, 200
 _TRIES_WHEN_THROTTLED = 5
 
@@ -60,7 +61,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        # Keyed by the namespace and by whether the template is large.
+        # Keyed by the namespace and by whether the pod is large.
         self._namespace_limits: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = (
             WeakValueDictionary()
         )
@@ -70,14 +71,13 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         failures = [result for result in results if isinstance(result, CreateFailure)]
         await record_refusals(tx, failures, CREATE_UNCERTAINTY)
 
-    async def start_requests(self, tx: Tx) -> float | None:
-        unsent = await attempts.unsent(
-            tx,
-            per_namespace=_MAX_PENDING_PER_NAMESPACE,
-            limit=self.requests.free_capacity,
-            in_flight=self.requests.busy_keys,
-            full_namespaces=self._backlogged_namespaces(),
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, limit = batch.tx, self.requests.free_capacity
+        scope = batch.scope_without(self.requests.busy_items, self._backlogged_namespaces())
+        due = batch.take(
+            await attempts.unsent(tx, scope, per_namespace=_MAX_PENDING_PER_NAMESPACE, limit=limit), limit
         )
+        unsent = await attempts.ATTEMPTS.get_in_order(tx, [item.key for item in due])
         runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in unsent))
         specs = await load_attempt_specs(tx, unsent)
         in_doubt = [runs_by_key[attempt.run_key] for attempt in unsent if attempt.create_in_doubt_until]
@@ -87,7 +87,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
             launch = partial(
                 self._launch, attempt, run, specs[attempt.spec], tx, over_limit=run.key in over_limit
             )
-            self.start_after_commit(tx, attempt.pod_name, attempt.namespace, launch)
+            self.start_after_commit(tx, attempt.item, launch)
         return earliest_on_monotonic_clock(tx, await attempts.next_send(tx))
 
     async def step(self) -> float | None:
@@ -96,7 +96,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         backlogged = self._backlogged_namespaces()
         if self.context.backlogged_namespaces - backlogged:
             self.context.hints.wake(LoopName.DISPATCH)
-        self.context.pending_launches = len(self.requests)
+        self.context.pending_launches = self.requests.count_by_owner()
         self.context.backlogged_namespaces = backlogged
         return next_pass
 
@@ -127,7 +127,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         `clock` is a finished transaction. It is used only to convert database times to the monotonic clock.
         """
         name = Name(attempt.namespace, attempt.pod_name)
-        large = spec.template_bytes > _LARGE_TEMPLATE_BYTES
+        large = spec.template_bytes + run.request.parameter_size > _LARGE_POD_BYTES
         max_concurrent = _LARGE_PER_NAMESPACE if large else _CONNECTIONS_PER_NAMESPACE
         namespace_limit = self._namespace_limits.setdefault(
             (attempt.namespace, large), asyncio.Semaphore(max_concurrent)

@@ -18,8 +18,10 @@ from rota.kube.api import EVENTS, ApiError
 from rota.model.custom_object import CustomObject, Name
 from rota.model.loop_names import LoopName
 from rota.policy.publish import events, statuses
+from rota.policy.publish.set_aside import with_set_aside
 from rota.policy.sync import run_objects
 from rota.scheduler.publish.publications import MAX_OBJECTS_BEFORE_STATUS, Publication, publications_for
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
@@ -62,12 +64,9 @@ class PublishLoop(RequestLoop[_WriteResult]):
             # A mark that was renewed while its status was being written is due again immediately.
             tx.wake(LoopName.PUBLISH)
 
-    async def start_requests(self, tx: Tx) -> float | None:
-        requests = self.requests
-        limit = self.context.limit_during_burst(requests.free_capacity)
-        marks = await unpublished.due(
-            tx, limit, in_flight=requests.busy_keys, skip_namespaces=requests.slow_owners
-        )
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx = batch.tx
+        marks = await unpublished.marks_of(tx, await self.take_due(batch, unpublished.DUE))
         await self._start_writes(tx, marks)
         next_publish_time = await unpublished.next_due(tx)
         return IMMEDIATELY if marks else earliest_on_monotonic_clock(tx, next_publish_time)
@@ -80,14 +79,14 @@ class PublishLoop(RequestLoop[_WriteResult]):
             publication = publications.get((mark.subject, mark.key))
             if publication and self._needs_write(publication, tx.now):
                 write = partial(self._write, mark, publication, tx.now)
-                self.start_after_commit(tx, f"{mark.subject}/{mark.key}", mark.namespace, write)
+                self.start_after_commit(tx, mark.item, write)
             else:
                 up_to_date.append(_WriteResult(mark, publication))
         await _settle_marks(tx, up_to_date)
 
     def _needs_write(self, publication: Publication, now: datetime) -> bool:
         if cached := self._cached_object(publication):
-            return _merged_status(publication, cached, now) != cached.status
+            return self._merged_status(publication, cached, now) != cached.status
         return bool(publication.new_object)
 
     def _cached_object(self, publication: Publication) -> CustomObject | None:
@@ -111,7 +110,9 @@ class PublishLoop(RequestLoop[_WriteResult]):
                     cause=str(error),
                 )
             return _WriteResult(
-                mark, publication, _RETRY_AFTER_REFUSAL if error.status in (400, 403) else _RETRY_AFTER_ERROR
+                mark,
+                publication,
+                _RETRY_AFTER_REFUSAL if error.status in (400, 403, 413) else _RETRY_AFTER_ERROR,
             )
         return _WriteResult(mark, publication)
 
@@ -150,7 +151,7 @@ class PublishLoop(RequestLoop[_WriteResult]):
 
     async def _write_status(self, publication: Publication, cached: CustomObject, now: datetime) -> None:
         api, store = self.context.api, self.context.cache.custom_objects[publication.kind]
-        status = _merged_status(publication, cached, now)
+        status = self._merged_status(publication, cached, now)
         store.observe_body(await api.write_status(store.resource, cached.key, cached.uid, status))
         about_to_be_deleted = (
             publication.run and publication.run.delete_at and publication.run.delete_at <= now
@@ -161,9 +162,12 @@ class PublishLoop(RequestLoop[_WriteResult]):
                 with suppress(ApiError):
                     await api.create(EVENTS, events.event_object(event, cached, now), brief=True)
 
-
-def _merged_status(publication: Publication, cached: CustomObject, now: datetime) -> dict[str, object]:
-    return statuses.merge_with_current(publication.status, cached.status, now)
+    def _merged_status(
+        self, publication: Publication, cached: CustomObject, now: datetime
+    ) -> dict[str, object]:
+        why = self.context.set_aside.reason_for(cached.kind, cached.key)
+        status = with_set_aside(cached.kind, publication.status, why, cached.generation)
+        return statuses.merge_with_current(status, cached.status, now)
 
 
 async def _settle_marks(tx: Tx, results: Sequence[_WriteResult]) -> None:

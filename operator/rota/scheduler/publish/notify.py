@@ -1,8 +1,10 @@
 """The notify loop, which delivers each notification in the outbox at least once.
 
-Each receiver has its own limit on concurrent deliveries, so one that is down does not delay the others.
+Each receiver has its own limit on concurrent deliveries, so one that is down does not delay the others. The
+namespaces that share a receiver take turns.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -14,6 +16,7 @@ from rota.model.loop_names import LoopName
 from rota.model.outbox_entry import OutboxEntry
 from rota.policy.runs.retry import exponential_backoff
 from rota.receivers import DeliveryError, Notification
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import logs, outbox
 from rota.store.leader import Tx
@@ -25,12 +28,15 @@ _DELIVERIES_PER_RECEIVER = 8
 _LOG_TAIL_BYTES = 4096
 _FIRST_BACKOFF, _LONGEST_BACKOFF = timedelta(seconds=1), timedelta(minutes=5)
 _GIVE_UP_AFTER = timedelta(hours=24)
+_MAX_WAITING_PER_NAMESPACE = 10_000
+_TRIM_INTERVAL_SECONDS, _DROPPED_PER_TRIM = 10, 5000
 
 
 class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
     loop_name = LoopName.NOTIFY
     min_interval = 0.1
     capacity = _DELIVERIES_PER_RECEIVER
+    _trim_at = 0.0
 
     async def record_results(self, tx: Tx, results: Sequence[tuple[OutboxEntry, bool]]) -> None:
         """Remove the outbox entries that are done or too old, and schedule a retry for the others."""
@@ -46,15 +52,34 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
         await outbox.remove(tx, finished_ids)
         await outbox.OUTBOX.update(tx, retries, "tries", "send_at")
 
-    async def start_requests(self, tx: Tx) -> float | None:
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx = batch.tx
         if not (receivers := await outbox.receivers(tx)):
             return None
-        in_progress = self.requests.count_by_owner()
-        limits = {name: _DELIVERIES_PER_RECEIVER - in_progress[name] for name in receivers}
-        for entry in await outbox.due(tx, limits, in_flight=self.requests.busy_keys):
-            send = partial(self._deliver, entry, await _build_notification(tx, entry))
-            self.requests.start(entry.id, entry.receiver, send)
+        await self._trim_outbox(tx)
+        in_progress, scope = self.requests.count_by_owner(), batch.scope_without(self.requests.busy_items)
+        for receiver in receivers:
+            limit = _DELIVERIES_PER_RECEIVER - in_progress[receiver]
+            due = {
+                item.key: item
+                for item in batch.take(await outbox.due(receiver).find(tx, scope, limit), limit)
+            }
+            for entry in await outbox.OUTBOX.get_in_order(tx, list(due)):
+                send = partial(self._deliver, entry, await _build_notification(tx, entry))
+                self.start_after_commit(tx, due[entry.id], send, owner=receiver)
         return tx.monotonic(tx.now + _FIRST_BACKOFF)
+
+    async def _trim_outbox(self, tx: Tx) -> None:
+        """Drop the oldest notifications of a namespace that has too many waiting for one receiver."""
+        if time.monotonic() < self._trim_at:
+            return
+        dropped = await outbox.drop_oldest(tx, keep=_MAX_WAITING_PER_NAMESPACE, limit=_DROPPED_PER_TRIM)
+        for receiver in dropped:
+            known = receiver in self.context.options.receivers
+            tx.after_commit(metrics.NOTIFICATIONS.labels(receiver if known else "", "dropped").inc)
+        self._trim_at = time.monotonic() + (
+            0 if len(dropped) == _DROPPED_PER_TRIM else _TRIM_INTERVAL_SECONDS
+        )
 
     async def _deliver(self, entry: OutboxEntry, notification: Notification) -> tuple[OutboxEntry, bool]:
         """Try to deliver the notification. Return its entry, and True if it needs no further try."""

@@ -9,6 +9,7 @@ from rota.model.custom_object import Name, Pause
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Run
 from rota.model.trigger import Trigger
+from rota.model.work_item import Subject
 from rota.policy.jobs import pauses
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.publish import statuses
@@ -18,7 +19,7 @@ from rota.scheduler.runtime.context import Options
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.store import calendars, jobs, queue, runs, skips, triggers
 from rota.store.leader import Tx
-from rota.store.unpublished import Mark, Subject
+from rota.store.unpublished import Mark
 
 Json = dict[str, Any]
 
@@ -100,6 +101,7 @@ async def _schedule_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publi
     prerequisites = await _missing_run_objects(tx, uids, loaded_jobs)
     publications, with_new_next_run = {}, []
     for trigger in live:
+        tx.work.check()
         schedule, loaded_job = schedules.get(trigger.uid), loaded_jobs.get(trigger.job_id or 0)
         deferred_start = deferred.get(trigger.uid)
         next_run = statuses.next_run_time(trigger, schedule, loaded_job, deferred_start)

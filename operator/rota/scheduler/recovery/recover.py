@@ -4,11 +4,10 @@ The cache is already filled, so this costs little more than reading what the dat
 rebuild an empty or restored database.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
-from rota.kube.cache import Changes
 from rota.kube.resync import refresh_all
 from rota.model.custom_object import Name
 from rota.policy.runs.identity import identify_object, identify_pod
@@ -16,8 +15,8 @@ from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
 from rota.scheduler.launch.loop import CREATE_UNCERTAINTY
 from rota.scheduler.recovery.adopt import adopt
 from rota.scheduler.recovery.comparison import Comparison
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loop import BATCH_SIZE, handle_isolating_failures
 from rota.scheduler.sync.loop import SyncLoop
 from rota.scheduler.track.loop import TrackLoop
 from rota.store import attempts, triggers, unpublished, unserved
@@ -29,11 +28,8 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
     async def sync_in_batches(
         kind: Kind, names: Sequence[Name], last_recovered_due_times: Mapping[str, datetime] | None = None
     ) -> None:
-        await _in_batches(
-            names,
-            partial(sync.sync, kind, last_recovered_due_times=last_recovered_due_times),
-            sync.changes[kind],
-        )
+        handle = partial(sync.sync, kind, last_recovered_due_times=last_recovered_due_times)
+        await sync.changes[kind].handle_now(names, handle)
 
     async with context.db.transaction() as tx:
         if context.options.namespaces:
@@ -53,11 +49,11 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
         for name, pod in context.cache.pods.objects.items()
         if not (name in ended_pods and pod.work_has_ended)
     ]
-    await _in_batches(pods, partial(_adopt, context), track.changes)
+    await track.changes.handle_now(pods, partial(_adopt, context))
     # Sync JobRuns before tracking pods. A published result wins over what the pod suggests, because the run may
     # have been stopped.
     await sync_in_batches(RUN, runs := await comparison.differences(RUN))
-    await _in_batches([*dict.fromkeys([*pods, *deleted_pods])], track.track, track.changes)
+    await track.changes.handle_now([*pods, *deleted_pods], track.track)
     # Cycles come after runs, because they use the results of their tasks.
     await sync_in_batches(CYCLE, cycles := await comparison.differences(CYCLE))
     # Syncing calendars and schedules can fire ticks, so it waits until every run in the cluster is known.
@@ -73,19 +69,10 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
             await unpublished.mark_all(tx)
 
 
-async def _in_batches(
-    names: Sequence[Name], handle: Callable[[list[Name]], Awaitable[object]], retry_queue: Changes
-) -> None:
-    """Handle the names in batches. Those that fail go to `retry_queue`, for their loop to try again."""
-    for start in range(0, len(names), BATCH_SIZE):
-        retry_queue.add(await handle_isolating_failures(list(names[start : start + BATCH_SIZE]), handle))
-
-
-async def _adopt(context: Context, names: list[Name]) -> None:
-    async with context.db.transaction() as tx:
-        known = await attempts.ATTEMPTS.get(tx, (name.name for name in names))
-        pods = (context.cache.pods.objects.get(name) for name in names if name.name not in known)
-        await adopt(tx, context.cache, list(filter(None, pods)))
+async def _adopt(context: Context, batch: Batch, names: list[Name]) -> None:
+    known = await attempts.ATTEMPTS.get(batch.tx, (name.name for name in names))
+    pods = (context.cache.pods.objects.get(name) for name in names if name.name not in known)
+    await adopt(batch.tx, context.cache, list(filter(None, pods)))
 
 
 async def _revive_schedules(context: Context) -> list[Name]:

@@ -57,9 +57,9 @@ async def _displace(tx: Tx, loaded_job: LoadedJob, count: int) -> None:
         and loaded_job.spec.concurrency.policy == "Replace"
         and loaded_job.concurrency_limit(tx.now)
     ):
-        started = [run for run in await runs.in_progress(tx, [loaded_job.job.id]) if not run.stop_cause]
+        started = await runs.oldest_to_stop(tx, [loaded_job.job.id], count)
         if loaded_job.job.retrying_ticks:
-            started += await queue.retrying_ticks(tx, loaded_job.job.id, loaded_job.job.retrying_ticks)
+            started += await queue.retrying_ticks(tx, loaded_job.job.id, count)
         oldest = sorted(started, key=lambda run: run.start_time or run.create_time)[:count]
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in oldest), Reason.REPLACED)
         count -= len(oldest)

@@ -10,6 +10,7 @@ from rota.model.outbox_entry import OutboxEntry
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.trigger import Skip
+from rota.model.work_item import Subject
 from rota.policy.fire.skips import as_skip, merge_consecutive
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs import history
@@ -75,7 +76,7 @@ async def record_skips(tx: Tx, skipped: Iterable[Skip], loaded_jobs: Mapping[int
         ],
     )
     schedules = ((skip.schedule_uid, loaded_jobs[skip.job_id].job.namespace) for skip in series)
-    await unpublished.mark(tx, unpublished.Subject.TRIGGER, schedules, unpublished.SOON)
+    await unpublished.mark(tx, Subject.TRIGGER, schedules, unpublished.SOON)
     await sweeping.sweep_soon(tx, {skip.job_id for skip in new_series})
     tx.after_commit(lambda: metrics.count_skips(series))
 

@@ -28,5 +28,6 @@ async def request_stop(tx: Tx, requests: Iterable[tuple[Run, StopLevel]], cause:
             )
     await finish(tx, cancelled)
     if stopped := [run.key for run in updated if run.stop_cause]:
+        tx.work.expect_rows([run.shards for run in updated])
         await attempts.review_now(tx, stopped)
     await runs.save(tx, updated)

@@ -22,6 +22,7 @@ async def apply_transitions(
 
     Each run comes with its `may_start`, which `next_transition` explains.
     """
+    tx.work.expect_rows([run.shards for run, _ in moving if run.attempt])
     attempts_by_run = await attempts.of_runs(tx, [run.key for run, _ in moving if run.attempt])
     transitions = [
         next_transition(run, attempts_by_run.get(run.key, ()), loaded_jobs[run.job_id], tx.now, may_start)

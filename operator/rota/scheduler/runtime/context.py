@@ -1,18 +1,24 @@
 """The connections, options and state that all loops share during one term."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
+from itertools import islice
 
 from rota.kube.api import Api
 from rota.kube.cache import Cache
 from rota.model.loop_names import LoopName
+from rota.model.work_item import WorkItem
+from rota.policy.batching import in_turns
 from rota.receivers import Receiver
+from rota.scheduler.runtime.set_aside import SetAsideList
 from rota.store.leader import Leader
 
 # With more pod creates pending than this, the leader is in a burst, and the other loops start only a few API
-# requests in each pass.
+# requests in each pass for the namespaces that are launching.
 _BURST_THRESHOLD = 32
 _MAX_REQUESTS_IN_BURST = 8
 
@@ -45,14 +51,23 @@ class Context:
     cache: Cache
     hints: Hints
     options: Options
-    pending_launches: int = 0
+    set_aside: SetAsideList = field(init=False)
+    pending_launches: Counter[str] = field(default_factory=Counter)
+    """How many pod creates each namespace has pending."""
     backlogged_namespaces: frozenset[str] = frozenset()
     """The namespaces that have enough creates pending. Dispatching more would only delay the others."""
 
+    def __post_init__(self) -> None:
+        self.set_aside = SetAsideList(partial(self.hints.wake, LoopName.TELL))
+
     @property
     def in_burst(self) -> bool:
-        return self.pending_launches > _BURST_THRESHOLD
+        return self.pending_launches.total() > _BURST_THRESHOLD
 
-    def limit_during_burst(self, wanted: int) -> int:
-        """Return how many of the wanted requests a loop may start. In a burst, pod creates come first."""
-        return min(wanted, _MAX_REQUESTS_IN_BURST) if self.in_burst else wanted
+    def allowed_during_burst(self, items: list[WorkItem]) -> list[WorkItem]:
+        """Return the items for which a loop may start requests. A namespace's pod creates come first."""
+        if not self.in_burst:
+            return items
+        launching = (item for item in items if item.namespace in self.pending_launches)
+        others = [item for item in items if item.namespace not in self.pending_launches]
+        return [*others, *islice(in_turns(launching), _MAX_REQUESTS_IN_BURST)]

@@ -16,7 +16,7 @@ from rota.resources.errors import SpecError
 from rota.resources.job import JobSpec
 from rota.store import calendars, specs
 from rota.store.jobs import JOBS
-from rota.store.session import Session
+from rota.store.leader import Tx
 from rota.timing import JobHours, compile_hours
 
 CalendarTexts = Mapping[Name, str]
@@ -33,15 +33,16 @@ def _parameter_size(schedule: LoadedSchedule) -> int:
     return sum(len(str(value)) for value in schedule.spec.parameters.values())
 
 
-async def load_jobs(session: Session, jobs: Iterable[Job]) -> dict[int, LoadedJob]:
+async def load_jobs(tx: Tx, jobs: Iterable[Job]) -> dict[int, LoadedJob]:
     """Attach the parsed spec and the compiled hours to each Job or JobFlow. The result is keyed by id."""
     jobs = list(jobs)
-    parsed = await specs.load(session, (job.spec for job in jobs))
+    parsed = await specs.load(tx, (job.spec for job in jobs))
     texts = await load_calendar_texts(
-        session, (Name(job.namespace, name) for job in jobs for name in job.calendars)
+        tx, (Name(job.namespace, name) for job in jobs for name in job.calendars)
     )
     loaded_jobs = {}
     for job in jobs:
+        tx.work.check()
         if (spec := parsed.get(job.spec)) is None:
             loaded_jobs[job.id] = LoadedJob(job)
             continue
@@ -55,21 +56,22 @@ async def load_jobs(session: Session, jobs: Iterable[Job]) -> dict[int, LoadedJo
     return loaded_jobs
 
 
-async def load_jobs_by_id(session: Session, ids: Iterable[int | None]) -> dict[int, LoadedJob]:
-    return await load_jobs(session, (await JOBS.get(session, filter(None, ids))).values())
+async def load_jobs_by_id(tx: Tx, ids: Iterable[int | None]) -> dict[int, LoadedJob]:
+    return await load_jobs(tx, (await JOBS.get(tx, filter(None, ids))).values())
 
 
-async def load_attempt_specs(session: Session, attempts: Iterable[Attempt]) -> dict[str | None, JobSpec]:
+async def load_attempt_specs(tx: Tx, attempts: Iterable[Attempt]) -> dict[str | None, JobSpec]:
     """Return the specs that the attempts were started with, keyed by digest."""
-    found = await specs.load(session, (attempt.spec for attempt in attempts))
+    found = await specs.load(tx, (attempt.spec for attempt in attempts))
     return {digest: spec for digest, spec in found.items() if isinstance(spec, JobSpec)}
 
 
-async def load_schedules(session: Session, triggers: Sequence[Trigger]) -> dict[str, LoadedSchedule]:
+async def load_schedules(tx: Tx, triggers: Sequence[Trigger]) -> dict[str, LoadedSchedule]:
     """Return the triggers' compiled schedules by UID. A trigger without a usable spec is left out."""
     names = (Name(trigger.namespace, name) for trigger in triggers for name in trigger.calendars)
-    texts, schedules = await load_calendar_texts(session, names), {}
+    texts, schedules = await load_calendar_texts(tx, names), {}
     for trigger in triggers:
+        tx.work.check()
         if trigger.spec:
             try:
                 schedules[trigger.uid] = cached_schedule(trigger.key, trigger.spec, trigger.calendars, texts)
@@ -91,11 +93,11 @@ def cached_schedule(
     return schedule
 
 
-async def load_calendar_texts(session: Session, names: Iterable[Name]) -> CalendarTexts:
+async def load_calendar_texts(tx: Tx, names: Iterable[Name]) -> CalendarTexts:
     """Return the JSON spec of each named calendar that exists and has a valid spec."""
     return {
         name: _shared_text(calendar.spec)
-        for name, calendar in (await calendars.by_name(session, set(names))).items()
+        for name, calendar in (await calendars.by_name(tx, set(names))).items()
         if calendar.spec
     }
 

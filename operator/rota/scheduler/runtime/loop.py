@@ -1,9 +1,8 @@
-"""The base class of every loop, and helpers for handling changed objects in batches."""
+"""The base class of every loop."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import ClassVar
@@ -11,9 +10,8 @@ from typing import ClassVar
 import structlog
 
 from rota.kube.api import ApiError
-from rota.kube.cache import Changes
-from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
+from rota.scheduler.runtime.batches import Batcher, BatchSplitError
 from rota.scheduler.runtime.context import Context
 from rota.store.leader import TermEndedError, Tx
 from rota.store.session import DatabaseError
@@ -21,17 +19,16 @@ from rota.telemetry import health, metrics
 
 log = structlog.get_logger()
 
-BATCH_SIZE = 200
 IMMEDIATELY = 0.0
 
 _LONGEST_BACKOFF_SECONDS = 5
-_QUARANTINE_SECONDS = 30
 
 
 class Loop(ABC):
     """Makes a pass, then sleeps until more work is due, another loop wakes it, or the poll interval ends.
 
-    A pass that fails is retried with a backoff. All intervals are in seconds.
+    A pass does its work in batches, which are split if they fail. A pass that fails for any other cause, such as a
+    database that is down, is retried with a backoff. All intervals are in seconds.
     """
 
     loop_name: ClassVar[LoopName]
@@ -47,6 +44,13 @@ class Loop(ABC):
     def __init__(self, context: Context) -> None:
         self.context = context
         self._hint = context.hints.events[self.loop_name]
+        self._batchers: list[Batcher] = []
+        self.batcher = self.add_batcher()
+
+    def add_batcher(self) -> Batcher:
+        """Return a batcher for one more kind of transaction that the loop's passes run."""
+        self._batchers.append(batcher := Batcher(self.context, self.loop_name))
+        return batcher
 
     @abstractmethod
     async def step(self) -> float | None:
@@ -66,7 +70,7 @@ class Loop(ABC):
                 began = time.monotonic()
                 try:
                     with health.timed_pass(self.loop_name):
-                        next_pass = await self.step()
+                        next_pass = await self._step_with_trials()
                 except TermEndedError:
                     raise
                 except Exception as error:
@@ -78,6 +82,12 @@ class Loop(ABC):
                 await self._sleep_until_next_pass(began, next_pass)
         finally:
             await self.close()
+
+    async def _step_with_trials(self) -> float | None:
+        try:
+            return earliest(await self.step(), *(batcher.next_pass_time for batcher in self._batchers))
+        except BatchSplitError:
+            return IMMEDIATELY
 
     async def _sleep_until_next_pass(self, began: float, next_pass: float | None) -> None:
         min_interval = max(self.min_interval, self.min_interval_in_burst if self.context.in_burst else 0)
@@ -107,34 +117,5 @@ def earliest_on_monotonic_clock(tx: Tx, *times: datetime | None) -> float | None
     return tx.monotonic(min(filter(None, times), default=None))
 
 
-async def handle_changes(changes: Changes, handle: Callable[[list[Name]], Awaitable[object]]) -> None:
-    """Handle one batch of changed objects.
-
-    An object that fails is retried later, so that it does not block the others.
-    """
-    with changes.batch(BATCH_SIZE) as names:
-        if names:
-            for name in await handle_isolating_failures(names, handle):
-                asyncio.get_running_loop().call_later(_QUARANTINE_SECONDS, changes.add, [name])
-
-
-async def handle_isolating_failures(
-    names: list[Name], handle: Callable[[list[Name]], Awaitable[object]]
-) -> list[Name]:
-    """Handle the names together, and return those that fail even when handled alone.
-
-    A batch that fails is split in half until the faulty objects are found.
-    """
-    try:
-        await handle(names)
-    except Exception as error:
-        if isinstance(error, TermEndedError) or (isinstance(error, DatabaseError) and error.temporary):
-            raise
-        if len(names) > 1:
-            half = len(names) // 2
-            return await handle_isolating_failures(names[:half], handle) + await handle_isolating_failures(
-                names[half:], handle
-            )
-        log.exception("Could not handle an object; it will be retried later", **names[0]._asdict())
-        return names
-    return []
+def earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)

@@ -36,6 +36,6 @@ async def on_jobs_changed(tx: Tx, changed: Sequence[Job]) -> None:
 async def _recheck_flows(tx: Tx, flow_ids: Sequence[int]) -> list[str]:
     """Have the flows verified and their cycles in progress advanced. Return the keys of those cycles."""
     await flows.check_now(tx, flow_ids)
-    keys = [run.key for run in await runs.in_progress(tx, flow_ids)]
+    keys = await runs.keys_in_progress(tx, flow_ids)
     await cycles.step_now(tx, keys)
     return keys

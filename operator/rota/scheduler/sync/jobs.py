@@ -10,6 +10,7 @@ from rota.policy.sync import job_objects
 from rota.resources.errors import SpecError
 from rota.resources.kinds import FLOW, Kind
 from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.batches import BATCH_SIZE
 from rota.scheduler.sync.flows import on_flows_changed, on_jobs_changed
 from rota.store import jobs, runs, specs, triggers, unpublished
 from rota.store.leader import Tx
@@ -23,6 +24,7 @@ async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | No
     rows |= await jobs.by_name(tx, kind.name, objects.keys() - rows.keys())
     changed, deleted_ids, specs_by_digest = [], [], {}
     for name, before in rows.items():
+        tx.work.check()
         job, custom_object = before, objects[name]
         if job.uid and (custom_object is None or custom_object.uid != job.uid):
             job = job_objects.after_deletion(job, (await tx.reserve_positions(1))[0])
@@ -36,7 +38,8 @@ async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | No
     await specs.add(tx, kind.name, specs_by_digest)
     await jobs.JOBS.update(tx, changed, *jobs.DECLARATION_FIELDS, *jobs.SPEC_FIELDS)
     if deleted_ids:
-        in_progress = await runs.in_progress(tx, deleted_ids)
+        # The queue loop stops any others, and cancels the queued runs.
+        in_progress = await runs.oldest_to_stop(tx, deleted_ids, BATCH_SIZE)
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in in_progress), Reason.JOB_DELETED)
     # Delay the status of a Job that awaits its dry run, so that one write usually reports both.
     await jobs.recheck_after_change(tx, [job for job in changed if job.check_at], unpublished.SOON)

@@ -11,6 +11,7 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
+from rota.model.work_item import Subject
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.sync import run_objects
 from rota.resources.kinds import JOB
@@ -66,7 +67,7 @@ async def link_objects(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> lis
         all_runs.append(run)
     await runs.RUNS.update(tx, newly_linked, *_OBJECT_FIELDS)
     await unpublished.mark(
-        tx, unpublished.Subject.RUN, ((run.key, run.namespace) for run in newly_linked), unpublished.SOON
+        tx, Subject.RUN, ((run.key, run.namespace) for run in newly_linked), unpublished.SOON
     )
     return all_runs
 

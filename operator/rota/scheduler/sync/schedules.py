@@ -8,20 +8,16 @@ from dataclasses import replace
 from datetime import datetime
 
 from rota.model.custom_object import CustomObject, Name, Why
-from rota.model.phases import Phase, StopLevel
-from rota.model.reasons import Reason
-from rota.model.run import Result
 from rota.model.trigger import Trigger
-from rota.policy.fire import admission, firing
+from rota.policy.fire import firing
 from rota.policy.fire.firing import LoadedSchedule
 from rota.policy.sync import job_objects, schedule_objects
 from rota.resources.errors import SpecError
 from rota.resources.kinds import FLOW, JOB
 from rota.scheduler.fire.loop import advance_past_recovered_runs, fire_triggers
-from rota.scheduler.runs.finish import finish
-from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runs import deferred_ticks
 from rota.scheduler.runtime.loading import CalendarTexts, cached_schedule, load_calendar_texts, load_schedules
-from rota.store import jobs, queue, runs, triggers
+from rota.store import jobs, triggers
 from rota.store.leader import Tx
 
 
@@ -88,21 +84,12 @@ async def _save_and_reschedule(
 ) -> None:
     """Save the triggers with their next due times, and move or skip their deferred ticks to match the new specs."""
     schedules = await load_schedules(tx, changed)
-    await triggers.save(
-        tx,
-        [*deleted, *(firing.with_next_due_time(trigger, schedules.get(trigger.uid)) for trigger in changed)],
-    )
-    moved, dropped = [], []
-    for run in await queue.deferred(
-        tx, [uid for uid, schedule in schedules.items() if not schedule.missing_calendar]
-    ):
-        start = schedules[run.schedule_uid or ""].timetable.search_start(run.scheduled_time)
-        if start.time:
-            moved.append(admission.move_deferred(run, max(start.time, tx.now)))
-        else:
-            dropped.append((run, Result(Phase.SKIPPED, Reason.EXCLUDED, firing.why_excluded(start).message)))
-    await runs.save(tx, moved)
-    await finish(tx, dropped)
+    rescheduled = []
+    for trigger in changed:
+        tx.work.check()
+        rescheduled.append(firing.with_next_due_time(trigger, schedules.get(trigger.uid)))
+    await triggers.save(tx, [*deleted, *rescheduled])
+    await deferred_ticks.after_schedules_changed(tx, [trigger.uid for trigger in (*changed, *deleted)])
 
 
 def _is_edited(trigger: Trigger, custom_object: CustomObject) -> bool:
@@ -151,10 +138,11 @@ async def _compile_all(tx: Tx, present: Sequence[CustomObject]) -> dict[str, Loa
             for name in calendar_names[custom_object.uid]
         ),
     )
-    return {
-        custom_object.uid: _compile(custom_object, calendar_names[custom_object.uid], texts)
-        for custom_object in present
-    }
+    compiled = {}
+    for custom_object in present:
+        tx.work.check()
+        compiled[custom_object.uid] = _compile(custom_object, calendar_names[custom_object.uid], texts)
+    return compiled
 
 
 def _compile(
@@ -200,10 +188,7 @@ def _with_new_spec(
 async def _detach_from_jobs(
     tx: Tx, gone: Sequence[Trigger], retargeted: Sequence[Trigger], before: Mapping[str, Trigger]
 ) -> None:
-    """Republish the Jobs that lost or gained a schedule, and cancel the deferred ticks of deleted schedules."""
+    """Republish the Jobs that lost or gained a schedule."""
     former_job_ids = [trigger.job_id for trigger in (*gone, *(before[trigger.uid] for trigger in retargeted))]
     ids = filter(None, (*former_job_ids, *(trigger.job_id for trigger in retargeted)))
     await jobs.mark_unpublished(tx, (await jobs.JOBS.get(tx, ids)).values())
-    if gone:
-        deferred = await queue.deferred(tx, [trigger.uid for trigger in gone])
-        await request_stop(tx, ((run, StopLevel.IF_QUEUED) for run in deferred), Reason.SCHEDULE_DELETED)

@@ -3,43 +3,28 @@
 If a running pod is about to be deleted, its log is followed until the last line.
 """
 
-import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-import aiohttp
-
-from rota.kube.api import PODS, ApiError
-from rota.kube.log_lines import LogBrokeOffError, stamped_lines
 from rota.model.attempt import Attempt, LogState
-from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
-from rota.model.pod import Container, Pod
-from rota.policy.track.log_tails import LogTails
-from rota.resources.job import JobSpec
-from rota.resources.runnable import History
+from rota.policy.track.log_budget import LogBudget
+from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_attempt_specs
 from rota.scheduler.runtime.request_loop import RequestLoop
+from rota.scheduler.track.log_reader import LogReader
 from rota.store import attempts, logs
 from rota.store.leader import Tx
+from rota.telemetry import metrics
 
-_MEMORY_BUDGET = 128 * 1024 * 1024
-_BYTES_PER_PASS = 16 * 1024 * 1024
-_READ_SECONDS = 120
-# How long to keep asking a node that does not answer for the log of a finished pod.
+# How long to keep trying for the whole log of a finished pod, if its node does not answer or memory is short.
 _GIVE_UP_AFTER = timedelta(minutes=10)
 
 
-@dataclass(frozen=True, slots=True)
-class _CollectedLog:
-    pod_name: str
-    tails: LogTails
-
-
-class CollectLoop(RequestLoop[_CollectedLog]):
+class CollectLoop(RequestLoop[LogReader]):
     loop_name = LoopName.COLLECT
     min_interval = 0.05
     min_interval_in_burst = 0.2
@@ -50,90 +35,44 @@ class CollectLoop(RequestLoop[_CollectedLog]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._reserved_bytes: dict[str, int] = {}
+        self._budget = LogBudget()
         self._newly_followed: set[str] = set()
 
-    def max_results_per_pass(self) -> int:
-        return _BYTES_PER_PASS // max([1, *self._reserved_bytes.values()])
+    def bytes_to_store(self, result: LogReader) -> int:
+        return result.tails.size
 
-    async def record_results(self, tx: Tx, results: Sequence[_CollectedLog]) -> None:
-        following, self._newly_followed = self._newly_followed, set()
-        for collected in results:
-            await logs.save(tx, collected.pod_name, collected.tails.contents, collected.tails.truncated)
-        await _record_log_states(tx, following, {collected.pod_name for collected in results})
+    async def record_results(self, tx: Tx, results: Sequence[LogReader]) -> None:
+        for reader in results:
+            await logs.save(tx, reader.name.name, reader.tails.contents, reader.tails.truncated)
+            tx.after_commit(partial(self._budget.release, reader.name))
+        following = set(self._newly_followed)
+        await _record_log_states(tx, following, {reader.name.name for reader in results})
+        tx.after_commit(partial(self._newly_followed.difference_update, following))
 
-    async def start_requests(self, tx: Tx) -> None:
-        """Start reading the logs that are due, as far as the memory budget allows."""
-        requests = self.requests
-        in_flight = requests.busy_keys
-        self._reserved_bytes = {
-            name: size for name, size in self._reserved_bytes.items() if name in in_flight
-        }
-        due = await attempts.with_log_due(
-            tx, requests.free_capacity, in_flight=in_flight, skip_namespaces=requests.slow_owners
-        )
+    async def start_requests(self, batch: Batch) -> None:
+        tx, limit = batch.tx, self.requests.free_capacity
+        items = batch.take(await self.find_due(batch, attempts.WITH_LOG_DUE, limit), limit)
+        due = await attempts.ATTEMPTS.get_in_order(tx, [item.key for item in items])
         specs = await load_attempt_specs(tx, due)
-        burst_limit = self.context.limit_during_burst(len(due))
-        for index, attempt in enumerate(due):
+        allowed = self.context.allowed_during_burst([attempt.item for attempt in due if attempt.ended])
+        for attempt in due:
             # The log of a running pod is read even in a burst, because a stop is waiting for it.
-            if index >= burst_limit and attempt.ended:
-                continue
-            spec = specs.get(attempt.spec)
-            limit = (spec.history if spec else History()).max_log_bytes
-            if sum(self._reserved_bytes.values()) + limit > _MEMORY_BUDGET:
-                return
-            self._reserved_bytes[attempt.pod_name] = limit
-            last_try = bool(attempt.finish_time and attempt.finish_time + _GIVE_UP_AFTER < tx.now)
-            read = partial(self._read_pod_log, attempt, spec, limit, last_try)
-            requests.start(attempt.pod_name, attempt.namespace, read)
-
-    async def _read_pod_log(
-        self, attempt: Attempt, spec: JobSpec | None, limit: int, last_try: bool
-    ) -> _CollectedLog:
-        """Read the logs of all started containers. A failure is raised only if a later try could do better."""
-        name = Name(attempt.namespace, attempt.pod_name)
-        pods, tails = self.context.cache.pods, LogTails(limit)
-        pod = pods.last_known(name, attempt.pod_uid)
-        if pod and not pod.gone and limit:
-            started = [container for container in pod.containers if container.start_time]
-            unopened = {container.name for container in started}
-            reads = (self._read_container_log(pod, container, spec, tails, unopened) for container in started)
-            for failure in filter(None, await asyncio.gather(*reads, return_exceptions=True)):
-                permanent = isinstance(failure, ApiError) and failure.status in (400, 403, 404)
-                being_deleted = (latest := pods.objects.get(name)) is None or (
-                    latest.delete_time and tails.contents
+            if not attempt.ended or attempt.item in allowed:
+                reader = LogReader(
+                    self.context,
+                    self._budget,
+                    attempt,
+                    specs.get(attempt.spec),
+                    last_try=bool(attempt.finish_time and attempt.finish_time + _GIVE_UP_AFTER < tx.now),
+                    on_following=partial(self._note_following, attempt),
                 )
-                if not (permanent or being_deleted or last_try):
-                    raise failure
-        return _CollectedLog(attempt.pod_name, tails)
+                self.start_after_commit(tx, attempt.item, reader.read)
+        oldest = await attempts.oldest_unstored_log(tx)
+        metrics.LOG_WAIT.set(max(0, (tx.now - oldest).total_seconds()) if oldest else 0)
 
-    async def _read_container_log(
-        self, pod: Pod, container: Container, spec: JobSpec | None, tails: LogTails, unopened: set[str]
-    ) -> None:
-        """Read one container's log into `tails`. The pod counts as followed once `unopened` is empty."""
-        grace = spec.grace_period.total_seconds() if spec and not container.ended else 0
-        params = {
-            "container": container.name,
-            "follow": str(not container.ended).lower(),
-            "timestamps": "true",
-        }
-        timeout = aiohttp.ClientTimeout(total=_READ_SECONDS + grace)
-        async with self.context.api.stream(
-            "GET", f"{PODS.path(pod.key)}/log", params=params, timeout=timeout
-        ) as log:
-            unopened.discard(container.name)
-            if not unopened and not pod.work_has_ended:
-                self._newly_followed.add(pod.name)
-                self.wake()
-            tails.add(container.name, b"")
-            try:
-                async for lines in stamped_lines(log.content.iter_any()):
-                    tails.add(container.name, b"".join(text for _, text in lines))
-            except LogBrokeOffError as error:
-                # A container that is followed through its deletion may be removed right after its last line.
-                if not tails.contents[container.name]:
-                    # A finished pod's container that has been removed will not come back.
-                    raise ApiError(404 if pod.terminal else 500, str(error)) from error
+    def _note_following(self, attempt: Attempt) -> None:
+        self._newly_followed.add(attempt.pod_name)
+        self.wake()
 
 
 async def _record_log_states(tx: Tx, following: set[str], done: set[str]) -> None:

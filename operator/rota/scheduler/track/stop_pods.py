@@ -13,8 +13,9 @@ from rota.model.pod import Pod
 from rota.policy.runs.identity import STOP_ANNOTATION
 from rota.policy.track import stopping
 from rota.scheduler.runs.transitions import count_disruptions, record_attempts
+from rota.scheduler.runtime.batches import BATCH_SIZE, Batch
 from rota.scheduler.runtime.loading import load_attempt_specs
-from rota.scheduler.runtime.loop import BATCH_SIZE, earliest_on_monotonic_clock
+from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, runs
 from rota.store.leader import Tx
@@ -23,29 +24,30 @@ from rota.store.leader import Tx
 _SHORTEST_GRACE_SECONDS = 1
 
 
-class StopLoop(RequestLoop[str | None]):
+class StopLoop(RequestLoop[str]):
     loop_name = LoopName.STOP
     min_interval = 0.1
     min_interval_in_burst = 0.25
-    capacity = BATCH_SIZE
+    capacity = max_slow = BATCH_SIZE
 
-    async def record_results(self, tx: Tx, results: Sequence[str | None]) -> None:
+    async def record_results(self, tx: Tx, results: Sequence[str]) -> None:
         """Switch to deleting the pods that the API server did not let Rota signal."""
-        not_signalled = (await attempts.ATTEMPTS.get(tx, filter(None, results))).values()
+        not_signalled = (await attempts.ATTEMPTS.get(tx, results)).values()
         to_delete = [
             replace(stopping.move_to_stage(attempt, StopStage.DELETE, tx.now), check_at=tx.now)
             for attempt in not_signalled
         ]
         await attempts.save(tx, to_delete)
 
-    async def start_requests(self, tx: Tx) -> float | None:
-        await self._review_attempts(tx)
-        next_review = await attempts.ATTEMPTS.earliest(tx, "check_at", "state <> 'Unsent'")
-        return earliest_on_monotonic_clock(tx, next_review)
+    async def start_requests(self, batch: Batch) -> float | None:
+        scope, limit = batch.scope_without(namespaces=self.requests.slow_owners), self.requests.free_capacity
+        due = batch.take(await attempts.DUE_FOR_REVIEW.find(batch.tx, scope, limit), limit)
+        await self._review_attempts(batch.tx, [item.key for item in due])
+        return earliest_on_monotonic_clock(batch.tx, await attempts.DUE_FOR_REVIEW.next_time(batch.tx, scope))
 
-    async def _review_attempts(self, tx: Tx) -> None:
-        """Decide the next stage of each stop or timeout that is due, and send it once that is committed."""
-        due = await attempts.due_for_review(tx, self.requests.free_capacity)
+    async def _review_attempts(self, tx: Tx, pod_names: Sequence[str]) -> None:
+        """Decide the next stage of each stop or timeout, and send it once that is committed."""
+        due = await attempts.ATTEMPTS.get_in_order(tx, pod_names)
         runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in due))
         specs = await load_attempt_specs(tx, due)
         reviewed = []
@@ -57,7 +59,7 @@ class StopLoop(RequestLoop[str | None]):
             reviewed.append(attempt)
             if pod and (stage := stopping.stage_to_send(attempt, pod, tx.now)):
                 send = partial(self._apply_stage, stage, pod, str(attempt.stop_cause))
-                self.start_after_commit(tx, pod.name, pod.namespace, send)
+                self.start_after_commit(tx, attempt.item, send)
         await record_attempts(tx, reviewed)
         count_disruptions(tx, due, reviewed)
 

@@ -1,0 +1,55 @@
+"""Shows in an object's status that the operator has set some of its work aside."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rota.model.custom_object import Why
+from rota.model.loop_names import LoopName
+from rota.model.phases import Phase
+from rota.model.reasons import Reason
+from rota.resources.kinds import CYCLE, RUN
+
+Json = dict[str, Any]
+
+_ACTIVITIES = {
+    LoopName.SYNC: "reading it",
+    LoopName.CHECK: "checking its template",
+    LoopName.FIRE: "firing its ticks",
+    LoopName.QUEUE: "updating its queue",
+    LoopName.DISPATCH: "starting its work",
+    LoopName.LAUNCH: "creating its pod",
+    LoopName.TRACK: "recording its pod's state",
+    LoopName.STOP: "stopping its pod",
+    LoopName.COLLECT: "storing its log",
+    LoopName.ADVANCE: "advancing its tasks",
+    LoopName.VERIFY: "checking what it refers to",
+    LoopName.PUBLISH: "writing its status",
+    LoopName.TELL: "writing its status",
+    LoopName.SWEEP: "deleting what has finished",
+    LoopName.EXPIRE: "expiring its history",
+    LoopName.NOTIFY: "sending its notification",
+}
+_FINISHED = {phase.value for phase in Phase if phase.finished}
+
+
+def why_set_aside(loop_name: LoopName, cause: str) -> Why:
+    return Why(
+        Reason.SET_ASIDE,
+        f"Rota failed while {_ACTIVITIES[loop_name]} ({cause}), and tries again with a backoff."
+        " The operator's log has the details",
+    )
+
+
+def with_set_aside(kind: str, status: Mapping[str, Any], why: Why | None, generation: int) -> Json:
+    """Return the status with the reason in the place that `kubectl get` shows. A finished run keeps its result."""
+    if why is None or status.get("phase") in _FINISHED:
+        return dict(status)
+    fields = {"reason": why.reason, "message": why.message}
+    if kind in (RUN.name, CYCLE.name):
+        return {"phase": Phase.QUEUED, "conditions": [], **status, **fields}
+    ready = {"type": "Ready", "status": "False", "observedGeneration": generation, **fields}
+    return {**status, "conditions": [ready]}
+
+
+def shows_set_aside(status_json: str) -> bool:
+    return f'"reason":"{Reason.SET_ASIDE}"' in status_json

@@ -1,0 +1,73 @@
+"""The tell loop, which shows each item that is set aside in the status of the object that it belongs to.
+
+It starts from the status in the cache, because the item may be the very row from which the status is built.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from itertools import islice
+
+from rota.kube.api import EVENTS
+from rota.model.custom_object import CustomObject, Why
+from rota.model.loop_names import LoopName
+from rota.model.work_item import WorkItem
+from rota.policy.publish import events, statuses
+from rota.policy.publish.set_aside import shows_set_aside, with_set_aside
+from rota.resources.kinds import KINDS
+from rota.scheduler.runtime.batches import Batch
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loop import IMMEDIATELY
+from rota.scheduler.runtime.request_loop import RequestLoop
+from rota.store import owners
+from rota.store.leader import Tx
+
+_OWNERS_PER_PASS = 16
+
+
+class TellLoop(RequestLoop[None]):
+    loop_name = LoopName.TELL
+    min_interval = 0.2
+    capacity = _OWNERS_PER_PASS
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._stores = {kind.name: context.cache.custom_objects[kind] for kind in KINDS}
+        # An earlier leader may have written the reason. If it still applies, it will be written again.
+        context.set_aside.released |= dict.fromkeys(
+            (kind, name)
+            for kind, store in self._stores.items()
+            for name, cached in store.objects.items()
+            if shows_set_aside(cached.status_json)
+        )
+
+    async def record_results(self, tx: Tx, results: Sequence[None]) -> None:
+        """Record nothing. A write that failed is repeated when its item fails again."""
+
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, set_aside = batch.tx, self.context.set_aside
+        for entry in list(islice(set_aside.untold, self.requests.free_capacity)):
+            set_aside.set_owner(entry, owner := await owners.owner_of(tx, entry[1]))
+            if owner and (why := set_aside.reason_for(*owner)):
+                kind, name = owner
+                if cached := self._stores[kind].objects.get(name):
+                    item = WorkItem(kind, name.name, name.namespace)
+                    self.start_after_commit(tx, item, partial(self._tell, cached, why, tx.now))
+        for kind, name in list(islice(set_aside.released, _OWNERS_PER_PASS)):
+            await owners.mark_unpublished(tx, kind, [name])
+            tx.after_commit(partial(set_aside.released.pop, (kind, name)))
+        return IMMEDIATELY if set_aside.untold or set_aside.released else None
+
+    async def _tell(self, cached: CustomObject, why: Why, now: datetime) -> None:
+        api, store = self.context.api, self._stores[cached.kind]
+        status = with_set_aside(cached.kind, cached.status, why, cached.generation)
+        if (status := statuses.merge_with_current(status, cached.status, now)) != cached.status:
+            # The version precondition keeps this from undoing a newer status.
+            store.observe_body(
+                await api.write_status(store.resource, cached.key, cached.uid, status, version=cached.version)
+            )
+            if not self.context.set_aside.reason_for(cached.kind, cached.key):
+                # The item was released during the write.
+                self.context.set_aside.released[cached.kind, cached.key] = None
+        event = events.Event(why.reason, why.message, warning=True)
+        await api.create(EVENTS, events.event_object(event, cached, now), brief=True)

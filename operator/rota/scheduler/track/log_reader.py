@@ -1,0 +1,127 @@
+"""Reads the logs of one pod's containers from the API server, within its namespace's share of the log budget."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Self
+
+import aiohttp
+import structlog
+
+from rota.kube.api import PODS, ApiError
+from rota.kube.log_lines import LogBrokeOffError, stamped_lines
+from rota.model.attempt import Attempt
+from rota.model.custom_object import Name
+from rota.model.pod import Container, Pod
+from rota.policy.track.log_budget import LogBudget
+from rota.policy.track.log_tails import LogTails
+from rota.resources.job import JobSpec
+from rota.resources.runnable import History
+from rota.scheduler.runtime.context import Context
+from rota.telemetry import metrics
+
+log = structlog.get_logger()
+
+_READ_SECONDS = 120
+_WAIT_FOR_MEMORY_SECONDS = 5
+
+
+class _NoMemoryError(Exception):
+    """The log does not fit in the namespace's share now, and can be read again later."""
+
+
+class LogReader:
+    def __init__(
+        self,
+        context: Context,
+        budget: LogBudget,
+        attempt: Attempt,
+        spec: JobSpec | None,
+        *,
+        last_try: bool,
+        on_following: Callable[[], None],
+    ) -> None:
+        """`on_following` is called once the logs of all containers of a running pod are open."""
+        self._context, self._budget, self._spec = context, budget, spec
+        self._pod_uid, self._last_try, self._on_following = attempt.pod_uid, last_try, on_following
+        self._limit = (spec.history if spec else History()).max_log_bytes
+        self._unopened: set[str] = set()
+        self._cut_short = False
+        self.name, self.tails = Name(attempt.namespace, attempt.pod_name), LogTails(self._limit)
+
+    async def read(self) -> Self | None:
+        """Read the logs into `tails`. The caller releases their bytes from the budget once they are stored.
+
+        Returns None, or raises, only if a later try could do better.
+        """
+        try:
+            await self._read_containers()
+        except BaseException as error:
+            self._budget.release(self.name)
+            self.tails.contents.clear()
+            if not isinstance(error, _NoMemoryError):
+                raise
+            await asyncio.sleep(_WAIT_FOR_MEMORY_SECONDS)
+            return None
+        if self._cut_short:
+            metrics.LOGS_CUT.inc()
+            log.warning(
+                "Kept only the end of a log, because its namespace had used its share of memory",
+                **self.name._asdict(),
+            )
+        return self
+
+    async def _read_containers(self) -> None:
+        pod = self._context.cache.pods.last_known(self.name, self._pod_uid)
+        if not (pod and not pod.gone and self._limit):
+            return
+        started = [container for container in pod.containers if container.start_time]
+        self._unopened = {container.name for container in started}
+        reads = (self._read_container(pod, container) for container in started)
+        for failure in filter(None, await asyncio.gather(*reads, return_exceptions=True)):
+            permanent = isinstance(failure, ApiError) and failure.status in (400, 403, 404)
+            latest = self._context.cache.pods.objects.get(self.name)
+            being_deleted = latest is None or (latest.delete_time and self.tails.contents)
+            if not (permanent or being_deleted or self._last_try):
+                raise failure
+
+    async def _read_container(self, pod: Pod, container: Container) -> None:
+        grace = self._spec.grace_period.total_seconds() if self._spec and not container.ended else 0
+        params = {
+            "container": container.name,
+            "follow": str(not container.ended).lower(),
+            "timestamps": "true",
+        }
+        timeout = aiohttp.ClientTimeout(total=_READ_SECONDS + grace)
+        async with self._context.api.stream(
+            "GET", f"{PODS.path(pod.key)}/log", params=params, timeout=timeout
+        ) as response:
+            self._unopened.discard(container.name)
+            if not self._unopened and not pod.work_has_ended:
+                self._on_following()
+            self.tails.add(container.name, b"")
+            try:
+                async for lines in stamped_lines(self._paced(response.content.iter_any())):
+                    self._keep(pod, container, b"".join(text for _, text in lines))
+            except LogBrokeOffError as error:
+                # A container that is followed through its deletion may be removed right after its last line.
+                if not self.tails.contents[container.name]:
+                    # A finished pod's container that has been removed will not come back.
+                    raise ApiError(404 if pod.terminal else 500, str(error)) from error
+
+    async def _paced(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            yield chunk
+            await asyncio.sleep(self._budget.pause_after(self.name.namespace, len(chunk), time.monotonic()))
+
+    def _keep(self, pod: Pod, container: Container, text: bytes) -> None:
+        """Add the text. If memory is short, give up on a log that can be read again, and shorten any other."""
+        allowance = self._budget.allowance(self.name)
+        self.tails.add(container.name, text)
+        too_large = self.tails.size > allowance
+        if too_large:
+            self.tails.trim_to(allowance)
+            self._cut_short = True
+        self._budget.hold(self.name, self.tails.size)
+        if too_large and pod.terminal and not pod.delete_time and not self._last_try:
+            raise _NoMemoryError

@@ -1,0 +1,174 @@
+"""Applies each Job's `history` settings, a bounded number of rows at a time.
+
+A run can have thousands of attempts, and each of those a large log. So the limits here count attempts and bytes.
+The Jobs in one call get equal shares of the limits.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from pydantic_core import to_json
+
+from rota.model.work_item import Subject
+from rota.policy.batching import within_budget
+from rota.policy.dispatch.turns import round_robin
+from rota.store.due_rows import DueRows
+from rota.store.leader import Tx
+from rota.store.session import Row
+from rota.store.sweeping import PUBLISHED
+
+DUE = DueRows(table="jobs", subject=Subject.JOB, key="id", time="sweep_at")
+
+_RUNS_PER_CALL, _ATTEMPTS_PER_CALL, _REVISIONS_PER_CALL = 500, 2000, 5000
+_LOG_BYTES_PER_CALL = 32 * 1024 * 1024
+_RULES = """json_to_recordset(%(rules)s::json)
+    AS rule (job_id bigint, keep_succeeded integer, keep_failed integer, retention interval)"""
+_EXPIRING = "job_id = rule.job_id AND finish_time IS NOT NULL AND NOT kept AND delete_at IS NULL"
+_RUN_COLUMNS = "job_id, key, shards * greatest(attempt, 1) AS attempts"
+
+
+@dataclass(frozen=True, slots=True)
+class RetentionRule:
+    """How much history one Job keeps."""
+
+    job_id: int
+    keep_succeeded: int
+    keep_failed: int
+    retention: timedelta
+
+
+async def schedule_surplus_deletion(tx: Tx, rules: Sequence[RetentionRule], linger: timedelta) -> set[int]:
+    """Set a deletion time on the pods and objects of finished runs beyond the number that their Job keeps.
+
+    Returns the ids of the Jobs that may have more such runs.
+    """
+    surplus = await tx.rows(
+        f"""SELECT surplus.* FROM {_RULES},
+        LATERAL (VALUES (true, keep_succeeded), (false, keep_failed)) AS kind (successful, keep),
+        LATERAL (
+            SELECT {_RUN_COLUMNS} FROM runs WHERE job_id = rule.job_id AND successful = kind.successful AND kept
+                AND NOT (is_cycle AND EXISTS (SELECT FROM cycles WHERE key = runs.key AND holding))
+            ORDER BY finish_time DESC OFFSET kind.keep LIMIT %(share)s
+        ) AS surplus""",
+        rules=to_json(rules).decode(),
+        share=_share(rules),
+    )
+    if keys := _keys_within_budget(surplus):
+        await tx.execute(
+            """UPDATE runs SET
+                kept = false,
+                delete_at = CASE WHEN origin <> 'Request' AND listed THEN finish_time + %(linger)s ELSE delete_at END
+            WHERE key = ANY(%(keys)s)""",
+            keys=keys,
+            linger=linger,
+        )
+        await tx.execute(
+            """UPDATE attempts SET delete_at = finish_time + %(linger)s
+            WHERE run_key = ANY(%(keys)s) AND delete_at IS NULL AND pod_uid IS NOT NULL""",
+            keys=keys,
+            linger=linger,
+        )
+    return _jobs_with_more(rules, surplus, keys)
+
+
+async def expire_runs(tx: Tx, rules: Sequence[RetentionRule]) -> set[int]:
+    """Delete runs that are past their retention. A run stays for as long as it has a pod.
+
+    Returns the ids of the Jobs that may have more such runs.
+    """
+    expired = await tx.rows(
+        f"""SELECT old.* FROM {_RULES}, LATERAL (
+            SELECT {_RUN_COLUMNS} FROM runs
+            WHERE {_EXPIRING} AND finish_time <= %(now)s - rule.retention AND {PUBLISHED}
+                AND NOT EXISTS (SELECT FROM attempts WHERE run_key = runs.key AND in_cluster)
+            ORDER BY finish_time LIMIT %(share)s
+        ) AS old""",
+        rules=to_json(rules).decode(),
+        now=tx.now,
+        share=_share(rules),
+    )
+    keys = _keys_within_budget(expired)
+    return _jobs_with_more(rules, expired, await _delete_runs(tx, keys) if keys else ())
+
+
+async def _delete_runs(tx: Tx, keys: list[str]) -> list[str]:
+    """Delete some of the runs' attempts and revisions, and then the runs that have none left. Return their keys."""
+    attempts = await tx.rows(
+        """SELECT pod_name, (SELECT sum(length(content)) FROM logs WHERE pod_name = attempts.pod_name) AS log_bytes
+        FROM unnest(%(keys)s::text[]) AS given JOIN attempts ON run_key = given LIMIT %(limit)s""",
+        keys=keys,
+        limit=_ATTEMPTS_PER_CALL,
+    )
+    fitting = within_budget(attempts, lambda row: row["log_bytes"] or 0, _LOG_BYTES_PER_CALL)
+    await tx.execute(
+        "DELETE FROM attempts WHERE pod_name = ANY(%(names)s)", names=[row["pod_name"] for row in fitting]
+    )
+    await tx.execute(
+        """DELETE FROM revisions WHERE (cycle_key, task, number) IN (
+            SELECT cycle_key, task, number FROM revisions WHERE cycle_key = ANY(%(keys)s) LIMIT %(limit)s
+        )""",
+        keys=keys,
+        limit=_REVISIONS_PER_CALL,
+    )
+    return await tx.column(
+        """DELETE FROM runs WHERE key = ANY(%(keys)s)
+            AND NOT EXISTS (SELECT FROM attempts WHERE run_key = runs.key)
+            AND NOT EXISTS (SELECT FROM revisions WHERE cycle_key = runs.key)
+        RETURNING key""",
+        keys=keys,
+    )
+
+
+async def expire_skips(tx: Tx, rules: Sequence[RetentionRule]) -> set[int]:
+    """Delete skips that are past their retention. Returns the ids of the Jobs that may have more."""
+    job_ids = await tx.column(
+        f"""DELETE FROM skips USING (
+            SELECT old.* FROM {_RULES}, LATERAL (
+                SELECT schedule_uid, first_time FROM skips
+                WHERE job_id = rule.job_id AND last_time <= %(now)s - rule.retention ORDER BY last_time LIMIT %(share)s
+            ) AS old
+        ) AS old WHERE (skips.schedule_uid, skips.first_time) = (old.schedule_uid, old.first_time) RETURNING job_id""",
+        rules=to_json(rules).decode(),
+        now=tx.now,
+        share=_share(rules),
+    )
+    return _jobs_that_fill_their_share(rules, job_ids)
+
+
+async def schedule_next_sweep(tx: Tx, rules: Sequence[RetentionRule], soonest: datetime) -> None:
+    """Set each Job's next sweep to when its oldest run or skip expires, but not before `soonest`."""
+    await tx.execute(
+        f"""UPDATE jobs SET sweep_at = (
+            SELECT greatest(oldest + rule.retention, %(soonest)s) FROM least(
+                (SELECT min(finish_time) FROM runs WHERE {_EXPIRING}),
+                (SELECT min(last_time) FROM skips WHERE job_id = rule.job_id)
+            ) AS oldest WHERE oldest IS NOT NULL
+        ) FROM {_RULES} WHERE id = rule.job_id""",
+        rules=to_json(rules).decode(),
+        soonest=soonest,
+    )
+
+
+def _share(rules: Sequence[RetentionRule]) -> int:
+    # A Job that usually has one surplus run should be done with after one call.
+    return max(4, _RUNS_PER_CALL // len(rules))
+
+
+def _keys_within_budget(runs: Sequence[Row]) -> list[str]:
+    by_job: dict[int, list[Row]] = {}
+    for run in runs:
+        by_job.setdefault(run["job_id"], []).append(run)
+    fitting = within_budget(round_robin(by_job.values()), lambda run: run["attempts"], _ATTEMPTS_PER_CALL)
+    return [run["key"] for run in fitting]
+
+
+def _jobs_with_more(rules: Sequence[RetentionRule], found: Sequence[Row], handled: Iterable[str]) -> set[int]:
+    done = set(handled)
+    left_over = {run["job_id"] for run in found if run["key"] not in done}
+    return left_over | _jobs_that_fill_their_share(rules, (run["job_id"] for run in found))
+
+
+def _jobs_that_fill_their_share(rules: Sequence[RetentionRule], job_ids: Iterable[int]) -> set[int]:
+    return {job_id for job_id, count in Counter(job_ids).items() if count >= _share(rules)}
