@@ -31,6 +31,7 @@ from rota.store.pool import Pool
 from rota.telemetry import health, logs, metrics
 from rota.web import limits, report
 from rota.web.callers import Callers
+from rota.web.namespaces import CurrentNamespaces
 from rota.web.server import application
 from rota.web.services import Replica, Services
 
@@ -179,6 +180,7 @@ class _Operator:
         return Services(
             pool=pool,
             callers=Callers(Reviews(api), self._cache.pods),
+            namespaces=CurrentNamespaces(api),
             why_not_live=self._why_not_live,
             why_not_ready=lambda: self._waiting_for and f"waiting for {self._waiting_for}",
             replica=replica,

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from rota.cli import completion, console, files, flow, operator, reading, running
+from rota.cli import attach_history, completion, console, files, flow, operator, reading, running
 from rota.cli.common import EXIT_USAGE, fail, with_target_options
 
 app = typer.Typer(
@@ -40,7 +40,10 @@ for _command in (
 ):
     app.command()(_command)
 app.command("next")(files.next_runs)
-for _command in (files.validate, console.console, operator.operator, completion.completion, version):
+for _command in (
+    *(files.validate, console.console, operator.operator, attach_history.attach_history),
+    *(completion.completion, version),
+):
     app.command()(_command)
 app.add_typer(flow.flow, name="flow")
 app.add_typer(files.imports, name="import")

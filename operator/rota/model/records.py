@@ -66,6 +66,8 @@ class RunRecord(RunMark):
     """A run of a Job, or a cycle of a JobFlow."""
 
     namespace: str
+    former_namespace_uid: str | None = None
+    """Set if this belongs to a deleted namespace whose name has been used again."""
     kind: WorkKind = "Job"
     job: str
     """The name of the Job or JobFlow."""
@@ -146,6 +148,8 @@ class SkipRecord(Record):
     """An unbroken series of due times that did not run, all for one reason."""
 
     namespace: str
+    former_namespace_uid: str | None = None
+    """Set if this belongs to a deleted namespace whose name has been used again."""
     kind: WorkKind
     job: str
     schedule: str

@@ -18,6 +18,7 @@ from rota.scheduler.publish.set_aside import TellLoop
 from rota.scheduler.recovery.recover import recover
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.loop import SyncLoop
+from rota.scheduler.sync.namespaces import NamespaceCheck
 from rota.scheduler.track.collect_logs import CollectLoop
 from rota.scheduler.track.loop import TrackLoop
 from rota.scheduler.track.stop_pods import StopLoop
@@ -45,11 +46,14 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
     """Recover, call `on_recovered`, and run the loops. This ends only by cancellation or an exception."""
     # These two loops are created first, because recovery uses them and they must not miss a change.
     cache, sync, track = context.cache, SyncLoop(context), TrackLoop(context)
-    cache.listen({kind: changes.add for kind, changes in sync.changes.items()}, track.changes.add)
+    namespace_check = NamespaceCheck(context, {kind: changes.add for kind, changes in sync.changes.items()})
+    cache.listen(namespace_check.listeners, track.changes.add)
     try:
+        await namespace_check.check_cached_objects()
         await recover(context, sync, track, after_rollback=after_rollback)
         on_recovered()
         async with asyncio.TaskGroup() as group:
+            group.create_task(namespace_check.run())
             for loop in (*(loop_class(context) for loop_class in _LOOPS), sync, track):
                 group.create_task(loop.run(), name=loop.loop_name)
     finally:

@@ -58,7 +58,8 @@ RESULT_FIELDS = (
 async def by_name(session: Session, kind: str, names: Collection[Name]) -> dict[Name, Job]:
     if not names:
         return {}
-    statement = f"SELECT jobs.* FROM {NAMED} JOIN jobs USING (namespace, name) WHERE kind = %(kind)s"
+    statement = f"""SELECT jobs.* FROM {NAMED} JOIN jobs USING (namespace, name)
+        WHERE kind = %(kind)s AND former_namespace_uid IS NULL"""
     return {job.key: job for job in await JOBS.select(session, statement, kind=kind, **named(names))}
 
 

@@ -79,6 +79,9 @@ async def purge_deleted(tx: Tx, before: datetime) -> None:
     await tx.execute(
         "DELETE FROM namespace_turns WHERE NOT EXISTS (SELECT FROM jobs WHERE namespace = namespace_turns.namespace)"
     )
+    await tx.execute(
+        "DELETE FROM namespaces WHERE NOT EXISTS (SELECT FROM jobs WHERE namespace = namespaces.name)"
+    )
 
 
 async def next_deletion(tx: Tx) -> datetime | None:

@@ -38,6 +38,7 @@ class Callers:
         self._users: TTLCache[bytes, Json] = TTLCache(maxsize=5_000, ttl=60)
         self._former_tenants: TTLCache[bytes, Tenant] = TTLCache(maxsize=50_000, ttl=600)
         self._granted: TTLCache[bytes, bool] = TTLCache(maxsize=2_000, ttl=10)
+        self._not_cluster_wide: TTLCache[bytes, bool] = TTLCache(maxsize=2_000, ttl=10)
         self._forgers: TTLCache[tuple[str | None, str], bool] = TTLCache(maxsize=2_000, ttl=10)
         """The addresses that have lately sent a false token for a pod, each with that pod's namespace."""
 
@@ -98,6 +99,15 @@ class Callers:
             if allowed := await self._reviews.allows(user, permission, namespace, name):
                 self._granted[digest] = True
             return allowed
+
+    async def allows_everywhere(self, user: Json, permission: Permission) -> bool:
+        """Whether the user has the permission in all namespaces. Most have not, so a denial is cached too."""
+        digest = _digest(json.dumps([user, str(permission)]))
+        if digest in self._not_cluster_wide:
+            return False
+        if not (allowed := await self.allows(user, permission, None)):
+            self._not_cluster_wide[digest] = True
+        return allowed
 
 
 def tenant_of(user: Json) -> Tenant:

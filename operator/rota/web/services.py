@@ -12,6 +12,7 @@ from rota.kube.cache import Cache
 from rota.store.pool import Pool
 from rota.web import limits
 from rota.web.callers import Callers
+from rota.web.namespaces import CurrentNamespaces
 from rota.web.shares import Shares
 
 
@@ -28,6 +29,7 @@ class Replica:
 class Services:
     pool: Pool
     callers: Callers
+    namespaces: CurrentNamespaces
     why_not_live: Callable[[], str | None]
     why_not_ready: Callable[[], str | None]
     replica: Replica

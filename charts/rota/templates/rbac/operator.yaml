@@ -12,7 +12,7 @@
   resources: [pods]
   verbs: [create, get, list, watch, patch, delete]
 - apiGroups: [""]
-  resources: [pods/log, configmaps]
+  resources: [pods/log, configmaps, namespaces]
   verbs: [get]
 - apiGroups: [""]
   resources: [events]

@@ -8,11 +8,14 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from rota.model.namespace import Namespace
 from rota.resources.errors import SpecError
+from rota.store import namespaces
 
 T = TypeVar("T")
 
-OWNER = "jobs.kind AS owner_kind, jobs.namespace AS owner_namespace, jobs.name AS owner_name, jobs.hold AS owner_hold"
+OWNER = """jobs.kind AS owner_kind, jobs.namespace AS owner_namespace, jobs.name AS owner_name, jobs.hold AS owner_hold,
+    jobs.former_namespace_uid"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,10 @@ class JobScope:
     """None means all namespaces."""
     kinds: Sequence[str]
     name: str | None = None
+    owned_by: Namespace | None = None
+    """If set, the Jobs must belong to this very namespace, and not to an earlier one of the same name."""
+    with_former_namespaces: bool = False
+    """Whether to include the Jobs of deleted namespaces whose names have been used again."""
 
     @property
     def condition(self) -> str:
@@ -35,11 +42,17 @@ class JobScope:
             conditions.append("jobs.namespace = %(namespace)s")
         if self.name is not None:
             conditions.append("jobs.name = %(job_name)s")
+        if not self.with_former_namespaces:
+            conditions.append("jobs.former_namespace_uid IS NULL")
+        if self.owned_by is not None:
+            conditions.append(f"NOT {namespaces.OWNED_BY_ANOTHER}")
         return " AND ".join(conditions)
 
     @property
     def parameters(self) -> dict[str, object]:
-        return {"kinds": list(self.kinds), "namespace": self.namespace, "job_name": self.name}
+        return {"kinds": list(self.kinds), "namespace": self.namespace, "job_name": self.name} | (
+            namespaces.parameters_of(self.owned_by) if self.owned_by else {}
+        )
 
 
 def write_cursor(place: object) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from aiohttp import web
 
@@ -14,22 +14,26 @@ from rota.web.read.openapi import describe
 _ROOT = "/api/v1"
 _FLOWS = ("JobFlow",)
 
+_history_endpoint = partial(Endpoint, shows_former_namespaces=True)
+
 _LIST_ENDPOINTS = (
     Endpoint("/jobs", "Jobs and JobFlows, with their latest results", handlers.list_jobs, ("Job", *_FLOWS)),
-    Endpoint("/runs", "Runs, newest first", handlers.list_runs),
-    Endpoint("/cycles", "Cycles, newest first", handlers.list_runs, _FLOWS),
-    Endpoint("/skips", "Due times that did not run, newest first", handlers.list_skips, ("Job", *_FLOWS)),
+    _history_endpoint("/runs", "Runs, newest first", handlers.list_runs),
+    _history_endpoint("/cycles", "Cycles, newest first", handlers.list_runs, _FLOWS),
+    _history_endpoint(
+        "/skips", "Due times that did not run, newest first", handlers.list_skips, ("Job", *_FLOWS)
+    ),
 )
 _RUN_ENDPOINTS = (
-    Endpoint("/runs/{name}", "A run, with its attempts", handlers.get_run),
-    Endpoint("/runs/{name}/messages", "An attempt's dated messages", handlers.list_messages),
-    Endpoint(
+    _history_endpoint("/runs/{name}", "A run, with its attempts", handlers.get_run),
+    _history_endpoint("/runs/{name}/messages", "An attempt's dated messages", handlers.list_messages),
+    _history_endpoint(
         "/runs/{name}/log",
         "An attempt's stored log, by container",
         handlers.get_log,
         permission=LOG_PERMISSION,
     ),
-    Endpoint("/cycles/{name}", "A cycle, with its tasks' revisions", handlers.get_cycle, _FLOWS),
+    _history_endpoint("/cycles/{name}", "A cycle, with its tasks' revisions", handlers.get_cycle, _FLOWS),
 )
 
 

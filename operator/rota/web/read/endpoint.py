@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from aiohttp import web
 
+from rota.kube.api import ApiError
 from rota.kube.reviews import Permission
 from rota.model.records import LogRecord, Page, Record
 from rota.resources.base import parse
@@ -16,7 +17,7 @@ from rota.store.session import Session
 from rota.web.callers import tenant_of
 from rota.web.read.log_response import LogResponse
 from rota.web.read.queries import Query
-from rota.web.services import SERVICES, bearer_token, refusal
+from rota.web.services import SERVICES, Services, bearer_token, refusal
 from rota.web.streaming import streaming
 
 LIST_PERMISSIONS = {"Job": Permission("list", "jobruns"), "JobFlow": Permission("list", "jobflowruns")}
@@ -49,6 +50,8 @@ class Endpoint:
     """The kinds that the route can return. The `kind` query parameter may choose one of them."""
     permission: Permission | None = None
     """If set, the caller needs this permission on the named run, instead of the right to list runs."""
+    shows_former_namespaces: bool = False
+    """Whether a cluster-wide reader also gets the records of deleted namespaces that had the same name."""
 
     @property
     def query_type(self) -> type[Query]:
@@ -76,6 +79,7 @@ class Endpoint:
             # The share is the namespace's, because a tenant can create any number of service accounts.
             owner = scope.namespace or ("all namespaces", tenant_of(user))
             async with (services.log_readers if self.returns_log else services.readers).place(owner):
+                scope = await self._limit_to_readable_owners(services, user, scope)
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
                     context = ReadContext(session, scope, request.match_info.get("name", ""))
                     result = await self.handler(context, query)
@@ -106,6 +110,29 @@ class Endpoint:
                 web.HTTPForbidden, f"{user['username']} may not {next(iter(needed.values()))} {where}"
             )
         return JobScope(namespace, kinds)
+
+    async def _limit_to_readable_owners(
+        self, services: Services, user: dict[str, Any], scope: JobScope
+    ) -> JobScope:
+        """A right in one namespace covers only that namespace's data, and not that of an earlier one of its name."""
+        permissions = (self.permission or LIST_PERMISSIONS[kind] for kind in scope.kinds)
+        if scope.namespace is None or all(
+            [await services.callers.allows_everywhere(user, permission) for permission in permissions]
+        ):
+            return replace(scope, with_former_namespaces=self.shows_former_namespaces)
+        try:
+            namespace = await services.namespaces.get(scope.namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            raise refusal(
+                web.HTTPForbidden,
+                f"Rota may not get the namespace {scope.namespace}, so only cluster-wide readers can read its"
+                " history; ask an administrator to update the operator's role",
+            ) from None
+        if namespace is None:
+            raise RecordNotFoundError(f"there is no namespace {scope.namespace}")
+        return replace(scope, owned_by=namespace)
 
 
 async def _respond(request: web.Request, owner: Hashable, result: Record | LogResponse) -> web.StreamResponse:

@@ -1,0 +1,137 @@
+"""Lists the history of deleted namespaces, and attaches it to the namespace that now has their name.
+
+An administrator does this while the leader runs. So each step is a short transaction between two of the leader's.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from rota.model.namespace import FormerNamespace, Namespace
+from rota.store import namespaces
+from rota.store.session import Connection, Session, translated_errors
+
+_ROWS_PER_STEP = 500
+# The leader marks the rows only when it sees an object in the new namespace. Until then, the recorded owner counts.
+_FORMER_UID = f"""coalesce(former_namespace_uid, CASE WHEN {namespaces.OWNED_BY_ANOTHER} THEN (
+    SELECT coalesce(uid, '{namespaces.UNKNOWN_UID}') FROM namespaces WHERE name = %(namespace)s
+) END)"""
+_PAIR = "FROM jobs AS former WHERE former.id = %(former)s AND jobs.id = %(current)s"
+_MERGE_JOB_ROWS = (
+    f"""UPDATE jobs SET
+        last_run = coalesce(jobs.last_run, former.last_run),
+        failing = CASE WHEN jobs.last_run IS NULL THEN former.failing ELSE jobs.failing END,
+        last_success_time = greatest(jobs.last_success_time, former.last_success_time),
+        last_success_due = greatest(jobs.last_success_due, former.last_success_due),
+        average_duration = coalesce(jobs.average_duration, former.average_duration),
+        spec = CASE WHEN jobs.uid IS NULL THEN coalesce(jobs.spec, former.spec) ELSE jobs.spec END,
+        sweep_at = now()
+    {_PAIR}""",
+    """INSERT INTO flows AS known (job_id, last_cycle)
+    SELECT %(current)s, last_cycle FROM flows WHERE job_id = %(former)s
+    ON CONFLICT (job_id) DO UPDATE SET last_cycle = greatest(known.last_cycle, excluded.last_cycle)""",
+    """INSERT INTO unpublished AS known (subject, key, namespace, due)
+    SELECT 'job', id, namespace, now() FROM jobs WHERE id = %(current)s
+    ON CONFLICT (key, subject) DO UPDATE SET revision = known.revision + 1""",
+    "UPDATE triggers SET job_id = %(current)s WHERE job_id = %(former)s AND delete_time IS NULL",
+    "DELETE FROM jobs WHERE id = %(former)s",
+)
+
+
+class CannotAttachError(Exception):
+    """The history cannot be attached, and the message says why."""
+
+
+async def listed(connection: Connection, namespace: Namespace) -> list[FormerNamespace]:
+    """Return the earlier namespaces of this name that have stored data, the most recently active first."""
+    with translated_errors():
+        rows = await Session(connection).rows(
+            f"""SELECT uid, count(*) AS jobs, max(last_run_time) AS last_run_time FROM (
+                SELECT {_FORMER_UID} AS uid, (SELECT max(create_time) FROM (
+                    SELECT create_time FROM runs WHERE job_id = jobs.id ORDER BY scheduled_time DESC LIMIT 1
+                ) AS latest) AS last_run_time
+                FROM jobs WHERE namespace = %(namespace)s
+            ) AS stored WHERE uid IS NOT NULL GROUP BY uid ORDER BY last_run_time DESC NULLS LAST, uid""",
+            **namespaces.parameters_of(namespace),
+        )
+    return [FormerNamespace(**row) for row in rows]
+
+
+async def attach(connection: Connection, namespace: Namespace, former_uid: str) -> None:
+    """Give the namespace the data of the former one. After an interruption, another call finishes the work.
+
+    Raises CannotAttachError or DatabaseError.
+    """
+    async with _between_leaders_transactions(connection) as session:
+        if await namespaces.is_owned_by_another(session, namespace):
+            await _take_unmarked_rows(session, namespace, former_uid)
+    has_more = True
+    while has_more:
+        async with _between_leaders_transactions(connection) as session:
+            has_more = await _attach_some(session, namespace.name, former_uid)
+
+
+@asynccontextmanager
+async def _between_leaders_transactions(connection: Connection) -> AsyncIterator[Session]:
+    with translated_errors():
+        async with connection.transaction():
+            session = Session(connection)
+            # The leader waits for this transaction, so it must end even if this process is frozen.
+            await session.execute(
+                "SET LOCAL idle_in_transaction_session_timeout = '2s'; LOCK TABLE leadership IN EXCLUSIVE MODE"
+            )
+            yield session
+
+
+async def _take_unmarked_rows(session: Session, namespace: Namespace, former_uid: str) -> None:
+    """Make the namespace the recorded owner. The unmarked rows go with it only if they are the ones asked for."""
+    owner = await session.value("SELECT uid FROM namespaces WHERE name = %(name)s", name=namespace.name)
+    if (owner or namespaces.UNKNOWN_UID) != former_uid:
+        if await namespaces.undeleted_jobs(session, namespace.name, 1):
+            raise CannotAttachError("Rota has not seen the deletion of the namespace yet; wait for a leader")
+        await namespaces.mark_as_former(session, namespace.name)
+    await namespaces.set_owner(session, namespace)
+
+
+async def _attach_some(session: Session, name: str, former_uid: str) -> bool:
+    """Attach part of one Job's history. Return False if nothing was left to attach."""
+    rows = await session.rows(
+        """SELECT id AS former, name, running + queued AS unfinished, (
+            SELECT id FROM jobs WHERE (namespace, name, kind) = (former.namespace, former.name, former.kind)
+                AND former_namespace_uid IS NULL
+        ) AS current
+        FROM jobs AS former WHERE namespace = %(name)s AND former_namespace_uid = %(uid)s LIMIT 1""",
+        name=name,
+        uid=former_uid,
+    )
+    if not rows:
+        return False
+    (job,) = rows
+    if job["unfinished"]:
+        raise CannotAttachError(f"Rota is still ending the old runs of {job['name']}; try again in a minute")
+    if job["current"] is None:
+        await session.execute("UPDATE jobs SET former_namespace_uid = NULL WHERE id = %(former)s", **job)
+    elif not await _move_history(session, former=job["former"], current=job["current"]):
+        for statement in _MERGE_JOB_ROWS:
+            await session.execute(statement, **job)
+    return True
+
+
+async def _move_history(session: Session, **job_ids: int) -> bool:
+    """Move some runs and skips from one row of `jobs` to the other, and return whether there were any."""
+    keys = await session.column(
+        """UPDATE runs SET job_id = %(current)s
+        WHERE key = ANY(ARRAY(SELECT key FROM runs WHERE job_id = %(former)s LIMIT %(limit)s)) RETURNING key""",
+        **job_ids,
+        limit=_ROWS_PER_STEP,
+    )
+    await session.execute(
+        "UPDATE cycles SET job_id = %(current)s WHERE key = ANY(%(keys)s)", **job_ids, keys=keys
+    )
+    moved_skips = await session.execute(
+        """UPDATE skips SET job_id = %(current)s WHERE (schedule_uid, first_time) IN (
+            SELECT schedule_uid, first_time FROM skips WHERE job_id = %(former)s LIMIT %(limit)s
+        )""",
+        **job_ids,
+        limit=_ROWS_PER_STEP,
+    )
+    return bool(keys or moved_skips)
