@@ -13,6 +13,8 @@ from sandbox.operator_process import install_crds
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.read_api.callers import EVERYTHING, account, kubeconfig, rule  # noqa: E402
+from tests.support.cli import Cli  # noqa: E402
 from tests.support.space import Space  # noqa: E402
 
 _SANDBOX = pytest.StashKey[Sandbox]()
@@ -76,3 +78,11 @@ def space(bare):
     """Give the test a namespace, a database and a leading operator."""
     bare.start_operator()
     return bare
+
+
+@pytest.fixture
+def rota(space, tmp_path):
+    token = account(space, "person", EVERYTHING, rule("get", "pods pods/log", ""))
+    return Cli(
+        KUBECONFIG=kubeconfig(space, tmp_path / "config", {"token": token}), ROTA_SERVER=space.operator.url
+    )

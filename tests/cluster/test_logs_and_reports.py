@@ -64,6 +64,25 @@ def test_only_the_end_of_a_100_mb_log_is_kept_and_memory_stays_bounded(space):
     assert space.db.stored_log(space.finished("silent")["podName"]) == b""
 
 
+@pytest.mark.node
+def test_quiet_pods_that_are_slow_to_terminate_do_not_keep_other_logs_from_being_stored(space):
+    slow = job(
+        "slow",
+        "echo hi; sleep 600",
+        concurrency={"limit": 8},
+        gracePeriod="10m",
+        history={"maxLogBytes": 16 * MEGABYTE},
+    )
+    space.apply(slow, *(run(f"slow-{number}", "slow") for number in range(8)))
+    for number in range(8):
+        space.delete("pods", space.running(f"slow-{number}", "hi")["metadata"]["name"])
+    eventually(lambda: len(space.db.attempts(log="Following")) == 8)
+
+    space.apply(job("quick", "echo done"), run("quick", "quick"))
+
+    assert space.db.stored_log(space.finished("quick")["podName"]) == b"done\n"
+
+
 def test_a_pod_reports_on_its_own_open_attempt_through_any_replica(space):
     standby = space.start_operator(until="Standing by")
     space.apply(unplaced_job("work", concurrency={"limit": 2}), run("r", "work"), run("other", "work"))

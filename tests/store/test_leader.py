@@ -1,41 +1,17 @@
 """Tests migrations, and that a deposed leader cannot commit, on a real PostgreSQL."""
 
 import asyncio
-from datetime import timedelta
 
-import psycopg
 import pytest
 
 from rota.model.leadership import Acquisition
 from rota.store import leader_lock
 from rota.store.jobs import JOBS
-from rota.store.leader import Leader, TermEndedError
+from rota.store.leader import TermEndedError
 from rota.store.migrate import UnusableDatabaseError, migrate, migrations
 from rota.store.session import DatabaseError, Session, connect
+from tests.store.terms import sql, term
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-async def url(box):
-    created = box.postgres.create_database()
-    await asyncio.gather(*(migrate(created) for _ in range(3)))
-    return created
-
-
-def term(url, holds_lease=True, lease=60):
-    return Leader.begin_term(
-        url,
-        acquisition=Acquisition("test", "noon"),
-        lease=timedelta(seconds=lease),
-        holds_lease=lambda: holds_lease,
-        wake=lambda _: None,
-    )
-
-
-def sql(url, statement):
-    with psycopg.connect(url) as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
 
 
 async def write(leader, name="x"):

@@ -40,7 +40,8 @@ class Database:
     def runs(self, **where):
         """Return the runs and cycles, in the order in which they were queued."""
         return self._select(
-            """SELECT key, namespace, name, job_id, job_name, origin, phase, message, scheduled_time, pod_name,
+            """SELECT key, namespace, name, job_id, job_name, origin, phase, reason, message, scheduled_time,
+                pod_name, schedule_uid,
                 is_cycle, skipped_tick, listed, kept, stop, finish_time IS NOT NULL AS finished,
                 request #>> '{task,variables,ROTA_FLOW_RUN}' AS cycle_name,
                 request #>> '{task,variables,ROTA_TASK_NAME}' AS task_name
@@ -51,7 +52,7 @@ class Database:
     def attempts(self, **where):
         """Return the attempts, ordered by their number."""
         return self._select(
-            """SELECT (SELECT name FROM runs WHERE key = run_key) AS run_name, state, reason, exit_code, pod_uid
+            """SELECT (SELECT name FROM runs WHERE key = run_key) AS run_name, state, reason, exit_code, pod_uid, log
             FROM attempts ORDER BY number""",
             where,
         )
@@ -189,6 +190,28 @@ class Database:
         with self._connect() as connection, connection.transaction():
             connection.execute(f"LOCK TABLE {table}")
             yield
+
+    @contextmanager
+    def refusing(self, table, condition):
+        """Make every write of a row fail if the row, called NEW, meets the condition, until the block ends."""
+        with self._trigger(table, condition, "RAISE 'refused by the test';"):
+            yield
+
+    @contextmanager
+    def run_statuses_held(self):
+        """Keep the operator from creating objects and writing statuses for runs and schedules, until the block ends."""
+        with self._trigger("unpublished", "NEW.subject IN ('run', 'trigger')", "RETURN NULL;"):
+            yield
+
+    @contextmanager
+    def _trigger(self, table, condition, action):
+        self._execute(
+            f"""CREATE FUNCTION of_the_test() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {action} END $$;
+            CREATE TRIGGER of_the_test BEFORE INSERT OR UPDATE ON {table}
+            FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION of_the_test()"""
+        )
+        yield
+        self._execute("DROP FUNCTION of_the_test CASCADE")
 
     def count_waiting_for_locks(self):
         return len(self._execute(f"SELECT FROM {_OTHER_SESSIONS} AND wait_event_type = 'Lock'"))

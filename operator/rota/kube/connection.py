@@ -12,6 +12,9 @@ import aiohttp
 
 from rota.kube import kubeconfig
 
+USER_AGENT = "rota"
+"""The API server records this as the field manager of what Rota writes."""
+
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -94,7 +97,7 @@ class Connection:
         self.server: str = settings.host.rstrip("/")
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=_tls(settings), limit=0),
-            headers=[("User-Agent", "rota"), *cluster_config.headers],
+            headers=[("User-Agent", USER_AGENT), *cluster_config.headers],
             middlewares=[self._authenticated],
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=settings.proxy,

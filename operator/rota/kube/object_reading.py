@@ -5,6 +5,7 @@ import sys
 from datetime import datetime
 
 from rota.kube.api import Json
+from rota.kube.connection import USER_AGENT
 from rota.model.attempt import MAX_ATTEMPTS
 from rota.model.custom_object import CustomObject
 from rota.policy.jobs.pauses import read_pause
@@ -24,11 +25,12 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
     metadata = body["metadata"]
     annotations = metadata.get("annotations") or {}
     created = datetime.fromisoformat(metadata["creationTimestamp"])
-    spec_write_times = (
-        read_timestamp(entry.get("time"))
+    spec_writes = [
+        entry
         for entry in metadata.get("managedFields") or ()
         if isinstance(fields := entry.get("fieldsV1"), dict) and "f:spec" in fields
-    )
+    ]
+    spec_write_times = (read_timestamp(entry.get("time")) for entry in spec_writes)
     status = body.get("status") or {}
     return CustomObject(
         kind=kind,
@@ -43,6 +45,8 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         status_json=_compact_json({key: value for key, value in status.items() if _is_possible(key, value)}),
         pause=read_pause(annotations),
         identity=annotations.get(IDENTITY_ANNOTATION),
+        owner_uids=tuple(sys.intern(owner["uid"]) for owner in metadata.get("ownerReferences") or ()),
+        managed_by_rota=any(entry.get("manager") == USER_AGENT for entry in spec_writes),
     )
 
 

@@ -57,7 +57,10 @@ class CustomObject:
     status_json: str
     pause: Pause | None
     identity: str | None
-    """The identity annotation. On an object that Rota created, it says which run the object shows."""
+    """The identity annotation, which says what run the object shows. Users can write it too."""
+    owner_uids: tuple[str, ...] = ()
+    managed_by_rota: bool = False
+    """Whether Rota is a field manager of the spec. A copy loses this, but a client can also call itself Rota."""
 
     @property
     def key(self) -> Name:

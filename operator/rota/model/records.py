@@ -189,6 +189,8 @@ class JobRecord(Record):
     pause: PauseRecord | None = None
     problem: str | None = None
     """What is wrong with the spec, if anything."""
+    set_aside: str | None = None
+    """Why Rota has set aside some work of the Job or of one of its schedules, if it has."""
     running: int
     queued: int
     waiting_reason: str | None = None

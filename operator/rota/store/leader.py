@@ -102,6 +102,7 @@ class Leader:
         self._lock, self._activity, self._ended = asyncio.Lock(), _Activity(), False
         self._statement_seconds = _statement_seconds(lease)
         self.term: int = token["term"]
+        self.since: datetime = token["since"]
 
     @classmethod
     @asynccontextmanager
@@ -227,7 +228,7 @@ async def _take_term(
             ON CONFLICT (singleton) DO UPDATE SET
                 term = latest.term + 1, locked_term = latest.term + 1, holder = excluded.holder, since = now(),
                 lease_acquired = excluded.lease_acquired, lock_key = excluded.lock_key
-            RETURNING term, xmin::text AS written""",
+            RETURNING term, since, xmin::text AS written""",
             holder=acquisition.holder,
             acquired=acquisition.time,
             lock_key=lock_key,

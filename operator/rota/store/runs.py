@@ -106,6 +106,16 @@ async def by_object_name(tx: Tx, names: Collection[Name], *, of_flows: bool = Fa
     return await RUNS.select(tx, statement, of_flows=of_flows, **named(names))
 
 
+async def latest_due_times(tx: Tx, names: Collection[Name]) -> dict[str, datetime]:
+    """Return the latest due time among the ticks that have these names, by schedule UID."""
+    statement = f"""SELECT schedule_uid, max(scheduled_time) AS due_time FROM {NAMED}, LATERAL (
+        SELECT schedule_uid, scheduled_time FROM runs
+        WHERE namespace = wanted.namespace AND name = wanted.name OFFSET 0
+    ) AS run WHERE schedule_uid IS NOT NULL AND scheduled_time <= %(now)s GROUP BY schedule_uid"""
+    rows = await tx.rows(statement, now=tx.now, **named(names))
+    return {row["schedule_uid"]: row["due_time"] for row in rows}
+
+
 async def forget_own_objects(tx: Tx, uids: Collection[str]) -> None:
     """Detach Rota's own runs from objects that have vanished, so that new objects are created for them."""
     statement = """UPDATE runs SET uid = NULL, listed = false, delete_at = NULL

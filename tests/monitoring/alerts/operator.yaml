@@ -103,3 +103,26 @@ tests:
             exp_annotations:
               summary: Rota's leader cannot renew its Lease, and no standby has taken over.
               description: The API server is probably away for every replica, so no pod can be created.
+
+  - name: one item is set aside briefly and one for good, and a log waits from the 5th minute
+    interval: 1m
+    input_series:
+      - {series: rota_set_aside_items, values: 0 1 1 0 1x8}
+      - {series: rota_log_wait_seconds, values: 0x4 60+60x7}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: RotaWorkSetAside}
+      - {eval_time: 9m, alertname: RotaLogsWaiting}
+      - eval_time: 10m
+        alertname: RotaWorkSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Rota keeps failing on some objects, and has set them aside.
+              description: The leader's log names each one and the cause, under "Set an item aside".
+      - eval_time: 10m
+        alertname: RotaLogsWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The log of a finished pod has not been stored for 6m 0s.
+              description: Check that the API server can reach the kubelets. Rota gives up on a log after 10 minutes.

@@ -50,3 +50,19 @@ groups:
         annotations:
           summary: Rota's leader cannot renew its Lease, and no standby has taken over.
           description: The API server is probably away for every replica, so no pod can be created.
+
+      - alert: RotaWorkSetAside
+        expr: max by (namespace) (rota_set_aside_items) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Rota keeps failing on some objects, and has set them aside.
+          description: The leader's log names each one and the cause, under "Set an item aside".
+
+      - alert: RotaLogsWaiting
+        expr: max by (namespace) (rota_log_wait_seconds) > 120
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: The log of a finished pod has not been stored for {{ $value | humanizeDuration }}.
+          description: Check that the API server can reach the kubelets. Rota gives up on a log after 10 minutes.

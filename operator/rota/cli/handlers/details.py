@@ -112,7 +112,7 @@ async def _show_job(rota: AsyncClient, kind: WorkKind, name: str, output: Format
     fields = {
         kind: f"{job.name} ({job.display_name})" if job.display_name else job.name,
         "State": state_of(job),
-        "Problem": job.problem,
+        "Problem": job.problem or job.set_aside,
         "Paused": _describe_pause(job.pause),
         "Running": job.running,
         "Queued": f"{job.queued} ({job.waiting_message})" if job.waiting_message else job.queued,

@@ -52,7 +52,7 @@ _JOB_COLUMNS: list[TableColumn[JobRecord]] = [
     TableColumn("NEXT RUN", lambda job: relative_time(job.next_run_time)),
     TableColumn("AVERAGE", lambda job: duration(job.average_seconds), wide=True),
     TableColumn("SCHEDULES", lambda job: ",".join(schedule.name for schedule in job.schedules), wide=True),
-    TableColumn("MESSAGE", lambda job: job.problem or job.waiting_message, wide=True),
+    TableColumn("MESSAGE", lambda job: job.problem or job.set_aside or job.waiting_message, wide=True),
 ]
 _QUEUE_COLUMNS: list[TableColumn[JobRecord]] = [
     *(_JOB_COLUMNS[0], *_JOB_COLUMNS[2:4]),
@@ -110,6 +110,7 @@ def state_of(job: JobRecord) -> str:
     states = {
         "Missing": not job.exists,
         "Invalid": job.problem or any(schedule.problem for schedule in job.schedules),
+        "SetAside": job.set_aside,
         "Suspended": job.suspended
         or (job.schedules and all(schedule.suspended for schedule in job.schedules)),
         "Paused": job.pause or (job.schedules and all(schedule.pause for schedule in job.schedules)),

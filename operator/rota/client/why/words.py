@@ -55,6 +55,7 @@ _BECAUSE: dict[str, str] = {
     Reason.WAITING_FOR_RELEASE: "a manual task has not been released",
     Reason.WAITING_FOR_CHECK: "a start condition is not met yet",
     Reason.CHECK_TIMED_OUT: "its start condition was never met",
+    Reason.SET_ASIDE: "Rota has set its work aside after an error",
     Reason.TASK_FAILED: "a task failed",
     Reason.TASK_WARNING: "a task ended with a warning",
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from math import ceil
 
 from rota.model.custom_object import Why
 from rota.model.job import Job
@@ -21,6 +22,8 @@ from rota.timing.budget import SEARCH_STEPS, Outlook
 
 TICKS_PER_PASS = 300
 MAX_TICKS_AT_AN_EDIT = 1000
+# Each run stores its parameters, so a tick counts once more towards these limits for every so many characters.
+_PARAMETER_SIZE_OF_A_TICK = 8192
 # The work that the calendars may cause when a backlog of ticks has to be judged in one go. It is enough for
 # MAX_TICKS_AT_AN_EDIT ticks that several ordinary calendars defer.
 STEPS_FOR_A_BACKLOG = 5 * SEARCH_STEPS
@@ -39,6 +42,11 @@ class LoadedSchedule:
     timetable: Timetable
     missing_calendar: str | None = None
     """The name of a calendar that the spec uses, but that does not exist or is invalid."""
+
+    @property
+    def tick_weight(self) -> int:
+        """As how many ordinary ticks each of this schedule's ticks counts."""
+        return 1 + Request(parameters=self.spec.parameters).parameter_size // _PARAMETER_SIZE_OF_A_TICK
 
     def request(self, due_time: datetime) -> Request:
         day = due_time.astimezone(self.timetable.zone).date()
@@ -209,7 +217,7 @@ class _FiringPass:
 
     def _next_due_times(self, until: datetime) -> Iterator[datetime]:
         steps_before = self._steps
-        for _ in range(TICKS_PER_PASS):
+        for _ in range(ceil(TICKS_PER_PASS / self._schedule.tick_weight)):
             due_time = self._timetable.first(self._cursor, until)
             if due_time is None or self._steps - steps_before >= SEARCH_STEPS:
                 return
@@ -219,7 +227,8 @@ class _FiringPass:
         """Return the latest due times up to `until` that can be handled at once, and skip the others as missed."""
         due_times: list[datetime] = []
         steps_before = self._steps
-        for due_time in reversed(self._timetable.latest(self._cursor, until, MAX_TICKS_AT_AN_EDIT)):
+        limit = ceil(MAX_TICKS_AT_AN_EDIT / self._schedule.tick_weight)
+        for due_time in reversed(self._timetable.latest(self._cursor, until, limit)):
             if self._steps - steps_before >= STEPS_FOR_A_BACKLOG:
                 break
             self._start_of(due_time)

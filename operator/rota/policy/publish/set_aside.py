@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rota.model.custom_object import Why
+from rota.model.custom_object import CustomObject, Why
 from rota.model.loop_names import LoopName
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
@@ -53,3 +53,12 @@ def with_set_aside(kind: str, status: Mapping[str, Any], why: Why | None, genera
 
 def shows_set_aside(status_json: str) -> bool:
     return f'"reason":"{Reason.SET_ASIDE}"' in status_json
+
+
+def set_aside_message(custom_object: CustomObject) -> str | None:
+    """Return the message that goes with the reason SetAside, if the object's status has that reason."""
+    if not shows_set_aside(custom_object.status_json):
+        return None
+    status = custom_object.status
+    parts = (status, *status.get("conditions", ()))
+    return next((part.get("message") for part in parts if part.get("reason") == Reason.SET_ASIDE), None)

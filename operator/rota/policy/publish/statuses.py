@@ -21,6 +21,7 @@ from rota.policy.runs.identity import (
     labels_of,
     owner_references,
 )
+from rota.policy.sync.schedule_objects import read_handled_time
 from rota.resources.base import API_VERSION
 from rota.resources.durations import format_duration
 from rota.resources.errors import SpecError
@@ -226,7 +227,8 @@ def merge_with_current(status: Json, current: Mapping[str, Any], now: datetime) 
         for condition in status["conditions"]
     ]
     # Keep a later skip that a restored database has forgotten. It stops that due time from firing again.
-    kept = {"lastSkip": current["lastSkip"]} if "lastSkip" in current else {}
+    has_skip = read_handled_time(current.get("lastSkip", {}).get("time"), now)
+    kept = {"lastSkip": current["lastSkip"]} if has_skip else {}
     if "lastSkip" in status and kept and kept["lastSkip"]["time"] > status["lastSkip"]["time"]:
         status = status | kept
     # Keep the tasks of a cycle that was recovered without its flow. It has no graph to list them from.

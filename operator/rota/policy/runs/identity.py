@@ -1,6 +1,7 @@
 """The labels and annotations on Rota's pods and objects.
 
-The identity annotation says enough about a run to rebuild it after the database is lost.
+The identity annotation says enough about a run to rebuild it after the database is lost. Users can write it
+too, so `policy/sync/claims.py` decides when to believe it.
 """
 
 from datetime import datetime
@@ -44,6 +45,10 @@ class Identity(Model):
     def schedule_uid(self) -> str | None:
         return self.seed.partition("/")[0] if self.origin is Origin.SCHEDULE else None
 
+    @property
+    def cycle_key(self) -> str | None:
+        return self.seed.partition("/")[0] if self.task else None
+
     def as_run(self, namespace: str, job_id: int, create_time: datetime) -> Run:
         return Run(
             key=run_key(namespace, self.seed),
@@ -60,7 +65,7 @@ class Identity(Model):
             schedule_uid=self.schedule_uid,
             schedule_name=self.schedule,
             shards=self.shards,
-            cycle_key=self.seed.partition("/")[0] if self.task else None,
+            cycle_key=self.cycle_key,
             request=Request(task=self.task),
         )
 
@@ -83,7 +88,7 @@ def identity_of(run: Run, *, shard: int = 0, attempt: int = 1) -> str:
 
 
 def identify_object(annotation: str | None, name: str) -> Identity | None:
-    """Return the identity of a JobRun or JobFlowRun that Rota created.
+    """Return the identity that a JobRun or JobFlowRun claims to have.
 
     A copy that someone saved under another name has the annotation too, but counts as a user's object.
     """
@@ -92,7 +97,7 @@ def identify_object(annotation: str | None, name: str) -> Identity | None:
 
 
 def identify_pod(annotation: str | None, namespace: str, name: str) -> Identity | None:
-    """Return the identity of a pod that Rota created. A copy, such as one from `kubectl debug`, has none."""
+    """Return the identity that a pod claims to have. A copy, such as one from `kubectl debug`, has none."""
     if (identity := _parse_identity(annotation)) is None:
         return None
     expected = pod_name(identity.job, run_key(namespace, identity.seed), identity.shard, identity.attempt)

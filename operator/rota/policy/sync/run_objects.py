@@ -13,8 +13,7 @@ from rota.model.reasons import Reason
 from rota.model.run import Origin, Request, Result, Run
 from rota.model.text import storable
 from rota.policy.fire import admission
-from rota.policy.runs.identity import Identity, identify_object
-from rota.policy.runs.names import run_key
+from rota.policy.runs.identity import Identity
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowRunSpec
@@ -27,17 +26,14 @@ _REASONS = {reason.value: reason for reason in Reason}
 _FINISHED = {phase.value for phase in Phase if phase.finished}
 
 
-def key_of(custom_object: CustomObject) -> str:
-    identity = identify_object(custom_object.identity, custom_object.name)
-    return run_key(custom_object.namespace, identity.seed if identity else custom_object.uid)
-
-
-def run_of(custom_object: CustomObject, job: Job, now: datetime) -> tuple[Run, Result | None]:
-    """Build the run that the object stands for.
+def run_of(
+    custom_object: CustomObject, identity: Identity | None, job: Job, now: datetime
+) -> tuple[Run, Result | None]:
+    """Build the run that the object stands for. Without an identity, the object is a user's request.
 
     If its spec is invalid, also return the result that ends it.
     """
-    identity = identify_object(custom_object.identity, custom_object.name) or Identity.model_construct(
+    identity = identity or Identity.model_construct(
         seed=custom_object.uid,
         name=custom_object.name,
         job=job.name,

@@ -13,9 +13,12 @@ from rota.policy.fire.firing import LoadedSchedule
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.schedule import JobScheduleSpec
+from rota.resources.values import read_timestamp
 from rota.timing import compile_schedule
 
 _SECOND = timedelta(seconds=1)
+# A handled due time lies in the future only if the clock has been set back since.
+_LARGEST_CLOCK_STEP = timedelta(days=1)
 
 
 def load_schedule(spec_json: str, seed: str, calendars: Mapping[str, JobCalendarSpec]) -> LoadedSchedule:
@@ -33,10 +36,16 @@ def calendar_of(spec_json: str) -> JobCalendarSpec:
     return parse(JobCalendarSpec, json.loads(spec_json))
 
 
-def last_handled_due_time(status: Mapping[str, Any]) -> datetime | None:
+def last_handled_due_time(status: Mapping[str, Any], now: datetime) -> datetime | None:
     """Return the latest due time that the schedule's status shows as run or skipped."""
-    due_times = (status.get("lastScheduleTime"), status.get("lastSkip", {}).get("time"))
-    return max(map(datetime.fromisoformat, filter(None, due_times)), default=None)
+    texts = (status.get("lastScheduleTime"), status.get("lastSkip", {}).get("time"))
+    return max(filter(None, (read_handled_time(text, now) for text in texts)), default=None)
+
+
+def read_handled_time(text: str | None, now: datetime) -> datetime | None:
+    """Read a due time that a status shows as handled. One far in the future is false, and would stop the schedule."""
+    due_time = read_timestamp(text)
+    return due_time if due_time and due_time <= now + _LARGEST_CLOCK_STEP else None
 
 
 def first_cursor(custom_object: CustomObject, schedule: LoadedSchedule | None, now: datetime) -> datetime:
@@ -67,10 +76,8 @@ def advance_to_status(
         # The edit took effect after the backup was made, so no ticks of the older spec are left to fire.
         trigger = _advance_cursor(trigger, first_cursor(custom_object, schedule, now))
         trigger = replace(trigger, generation=custom_object.generation, pause=custom_object.pause)
-    last_run_due_time = (
-        datetime.fromisoformat(status["lastScheduleTime"]) if "lastScheduleTime" in status else None
-    )
-    return advance_past_run(_advance_cursor(trigger, last_handled_due_time(status)), last_run_due_time)
+    trigger = _advance_cursor(trigger, last_handled_due_time(status, now))
+    return advance_past_run(trigger, read_handled_time(status.get("lastScheduleTime"), now))
 
 
 def advance_past_run(trigger: Trigger, due_time: datetime | None) -> Trigger:

@@ -80,7 +80,7 @@ async def fire_triggers(
             firings.append(Firing(replace(trigger, next_due_time=tx.now + _RECHECK_REFERENCES_AFTER)))
         elif run_count < _RUNS_PER_PASS:
             firings.append(firing.fire(trigger, schedule, loaded_job.job, tx.now))
-            run_count += len(firings[-1].runs)
+            run_count += len(firings[-1].runs) * schedule.tick_weight
     return await _record_firings(tx, firings, loaded_jobs)
 
 

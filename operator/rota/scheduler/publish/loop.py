@@ -19,7 +19,7 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.loop_names import LoopName
 from rota.policy.publish import events, statuses
 from rota.policy.publish.set_aside import with_set_aside
-from rota.policy.sync import run_objects
+from rota.policy.sync import claims
 from rota.scheduler.publish.publications import MAX_OBJECTS_BEFORE_STATUS, Publication, publications_for
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
@@ -94,7 +94,10 @@ class PublishLoop(RequestLoop[_WriteResult]):
         cached = self.context.cache.custom_objects[publication.kind].objects.get(publication.name)
         if cached is None or cached.uid == publication.uid:
             return cached
-        return cached if publication.run and run_objects.key_of(cached) == publication.run.key else None
+        # The sync loop has not yet tied the run to the object that this loop created for it.
+        just_created = publication.uid is None and cached.managed_by_rota
+        run = publication.run
+        return cached if just_created and run and claims.claimed_key(cached) == run.key else None
 
     async def _write(self, mark: Mark, publication: Publication, now: datetime) -> _WriteResult:
         try:

@@ -11,9 +11,9 @@ from rota.model.phases import StopLevel
 from rota.model.pod import Pod
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Request, Run
-from rota.policy.runs.identity import Identity, identify_pod
+from rota.policy.runs.identity import Identity
 from rota.policy.runs.names import run_key
-from rota.policy.sync import run_objects
+from rota.policy.sync import claims, run_objects
 from rota.policy.track import lost_nodes
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
@@ -21,6 +21,7 @@ from rota.resources.kinds import JOB, RUN, SCHEDULE
 from rota.resources.schedule import JobScheduleSpec
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.loading import load_jobs
+from rota.scheduler.sync.parents import has_own_parent
 from rota.store import attempts, jobs, runs
 from rota.store.leader import Tx
 
@@ -32,11 +33,7 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
     """
     # A finished pod that is being deleted was already cleaned up, and its history may have expired since.
     candidates = [pod for pod in pods if not pod.gone and not (pod.work_has_ended and pod.delete_time)]
-    identified = [
-        (pod, identity)
-        for pod in candidates
-        if (identity := identify_pod(pod.identity, pod.namespace, pod.name))
-    ]
+    identified = [(pod, identity) for pod in candidates if (identity := claims.pod_claim(pod, tx.now))]
     if not identified:
         return
     owners = await jobs.ensure(
@@ -52,7 +49,10 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
         if key not in known and give_up and give_up <= tx.now and identity.origin is not Origin.REQUEST:
             # A pod on a lost node can outlast its run's history, and must not bring the run back.
             continue
-        run = adopted_runs.get(key) or known.get(key) or _rebuild_run(tx, cache, pod, identity, job)
+        run = adopted_runs.get(key) or known.get(key) or await _rebuild_run(tx, cache, pod, identity, job)
+        if run.job_id != job.id:
+            # The pod claims to belong to a run of another Job, or to a cycle.
+            continue
         adopted_runs[key], attempt = run_objects.adopt_pod(run, pod, identity, job)
         new_attempts.append(attempt)
     await runs.save(tx, [run for run in adopted_runs.values() if run.key in known])
@@ -64,14 +64,21 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
     await request_stop(tx, without_object, Reason.RUN_DELETED)
 
 
-def _rebuild_run(tx: Tx, cache: Cache, pod: Pod, identity: Identity, job: Job) -> Run:
-    """Rebuild a pod's run from its JobRun if that exists, or else from the pod's identity and its schedule."""
-    run = identity.as_run(pod.namespace, job.id, pod.create_time)
-    run_object = cache.custom_objects[RUN].objects.get(Name(pod.namespace, identity.name))
-    if run_object and run_objects.key_of(run_object) == run.key:
-        # Any `stop` is applied later, when the object is synced.
-        return replace(run_objects.run_of(run_object, job, tx.now)[0], stop=StopLevel.NONE)
-    if schedule := cache.custom_objects[SCHEDULE].objects.get(Name(pod.namespace, identity.schedule or "")):
+async def _rebuild_run(tx: Tx, cache: Cache, pod: Pod, identity: Identity, job: Job) -> Run:
+    run = _with_requested_settings(tx, cache, identity.as_run(pod.namespace, job.id, pod.create_time), job)
+    return run if await has_own_parent(tx, cache, pod.namespace, identity) else claims.without_parent(run)
+
+
+def _with_requested_settings(tx: Tx, cache: Cache, run: Run, job: Job) -> Run:
+    """Complete a pod's run from its JobRun if that exists, or else from its schedule."""
+    run_object = cache.custom_objects[RUN].objects.get(Name(run.namespace, run.name))
+    if run_object and claims.target_of(run_object) == job.name:
+        identity = claims.object_claim(run_object, tx.now) if run.created_by_rota else None
+        requested, _ = run_objects.run_of(run_object, identity, job, tx.now)
+        if requested.key == run.key:
+            # Any `stop` is applied later, when the object is synced.
+            return replace(requested, stop=StopLevel.NONE)
+    if schedule := cache.custom_objects[SCHEDULE].objects.get(Name(run.namespace, run.schedule_name or "")):
         with suppress(SpecError):
             spec = parse(JobScheduleSpec, schedule.spec)
             return replace(run, request=Request(parameters=spec.parameters, retry=spec.retry))

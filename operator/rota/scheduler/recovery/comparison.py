@@ -50,7 +50,7 @@ class Comparison:
         changed = [
             cached
             for name, cached in store.objects.items()
-            if _differs(cached, known.get(name), last_recovered_due_times or {})
+            if _differs(cached, known.get(name), last_recovered_due_times or {}, tx.now)
         ]
         changed.sort(key=lambda cached: (cached.create_time, cached.version))
         return [*missing, *(cached.key for cached in changed)]
@@ -66,7 +66,10 @@ def _is_older(custom_object: CustomObject, row: StoredObject) -> bool:
 
 
 def _differs(
-    custom_object: CustomObject, row: StoredObject | None, last_recovered_due_times: Mapping[str, datetime]
+    custom_object: CustomObject,
+    row: StoredObject | None,
+    last_recovered_due_times: Mapping[str, datetime],
+    now: datetime,
 ) -> bool:
     """Whether the object needs a sync. `row.through` is a schedule's cursor, or the time that a run ended."""
     # A spec that was invalid is checked again, because the last leader may have run an older release.
@@ -85,7 +88,7 @@ def _differs(
     if row.through is None:
         return False
     fired_due_times = (
-        schedule_objects.last_handled_due_time(custom_object.status),
+        schedule_objects.last_handled_due_time(custom_object.status, now),
         last_recovered_due_times.get(custom_object.uid),
     )
     return any(due_time > row.through for due_time in fired_due_times if due_time)

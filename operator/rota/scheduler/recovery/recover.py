@@ -10,7 +10,7 @@ from functools import partial
 
 from rota.kube.resync import refresh_all
 from rota.model.custom_object import Name
-from rota.policy.runs.identity import identify_object, identify_pod
+from rota.policy.runs.identity import identify_pod
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
 from rota.scheduler.launch.loop import CREATE_UNCERTAINTY
 from rota.scheduler.recovery.adopt import adopt
@@ -19,7 +19,9 @@ from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.loop import SyncLoop
 from rota.scheduler.track.loop import TrackLoop
-from rota.store import attempts, triggers, unpublished, unserved
+from rota.store import attempts, runs, triggers, unpublished, unserved
+
+_NAMES_PER_QUERY = 2000
 
 
 async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_rollback: bool) -> None:
@@ -52,13 +54,13 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
     await track.changes.handle_now(pods, partial(_adopt, context))
     # Sync JobRuns before tracking pods. A published result wins over what the pod suggests, because the run may
     # have been stopped.
-    await sync_in_batches(RUN, runs := await comparison.differences(RUN))
+    await sync_in_batches(RUN, run_objects := await comparison.differences(RUN))
     await track.changes.handle_now([*pods, *deleted_pods], track.track)
     # Cycles come after runs, because they use the results of their tasks.
     await sync_in_batches(CYCLE, cycles := await comparison.differences(CYCLE))
     # Syncing calendars and schedules can fire ticks, so it waits until every run in the cluster is known.
     await sync_in_batches(CALENDAR, await comparison.differences(CALENDAR))
-    last_recovered_due_times = _latest_recovered_due_times(context, pods, {RUN: runs, CYCLE: cycles})
+    last_recovered_due_times = await _latest_recovered_due_times(context, pods, [*run_objects, *cycles])
     await sync_in_batches(
         SCHEDULE, await comparison.differences(SCHEDULE, last_recovered_due_times), last_recovered_due_times
     )
@@ -95,19 +97,22 @@ async def _revive_schedules(context: Context) -> list[Name]:
     return list(revived.values())
 
 
-def _latest_recovered_due_times(
-    context: Context, pods: Iterable[Name], runs: Mapping[Kind, Iterable[Name]]
+async def _latest_recovered_due_times(
+    context: Context, pods: Iterable[Name], run_objects: Iterable[Name]
 ) -> dict[str, datetime]:
-    """Return the latest scheduled time among these pods and run objects, by schedule UID."""
-    cache = context.cache
-    identities = [
-        *(identify_pod(pod.identity, *name) for name in pods if (pod := cache.pods.objects.get(name))),
-        *(
-            identify_object(run_object.identity, run_object.name)
-            for kind, names in runs.items()
-            for name in names
-            if (run_object := cache.custom_objects[kind].objects.get(name))
-        ),
-    ]
-    in_order = sorted(filter(None, identities), key=lambda identity: identity.scheduled_time)
-    return {identity.schedule_uid: identity.scheduled_time for identity in in_order if identity.schedule_uid}
+    """Return the latest due time among the runs of these pods and objects, by schedule UID.
+
+    It is read from the stored runs, because an annotation that was not believed must not move a schedule.
+    """
+    runs_of_pods = (
+        Name(name.namespace, identity.name)
+        for name in pods
+        if (pod := context.cache.pods.objects.get(name)) and (identity := identify_pod(pod.identity, *name))
+    )
+    names = list({*runs_of_pods, *run_objects})
+    latest: dict[str, datetime] = {}
+    for start in range(0, len(names), _NAMES_PER_QUERY):
+        async with context.db.transaction() as tx:
+            found = await runs.latest_due_times(tx, names[start : start + _NAMES_PER_QUERY])
+        latest |= {uid: max(due_time, latest.get(uid, due_time)) for uid, due_time in found.items()}
+    return latest

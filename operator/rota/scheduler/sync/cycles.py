@@ -21,26 +21,21 @@ from rota.scheduler.flows.recovery import as_started, catch_up, published_status
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
+from rota.scheduler.sync.matching import NewObject, match_objects
 from rota.scheduler.sync.runs import has_expired, link_objects, record_deleted_objects
 from rota.store import cycles, jobs, runs
 from rota.store.leader import Tx
 
 
-async def sync_cycles(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None:
-    present = {
-        run_objects.key_of(custom_object): custom_object
-        for custom_object in objects.values()
-        if custom_object
-    }
-    gone = [run for run in await runs.by_object_name(tx, objects, of_flows=True) if run.key not in present]
-    await record_deleted_objects(tx, gone)
-    await cycles.step_now(tx, [run.key for run in gone])
-    known = await runs.existing_keys(tx, present)
-    new_objects = (custom_object for key, custom_object in present.items() if key not in known)
-    await _add_new_cycles(
-        tx, sorted(new_objects, key=lambda custom_object: (custom_object.create_time, custom_object.version))
-    )
+async def sync_cycles(tx: Tx, context: Context, objects: Mapping[Name, CustomObject | None]) -> None:
+    matches = await match_objects(tx, context, objects, of_flows=True)
+    await record_deleted_objects(tx, matches.gone)
+    await cycles.step_now(tx, [run.key for run in matches.gone])
+    await _add_new_cycles(tx, matches.new)
+    present = {run.key: custom_object for run, custom_object in matches.known}
+    present |= {new.key: new.custom_object for new in matches.new}
     found = await runs.RUNS.get(tx, present)
     records = await cycles.CYCLES.get(tx, found)
     for run in await link_objects(tx, [(run, present[key]) for key, run in found.items()]):
@@ -50,17 +45,17 @@ async def sync_cycles(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> No
     )
 
 
-async def _add_new_cycles(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
+async def _add_new_cycles(tx: Tx, new_objects: Sequence[NewObject]) -> None:
     """Store the cycles that the database does not know. After a restore, some have already started or ended."""
-    targets = [Name(custom_object.namespace, custom_object.spec["flowName"]) for custom_object in new_objects]
-    owners = await jobs.ensure(tx, FLOW.name, targets)
+    owners = await jobs.ensure(tx, FLOW.name, (new.target for new in new_objects))
     loaded_jobs = await load_jobs(tx, owners.values())
     started: list[Run] = []
     waiting: list[Run] = []
     invalid: list[tuple[Run, Result]] = []
     ended_without_starting: list[tuple[Run, Result]] = []
-    for custom_object, target in zip(new_objects, targets, strict=True):
-        run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
+    for new in new_objects:
+        custom_object = new.custom_object
+        run, problem = new.as_run(owners[new.target], tx.now)
         status = published_status(custom_object)
         if is_possible_number(status.cycle):
             run = replace(run, request=run.request.model_copy(update={"cycle": status.cycle}))

@@ -62,9 +62,9 @@ class SyncLoop(Loop):
         if kind is SCHEDULE:
             await sync_schedules(tx, objects, last_recovered_due_times or {})
         elif kind is RUN:
-            await sync_runs(tx, objects)
+            await sync_runs(tx, self.context, objects)
         elif kind is CYCLE:
-            await sync_cycles(tx, objects)
+            await sync_cycles(tx, self.context, objects)
         else:
             await sync_jobs(tx, kind, objects)
         return []

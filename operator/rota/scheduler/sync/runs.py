@@ -19,28 +19,20 @@ from rota.resources.runnable import History
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
+from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
+from rota.scheduler.sync.matching import NewObject, match_objects
 from rota.store import jobs, runs, unpublished
 from rota.store.leader import Tx
 
 _OBJECT_FIELDS = ("uid", "has_object", "delete_at")
 
 
-async def sync_runs(tx: Tx, objects: Mapping[Name, CustomObject | None]) -> None:
-    present = {
-        run_objects.key_of(custom_object): custom_object
-        for custom_object in objects.values()
-        if custom_object
-    }
-    await record_deleted_objects(
-        tx, [run for run in await runs.by_object_name(tx, objects) if run.key not in present]
-    )
-    known = await runs.RUNS.get(tx, present)
-    await _update_known_runs(tx, [(run, present[key]) for key, run in known.items()])
-    new_objects = (custom_object for key, custom_object in present.items() if key not in known)
-    await _add_new_runs(
-        tx, sorted(new_objects, key=lambda custom_object: (custom_object.create_time, custom_object.version))
-    )
+async def sync_runs(tx: Tx, context: Context, objects: Mapping[Name, CustomObject | None]) -> None:
+    matches = await match_objects(tx, context, objects)
+    await record_deleted_objects(tx, matches.gone)
+    await _update_known_runs(tx, matches.known)
+    await _add_new_runs(tx, matches.new)
 
 
 async def record_deleted_objects(tx: Tx, gone: Sequence[Run]) -> None:
@@ -84,16 +76,16 @@ async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) 
     await request_stop(tx, stops, Reason.STOP_REQUESTED)
 
 
-async def _add_new_runs(tx: Tx, new_objects: Sequence[CustomObject]) -> None:
+async def _add_new_runs(tx: Tx, new_objects: Sequence[NewObject]) -> None:
     """Store the runs that the database does not know. Those that already show a result are not run again."""
-    targets = [Name(custom_object.namespace, custom_object.spec["jobName"]) for custom_object in new_objects]
-    owners = await jobs.ensure(tx, JOB.name, targets)
+    owners = await jobs.ensure(tx, JOB.name, (new.target for new in new_objects))
     loaded_jobs = await load_jobs(tx, owners.values())
     waiting: list[Run] = []
     invalid: list[tuple[Run, Result]] = []
     finished: list[tuple[Run, Result]] = []
-    for custom_object, target in zip(new_objects, targets, strict=True):
-        run, problem = run_objects.run_of(custom_object, owners[target], tx.now)
+    for new in new_objects:
+        custom_object = new.custom_object
+        run, problem = new.as_run(owners[new.target], tx.now)
         if run_objects.has_finished_status(custom_object):
             finished.append(run_objects.with_status_result(run, custom_object))
         elif problem:

@@ -85,6 +85,7 @@ export function jobStates(job) {
   const states = [
     !job.exists && { state: "Missing", detail: `There is no such ${job.kind} in the cluster.` },
     job.problem && { state: "Invalid", detail: job.problem },
+    job.setAside && { state: "Invalid", text: "Set aside", detail: job.setAside },
     job.failing && { state: "Failing", detail: lastFailure(job) },
     job.suspended && { state: "Suspended", detail: "Nothing starts while spec.suspend is true." },
     job.pause && { state: "Paused", detail: pauseText(job.pause, "Until") },

@@ -1,0 +1,33 @@
+"""Checks that the schedule or cycle that an identity annotation names is in the annotation's own namespace."""
+
+from rota.kube.cache import Cache
+from rota.model.custom_object import Name
+from rota.policy.runs import names
+from rota.policy.runs.identity import Identity
+from rota.policy.sync import claims
+from rota.resources.kinds import CYCLE, SCHEDULE
+from rota.store import runs
+from rota.store.leader import Tx
+
+
+async def has_own_parent(tx: Tx, cache: Cache, namespace: str, identity: Identity) -> bool:
+    """Whether the namespace has the schedule of this tick, or the cycle of this task.
+
+    This reads the cache, because an empty database learns of schedules and cycles only after their runs.
+    """
+    schedules = cache.custom_objects[SCHEDULE].objects
+    if identity.task is None or identity.cycle_key is None:
+        schedule = schedules.get(Name(namespace, identity.schedule or ""))
+        return schedule is not None and claims.is_tick_of(identity, schedule)
+    cycle_key = identity.cycle_key
+    cycle = cache.custom_objects[CYCLE].objects.get(Name(namespace, identity.task.variables.flow_run))
+    if cycle and cycle_key in (claims.request_key(cycle), claims.claimed_key(cycle)):
+        return True
+    if stored := (await runs.RUNS.get(tx, [cycle_key])).get(cycle_key):
+        return stored.is_cycle and stored.namespace == namespace
+    # A scheduled cycle can start a task before the cycle has an object of its own.
+    return any(
+        names.run_key(namespace, names.tick_seed(schedule.uid, identity.scheduled_time)) == cycle_key
+        for schedule in schedules.values()
+        if schedule.namespace == namespace
+    )
