@@ -3,6 +3,7 @@
 import math
 import statistics
 import time
+from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -36,8 +37,8 @@ def beside_hostile_namespace(box: Sandbox, directory: Path, minutes: float) -> b
         terms = sum(len(operator.entries("Leading")) for operator in (leader, standby))
         exits = sum(operator.process.poll() is not None for operator in (leader, standby))
         memory = f"{_peak_mebibytes(leader):.0f} MiB" if leader.process.poll() is None else "unknown"
-        acts = hostile.acts.copy()
-    for name, count in sorted(acts.items()):
+        acts, missing_logs = hostile.acts.copy(), logs.why_missing(due_times)
+    for name, count in (*sorted(acts.items()), *missing_logs.items()):
         print(f"{count:5} {name}")
     lost, stored = len(due_times) - len(delays), sum(delay <= _LOG_SECONDS for delay in log_delays)
     delays += [math.inf] * lost
@@ -65,6 +66,7 @@ class _LogReader:
         self._probe, self._url, self._token = probe, url, probe.namespace.add_user()
         self.delays: dict[int, float] = {}
         """For each due time, how long after the end of its pod the log could be read."""
+        self._last_statuses: dict[int, int] = {}
 
     def has_read_all(self, due_times: range) -> bool:
         """Try the logs that are still missing, and return whether none is left."""
@@ -72,10 +74,21 @@ class _LogReader:
             if pod.due in due_times and pod.due not in self.delays and pod.ended_at < math.inf:
                 path = f"/api/v1/namespaces/{self._probe.namespace.name}/runs/{pod.run}/log"
                 status, body = fetch(self._url + path, self._token)
+                self._last_statuses[pod.due] = status
                 # The pod prints its run's name and a newline, which JSON writes with a backslash.
                 if status == 200 and f"{pod.run}\\n".encode() in body:
                     self.delays[pod.due] = time.time() - pod.ended_at
         return len(self.delays) == len(due_times)
+
+    def why_missing(self, due_times: range) -> Counter[str]:
+        """Count the logs that were never read, by cause. A node that is too slow to run the pods is one cause."""
+        return Counter(
+            f"logs missing: the last read got HTTP status {self._last_statuses[due]}"
+            if due in self._last_statuses
+            else "logs missing: the pod had not ended"
+            for due in due_times
+            if due not in self.delays
+        )
 
 
 def _peak_mebibytes(operator: OperatorProcess) -> float:
