@@ -419,7 +419,12 @@ def test_two_namespaced_releases_each_serve_only_their_own(box, shared_release, 
         space.apply(body, run("once", "report"))
     assert [space.finished("once")["phase"] for space in (first, second)] == ["Succeeded"] * 2
     assert (len(first.pods()), len(second.pods()), unserved.status("jobruns", "once")) == (1, 1, {})
-    assert not may(unserved, f"system:serviceaccount:{HOME}:rota", "list", "pods")
+    operator = f"system:serviceaccount:{HOME}:rota"
+    assert not may(unserved, operator, "list", "pods")
+    for space, code in ((first, 0), (unserved, 1)):
+        assert (
+            space.kubectl("get", "namespace", space.name, f"--as={operator}", check=False).returncode == code
+        )
     for log in (tenant.log(), shared_release.log()):
         assert "Leading" in log, "the operator's log could not be read"
         assert "forbidden" not in log
