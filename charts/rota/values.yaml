@@ -75,6 +75,8 @@ rbac:
   userRoles: true
   # Whether view includes rota-view, and edit and admin include rota-edit.
   aggregate: true
+  # Outside rota-system, and with userRoles, lets every user's CLI read which namespace Rota is in.
+  announceNamespace: true
   # The operator's right to check callers' tokens, which only a ClusterRole can give.
   # Without it, the CLI's history and logs and the pods' reports over HTTP do not work.
   reviews: true

@@ -59,6 +59,14 @@ def test_namespaced_mode_can_do_without_any_cluster_scoped_object(helm):
     assert {namespace for _, _, namespace in rendered} == {"rota-system", "billing", "2024"}
 
 
+def test_only_the_release_that_owns_the_user_roles_announces_an_unusual_namespace(helm, defaults):
+    announcement = ("ClusterRoleBinding", "rota-installation", None)
+    assert announcement in helm.render("--namespace=tools")
+    assert announcement not in defaults
+    for value in ("userRoles", "announceNamespace"):
+        assert announcement not in helm.render("--namespace=tools", rbac={value: False})
+
+
 def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkeypatch):
     def settings_from(rendered):
         for name, value in rendered.variables().items():

@@ -8,8 +8,10 @@ import pytest
 
 from rota.client import Client, ForbiddenError, RotaError, UnavailableError
 from sandbox.client import path_of
+from tests.chart.helm import Helm
 from tests.read_api.callers import HISTORY, account, grant, kubeconfig, rule, service
 from tests.support.objects import core, unplaced_job
+from tests.support.waiting import eventually
 
 # The proxy refuses loopback addresses, which are all that a sandbox without a node has.
 pytestmark = pytest.mark.node
@@ -24,6 +26,21 @@ def job_names(path, space, **options):
         return [job.name for job in rota.jobs().items]
 
 
+@contextmanager
+def named_by_the_chart(space, helm):
+    """Apply the objects by which the chart tells every user that Rota is in the test's namespace."""
+    rendered = helm.render(f"--namespace={space.name}")
+    kinds = ("ClusterRole", "ClusterRoleBinding")
+    try:
+        for kind in kinds:
+            space.client.apply(rendered.only(kind, "rota-installation"))
+        question = ("auth", "can-i", "--as=anyone", "get", "clusterroles/rota-installation")
+        eventually(lambda: space.kubectl(*question, check=False).returncode == 0)
+        yield
+    finally:
+        space.kubectl("delete", ",".join(kinds), "rota-installation", "--ignore-not-found")
+
+
 def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(space, tmp_path):
     space.apply(unplaced_job("work"))
     space.ready("jobs", "work")
@@ -34,7 +51,8 @@ def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(space, tmp_path
         job_names(kubeconfig(space, path), space)
 
     with service(space, space.name, space.name, space.operator.url):
-        assert job_names(kubeconfig(space, path, member), space) == ["work"]
+        with pytest.raises(ForbiddenError, match="not shown your token"):
+            job_names(kubeconfig(space, path, member), space)
         assert job_names(kubeconfig(space, path, member, "default"), space, rota_namespace=space.name) == [
             "work"
         ]
@@ -47,6 +65,20 @@ def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(space, tmp_path
         account(space, "rota-viewer", HISTORY)
         assert job_names(certificate, space) == ["work"]
         assert job_names(certificate, space, server=space.operator.url, rota_namespace=space.name) == ["work"]
+
+        # A Service of the same name in the context's namespace gets nothing, once the chart has named Rota's.
+        tenant = f"{space.name}-tenant"
+        with (
+            recording_server(space.box.host_address) as (url, seen),
+            service(space, tenant, space.name, url),
+            named_by_the_chart(space, Helm(tmp_path)),
+        ):
+            grant(space, "member", [proxy_to(space.name)], tenant)
+            assert job_names(kubeconfig(space, path, member, tenant), space) == ["work"]
+            assert seen == []
+            with pytest.raises(RotaError, match="does not answer as Rota does"):
+                job_names(path, space, rota_namespace=tenant)
+            assert job_names(kubeconfig(space, path, namespace=tenant), space, server=space.operator.url)
 
         space.operator.kill()
         with pytest.raises(UnavailableError, match="Rota does not answer at the Service"):
@@ -70,6 +102,17 @@ def recording_server(host):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://{host}:{server.server_port}", tokens
         server.shutdown()
+
+
+@pytest.mark.parametrize("may_list_services", [True, False])
+def test_a_service_in_the_contexts_namespace_is_not_sent_the_callers_token(bare, tmp_path, may_list_services):
+    everywhere = [rule("list", "services", "")] if may_list_services else []
+    token = account(bare, "member", proxy_to(bare.name), everywhere=everywhere)
+    with recording_server(bare.box.host_address) as (url, seen), service(bare, bare.name, bare.name, url):
+        with pytest.raises(RotaError) as refusal:
+            job_names(kubeconfig(bare, tmp_path / "config", {"token": token}), bare)
+        assert seen == []
+        assert refusal.match(f"not shown your token.*--rota-namespace {bare.name}")
 
 
 def test_labels_alone_never_earn_a_service_the_callers_token(bare, tmp_path):

@@ -10,7 +10,7 @@ from typing import TypeVar
 import aiohttp
 from pydantic import ValidationError
 
-from rota.client.discovery import DEFAULT_SERVICE, Service, find_service
+from rota.client.discovery import DEFAULT_SERVICE, Service, find_service, named_namespace
 from rota.client.errors import (
     ForbiddenError,
     InvalidError,
@@ -124,16 +124,16 @@ class ReadApi:
         own_token = await self._connection.bearer_token()
         if own_token and (service is None or service.trusted):
             return own_token
-        candidates = [service.name] if service else self._likely_services()
+        candidates = [service.name] if service else await self._likely_services()
         async with self._setup_lock:
             for candidate in candidates:
                 if token := await self._viewer.token(candidate):
                     return token
         raise ForbiddenError(_why_no_token(candidates[0], has_own=bool(own_token)), status=403)
 
-    def _likely_services(self) -> list[Name]:
-        given = self._target.rota_namespace
-        namespaces = [given] if given else [DEFAULT_SERVICE.namespace, self._connection.namespace]
+    async def _likely_services(self) -> list[Name]:
+        named = await named_namespace(self._api, self._target)
+        namespaces = [named] if named else [DEFAULT_SERVICE.namespace, self._connection.namespace]
         return [
             Name(namespace, self._target.rota_service or DEFAULT_SERVICE.name) for namespace in namespaces
         ]
@@ -150,7 +150,7 @@ class ReadApi:
 def _why_no_token(service: Name, *, has_own: bool) -> str:
     if has_own:
         return (
-            f"the Service {'/'.join(service)} has Rota's labels, but anyone in that namespace could have made it,"
+            f"the Service {'/'.join(service)} looks like Rota's, but anyone in that namespace could have made it,"
             f" so it is not shown your token; if it is Rota's, give --rota-namespace {service.namespace}"
         )
     return (
