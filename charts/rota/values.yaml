@@ -95,6 +95,8 @@ admissionPolicy:
 metrics:
   # false leaves only totals, and the alerts then use those.
   perJob: true
+  # The most Jobs and flows of one namespace that have series of their own, and the most invalid objects.
+  objectsPerNamespace: 1000
   # These two need the Prometheus Operator's CRDs.
   serviceMonitor:
     enabled: false

@@ -74,19 +74,27 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
         return read_settings({})
 
     plain, own = settings_from(defaults), Settings.model_fields
-    for name in ("max_running", "lease_duration", "pod_linger", "max_finished_pods", "per_job_metrics"):
+    for name in (
+        "max_running",
+        "lease_duration",
+        "pod_linger",
+        "max_finished_pods",
+        "per_job_metrics",
+        "metrics_objects_per_namespace",
+    ):
         assert getattr(plain, name) == own[name].default
     chosen = settings_from(
         helm.render(
             maxRunning=0,
             maxFinishedPods=1_000_000,
             watchNamespaces=["a", "b"],
-            metrics={"perJob": False},
+            metrics={"perJob": False, "objectsPerNamespace": 7},
             extraEnv=[{"name": "ROTA_LOG_LEVEL", "value": "debug"}],
         )
     )
     assert (chosen.max_running, chosen.max_finished_pods, chosen.per_job_metrics) == (0, 1_000_000, False)
     assert (chosen.watch_namespaces, chosen.log_level) == (("a", "b"), "debug")
+    assert chosen.metrics_objects_per_namespace == 7
 
 
 def test_an_external_database_replaces_the_built_in_one(helm):

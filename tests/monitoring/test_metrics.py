@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from rota.telemetry import polls
 from sandbox.tools import Tools
-from tests.support.objects import container, instant, run, schedule, unplaced_job
+from tests.support.objects import container, core, instant, run, schedule, unplaced_job
 from tests.support.waiting import eventually
 
 
@@ -146,6 +146,33 @@ def test_without_per_job_series_the_totals_cover_every_page_of_jobs(bare):
     assert operator.metric('rota_queued_runs{kind="Job"}') == 900
     assert operator.metric('rota_running_runs{kind="Job"}') == 1
     assert [sample for sample in samples(operator) if sample.labels.keys() & {"name", "namespace"}] == []
+
+
+def test_one_namespace_has_series_for_only_so_many_objects(bare):
+    neighbour = f"{bare.name}-neighbour"
+    bare.client.apply(core("Namespace", neighbour))
+    operator = bare.start_operator(
+        metrics_objects_per_namespace=2, watch_namespaces=f"{bare.name},{neighbour}"
+    )
+    for name in ("oldest", "older", "a", "b", "c"):
+        bare.apply(unplaced_job(name), schedule(name, name, cron="nonsense"))
+        bare.ready("jobs", name)
+    bare.client.apply(unplaced_job("quiet"), neighbour)
+    bare.apply(run("counted", "c"))
+    bare.pod_of("counted")
+
+    def jobs_with_series():
+        return {sample.labels["name"] for sample in samples(operator, kind="Job") if "name" in sample.labels}
+
+    eventually(lambda: jobs_with_series() == {"oldest", "older", "quiet"}, describe=jobs_with_series)
+    eventually(lambda: operator.metric(f'rota_objects_without_series{{namespace="{bare.name}"}}') == 6)
+    assert operator.metric(f'rota_objects_without_series{{namespace="{neighbour}"}}') == 0
+    assert len(samples(operator, "rota_resource_invalid", namespace=bare.name)) == 2
+    assert operator.metric('rota_running_runs{kind="Job"}') == 1
+    assert operator.metric('rota_invalid_resources{kind="JobSchedule"}') == 5
+
+    bare.delete("jobs", "oldest")
+    eventually(lambda: jobs_with_series() == {"older", "a", "quiet"})
 
 
 def test_the_status_page_shows_the_latest_polls_first_and_names_nothing(space):

@@ -187,6 +187,7 @@ class _Operator:
             cache=self._cache,
             max_running=self._settings.max_running,
             per_job_metrics=self._settings.per_job_metrics,
+            metrics_objects_per_namespace=self._settings.metrics_objects_per_namespace,
         )
 
     def _why_not_live(self) -> str | None:

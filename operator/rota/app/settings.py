@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     max_finished_pods: int = Field(2000, ge=0)
     receivers_file: Path | None = None
     per_job_metrics: bool = True
+    metrics_objects_per_namespace: int = Field(1000, ge=1)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
     log_format: Annotated[Literal["json", "text"], _ANY_CASE] = "json"
 

@@ -46,6 +46,9 @@ def operator(
     per_job_metrics: Annotated[
         OptionalText, _setting("BOOL", "false leaves only totals. Default: true.")
     ] = None,
+    metrics_objects_per_namespace: Annotated[
+        OptionalText, _setting("N", "The most Jobs of one namespace that have series. Default: 1000.")
+    ] = None,
     log_level: Annotated[
         OptionalText, _setting("LEVEL", "debug, info, warning or error. Default: info.")
     ] = None,

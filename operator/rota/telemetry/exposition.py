@@ -12,6 +12,7 @@ from rota.model.custom_object import CustomObject
 from rota.model.figures import Backlog, JobFigures
 from rota.model.reasons import Reason
 from rota.resources.kinds import FLOW, JOB
+from rota.telemetry.series_share import SeriesShare
 from rota.telemetry.tallies import Tallies
 
 _HELP = {
@@ -25,6 +26,7 @@ _HELP = {
     "rota_queue_stalled_seconds": "The longest that a Job's runs have waited without any ending.",
     "rota_fire_lag_seconds": "For how long the earliest due time has waited to be fired.",
     "rota_pending_notifications": "Notifications that wait for delivery.",
+    "rota_objects_without_series": "The objects whose series are left out, as the namespace has too many.",
     "rota_resource_invalid": "1 for an object with Ready=False.",
     "rota_job_running_runs": "The Job's slots in use.",
     "rota_job_queued_runs": "The Job's runs that wait, for a slot or for a time.",
@@ -55,8 +57,11 @@ class Exposition:
     Label values need no escaping, because each is a Kubernetes name or comes from a fixed list.
     """
 
-    def __init__(self, tallies: Tallies, *, per_job: bool) -> None:
+    def __init__(self, tallies: Tallies, *, per_job: bool, objects_per_namespace: int) -> None:
         self._tallies, self._per_job = tallies, per_job
+        # The shares are separate, so that a namespace's invalid schedules do not displace its Jobs.
+        self._job_share = SeriesShare(objects_per_namespace)
+        self._invalid_share = SeriesShare(objects_per_namespace)
         self._pages: defaultdict[str, list[bytes]] = defaultdict(list)
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
         self._totals = Counter({(name, kind.name): 0 for name in _TOTALS for kind in (JOB, FLOW)})
@@ -70,7 +75,7 @@ class Exposition:
             overdue_runs = overdue.get(job.id, 0)
             self._add_to_totals(job, overdue_runs)
             self._totals["rota_node_unreachable_runs", JOB.name] += unreachable.get(job.id, 0)
-            if self._per_job and job.declared:
+            if self._per_job and job.declared and self._job_share.admit(job.namespace):
                 labels = f'namespace="{job.namespace}",kind="{job.kind}",name="{job.name}"'
                 self._add_gauges(job, labels, overdue_runs)
                 self._add("rota_job_node_unreachable_runs", labels, unreachable.get(job.id))
@@ -82,8 +87,9 @@ class Exposition:
         self._totals["rota_invalid_resources", kind] += len(invalid)
         for custom_object, reason in invalid if self._per_job else ():
             namespace, name = custom_object.key
-            labels = f'namespace="{namespace}",kind="{kind}",name="{name}",reason="{reason}"'
-            self._add("rota_resource_invalid", labels, 1)
+            if self._invalid_share.admit(namespace):
+                labels = f'namespace="{namespace}",kind="{kind}",name="{name}",reason="{reason}"'
+                self._add("rota_resource_invalid", labels, 1)
         self._end_page()
 
     def finish(self, backlog: Backlog) -> Iterator[bytes]:
@@ -92,6 +98,10 @@ class Exposition:
             self._add(name, f'kind="{kind}"', total)
         for reason, stall in self._stalls.items():
             self._add("rota_queue_stalled_seconds", f'reason="{reason}"', stall)
+        left_out = Counter(self._job_share.left_out())
+        left_out.update(self._invalid_share.left_out())
+        for namespace, count in left_out.items():
+            self._add("rota_objects_without_series", f'namespace="{namespace}"', count)
         self._lines["rota_fire_lag_seconds"].append(f"rota_fire_lag_seconds {backlog.fire_lag}\n")
         self._lines["rota_pending_notifications"].append(
             f"rota_pending_notifications {backlog.notifications}\n"

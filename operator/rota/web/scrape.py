@@ -49,7 +49,11 @@ async def scrape(request: web.Request) -> web.StreamResponse:
 
 
 async def _collect_job_series(services: Services) -> Iterable[bytes]:
-    exposition = Exposition(TALLIES, per_job=services.per_job_metrics)
+    exposition = Exposition(
+        TALLIES,
+        per_job=services.per_job_metrics,
+        objects_per_namespace=services.metrics_objects_per_namespace,
+    )
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS), services.anonymous_read_lock:
             await _add_resources(exposition, services.cache)

@@ -36,6 +36,7 @@ class Services:
     cache: Cache
     max_running: int | None
     per_job_metrics: bool
+    metrics_objects_per_namespace: int
     anonymous_read_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Limits the pages that need no token to one database connection, so that the rest stay free."""
     report_connections: Shares = field(default_factory=lambda: Shares(limits.REPORT_CONNECTIONS))

@@ -113,3 +113,18 @@ tests:
               summary: A run of Job billing/export is on a node that does not answer.
               description: The run's status.message names the node. The run keeps its slot until lostNodeTimeout has passed.
       - {eval_time: 15m, alertname: RotaNodeUnreachable}
+
+  - name: one of two namespaces is past its share of series
+    interval: 1m
+    input_series:
+      - {series: 'rota_objects_without_series{namespace="billing"}', values: 3x20}
+      - {series: 'rota_objects_without_series{namespace="reports"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RotaObjectsWithoutSeries}
+      - eval_time: 16m
+        alertname: RotaObjectsWithoutSeries
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: billing}
+            exp_annotations:
+              summary: Some objects in billing have no series, so no alert covers them.
+              description: Delete the objects that are not needed, or raise metrics.objectsPerNamespace.

@@ -57,3 +57,11 @@ groups:
         annotations:
           summary: A run of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is on a node that does not answer.
           description: The run's status.message names the node. The run keeps its slot until lostNodeTimeout has passed.
+
+      - alert: RotaObjectsWithoutSeries
+        expr: max by (namespace) (last_over_time(rota_objects_without_series[3m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some objects in {{ $labels.namespace }} have no series, so no alert covers them.
+          description: Delete the objects that are not needed, or raise metrics.objectsPerNamespace.

@@ -23,6 +23,7 @@
   "ROTA_POD_LINGER" .Values.podLinger
   "ROTA_MAX_FINISHED_PODS" .Values.maxFinishedPods
   "ROTA_PER_JOB_METRICS" .Values.metrics.perJob
+  "ROTA_METRICS_OBJECTS_PER_NAMESPACE" .Values.metrics.objectsPerNamespace
   "ROTA_LOG_LEVEL" .Values.logLevel
   "ROTA_LOG_FORMAT" .Values.logFormat }}
 {{- range $name, $value := $settings }}
