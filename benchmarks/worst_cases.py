@@ -9,11 +9,12 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import date, timedelta
 from functools import partial
-from typing import Any
+from itertools import chain
 
-from rota.model.job import Job
+from benchmarks.costly_specs import JOB, NOW, TEMPLATE, Case, Json, spec_cases
 from rota.model.trigger import Trigger
 from rota.policy.fire import firing
 from rota.policy.jobs.loaded_job import LoadedJob
@@ -21,15 +22,10 @@ from rota.policy.publish import statuses
 from rota.policy.sync.schedule_objects import calendar_of, load_schedule
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
+from rota.resources.errors import SpecError
 from rota.resources.job import JobSpec
 from rota.timing import check_calendar, compile_hours
 
-Json = dict[str, Any]
-Case = tuple[str, Callable[[], object]]
-
-NOW = datetime(2027, 3, 1, 12, tzinfo=UTC)
-JOB = Job(id=1, kind="Job", namespace="n", name="work", uid="uid", spec="digest")
-TEMPLATE = {"spec": {"containers": [{"name": "main"}]}}
 COUNTRIES = ["CN", "AM", "MY", "AZ", "AR", "AL", "KG", "HU", "KZ", "PL", "DE", "US", "GB", "FR", "JP", "BR"]
 ZONES = [f"Etc/GMT+{hours}" for hours in range(13)] + ["Europe/Warsaw", "America/New_York", "Asia/Gaza"]
 TOP_OF_THE_HOUR = [{"from": f"{hour:02}:00", "to": f"{hour:02}:05"} for hour in range(24)]
@@ -100,13 +96,14 @@ def timing_cases() -> Iterator[Case]:
 def milliseconds(call: Callable[[], object]) -> float:
     gc.collect()
     started = time.process_time()
-    call()
+    with suppress(SpecError):
+        call()
     return (time.process_time() - started) * 1000
 
 
 def main(word: str = "") -> None:
     print("| Call | First, ms | Repeated, ms |\n|---|---|---|")
-    for name, call in timing_cases():
+    for name, call in chain(timing_cases(), spec_cases()):
         if word in name:
             print(f"| {name} | {milliseconds(call):.1f} | {milliseconds(call):.1f} |", flush=True)
 

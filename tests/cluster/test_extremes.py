@@ -56,6 +56,15 @@ def test_scheduled_cycles_get_objects_and_can_be_repaired_after_the_highest_numb
     scheduled_cycle("second").wait(cycle=MAX_REQUESTED_CYCLE + 2)
 
 
+def test_a_cycle_whose_steps_are_cut_short_goes_on_by_itself(space):
+    """No run can start, so no task's result asks for the next step."""
+    work = unplaced_job("work", parameters=[{"name": "A"}], concurrency={"limit": 0})
+    costly = [{"name": "A", "default": "{TaskId}" * 999}]
+    space.apply(work, flow("f", *(task(f"t{number}") for number in range(40)), parameters=costly))
+    Cycle.start(space, "wide", "f")
+    space.wait("jobs", "work", queued=40)
+
+
 @pytest.mark.parametrize("grace", [99_999_999_999, 10_000_000_000])
 def test_a_pod_deleted_with_a_huge_grace_period_keeps_its_slot_and_stops_no_replica(space, grace):
     """The API server overflows with these, and sets a deletion time centuries ahead or centuries ago."""

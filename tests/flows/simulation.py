@@ -36,7 +36,7 @@ class Simulation:
         self.config = config
         self.now = START
         self.revisions, self.runs, self.starts, self.stops = {}, {}, {}, {}
-        self.actions, self.outcomes = [], []
+        self.actions, self.outcomes, self.steps = [], [], []
         self.ending = self.wake_at = None
 
     def state(self):
@@ -58,8 +58,12 @@ class Simulation:
         )
 
     def step(self):
-        step = advance(self.graph, self.state(), self.now)
-        self._apply(step)
+        """Take a step, and further ones for as long as each is cut short. Return the last."""
+        while True:
+            self._apply(step := advance(self.graph, self.state(), self.now))
+            self.steps.append(step)
+            if step.wake_at != self.now:
+                break
         assert advance(self.graph, self.state(), self.now) == CycleStep(wake_at=step.wake_at)
         return step
 

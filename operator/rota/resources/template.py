@@ -15,6 +15,9 @@ from rota.resources.errors import SpecError
 
 MAX_TEMPLATE_BYTES = 256 * 1024
 MAX_TEMPLATE_DEPTH = 64
+MAX_INIT_CONTAINERS = 64
+# The API server refuses a larger request.
+MAX_POD_BYTES = 3 * 1024 * 1024
 ROTA_VOLUME = "rota"
 ROTA_DIRECTORY = "/var/run/rota"
 _MUST_BE_NEVER = "must be Never: Rota makes each retry a new pod, see spec.retry"
@@ -63,6 +66,10 @@ def bytes_of(template: dict[str, Any]) -> int:
     return len(json.dumps(template, separators=(",", ":"), ensure_ascii=False).encode())
 
 
+def count_containers(template: dict[str, Any]) -> int:
+    return len(template["spec"]["containers"]) + len(template["spec"].get("initContainers") or ())
+
+
 def check_depth(template: dict[str, Any]) -> None:
     """Raise SpecError if the template is nested too deeply to be copied and encoded safely."""
     level: list[Any] = [template]
@@ -71,6 +78,22 @@ def check_depth(template: dict[str, Any]) -> None:
         level = [child for child in chain.from_iterable(children) if isinstance(child, (dict, list))]
     if level:
         raise SpecError("template", f"is nested too deeply; the limit is {MAX_TEMPLATE_DEPTH} levels")
+
+
+def check_init_containers(template: dict[str, Any]) -> None:
+    """Raise SpecError if there are too many. Each gets a copy of all of a run's variables."""
+    if len(template["spec"].get("initContainers") or ()) > MAX_INIT_CONTAINERS:
+        raise SpecError("template.spec.initContainers", f"must have at most {MAX_INIT_CONTAINERS} items")
+
+
+def check_pod_size(template: dict[str, Any], values: dict[str, str]) -> None:
+    """Raise SpecError if a copy of the values in each container would make the pod too large to be sent."""
+    count = count_containers(template)
+    if count * bytes_of(values) > MAX_POD_BYTES:
+        raise SpecError(
+            "parameters",
+            f"must be at most {MAX_POD_BYTES // count} bytes as JSON, because {count} containers get them",
+        )
 
 
 def _validate_template(template: dict[str, Any]) -> dict[str, Any]:

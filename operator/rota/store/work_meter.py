@@ -6,8 +6,11 @@ grow when the machine is busy, which would make batches shrink just when they ne
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _TARGET_SECONDS = 0.1
 _SECONDS_PER_ROW = 0.0001
@@ -39,6 +42,12 @@ class WorkMeter:
         """Raise TooMuchWorkError if the batch should be abandoned. Call this between costly computations."""
         if self.can_shrink and self.load > _MAX_LOAD:
             raise TooMuchWorkError
+
+    def checked(self, items: Iterable[T]) -> Iterator[T]:
+        """Yield the items, and call `check` before each."""
+        for item in items:
+            self.check()
+            yield item
 
     def expect_rows(self, rows_per_run: Collection[int]) -> None:
         """Count rows before a statement reads or writes them, because a statement cannot be abandoned halfway."""

@@ -2,6 +2,7 @@
 
 from rota.policy.flows.actions import NEVER_STARTED, refuse_all
 from rota.policy.flows.document import flow_document
+from rota.policy.flows.effort import Effort
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.holding import holds_later_cycles
 from rota.policy.flows.rebuilding import missing_revisions, outcomes_from_status
@@ -11,6 +12,7 @@ from rota.policy.flows.validation import ReferenceProblem, check_flow, check_ref
 
 __all__ = [
     "NEVER_STARTED",
+    "Effort",
     "Graph",
     "ReferenceProblem",
     "advance",

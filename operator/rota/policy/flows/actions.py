@@ -22,9 +22,14 @@ _OUTPUT_NAME = re.compile(r"[-.\w]{1,253}", re.ASCII)
 
 
 def take_actions(workspace: CycleWorkspace, refuse_all_because: str | None) -> tuple[ActionOutcome, ...]:
-    """Carry out or refuse each pending action, in the order in which they were requested."""
+    """Carry out or refuse each pending action, in the order in which they were requested.
+
+    Those that are left when the step's effort is exhausted stay pending.
+    """
     outcomes = []
     for index, action in sorted(workspace.state.actions.items()):
+        if workspace.effort.exhausted:
+            break
         refusal = (
             refuse_all_because
             or _why_malformed(workspace, action)
@@ -121,7 +126,10 @@ def _why_not_release(workspace: CycleWorkspace, action: Action) -> str | None:
 
 def _rerun(workspace: CycleWorkspace, action: Action) -> None:
     _supersede(workspace, replace(_fresh_revision(workspace, action.task), released=True), action)
-    for task in workspace.graph.after([action.task]) if action.downstream else ():
+    if not action.downstream:
+        return
+    workspace.effort.spent += len(workspace.graph.tasks)
+    for task in workspace.graph.after([action.task]):
         revision = workspace.current(task.name)
         if revision.stage is not RevisionStage.PENDING or revision.run or revision.checked:
             _supersede(workspace, _fresh_revision(workspace, task.name), action)

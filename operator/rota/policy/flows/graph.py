@@ -36,8 +36,8 @@ class Graph:
         self.in_order = tuple(self.tasks[name] for name in self._topological_order(parents))
         # For each task, a bit mask of all tasks that come before it, directly or not.
         self.before: dict[str, int] = {}
-        # For each task, the tasks that come directly before it.
-        self.nearest: dict[str, tuple[str, ...]] = {}
+        # For each task, a bit mask of the tasks that come directly before it.
+        self.nearest: dict[str, int] = {}
         for task in self.in_order:
             self._record_predecessors(task.name, parents[task.name])
 
@@ -92,7 +92,7 @@ class Graph:
         direct = self.mask(parents)
         self.before[name] = direct | indirect
         # An edge that a longer path already implies does not count as a branch of its own.
-        self.nearest[name] = tuple(self.names(direct & ~indirect))
+        self.nearest[name] = direct & ~indirect
 
 
 def _positions(spec: JobFlowSpec) -> dict[str, int]:

@@ -10,14 +10,23 @@ from functools import cached_property, partial
 from rota.model.cycle import Cycle, NodeTemplate, Revision, RevisionStage, TaskStart
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
+from rota.model.task import NODE_PLACEHOLDER
 from rota.policy.flows.built_ins import VARIABLES, built_ins
+from rota.policy.flows.effort import CHARACTERS_PER_UNIT
 from rota.policy.flows.inherited_values import InheritedValues
 from rota.policy.flows.task_values import TaskValues
 from rota.policy.flows.templates import TemplateError
 from rota.policy.flows.workspace import CycleWorkspace
+from rota.policy.jobs.parameters import resolve
+from rota.policy.jobs.patterns import Patterns
+from rota.resources.errors import SpecError
 from rota.resources.flow import StartCheck, Task
 
 _NAME_LENGTH = 63
+# Storing a run costs more than deciding to start it.
+_UNITS_PER_START = 50
+_MATCH_WORK_PER_UNIT = 400
+_INSTRUCTIONS_PER_UNIT = 20
 
 
 def start_blocker(workspace: CycleWorkspace, task: Task) -> tuple[Reason, str] | None:
@@ -61,14 +70,17 @@ def _digest(cycle_uid: str, task: str, revision: int, check: int) -> str:
 class Starter:
     def __init__(self, workspace: CycleWorkspace) -> None:
         self._workspace = workspace
+        self._compiled_jobs: set[str] = set()
 
     def start_all(self) -> None:
-        """Start every task that can start.
+        """Start every task that can start, until the step's effort is exhausted.
 
         One pass in dependency order is enough, even if a task ends at once and so unblocks the next.
         """
         workspace = self._workspace
         for task in workspace.graph.in_order:
+            if workspace.effort.exhausted:
+                return
             if workspace.unfinished_before(task.name) or task.name in workspace.superseded:
                 continue
             revision = workspace.current(task.name)
@@ -143,7 +155,32 @@ class Starter:
             wake_at=wake_at,
         )
         self._workspace.starts.append(start)
+        self._workspace.effort.spent += _UNITS_PER_START + self._units_to_admit(start)
         return start.name
+
+    def _units_to_admit(self, start: TaskStart) -> int:
+        """Return the effort of checking the run's values against its Job, which the same transaction will do."""
+        declared = self._workspace.state.job_parameters[start.job_name]
+        units = sum(
+            1 + len(parameter.choices) + len(str(parameter.default)) // CHARACTERS_PER_UNIT
+            for parameter in declared
+        )
+        if all(parameter.pattern is None for parameter in declared):
+            return units
+        patterns = Patterns()
+        with suppress(SpecError):
+            resolve(
+                declared,
+                {
+                    name: NODE_PLACEHOLDER.join(value) if isinstance(value, tuple) else value
+                    for name, value in start.parameters.items()
+                },
+                patterns,
+            )
+        if start.job_name not in self._compiled_jobs:
+            self._compiled_jobs.add(start.job_name)
+            units += patterns.compile_work // _INSTRUCTIONS_PER_UNIT
+        return units + patterns.match_work // _MATCH_WORK_PER_UNIT
 
     def _propagate_without_run(self, task: Task) -> None:
         """Let a task that was skipped or bypassed still pass on those of its values that can be computed."""
@@ -166,6 +203,7 @@ class Starter:
             cycle_parameters=workspace.cycle.parameters.get,
             config=(workspace.state.config or {}).get,
             built_in=self._built_ins(revision),
+            effort=workspace.effort,
         )
 
     def _built_ins(self, revision: Revision) -> dict[str, str | NodeTemplate]:
@@ -176,4 +214,4 @@ class Starter:
 
     @cached_property
     def _inherited_values(self) -> InheritedValues:
-        return InheritedValues(self._workspace.graph, self._workspace.latest)
+        return InheritedValues(self._workspace.graph, self._workspace.latest, self._workspace.effort)

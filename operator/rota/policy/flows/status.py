@@ -121,7 +121,7 @@ def _why_waiting(workspace: CycleWorkspace, task: Task, failed_mask: int) -> tup
     if causes := unfinished & failed_mask:
         return Reason.HELD_BY_TASK, f"held by {first_few(graph.names(causes), causes.bit_count())}"
     if unfinished:
-        nearest = unfinished & graph.mask(graph.nearest[task.name]) or unfinished
+        nearest = unfinished & graph.nearest[task.name] or unfinished
         return Reason.WAITING_FOR_TASKS, f"after {first_few(graph.names(nearest), nearest.bit_count())}"
     if workspace.stopping or workspace.cycle.phase.finished:
         return Reason.CANCELLED, "the cycle did not get this far"

@@ -1,7 +1,8 @@
 """Decides a cycle's next step: which tasks start, which runs stop, and whether the cycle ends.
 
 A step depends only on the cycle's state, not on what woke the caller, and a second step on the result changes
-nothing. So it is safe to take a step at any time, and again after a crash.
+nothing. So it is safe to take a step at any time, and again after a crash. The exception is a step whose
+effort is exhausted: it leaves the remaining actions and starts to the next step, and asks for that at once.
 """
 
 from collections.abc import Sequence
@@ -50,15 +51,15 @@ def _advance(workspace: CycleWorkspace) -> CycleStep:
             workspace.stop(revision, workspace.cycle.stop)
     elif phase.holds_slot:
         Starter(workspace).start_all()
-    in_flight = workspace.in_flight()
+    in_flight, cut_short = workspace.in_flight(), workspace.effort.exhausted
     return CycleStep(
         revisions=tuple(workspace.changed.values()),
         starts=tuple(workspace.starts),
         stops=workspace.stops,
         outcomes=outcomes,
-        ending=_ending(workspace) if phase.holds_slot and not in_flight else None,
+        ending=_ending(workspace) if phase.holds_slot and not in_flight and not cut_short else None,
         reopen=phase.finished and any(outcome.refusal is None for outcome in outcomes),
-        wake_at=_next_deadline(in_flight, workspace.now),
+        wake_at=workspace.now if cut_short else _next_deadline(in_flight, workspace.now),
     )
 
 

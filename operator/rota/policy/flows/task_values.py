@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rota.model.cycle import NodeTemplate, TaskValue
+from rota.policy.flows.effort import CHARACTERS_PER_UNIT, Effort
 from rota.policy.flows.graph import Graph
-from rota.policy.flows.templates import TemplateError, parse_template
+from rota.policy.flows.templates import TemplateError, count_braces, parse_template
 from rota.resources.flow import Task
 from rota.resources.runnable import Parameter
 from rota.resources.values import MAX_VALUE_LENGTH
@@ -17,6 +18,8 @@ from rota.resources.values import MAX_VALUE_LENGTH
 MAX_DEPTH = 64
 MAX_REFERENCES = 1000
 MAX_EXPANDED = 4 * MAX_VALUE_LENGTH
+MAX_UNITS_PER_TASK = 50_000
+_UNITS_PER_EXPANSION = 4
 _LONGEST_NODE_NAME = 253
 
 Lookup = Callable[[str], TaskValue | None]
@@ -47,8 +50,10 @@ class TaskValues:
         cycle_parameters: Lookup,
         config: Lookup,
         built_in: Mapping[str, str | NodeTemplate],
+        effort: Effort,
     ) -> None:
         self._task = task
+        self._effort, self._spent_before = effort, effort.spent
         self._directories = graph.spec.directories
         self._directory_layer = _Layer("the directory ", self._directories.get, expands=True)
         self._layers = (
@@ -92,13 +97,23 @@ class TaskValues:
         return self._expand(self._directory_layer, name, self._directories[name], path)
 
     def _find(self, name: str, layers: Sequence[_Layer], path: tuple[str, ...]) -> _Pieces | None:
+        self._spend(1, name)
         for layer in layers:
             if (value := layer.get(name)) is None:
                 continue
             if layer.expands and isinstance(value, str):
                 return self._expand(layer, name, value, path)
-            return value if isinstance(value, tuple) else (str(value),)
+            pieces = value if isinstance(value, tuple) else (str(value),)
+            self._spend(sum(map(len, pieces)) // CHARACTERS_PER_UNIT, name)
+            return pieces
         return None
+
+    def _spend(self, units: int, key: str) -> None:
+        self._effort.spent += units
+        if self._effort.spent - self._spent_before > MAX_UNITS_PER_TASK:
+            raise TemplateError(
+                f"{key}: the task's values take too much work to expand; use fewer or shorter ones"
+            )
 
     def _expand(self, layer: _Layer, name: str, text: str, path: tuple[str, ...]) -> _Pieces:
         """Expand one value. `path` lists the values that are already being expanded, to detect a circle."""
@@ -112,6 +127,9 @@ class TaskValues:
         return self._expansions[key]
 
     def _substitute(self, layer: _Layer, name: str, text: str, path: tuple[str, ...]) -> _Pieces:
+        self._spend(
+            _UNITS_PER_EXPANSION + len(text) // CHARACTERS_PER_UNIT + count_braces(text) // 2, path[0]
+        )
         try:
             template = parse_template(text, self._directories)
         except TemplateError as error:
@@ -133,7 +151,7 @@ class TaskValues:
         if self._reference_count > MAX_REFERENCES:
             raise TemplateError(f"{path[0]}: the task's values hold more than {MAX_REFERENCES} references")
         # A value that mentions its own name, as in FILE: "{FILE}.bak", gets the value from a later layer.
-        first = self._layers.index(own_layer) + 1 if own_layer in self._layers else 0
+        first = self._layers.index(own_layer) + 1 if own_layer and own_layer in self._layers else 0
         if (pieces := self._find(name, self._layers[first:], path)) is None:
             raise TemplateError(f"{path[-1]}: unknown name {{{name}}}")
         return pieces
@@ -149,6 +167,7 @@ class TaskValues:
         self._expanded_length += length if len(parts) > 1 else 0
         if self._expanded_length > MAX_EXPANDED:
             raise TemplateError(f"{key}: the task's values expand to more than {MAX_EXPANDED} characters")
+        self._spend(length // CHARACTERS_PER_UNIT if len(parts) > 1 else 0, key)
         pieces = [""]
         for first, *rest in parts:
             pieces[-1] += first

@@ -20,9 +20,13 @@ class Template:
     directory: str | None = None
 
 
+def count_braces(text: str) -> int:
+    return text.count("{") + text.count("}")
+
+
 def is_plain(text: str, directories: Container[str]) -> bool:
     """Whether expanding the text would leave it unchanged."""
-    return not _TOKEN.search(text) and parse_template(text, directories).directory is None
+    return not count_braces(text) and parse_template(text, directories).directory is None
 
 
 def parse_template(text: str, directories: Container[str] = ()) -> Template:
@@ -30,6 +34,8 @@ def parse_template(text: str, directories: Container[str] = ()) -> Template:
     directory = last if semicolon and last in directories else None
     if directory is None:
         body = text
+    if not count_braces(body):
+        return Template((body,), (), directory)
     texts: list[list[str]] = [[]]
     names = []
     position = 0

@@ -2,23 +2,29 @@
 
 Outputs are not declared, so a task may inherit any name from the tasks before it. An unknown name is
 therefore a certain mistake only in a task that has none before it. Elsewhere it fails the task when its turn
-comes.
+comes. So does a mistake in the values of a flow that takes more effort to check than the caller allows.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
+from typing import TypeVar
 
 from rota.model.cycle import NodeTemplate
 from rota.model.reasons import Reason
 from rota.policy.flows.built_ins import NODE, VARIABLES
+from rota.policy.flows.effort import Effort
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.task_values import Lookup, TaskValues
 from rota.policy.flows.templates import TemplateError, is_plain
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec, Task
 from rota.resources.runnable import Parameter
+
+T = TypeVar("T")
 
 _BUILT_INS: dict[str, str | NodeTemplate] = {**dict.fromkeys(VARIABLES, ""), "Executor": NODE}
 
@@ -31,20 +37,23 @@ class ReferenceProblem:
     message: str
 
 
-def check_flow(spec: JobFlowSpec) -> Graph:
+def check_flow(spec: JobFlowSpec, effort: Effort | None = None) -> Graph:
     """Validate the spec on its own, and return its graph. Raises SpecError for the first mistake."""
-    graph = Graph(spec)
-    _check_shared_values(graph)
-    for task in spec.tasks:
-        _check_values(graph, task, _every_name_exists if spec.config_map_name else _no_name_exists)
+    graph, effort = Graph(spec), effort or Effort(math.inf)
+    _check_shared_values(graph, effort)
+    for task in _until_exhausted(spec.tasks, effort):
+        _check_values(graph, task, _every_name_exists if spec.config_map_name else _no_name_exists, effort)
     return graph
 
 
 def check_references(
-    graph: Graph, declared: Mapping[str, Sequence[Parameter]], config: Mapping[str, str] | None
+    graph: Graph,
+    declared: Mapping[str, Sequence[Parameter]],
+    config: Mapping[str, str] | None,
+    effort: Effort | None = None,
 ) -> ReferenceProblem | None:
     """Check a valid flow against the Jobs and the ConfigMap that exist now, and return the first problem."""
-    spec = graph.spec
+    spec, effort = graph.spec, effort or Effort(math.inf)
     for task in spec.tasks:
         for field, job in _jobs_of(graph, task):
             if job not in declared:
@@ -55,8 +64,8 @@ def check_references(
         message = f'configMapName: there is no ConfigMap "{spec.config_map_name}"'
         return ReferenceProblem(Reason.CONFIG_MAP_NOT_FOUND, message)
     try:
-        for task in spec.tasks:
-            task_values = _check_values(graph, task, (config or {}).get)
+        for task in _until_exhausted(spec.tasks, effort):
+            task_values = _check_values(graph, task, (config or {}).get, effort)
             for field, job in _jobs_of(graph, task):
                 with _errors_attributed_to(field, task):
                     _check_required_values(task_values, job, declared[job])
@@ -78,6 +87,10 @@ def checkable_parameters(spec: JobFlowSpec) -> tuple[Parameter, ...]:
     )
 
 
+def _until_exhausted(items: Iterable[T], effort: Effort) -> Iterator[T]:
+    return takewhile(lambda _: not effort.exhausted, items)
+
+
 def _jobs_of(graph: Graph, task: Task) -> Iterator[tuple[str, str]]:
     """Yield the field path and the name of each Job that the task uses."""
     field = f"tasks[{graph.position[task.name]}]"
@@ -86,7 +99,7 @@ def _jobs_of(graph: Graph, task: Task) -> Iterator[tuple[str, str]]:
         yield f"{field}.check.jobName", task.check.job_name
 
 
-def _check_shared_values(graph: Graph) -> None:
+def _check_shared_values(graph: Graph, effort: Effort) -> None:
     """Check the flow's defaults and directories.
 
     They may use any name that a task supplies, but they must parse and must not be circular by themselves.
@@ -100,16 +113,17 @@ def _check_shared_values(graph: Graph) -> None:
         cycle_parameters=_no_name_exists,
         config=_every_name_exists,
         built_in={},
+        effort=effort,
     )
-    for index, parameter in enumerate(graph.spec.parameters):
+    for index, parameter in enumerate(_until_exhausted(graph.spec.parameters, effort)):
         with _errors_attributed_to(f"parameters[{index}].default"):
             new_task_values().value(parameter.name)
-    for name in graph.spec.directories:
+    for name in _until_exhausted(graph.spec.directories, effort):
         with _errors_attributed_to(f"directories.{name}"):
             new_task_values().directory(name)
 
 
-def _check_values(graph: Graph, task: Task, config: Lookup) -> TaskValues:
+def _check_values(graph: Graph, task: Task, config: Lookup, effort: Effort) -> TaskValues:
     without_default = {parameter.name: "" for parameter in graph.spec.parameters if parameter.default is None}
     inherited = _every_name_exists if graph.before[task.name] else _no_name_exists
     task_values = TaskValues(
@@ -119,6 +133,7 @@ def _check_values(graph: Graph, task: Task, config: Lookup) -> TaskValues:
         cycle_parameters=without_default.get,
         config=config,
         built_in=_BUILT_INS,
+        effort=effort,
     )
     field = f"tasks[{graph.position[task.name]}]"
     with _errors_attributed_to(f"{field}.parameters", task):

@@ -6,6 +6,7 @@ from datetime import datetime
 from rota.model.cycle import CycleState, Revision, RevisionStage, TaskStart
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
+from rota.policy.flows.effort import Effort
 from rota.policy.flows.graph import Graph
 
 
@@ -17,6 +18,7 @@ class CycleWorkspace:
         self.state = state
         self.cycle = state.cycle
         self.now = now
+        self.effort = Effort()
         self.latest: dict[str, Revision] = {}
         # Revisions that a later one has replaced while their run is still in progress. The task waits for
         # that run to end, so each task has at most one.

@@ -1,6 +1,7 @@
 """A Job together with its parsed spec, and the decision whether its runs may start now."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from rota.model.custom_object import Why
@@ -15,6 +16,7 @@ from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 from rota.resources.runnable import Parameter, RunnableSpec
+from rota.resources.template import check_pod_size
 from rota.resources.values import format_instant
 from rota.timing import JobHours
 from rota.timing.budget import Outlook
@@ -48,6 +50,9 @@ class LoadedJob:
     """The compiled windows, calendars and `limitSchedule`."""
     missing_calendar: str | None = None
     """The name of a calendar that the spec uses, but that does not exist or is invalid."""
+    _parameter_problems: dict[object, str | None] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @property
     def job_spec(self) -> JobSpec | None:
@@ -162,12 +167,12 @@ class LoadedJob:
         # A reopened cycle keeps the spec that it started with.
         if self.spec is None or self.job.uid is None or (run.is_cycle and run.attempt):
             return None
-        try:
-            parameters.resolve(self.declared_parameters, run.request.parameters)
-        except SpecError as error:
-            return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, storable(str(error)))
-        if self.flow_spec and (
-            unknown := set(run.request.start_at) - {task.name for task in self.flow_spec.tasks}
+        if problem := self._problem_with(run.request.parameters):
+            return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, problem)
+        if (
+            self.flow_spec
+            and run.request.start_at
+            and (unknown := set(run.request.start_at) - {task.name for task in self.flow_spec.tasks})
         ):
             return Result(
                 Phase.FAILED, Reason.UNKNOWN_TASK, f'startAt: the flow has no task "{min(unknown)}"'
@@ -179,6 +184,19 @@ class LoadedJob:
             )
             return Result(Phase.FAILED, Reason.SERVICE_ACCOUNT_NOT_ALLOWED, message)
         return None
+
+    def _problem_with(self, given: Mapping[str, str | int]) -> str | None:
+        """Return what is wrong with a run's values. The answer is kept, because many ticks share their values."""
+        if (key := tuple(given.items())) not in self._parameter_problems:
+            try:
+                values = parameters.resolve(self.declared_parameters, given)
+                if values and self.job_spec:
+                    check_pod_size(self.job_spec.template, values)
+            except SpecError as error:
+                self._parameter_problems[key] = storable(str(error))
+            else:
+                self._parameter_problems[key] = None
+        return self._parameter_problems[key]
 
 
 def why_no_calendar(name: str) -> Why:

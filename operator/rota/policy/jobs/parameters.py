@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
-from functools import lru_cache
-from typing import Any
+from threading import Lock
+from typing import NamedTuple
 
-import re2
+from cachetools import LRUCache, cached
 
+from rota.policy.jobs.patterns import PatternError, Patterns
 from rota.resources.errors import SpecError
 from rota.resources.runnable import Parameter
 
@@ -20,22 +21,27 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
 _NUMBER = re.compile(r"[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _MAX_NUMBER_LENGTH = 100
+_BYTES_PER_CHOICE = 100
 
 
-def resolve(declared: Sequence[Parameter], given: Mapping[str, str | int]) -> dict[str, str]:
+def resolve(
+    declared: Sequence[Parameter], given: Mapping[str, str | int], patterns: Patterns | None = None
+) -> dict[str, str]:
     """Return the text of each parameter, using defaults where no value is given.
 
     A parameter with neither a value nor a default is left out. Raises SpecError for an invalid value.
+    Pass a new `patterns` to learn how much work the patterns took.
     """
     names = [parameter.name for parameter in declared]
     if unknown := given.keys() - names:
         known = f"the declared ones are {', '.join(names)}" if names else "none is"
         raise SpecError(f"parameters.{min(unknown)}", f"is not declared; {known}")
-    values = {}
+    values, patterns = {}, patterns or Patterns()
     for parameter in declared:
         field = f"parameters.{parameter.name}"
         if (value := given.get(parameter.name, parameter.default)) is not None:
-            values[parameter.name] = _validate_value(parameter, value, field)
+            _add_pattern(patterns, parameter, f"{field}.pattern")
+            values[parameter.name] = _validate_value(parameter, value, field, patterns)
         elif parameter.required:
             raise SpecError(field, "is required")
     if sum(len(value.encode()) for value in values.values()) > MAX_TOTAL_BYTES:
@@ -45,32 +51,59 @@ def resolve(declared: Sequence[Parameter], given: Mapping[str, str | int]) -> di
 
 def check_declarations(declared: Sequence[Parameter]) -> None:
     """Raise SpecError if a parameter's pattern, choices or default are invalid."""
+    patterns = Patterns()
     for index, parameter in enumerate(declared):
         field = f"parameters[{index}]"
-        try:
-            if parameter.pattern is not None:
-                _compiled(parameter.pattern)
-        except re2.error as error:
-            raise SpecError(
-                f"{field}.pattern", f"is not an RE2 expression: {error.args[0].decode()}"
-            ) from None
+        _add_pattern(patterns, parameter, f"{field}.pattern")
         for position, choice in enumerate(parameter.choices):
             _convert_to_type(parameter, choice, f"{field}.choices[{position}]")
         if parameter.default is not None:
-            _validate_value(parameter, parameter.default, f"{field}.default")
+            _validate_value(parameter, parameter.default, f"{field}.default", patterns)
 
 
-def _validate_value(parameter: Parameter, value: str | int, field: str) -> str:
+def _add_pattern(patterns: Patterns, parameter: Parameter, field: str) -> None:
+    try:
+        if parameter.pattern is not None:
+            patterns.add(parameter.pattern)
+    except PatternError as error:
+        raise SpecError(field, str(error)) from None
+
+
+def _validate_value(parameter: Parameter, value: str | int, field: str, patterns: Patterns) -> str:
     text = _convert_to_type(parameter, value, field)
     if len(text.encode()) > MAX_VALUE_BYTES:
         raise SpecError(field, f"must be at most {MAX_VALUE_BYTES} bytes")
-    choices = [_convert_to_type(parameter, choice, field) for choice in parameter.choices]
-    comparable: Callable[[str], object] = float if parameter.type == "Number" else str
-    if choices and comparable(text) not in map(comparable, choices):
+    if parameter.choices and _comparable(parameter, text) not in _choices_of(parameter, field).values:
+        choices = (_convert_to_type(parameter, choice, field) for choice in parameter.choices)
         raise SpecError(field, f"{_quoted(text)} is not one of: {', '.join(choices)}")
-    if parameter.pattern is not None and not _compiled(parameter.pattern).fullmatch(text):
+    try:
+        matches = parameter.pattern is None or patterns.matches(parameter.pattern, text)
+    except PatternError as error:
+        raise SpecError(field, str(error)) from None
+    if not matches:
         raise SpecError(field, f"{_quoted(text)} does not match {parameter.pattern}")
     return text
+
+
+def _comparable(parameter: Parameter, text: str) -> str | float:
+    return float(text) if parameter.type == "Number" else text
+
+
+class _Choices(NamedTuple):
+    values: frozenset[str | float]
+    size: int
+
+
+# A Job may have 16,384 choices, and its values are checked for every run and every pod.
+@cached(
+    LRUCache(8_000_000, getsizeof=lambda choices: choices.size),
+    key=lambda parameter, _: (parameter.type, parameter.choices),
+    lock=Lock(),
+)
+def _choices_of(parameter: Parameter, field: str) -> _Choices:
+    texts = (_convert_to_type(parameter, choice, field) for choice in parameter.choices)
+    size = sum(_BYTES_PER_CHOICE + len(str(choice)) for choice in parameter.choices)
+    return _Choices(frozenset(_comparable(parameter, text) for text in texts), size)
 
 
 def _convert_to_type(parameter: Parameter, value: str | int, field: str) -> str:
@@ -114,10 +147,3 @@ _PARSERS = {
 
 def _quoted(text: str) -> str:
     return f'"{text}"' if len(text) <= 60 else f'"{text[:60]}…"'
-
-
-@lru_cache(maxsize=256)
-def _compiled(pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    return re2.compile(pattern, options)

@@ -19,7 +19,7 @@ from rota.policy.runs.identity import (
 from rota.policy.runs.names import pod_name, trace_ids
 from rota.resources.base import GROUP
 from rota.resources.job import JobSpec
-from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME
+from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, count_containers
 from rota.resources.values import format_instant, in_zone
 from rota.timing import find_zone
 
@@ -68,6 +68,12 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
         },
         "spec": pod,
     }
+
+
+def estimated_size(run: Run, spec: JobSpec) -> int:
+    """Return about how many bytes the run's pod has. Each container gets a copy of the parameters."""
+    defaults = sum(len(str(parameter.default or "")) for parameter in spec.parameters)
+    return spec.template_bytes + count_containers(spec.template) * (run.request.parameter_size + defaults)
 
 
 def _env_entry(name: str, text: str, run: Run) -> Json:

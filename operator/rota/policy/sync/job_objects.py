@@ -7,14 +7,14 @@ from rota.model.custom_object import CustomObject, Why
 from rota.model.job import Job
 from rota.model.reasons import Reason
 from rota.model.text import storable
-from rota.policy.flows import check_flow, checkable_parameters
+from rota.policy.flows import Effort, check_flow, checkable_parameters
 from rota.policy.jobs.parameters import check_declarations
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 from rota.resources.kinds import FLOW
 from rota.resources.runnable import RunnableSpec
-from rota.resources.template import check_depth
+from rota.resources.template import check_depth, check_init_containers
 from rota.timing import compile_hours
 
 # A rejected template is tried again, because the admission policy that refused it may change.
@@ -24,9 +24,10 @@ _TRY_REJECTED_AGAIN = timedelta(minutes=1)
 def check_spec(spec: RunnableSpec) -> None:
     """Raise SpecError for the mistakes that the CRD's schema cannot detect."""
     if isinstance(spec, JobFlowSpec):
-        check_flow(spec)
+        check_flow(spec, Effort())
     elif isinstance(spec, JobSpec):
         check_depth(spec.template)
+        check_init_containers(spec.template)
     check_declarations(checkable_parameters(spec) if isinstance(spec, JobFlowSpec) else spec.parameters)
     compile_hours(spec)
 

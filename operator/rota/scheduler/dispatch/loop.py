@@ -79,7 +79,10 @@ async def _wake_delayed_runs(batch: Batch, due_runs: Sequence[Run]) -> None:
     batch.put_off(run.item for run in in_progress[len(awaiting_more_shards) :])
     await apply_transitions(
         tx,
-        [(run, _may_start(run, loaded_jobs[run.job_id], tx.now)) for run in awaiting_more_shards],
+        [
+            (run, _may_start(run, loaded_jobs[run.job_id], tx.now))
+            for run in tx.work.checked(awaiting_more_shards)
+        ],
         loaded_jobs,
     )
 
@@ -163,7 +166,7 @@ async def _take_next_runs(tx: Tx, counts: Counter[int], jobs_whose_ticks_wait: s
 async def _start_runs(tx: Tx, next_runs: Sequence[Run], loaded_jobs: dict[int, LoadedJob]) -> Counter[int]:
     """Start the runs that may start, and finish those that are refused. Return the slots taken, by Job id."""
     refused, starting = [], []
-    for run in await postpone_held_runs(tx, next_runs, loaded_jobs):
+    for run in tx.work.checked(await postpone_held_runs(tx, next_runs, loaded_jobs)):
         loaded_job = loaded_jobs[run.job_id]
         if (
             result := admission.result_if_missed(run, tx.now)

@@ -31,7 +31,7 @@ async def admit_cycles(tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run])
     record = (await flows.FLOWS.get(tx, [flow_id])).get(flow_id)
     taken = await cycles.names_by_number(tx, flow_id, requested_numbers) if requested_numbers else {}
     return policy.assign_numbers(
-        admit(loaded_job, new_cycles, tx.now), record.last_cycle if record else None, taken
+        admit(loaded_job, tx.work.checked(new_cycles), tx.now), record.last_cycle if record else None, taken
     )
 
 

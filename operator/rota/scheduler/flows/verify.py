@@ -10,7 +10,7 @@ from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.reasons import Reason
 from rota.model.text import storable
-from rota.policy.flows import Graph, check_references
+from rota.policy.flows import Effort, Graph, check_references
 from rota.scheduler.flows.config_maps import ConfigMapLoop, ConfigMapResult
 from rota.scheduler.flows.loading import load_graph, load_job_parameters
 from rota.scheduler.runtime.batches import Batch
@@ -67,6 +67,6 @@ async def _why_unready(tx: Tx, flow: Job, graph: Graph, config_map: ConfigMapRes
         message = f'configMapName: the ConfigMap "{config_map.name.name}" cannot be read: {config_map.error}'
         return Why(Reason.CONFIG_MAP_NOT_FOUND, storable(message))
     problem = check_references(
-        graph, await load_job_parameters(tx, flow, graph), config_map.data if config_map else None
+        graph, await load_job_parameters(tx, flow, graph), config_map.data if config_map else None, Effort()
     )
     return Why(problem.reason, storable(problem.message)) if problem else None

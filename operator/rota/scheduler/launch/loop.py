@@ -20,7 +20,7 @@ from rota.model.attempt import Attempt
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
-from rota.policy.launch.pod_builder import build_pod
+from rota.policy.launch.pod_builder import build_pod, estimated_size
 from rota.policy.launch.refusals import RefusalKind, classify_refusal
 from rota.resources.job import JobSpec
 from rota.scheduler.launch.refusals import CreateFailure, record_refusals
@@ -127,7 +127,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         `clock` is a finished transaction. It is used only to convert database times to the monotonic clock.
         """
         name = Name(attempt.namespace, attempt.pod_name)
-        large = spec.template_bytes + run.request.parameter_size > _LARGE_POD_BYTES
+        large = estimated_size(run, spec) > _LARGE_POD_BYTES
         max_concurrent = _LARGE_PER_NAMESPACE if large else _CONNECTIONS_PER_NAMESPACE
         namespace_limit = self._namespace_limits.setdefault(
             (attempt.namespace, large), asyncio.Semaphore(max_concurrent)

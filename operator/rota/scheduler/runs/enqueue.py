@@ -35,7 +35,7 @@ async def enqueue(
     admissions = {
         job_id: await admit_cycles(tx, loaded_jobs[job_id], job_runs)
         if job_runs[0].is_cycle
-        else admit(loaded_jobs[job_id], job_runs, tx.now)
+        else admit(loaded_jobs[job_id], tx.work.checked(job_runs), tx.now)
         for job_id, job_runs in by_job.items()
     }
     admitted = await runs.add(tx, [run for admission in admissions.values() for run in admission.admitted])
