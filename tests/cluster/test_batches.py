@@ -45,7 +45,7 @@ def test_a_row_that_fails_is_set_aside_until_it_works(space, rota, loop, table, 
         assert space.operator.metric(f'rota_set_aside_total{{loop="{loop}"}}') >= 1
         eventually(lambda: "SetAside" in rota(f"why {plural}/{name}").stdout)
         if plural != "jobruns":
-            eventually(lambda: "SetAside" in rota("get jobs").stdout)
+            eventually(lambda: "SetAside" in rota("status").stdout)
 
     eventually(lambda: len(space.db.runs(job_name="faulty", phase="Succeeded")) == 2)
     space.wait(plural, name, lambda status: reason(status) != "SetAside")

@@ -17,6 +17,7 @@ from rota.store.session import Session
 from rota.web.callers import tenant_of
 from rota.web.read.log_response import LogResponse
 from rota.web.read.queries import Query
+from rota.web.read.set_aside import with_set_aside
 from rota.web.services import SERVICES, Services, bearer_token, refusal
 from rota.web.streaming import streaming
 
@@ -83,6 +84,8 @@ class Endpoint:
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
                     context = ReadContext(session, scope, request.match_info.get("name", ""))
                     result = await self.handler(context, query)
+                if isinstance(result, Record):
+                    result = with_set_aside(result, services.cache)
                 return await _respond(request, owner, result)
         except SpecError as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
