@@ -14,7 +14,6 @@ from rota.client.why.runs import explain_run, fetch_run_detail
 from rota.client.why.work import ExplainedJob, explain_job
 from rota.kube.api import Json
 from rota.model.custom_object import Name
-from rota.model.reasons import Reason
 from rota.model.records import WorkKind
 
 __all__ = ["Explanation", "explain"]
