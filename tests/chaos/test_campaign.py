@@ -8,7 +8,9 @@ from chaos.mutations import MUTATIONS
 
 
 def test_the_guarantees_hold_under_faults(box, tmp_path):
-    outcome = run_campaign(box, tmp_path, Plan(seed=1, faults=20, major=MAJOR, minor=MINOR, rest_seconds=120))
+    # Other tests share the machine, so this finds only a pod that never comes. `make chaos` judges the speed.
+    plan = Plan(seed=1, faults=20, major=MAJOR, minor=MINOR, rest_seconds=120, late_seconds=60)
+    outcome = run_campaign(box, tmp_path, plan)
 
     assert outcome.verdict.breaches == []
     assert outcome.verdict.passed

@@ -123,6 +123,7 @@ def test_a_saved_run_that_is_applied_again_is_a_new_request(space):
     space.end_pod(pod)
     space.finished(name := pod["metadata"]["labels"]["rota.dev/run"])
     saved = space.get("jobruns", name)
+    eventually(lambda: space.db.runs(name=name, listed=True))
     space.delete("jobruns", name)
 
     metadata = {key: saved["metadata"][key] for key in ("name", "labels", "annotations", "ownerReferences")}

@@ -70,7 +70,7 @@ def test_quiet_pods_that_are_slow_to_terminate_do_not_keep_other_logs_from_being
         "slow",
         "echo hi; sleep 600",
         concurrency={"limit": 8},
-        gracePeriod="10m",
+        pod={"terminationGracePeriodSeconds": 600},
         history={"maxLogBytes": 16 * MEGABYTE},
     )
     space.apply(slow, *(run(f"slow-{number}", "slow") for number in range(8)))
