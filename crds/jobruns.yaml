@@ -36,6 +36,10 @@ spec:
     - name: Attempt
       type: integer
       jsonPath: .status.attempt
+    - name: Priority
+      type: integer
+      jsonPath: .status.priority
+      priority: 1
     - name: Pod
       type: string
       jsonPath: .status.podName
@@ -103,6 +107,14 @@ spec:
                   that
 
                   a user created.'
+              priority:
+                maximum: 1000000000
+                minimum: -1000000000
+                type: integer
+                description: 'A run with a higher priority starts first within the namespace. You can change it while the
+                  run waits. If
+
+                  unset, the run has the priority of its schedule or its cycle, or else of its Job or flow.'
               stop:
                 enum:
                 - IfQueued
@@ -286,6 +298,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              priority:
+                type: integer
+                description: The priority that applies to the run. It is left out if it is 0.
               startTime:
                 format: date-time
                 maxLength: 64

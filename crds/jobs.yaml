@@ -192,7 +192,7 @@ spec:
 
                             `from`, it is on the next day.'
                         limit:
-                          description: The concurrency limit during these times.
+                          description: The limit during these times.
                           maximum: 100000
                           minimum: 0
                           type: integer
@@ -204,11 +204,51 @@ spec:
                         rule: has(self.from) == has(self.to)
                     maxItems: 64
                     type: array
+                  limitPerGroup:
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                    description: How many runs of any one queue group may be in progress at once.
+                  groups:
+                    description: The weights and limits of particular groups.
+                    items:
+                      properties:
+                        name:
+                          description: The name of a queue group.
+                          maxLength: 253
+                          type: string
+                        weight:
+                          description: 'How many runs the group starts in each of its turns. A group that is not listed starts
+                            one. Default: 1.'
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                        limit:
+                          maximum: 100000
+                          minimum: 0
+                          type: integer
+                          description: How many of the group's runs may be in progress at once. If unset, limitPerGroup applies.
+                      required:
+                      - name
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                 type: object
                 x-kubernetes-validations:
                 - message: 'Allow means no limit: remove limit and limitSchedule, or choose another policy'
                   rule: '!has(self.policy) || self.policy != ''Allow'' || !(has(self.limit) || has(self.limitSchedule))'
                 description: How many runs may be in progress at once, and what happens to the others.
+              priority:
+                maximum: 1000000000
+                minimum: -1000000000
+                type: integer
+                description: 'The priority of the runs that are given none. A higher one starts first within the namespace.
+                  If unset, it
+
+                  is 0. A flow''s priority also applies to its tasks.'
               finishWithin:
                 maxLength: 32
                 type: string
@@ -371,6 +411,31 @@ spec:
                 - Skip
                 - Wait
                 type: string
+              pools:
+                description: The JobPools in which each pod needs slots. A pod takes its slots in all of them at once.
+                items:
+                  properties:
+                    name:
+                      description: The JobPool's name.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      description: The JobPool's namespace. If unset, it is the Job's own.
+                    slots:
+                      description: 'How many of the pool''s slots each pod takes. Default: 1.'
+                      maximum: 100000
+                      minimum: 1
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 8
+                type: array
               retry:
                 properties:
                   limit:
@@ -467,10 +532,10 @@ spec:
               shards:
                 properties:
                   count:
-                    description: 'How many pods each run has. Together they take one slot. Each is retried on its own, and
-                      the worst
+                    description: 'How many pods each run has. Together they take one of the Job''s slots, but each takes its
+                      own pool slots.
 
-                      result becomes the run''s result. Default: 1.'
+                      Each is retried on its own, and the worst result becomes the run''s result. Default: 1.'
                     maximum: 1000
                     minimum: 1
                     type: integer

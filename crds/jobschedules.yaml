@@ -283,6 +283,11 @@ spec:
                   default.'
                 maxLength: 253
                 type: string
+              priority:
+                maximum: 1000000000
+                minimum: -1000000000
+                type: integer
+                description: The priority of the schedule's runs. If unset, they have that of the Job or flow.
               parameters:
                 additionalProperties:
                   maxLength: 32768

@@ -16,7 +16,15 @@ from sandbox.errors import SandboxError
 Json = dict[str, Any]
 
 _GROUPS = {
-    "rota.dev/v1alpha1": ("jobs", "jobschedules", "jobruns", "jobcalendars", "jobflows", "jobflowruns"),
+    "rota.dev/v1alpha1": (
+        "jobs",
+        "jobschedules",
+        "jobruns",
+        "jobcalendars",
+        "jobflows",
+        "jobflowruns",
+        "jobpools",
+    ),
     "coordination.k8s.io/v1": ("leases",),
 }
 

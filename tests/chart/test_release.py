@@ -309,6 +309,7 @@ def cause_every_kind_of_trouble(space):
         schedule("missed", "slow", every="2s", startDeadline="1s"),
         schedule("typo", "slow", cron="61 * * * *"),
     )
+    space.apply(resource("JobPool", "closed", {"limit": 0}))
     on_dead_node = {"nodeName": "dead", "terminationGracePeriodSeconds": 1}
     space.client.apply(core("Node", "dead", spec={"unschedulable": True}))
     space.apply(

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE
 from sandbox.client import RefusedError
 from tests.cluster.test_extremes import assert_still_works
 from tests.support.extremes import TIMES, extreme_pod_status, extreme_text, with_extremes
@@ -28,9 +28,14 @@ def ordinary_specs(name):
     tasks = [{"name": "a", "jobName": name, "next": ["b"]}, {"name": "b", "jobName": name}]
     return {
         CALENDAR: {"exclude": {"annual": ["02-29"]}},
-        JOB: unplaced_job(name, parameters=parameters, calendars=[name], timeZone="Pacific/Kiritimati")[
-            "spec"
-        ],
+        POOL: {"limit": 2, "rate": {"starts": 9, "per": "1s"}, "namespaces": [{"name": "*"}]},
+        JOB: unplaced_job(
+            name,
+            pools=[{"name": name}],
+            parameters=parameters,
+            calendars=[name],
+            timeZone="Pacific/Kiritimati",
+        )["spec"],
         FLOW: {"tasks": tasks, "parameters": parameters},
         SCHEDULE: {"jobName": name, "every": "5s", "calendars": [name]},
         RUN: {"jobName": name},

@@ -114,3 +114,14 @@ def test_a_run_whose_pod_was_certainly_refused_is_queued_and_says_so(space):
     assert status["message"].startswith("No pod was created")
     space.apply(core("ServiceAccount", "later"))
     space.pod_of("r", attempt=1)
+
+
+def test_a_wide_run_at_a_full_quota_does_not_send_every_shard_to_the_api_server(space):
+    space.apply(core("ResourceQuota", "pods", spec={"hard": {"pods": "2"}}))
+    space.wait("resourcequotas", "pods", hard={"pods": "2"})
+    space.apply(unplaced_job("wide", shards={"count": 1000}), run("wide", "wide"))
+
+    eventually(lambda: space.db.jobs(name="wide")[0]["refusals"] >= 4 if space.db.jobs(name="wide") else None)
+
+    assert len(space.pods()) == 2
+    assert space.operator.metric('rota_api_requests_total{code="403",method="POST"}') < 150

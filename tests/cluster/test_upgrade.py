@@ -57,6 +57,10 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     space.apply(unplaced_job("retrying", retry={"limit": 1, "backoff": "1h"}))
     space.apply(schedule("retrying", "retrying", every="1s"))
     space.end_pod(eventually(lambda: space.list("pods", "rota.dev/job=retrying"))[0], 1)
+    space.apply(unplaced_job("grouped"))
+    for name in ("a1", "a2", "a3", "b1", "b2", "c1"):
+        space.apply(run(name, "grouped", group=name[0]))
+        space.wait("jobruns", name, phase="Queued" if name != "a1" else "Starting")
     cycle = Cycle.start(space, "c", "f")
     cycle.play("a")
     running_pod = space.running("running")
@@ -72,6 +76,8 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     assert space.finished("during")["phase"] == "Succeeded"
     space.apply(unplaced_job("newer", lostNodeTimeout="1m"))
     space.ready("jobs", "newer", "InvalidSpec")
+    space.end_pod(space.pod_of("a1"))
+    space.pod_of("a2")
     assert (len(old_leader.entries("Leading")), first_new.entries("Leading")) == (1, [])
 
     # The old standby wins the Lease and exits on the newer schema, and then the new replica takes over.
@@ -88,6 +94,9 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     space.patch("jobruns", "running", spec={"stop": "Graceful"})
     assert space.finished("running")["reason"] == "StoppedBySignal"
     space.running("queued")
+    # The groups go on in the order in which the old leader left them.
+    for name in ("a2", "b1", "c1", "a3", "b2"):
+        space.end_pod(space.pod_of(name))
     cycle.play("b")
     cycle.wait(phase="Succeeded")
     assert column(space.db.jobs(name="retrying"), "retrying_ticks") == [1]

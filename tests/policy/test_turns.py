@@ -4,8 +4,9 @@ from collections import Counter
 import pytest
 
 from rota.model.run import Origin
-from rota.policy.dispatch.turns import order_by_last_served, round_robin, share_slots
 from rota.policy.fire.admission import admit
+from rota.policy.round_robin import round_robin
+from tests.policy.planning import Job, World
 from tests.support import models
 
 
@@ -14,24 +15,16 @@ def test_groups_take_turns():
 
 
 @pytest.mark.parametrize("seed", range(50))
-def test_taking_in_batches_gives_the_order_of_taking_one_by_one(seed):
-    chance = random.Random(seed)
-    rotation = {group: chance.randint(1, 6) for group in "ABCDEF"}
-    expected, order = list(round_robin(group * size for group, size in rotation.items())), []
-    while rotation:
-        taken = list(round_robin(group * size for group, size in rotation.items()))[: chance.randint(1, 9)]
-        order += taken
-        for group in order_by_last_served(taken):
-            if left := rotation.pop(group) - taken.count(group):
-                rotation[group] = left
-    assert order == expected
-
-
-@pytest.mark.parametrize("seed", range(50))
 def test_no_namespace_gets_two_more_slots_than_one_that_still_wants_some(seed):
     chance = random.Random(seed)
     demand = [(chance.choice("xyz"), job, chance.randrange(8)) for job in range(8)]
-    granted = Counter(share_slots(slots := chance.randrange(30), demand))
+    world = World(
+        *(Job(job, namespace) for namespace, job, _ in demand), max_running=(slots := chance.randrange(30))
+    )
+    for _, job, slots_wanted in demand:
+        for _ in range(slots_wanted):
+            world.add(job)
+    granted = Counter(start.job_id for start in world.plan().starts)
     got, wanted = Counter(), Counter()
     for namespace, job, slots_wanted in demand:
         assert granted[job] <= slots_wanted

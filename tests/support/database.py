@@ -52,7 +52,8 @@ class Database:
     def attempts(self, **where):
         """Return the attempts, ordered by their number."""
         return self._select(
-            """SELECT (SELECT name FROM runs WHERE key = run_key) AS run_name, state, reason, exit_code, pod_uid, log
+            """SELECT (SELECT name FROM runs WHERE key = run_key) AS run_name, state, reason, exit_code, pod_uid, log,
+                create_time
             FROM attempts ORDER BY number""",
             where,
         )
@@ -67,7 +68,7 @@ class Database:
         """Return the Jobs and JobFlows. `exists` says whether the database knows of an object for the row."""
         return self._select(
             """SELECT namespace, name, running, queued, retrying_ticks, dispatch_at, last_run, failing,
-                uid IS NOT NULL AS exists, refused_until IS NOT NULL AS refused
+                uid IS NOT NULL AS exists, refused_until IS NOT NULL AS refused, refusals
             FROM jobs""",
             where,
         )
@@ -77,6 +78,9 @@ class Database:
 
     def calendars(self, **where):
         return self._select("SELECT name FROM calendars", where)
+
+    def pools(self, **where):
+        return self._select("SELECT name, dispatch_at FROM pools", where)
 
     def revisions(self, **where):
         """Return the revisions of all tasks, ordered by the name of the task."""

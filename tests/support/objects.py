@@ -39,6 +39,10 @@ def run(name, job_name, **spec):
     return resource("JobRun", name, {"jobName": job_name, **spec})
 
 
+def pool(name, **spec):
+    return resource("JobPool", name, spec)
+
+
 def core(kind, name, **fields):
     return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **fields}
 

@@ -97,6 +97,7 @@ class _Operator:
                 pod_linger=settings.pod_linger,
                 max_finished_pods=settings.max_finished_pods,
                 receivers=receivers,
+                own_namespace=settings.namespace,
                 namespaces=settings.watch_namespaces,
             )
             await wait_for_database(settings.database_url)

@@ -39,6 +39,8 @@ for _command in (
     *(reading.history, reading.skips, reading.queue, running.pause, running.resume, running.backfill),
 ):
     app.command()(_command)
+# Without this setting, a negative priority would be read as an option.
+app.command(context_settings={"ignore_unknown_options": True})(running.prioritize)
 app.command("next")(files.next_runs)
 for _command in (
     *(files.validate, console.console, operator.operator, attach_history.attach_history),

@@ -21,7 +21,7 @@ from rota.cli.common import (
 )
 from rota.cli.completion import name_argument
 from rota.cli.files import Files
-from rota.cli.running import Force, RunName, ScheduledTime, Ttl
+from rota.cli.running import Force, Priority, RunName, ScheduledTime, Ttl
 
 flow = typer.Typer(help="Run, inspect and repair flows.", no_args_is_help=True)
 
@@ -45,6 +45,7 @@ async def run(
     name: RunName = None,
     scheduled_time: ScheduledTime = None,
     ttl: Ttl = None,
+    priority: Priority = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Start a cycle."""
@@ -61,6 +62,7 @@ async def run(
             start_at=[task.strip() for tasks in start_at or () for task in tasks.split(",")],
             scheduled_time=selection.parse_time(scheduled_time),
             ttl=ttl,
+            priority=priority,
         )
         await waiting.report_submitted(rota, "JobFlow", name, output, wait=wait, timeout=timeout_seconds)
 

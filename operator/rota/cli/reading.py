@@ -144,7 +144,8 @@ async def queue(
 async def why(
     target: Target,
     name: Annotated[
-        str, name_argument("NAME", *_ALL_KINDS, help="A Job, flow, schedule, run or cycle; or KIND/NAME.")
+        str,
+        name_argument("NAME", *_ALL_KINDS, help="A Job, flow, schedule, run, cycle or pool; or KIND/NAME."),
     ],
     at: Annotated[
         OptionalText, option(metavar="TIME", help="A time or a day, in the schedule's zone: 02:30.")

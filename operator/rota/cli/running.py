@@ -1,6 +1,8 @@
-"""The commands that control runs: `rota run`, `stop`, `logs`, `pause`, `resume` and `backfill`."""
+"""The commands that control runs: `rota run`, `stop`, `prioritize`, `logs`, `pause`, `resume` and `backfill`."""
 
 from typing import Annotated
+
+import typer
 
 from rota.cli.common import (
     EXIT_USAGE,
@@ -29,6 +31,7 @@ ScheduledTime = Annotated[
     OptionalText, option(metavar="TIME", help="The time that it stands for. Default: now.")
 ]
 Ttl = Annotated[OptionalText, option(metavar="DURATION", help="Delete its object this long after it ends.")]
+Priority = Annotated[int | None, option(metavar="N", help="A higher one starts first within the namespace.")]
 Force = Annotated[bool, flag("--force", help="Do not wait for a safe point or a grace period.")]
 PauseTargets = Annotated[
     list[str] | None,
@@ -58,6 +61,7 @@ async def run(
         OptionalText, option(metavar="NAME", help="A service account that the Job allows.")
     ] = None,
     ttl: Ttl = None,
+    priority: Priority = None,
     output: Output = Format.TABLE,
 ) -> None:
     """Run a Job now, within its limits."""
@@ -75,6 +79,7 @@ async def run(
             not_before=selection.parse_time(not_before, ahead=True),
             service_account=service_account,
             ttl=ttl,
+            priority=priority,
         )
         await waiting.report_submitted(
             rota, "Job", name, output, wait=wait, follow=follow, timeout=timeout_seconds
@@ -107,6 +112,20 @@ async def stop(
         refs = await control.runs_to_stop(rota, runs or [], selector, namespace_filter(all_namespaces))
         how = control.stop_level(force=force, if_queued=if_queued)
         await control.stop(rota, refs, how, wait=wait, timeout=timeout_seconds)
+
+
+@cluster_command
+async def prioritize(
+    target: Target,
+    run: Annotated[str, name_argument("RUN", "JobRun", "JobFlowRun", help="A run or a cycle.")],
+    priority: Annotated[int, typer.Argument(metavar="N", help="The new priority. It may be negative.")],
+) -> None:
+    """Change the priority of a waiting run, or of a cycle and its tasks."""
+    from rota.cli.handlers import control
+    from rota.client import AsyncClient
+
+    async with AsyncClient.connect(target) as rota:
+        await control.prioritize(rota, run, priority)
 
 
 @cluster_command

@@ -8,9 +8,9 @@ from rota.kube.api import JSON_PATCH, Api, ApiError, Json, Resource
 from rota.model.custom_object import Name
 from rota.model.target import ALL_NAMESPACES
 from rota.resources.base import API_VERSION
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE, Kind
 
-KINDS = (JOB, FLOW, SCHEDULE, RUN, CYCLE, CALENDAR)
+KINDS = (JOB, FLOW, SCHEDULE, RUN, CYCLE, CALENDAR, POOL)
 
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _SELF_REVIEWS = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
@@ -21,13 +21,15 @@ _PLAIN_KIND_NAMES = {
     "JobSchedule": "schedule",
     "JobRun": "run",
     "JobFlowRun": "cycle",
+    "JobCalendar": "calendar",
+    "JobPool": "pool",
 }
 
 
 def find_kind(word: str) -> Kind:
     """Finds a kind by any name that kubectl accepts for it, or by a plain word such as "flow"."""
     for kind in KINDS:
-        names = (kind.name.lower(), kind.short_name, _PLAIN_KIND_NAMES.get(kind.name, "calendar"))
+        names = (kind.name.lower(), kind.short_name, _PLAIN_KIND_NAMES[kind.name])
         if word.lower().removesuffix(".rota.dev").removesuffix("s") in names:
             return kind
     raise InvalidError(f'"{word}" is not one of Rota\'s kinds: {", ".join(kind.name for kind in KINDS)}')

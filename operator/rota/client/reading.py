@@ -14,6 +14,7 @@ from rota.model.records import (
     JobState,
     MessageRecord,
     Page,
+    PoolRecord,
     Record,
     RunDetail,
     RunRecord,
@@ -137,6 +138,11 @@ class ReadMethods(ClusterMethods):
         """Lists the waiting runs, oldest first."""
         path = f"{self._job_path(kind, job, namespace)}/queue"
         return await self._read_page(Page[RunRecord], path, limit, after, {"group": group})
+
+    async def pools(self, *, job: str | None = None, namespace: str | None = None) -> Page[PoolRecord]:
+        """Lists the pools that the namespace owns or uses, or those in which one Job's pods take slots."""
+        path = f"{self._api_root(self._namespace_or_default(namespace))}/pools"
+        return await self._read_api.get(Page[PoolRecord], path, job=job)
 
     async def statistics(
         self, job: str, *, kind: WorkKind = "Job", namespace: str | None = None

@@ -27,6 +27,7 @@ from rota.model.phases import StopLevel
 from rota.model.records import RunRecord, WorkKind
 from rota.policy.jobs.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
 from rota.resources.base import parse
+from rota.resources.run import RequestSpec
 
 Stop = Literal["IfQueued", "Graceful", "Force"]
 Pausable = Literal["Job", "JobSchedule", "JobFlow"]
@@ -47,6 +48,7 @@ class RunMethods(ReadMethods):
         not_before: datetime | None = None,
         service_account: str | None = None,
         ttl: timedelta | str | None = None,
+        priority: int | None = None,
         namespace: str | None = None,
     ) -> str:
         """Creates a JobRun and returns its name. Repeating a call with the same `name` starts no second run."""
@@ -56,6 +58,7 @@ class RunMethods(ReadMethods):
             "notBefore": write_instant(not_before, "not_before"),
             "serviceAccountName": service_account,
             "ttlAfterFinished": write_duration(ttl),
+            "priority": priority,
         }
         return await self._create_run(
             "Job", self._full_name(job, namespace), name, parameters_as_text(parameters), spec
@@ -71,6 +74,7 @@ class RunMethods(ReadMethods):
         start_at: Sequence[str] = (),
         scheduled_time: datetime | None = None,
         ttl: timedelta | str | None = None,
+        priority: int | None = None,
         namespace: str | None = None,
     ) -> str:
         """Creates a JobFlowRun and returns its name. It is the equivalent of `submit` for a JobFlow."""
@@ -79,6 +83,7 @@ class RunMethods(ReadMethods):
             "startAt": [start_at] if isinstance(start_at, str) else list(start_at),
             "scheduledTime": write_instant(scheduled_time, "scheduled_time"),
             "ttlAfterFinished": write_duration(ttl),
+            "priority": priority,
         }
         return await self._create_run(
             "JobFlow", self._full_name(flow, namespace), name, parameters_as_text(parameters), spec
@@ -152,6 +157,28 @@ class RunMethods(ReadMethods):
         if (unfinished or kind == "JobFlow") and StopLevel.of(body["spec"].get("stop")) < StopLevel.of(how):
             await self._merge(RUN_KINDS[kind], name, {"spec": {"stop": how}})
         return unfinished
+
+    async def prioritize(
+        self, name: str, priority: int, *, kind: WorkKind = "Job", namespace: str | None = None
+    ) -> bool:
+        """Sets the priority of a run or a cycle. Returns False if it had already finished."""
+        with as_client_errors():
+            parse(RequestSpec, {"priority": priority})
+        set_priority = partial(self._set_priority, self._full_name(name, namespace), kind, priority)
+        return await poll_until(
+            set_priority, timeout=_OBJECT_WAIT_SECONDS, what=f"Rota to write the object of {name}"
+        )
+
+    async def _set_priority(self, name: Name, kind: WorkKind, priority: int) -> bool | None:
+        """Returns whether the run was unfinished, or None if its object does not exist yet."""
+        record = await self.status(name.name, kind=kind, namespace=name.namespace)
+        if record.phase.finished:
+            return False
+        try:
+            await self._merge(RUN_KINDS[kind], name, {"spec": {"priority": priority}})
+        except NotFoundError:
+            return None
+        return True
 
     async def cancel(self, name: str, *, namespace: str | None = None) -> bool:
         """Takes a run out of the queue, or stops it gracefully if it has started."""

@@ -10,8 +10,10 @@ from rota.resources.calendar import JobCalendarSpec
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 from rota.resources.kinds import Kind
+from rota.resources.pool import JobPoolSpec
 from rota.resources.schedule import JobScheduleSpec
 from rota.timing import check_calendar, compile_schedule
+from rota.timing.hours import compile_pool_hours
 
 
 def check_object(kind: Kind, raw_spec: Mapping[str, Any]) -> Model:
@@ -26,4 +28,6 @@ def check_object(kind: Kind, raw_spec: Mapping[str, Any]) -> Model:
         compile_schedule(spec)
     elif isinstance(spec, JobCalendarSpec):
         check_calendar(spec)
+    elif isinstance(spec, JobPoolSpec):
+        compile_pool_hours(spec)
     return spec

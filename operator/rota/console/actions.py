@@ -29,11 +29,16 @@ def _at_least_a_second(length: timedelta) -> timedelta:
 class StartParams(JobParams):
     parameters: dict[str, str] = Field(default_factory=dict)
     group: str | None = None
+    priority: int | None = None
     start_at: list[str] = Field(default_factory=list)
 
 
 class StopParams(JobParams):
     how: Literal["IfQueued", "Graceful", "Force"]
+
+
+class PriorityParams(JobParams):
+    priority: int
 
 
 class PauseTargetParams(ObjectParams):
@@ -59,16 +64,32 @@ async def start(request: web.Request) -> web.Response:
     rota, params = request.app[CLIENT], await StartParams.from_body(request)
     if params.kind == "JobFlow":
         started = rota.start_cycle(
-            params.name, params.parameters, start_at=params.start_at, namespace=params.namespace
+            params.name,
+            params.parameters,
+            start_at=params.start_at,
+            priority=params.priority,
+            namespace=params.namespace,
         )
     else:
-        started = rota.submit(params.name, params.parameters, group=params.group, namespace=params.namespace)
+        started = rota.submit(
+            params.name,
+            params.parameters,
+            group=params.group,
+            priority=params.priority,
+            namespace=params.namespace,
+        )
     return reply({"name": await started})
 
 
 @routes.post("/stop")
 async def stop(request: web.Request) -> web.Response:
     return reply({"wasOpen": await request.app[CLIENT].stop(**dict(await StopParams.from_body(request)))})
+
+
+@routes.post("/prioritize")
+async def prioritize(request: web.Request) -> web.Response:
+    params = dict(await PriorityParams.from_body(request))
+    return reply({"wasOpen": await request.app[CLIENT].prioritize(**params)})
 
 
 @routes.post("/pause")

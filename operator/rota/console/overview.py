@@ -35,6 +35,11 @@ class TimelineParams(JobListParams):
     until: AwareDatetime
 
 
+class PoolParams(RequestParams):
+    namespace: ValidName
+    job: ValidName | None = None
+
+
 class HistoryParams(RequestParams):
     namespace: NamespaceOrAll
     job: ValidName | None = None
@@ -58,6 +63,11 @@ async def counts(request: web.Request) -> web.Response:
         *(request.app[CLIENT].jobs(**dict(params), state=state, recent=0, limit=1) for state in states)
     )
     return reply({state or "all": page.total for state, page in zip(states, pages, strict=True)})
+
+
+@routes.get("/pools")
+async def pools(request: web.Request) -> web.Response:
+    return reply(await request.app[CLIENT].pools(**dict(PoolParams.from_query(request))))
 
 
 @routes.get("/timeline")

@@ -10,12 +10,13 @@ from rota.model.attempt import MAX_ATTEMPTS
 from rota.model.custom_object import CustomObject
 from rota.policy.jobs.pauses import read_pause
 from rota.policy.runs.identity import IDENTITY_ANNOTATION
-from rota.resources.values import read_timestamp
+from rota.resources.values import MAX_PRIORITY, read_timestamp
 
 # Rota stores these fields of a status in 32 bits, and counts on from some of them.
 _POSSIBLE_NUMBERS = {
     "attempt": range(MAX_ATTEMPTS + 1),
     "revision": range(10**6),
+    "priority": range(-MAX_PRIORITY, MAX_PRIORITY + 1),
     "progress": range(1001),
     "exitCode": range(-(2**31), 2**31),
 }

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from rota.model.pod import Container, Pod
 from rota.model.text import storable
+from rota.policy.pools.annotation import POOLS_ANNOTATION
 from rota.policy.runs.identity import IDENTITY_ANNOTATION, STOP_ANNOTATION
 from rota.policy.track.lost_nodes import KUBELET_LAG
 from rota.resources.values import EPOCH, FAR_FUTURE, read_timestamp
@@ -44,6 +45,7 @@ def read_pod(body: Json) -> Pod:
         version=int(metadata["resourceVersion"]),
         create_time=create_time,
         identity=annotations.get(IDENTITY_ANNOTATION),
+        pools=annotations.get(POOLS_ANNOTATION),
         node=spec.get("nodeName"),
         admit_time=read_timestamp(status.get("startTime")),
         terminal=terminal,

@@ -67,6 +67,9 @@ class Attempt:
     ready_time: datetime
     """The time from which only Rota's own speed delayed the attempt. Launch latency is measured from it."""
 
+    pools: dict[str, int] = field(default_factory=dict)
+    """The slots that the attempt took when it started, by the path of the pool."""
+
     state: AttemptState = AttemptState.UNSENT
     send_at: datetime | None = None
     """When to send the request that creates the pod again."""

@@ -23,6 +23,8 @@ class JobFigures(NamedTuple):
     """The reason why the Job's ready runs do not start."""
     wait: float | None
     """How long the oldest ready run has waited. None if no run is ready."""
+    priority: int | None
+    """The highest priority among the ready runs."""
     since_last_end: float | None
     """The time since a run last finished. None if no run is ready."""
 

@@ -7,7 +7,7 @@ A queued run is either *ready*, which means that it starts as soon as the Job ca
 its `wake_at`. In SQL, the column `in_ring` is true for ready runs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from rota.model.custom_object import Name, Pause, Why
@@ -16,6 +16,10 @@ from rota.model.work_item import Subject, WorkItem
 from rota.resources.status import LastRun
 
 WAITING_FOR_SLOT = Why(Reason.WAITING_FOR_SLOT, "Waiting for its turn within the concurrency limit")
+WAITING_FOR_GROUP = Why(Reason.WAITING_FOR_GROUP, "Waiting for its turn within the limit of its group")
+WAITING_FOR_MAX_RUNNING = Why(
+    Reason.MAX_RUNNING, "Waiting for its turn within the installation's ROTA_MAX_RUNNING"
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +39,8 @@ class Job:
     problem: Why | None = None
     """What is wrong with the latest spec, if anything."""
     calendars: tuple[str, ...] = ()
+    pools: tuple[str, ...] = ()
+    """The paths of the pools that its specs name."""
 
     latest_spec: str | None = None
     """The digest of the latest spec that could be parsed."""
@@ -57,6 +63,12 @@ class Job:
 
     turn: int = 0
     """The Job's place in line when Jobs compete for slots. The lowest goes first."""
+    turns_by_priority: dict[int, int] = field(default_factory=dict)
+    """Its place for each priority at which it has runs waiting, where that is not `turn`."""
+    front_priority: int = 0
+    """The priority of its next run. It decides which Jobs are fetched for a plan, if not all of them fit."""
+    pool_wait: Why | None = None
+    """Why its next pod waits for a pool. It is set whenever the Job is in a pool's line."""
     dispatch_at: datetime | None = None
     """When the dispatch loop next looks at the Job's queue."""
     waiting_reason: Why = WAITING_FOR_SLOT
@@ -66,7 +78,7 @@ class Job:
     cancel_through: int | None = None
     """Runs up to this queue position waited for a Job that has been deleted, and must be cancelled."""
     review_delayed_after: int | None = None
-    """Runs after this queue position may be delayed for a cause that has changed, and must be looked at again."""
+    """Runs after this queue position may have an outdated delay or priority, and must be looked at again."""
     refusal: Why | None = None
     """Why the API server last refused a pod, if the cause is temporary."""
     refusals: int = 0

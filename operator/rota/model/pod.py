@@ -50,6 +50,8 @@ class Pod:
     create_time: datetime
     identity: str | None = None
     """The identity annotation, which says what run and attempt the pod belongs to."""
+    pools: str | None = None
+    """The annotation that says which pool slots the pod holds."""
     node: str | None = None
     admit_time: datetime | None = None
     """When the kubelet accepted the pod."""

@@ -11,6 +11,9 @@ class Reason(StrEnum):
     INVALID_TEMPLATE = "InvalidTemplate"
     INVALID_PAUSE = "InvalidPause"
     RECEIVER_NOT_FOUND = "ReceiverNotFound"
+    POOL_NOT_FOUND = "PoolNotFound"
+    POOL_TOO_SMALL = "PoolTooSmall"
+    """Like PoolNotFound, it is also a reason to wait."""
     SET_ASIDE = "SetAside"
     """Also the reason of a run that has not finished."""
 
@@ -29,6 +32,8 @@ class Reason(StrEnum):
 
     # Waiting
     WAITING_FOR_SLOT = "WaitingForSlot"
+    WAITING_FOR_GROUP = "WaitingForGroup"
+    WAITING_FOR_POOL = "WaitingForPool"
     MAX_RUNNING = "MaxRunning"
     NOT_BEFORE = "NotBefore"
     DEFERRED = "Deferred"
@@ -99,3 +104,5 @@ class Reason(StrEnum):
 
 DISRUPTIONS = frozenset({Reason.EVICTED, Reason.POD_LOST, Reason.NODE_LOST})
 """The failures that the cluster caused, not the job. `retry.disruptionLimit` applies to them."""
+
+POOL_REASONS = frozenset({Reason.WAITING_FOR_POOL, Reason.POOL_NOT_FOUND, Reason.POOL_TOO_SMALL})

@@ -77,6 +77,11 @@ class RunRecord(RunMark):
     """What started the run: Request, Schedule, Task or Check."""
     schedule: str | None = None
     group: str = "default"
+    priority: int = 0
+    ahead: int | None = None
+    """How many of the Job's waiting runs would start before this run, if the queue did not change. It is given for
+    one run, and for the first 2,000 runs of a queue.
+    """
     message: str = ""
     parameters: Values = Field(default_factory=dict)
     requested_by: str | None = None
@@ -130,8 +135,10 @@ class AttemptRecord(Record):
 class RunDetail(RunRecord):
     attempts: list[AttemptRecord] = Field(default_factory=list)
     """The attempts, ordered by number and then by shard. Only the latest 2,000 are given."""
-    ahead: int | None = None
-    """How many waiting runs would start before this run, if the queue did not change."""
+    pool: str | None = None
+    """The pool that the run's Job waits for, as NAMESPACE/NAME."""
+    ahead_in_pool: int | None = None
+    """About how many runs of all Jobs would get that pool's slots before this run, if its line did not change."""
 
 
 class LogRecord(Record):
@@ -207,14 +214,42 @@ class JobRecord(Record):
 
 
 class GroupRecord(Record):
-    """A non-empty group of a Job's queue. Groups are listed in the order of their turns."""
+    """A non-empty group of a Job's queue. Groups are listed in the order of their turns, once for each priority."""
 
     name: str
+    priority: int = 0
     size: int
+    weight: int = 1
+    limit: int | None = None
+    running: int = 0
+    """How many of the group's runs are in progress, of any priority."""
     head: str
     """The name of the group's next run."""
     head_since: datetime
     """When that run could first have started."""
+
+
+class PoolRecord(Record):
+    """A JobPool, as one namespace sees it."""
+
+    namespace: str
+    """The pool's own namespace."""
+    name: str
+    automatic: bool = False
+    """Whether it applies to the namespace's Jobs without their asking."""
+    limit: int
+    """The limit that applies now."""
+    in_use: int
+    waiting: int
+    rate_starts: int | None = None
+    rate_per: str | None = None
+    weight: int = 1
+    own_limit: int | None = None
+    """Like `weight`, `ownInUse` and `ownWaiting`, this is about the namespace that was asked about."""
+    own_in_use: int = 0
+    own_waiting: int = 0
+    slots: int | None = None
+    """How many slots each pod takes, if the pools of one Job were asked for."""
 
 
 class Statistics(Record):

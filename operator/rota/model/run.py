@@ -101,6 +101,12 @@ class Run:
     message: str = ""
     position: int = 0
     """The run's place in its group's queue. The lowest starts first."""
+    priority: int = 0
+    """The priority that applies: the run's own, or else the inherited one, or else that of its Job."""
+    own_priority: int | None = None
+    """The priority in the spec of the run's object."""
+    inherited_priority: int | None = None
+    """The priority of its schedule or its cycle."""
     earliest_start: datetime
     """The first moment at which the run could have started."""
     wake_at: datetime | None = None
@@ -117,6 +123,8 @@ class Run:
     """Why the run is being stopped. None if it is not."""
 
     shards: int = 1
+    waiting_pods: int = 0
+    """For a run that holds a slot: how many of its shards wait for pool slots."""
     attempt: int = 0
     """The highest attempt number among the shards. It is 0 before the first attempt."""
     pod_name: str | None = None
@@ -136,6 +144,12 @@ class Run:
     @property
     def item(self) -> WorkItem:
         return WorkItem(Subject.RUN, self.key, self.namespace)
+
+    def chosen_priority(self, of_job: int | None) -> int | None:
+        """Return the first priority that someone has set: the run's own, the inherited one, or that of its Job."""
+        return next(
+            (one for one in (self.own_priority, self.inherited_priority, of_job) if one is not None), None
+        )
 
     @property
     def created_by_rota(self) -> bool:

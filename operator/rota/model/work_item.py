@@ -10,6 +10,7 @@ class Subject(StrEnum):
     JOB = auto()
     TRIGGER = auto()
     CALENDAR = auto()
+    POOL = auto()
     RUN = auto()
     ATTEMPT = auto()
     NOTIFICATION = auto()

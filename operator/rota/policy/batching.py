@@ -17,7 +17,7 @@ from itertools import islice
 from typing import TypeVar
 
 from rota.model.work_item import WorkItem
-from rota.policy.dispatch.turns import round_robin
+from rota.policy.round_robin import round_robin
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
+from rota.resources.pool import PoolUse
 from rota.resources.runnable import RunnableSpec
 from rota.resources.template import PodTemplate, bytes_of
 from rota.resources.values import (
@@ -20,6 +21,7 @@ from rota.resources.values import (
     Timeout,
     Window,
     Word,
+    refuse_repeats,
 )
 
 DEFAULT_GRACE_PERIOD = timedelta(seconds=30)
@@ -53,8 +55,8 @@ class StopPolicy(Model):
 
 class Shards(Model):
     count: int = Field(1, ge=1, le=1000)
-    """How many pods each run has. Together they take one slot. Each is retried on its own, and the worst
-    result becomes the run's result.
+    """How many pods each run has. Together they take one of the Job's slots, but each takes its own pool slots.
+    Each is retried on its own, and the worst result becomes the run's result.
     """
     parallelism: int | None = Field(None, ge=1, le=1000)
     """How many of a run's pods may run at once. If unset, all of them do."""
@@ -93,6 +95,8 @@ class JobSpec(RunnableSpec):
     """The names of JobCalendars. The times that they exclude count as outside the windows."""
     outside_window: Literal["Fail", "Skip", "Wait"] = "Fail"
     """Whether a run that would start outside the windows fails, is skipped, or waits for the next window."""
+    pools: tuple[PoolUse, ...] = Field((), max_length=8)
+    """The JobPools in which each pod needs slots. A pod takes its slots in all of them at once."""
     retry: Retry = Retry()
     """How a failed attempt is retried. Each attempt gets a new pod."""
     timeout: Timeout | None = None
@@ -125,9 +129,10 @@ class JobSpec(RunnableSpec):
     )
 
     @model_validator(mode="after")
-    def _validate_zone_and_main_container(self) -> Self:
+    def _validate_related_fields(self) -> Self:
         if self.windows and not self.time_zone:
             raise SpecError("timeZone", "is required with windows")
+        refuse_repeats("pools", (use.path("").lstrip("/") for use in self.pools))
         if self.main_container and self.main_container not in self.containers:
             known = ", ".join(self.containers)
             raise SpecError(

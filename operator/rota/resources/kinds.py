@@ -6,6 +6,7 @@ from rota.resources.base import Model
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.flow import JobFlowRunSpec, JobFlowRunStatus, JobFlowSpec, JobFlowStatus
 from rota.resources.job import JobSpec
+from rota.resources.pool import JobPoolSpec, JobPoolStatus
 from rota.resources.run import JobRunSpec
 from rota.resources.schedule import JobScheduleSpec
 from rota.resources.status import JobRunStatus, JobScheduleStatus, JobStatus, ReadyStatus
@@ -87,6 +88,7 @@ RUN = Kind(
         Column("Phase", ".status.phase"),
         Column("Reason", ".status.reason"),
         Column("Attempt", ".status.attempt", "integer"),
+        Column("Priority", ".status.priority", "integer", wide=True),
         Column("Pod", ".status.podName", wide=True),
         Column("Message", ".status.message", wide=True),
     ),
@@ -120,8 +122,23 @@ CYCLE = Kind(
         Column("Phase", ".status.phase"),
         Column("Reason", ".status.reason"),
         Column("Progress", ".status.progress", "integer"),
+        Column("Priority", ".status.priority", "integer", wide=True),
         Column("Message", ".status.message", wide=True),
     ),
 )
+POOL = Kind(
+    "JobPool",
+    "rpool",
+    "A JobPool limits how many pods use something at once, whichever Jobs they belong to.",
+    JobPoolSpec,
+    JobPoolStatus,
+    (
+        Column("Limit", ".status.limit", "integer"),
+        Column("In Use", ".status.inUse", "integer"),
+        Column("Waiting", ".status.waiting", "integer"),
+        Column("Automatic", ".spec.automatic", "boolean", wide=True),
+        *READY_COLUMNS,
+    ),
+)
 
-KINDS = (JOB, SCHEDULE, RUN, CALENDAR, FLOW, CYCLE)
+KINDS = (JOB, SCHEDULE, RUN, CALENDAR, FLOW, CYCLE, POOL)

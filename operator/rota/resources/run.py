@@ -11,6 +11,7 @@ from rota.resources.values import (
     Line,
     NotifyRules,
     ObjectName,
+    Priority,
     RetryOverride,
     StoredInstant,
     Values,
@@ -39,6 +40,10 @@ class RequestSpec(Model):
     ttl_after_finished: Duration | None = None
     """How long after the run has finished to delete this object. If unset, Rota never deletes an object that
     a user created.
+    """
+    priority: Priority | None = None
+    """A run with a higher priority starts first within the namespace. You can change it while the run waits. If
+    unset, the run has the priority of its schedule or its cycle, or else of its Job or flow.
     """
     stop: Literal["IfQueued", "Graceful", "Force"] | None = None
     """Set this to stop the run. IfQueued has no effect on a run that has started. You can change it from

@@ -4,6 +4,7 @@ Both are run on request or by a schedule, through the same queue.
 """
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -16,17 +17,21 @@ from rota.resources.values import (
     Line,
     NotifyRules,
     Paragraph,
+    Priority,
     Timeout,
     Value,
     VariableName,
     Window,
     Word,
+    keyed_by_name,
+    refuse_repeats,
 )
 
 _NO_LIMIT = "Allow means no limit: remove limit and limitSchedule, or choose another policy"
 _RESERVED = "names that begin with ROTA_ are Rota's own; choose another name"
 
 Limit = Annotated[int, Field(ge=0, le=100000)]
+Weight = Annotated[int, Field(ge=1, le=1000)]
 
 
 class Parameter(Model):
@@ -49,7 +54,16 @@ class Parameter(Model):
 
 class LimitRule(Window):
     limit: Limit
-    """The concurrency limit during these times."""
+    """The limit during these times."""
+
+
+class GroupRule(Model):
+    name: Line
+    """The name of a queue group."""
+    weight: Weight = 1
+    """How many runs the group starts in each of its turns. A group that is not listed starts one."""
+    limit: Limit | None = None
+    """How many of the group's runs may be in progress at once. If unset, limitPerGroup applies."""
 
 
 class Concurrency(Model):
@@ -67,6 +81,10 @@ class Concurrency(Model):
     """Other limits for certain times of the week. The first entry that matches applies. A lower limit does
     not stop runs that are in progress.
     """
+    limit_per_group: int | None = Field(None, ge=1, le=100000)
+    """How many runs of any one queue group may be in progress at once."""
+    groups: Annotated[tuple[GroupRule, ...], keyed_by_name()] = Field((), max_length=256)
+    """The weights and limits of particular groups."""
 
     rules: ClassVar = (
         CelRule(
@@ -76,10 +94,26 @@ class Concurrency(Model):
     )
 
     @model_validator(mode="after")
-    def _allow_has_no_limit(self) -> Self:
+    def _validate_policy_and_groups(self) -> Self:
         if self.policy == "Allow" and self.model_fields_set & {"limit", "limit_schedule"}:
             raise SpecError("policy", _NO_LIMIT)
+        refuse_repeats("groups", (group.name for group in self.groups))
         return self
+
+    @cached_property
+    def group_weights(self) -> dict[str, int]:
+        return {group.name: group.weight for group in self.groups}
+
+    @cached_property
+    def group_limits(self) -> dict[str, int]:
+        return {group.name: group.limit for group in self.groups if group.limit is not None}
+
+    @property
+    def limits_groups(self) -> bool:
+        return self.limit_per_group is not None or bool(self.group_limits)
+
+    def limit_of_group(self, name: str) -> int | None:
+        return self.group_limits.get(name, self.limit_per_group)
 
 
 class History(Model):
@@ -108,6 +142,10 @@ class RunnableSpec(Model):
     """An IANA time zone, such as Europe/Warsaw. It is required with limitSchedule or windows."""
     concurrency: Concurrency = Concurrency()
     """How many runs may be in progress at once, and what happens to the others."""
+    priority: Priority | None = None
+    """The priority of the runs that are given none. A higher one starts first within the namespace. If unset, it
+    is 0. A flow's priority also applies to its tasks.
+    """
     finish_within: Timeout | None = None
     """How soon a run should finish, counted from when it could first have started. A run that takes longer
     raises the event Late, but is not stopped.

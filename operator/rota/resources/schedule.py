@@ -14,6 +14,7 @@ from rota.resources.values import (
     Instant,
     Line,
     ObjectName,
+    Priority,
     RetryOverride,
     Timeout,
     Values,
@@ -133,6 +134,8 @@ class JobScheduleSpec(Timing):
     """A tick that has not started within this long is skipped as Missed. Time in the queue counts."""
     group: Line = "default"
     """The queue group of the schedule's runs. A Job's groups take turns to start their runs."""
+    priority: Priority | None = None
+    """The priority of the schedule's runs. If unset, they have that of the Job or flow."""
     parameters: Values = Field(default_factory=dict)
     """Values for the parameters that the Job declares."""
     retry: RetryOverride = RetryOverride()

@@ -109,6 +109,8 @@ class RunStatus(Model):
     """The reason, explained for people, with any message that the job reported."""
     conditions: Conditions = ()
     """The conditions Finished and Succeeded. Succeeded is also true for a run that ended as Warning."""
+    priority: int | None = None
+    """The priority that applies to the run. It is left out if it is 0."""
     start_time: Instant | None = None
     """When the run first left the queue."""
     finish_time: Instant | None = None

@@ -1,7 +1,8 @@
 """Value types that several resources use."""
 
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -30,6 +31,7 @@ FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
 
 MAX_PARAMETERS = 64
+MAX_PRIORITY = 1_000_000_000
 MAX_VALUE_LENGTH = 32768
 VARIABLE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
 
@@ -148,6 +150,22 @@ TimeOfDay = Annotated[
         strip_whitespace=True, max_length=8, pattern=r"^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$"
     ),
 ]
+
+
+Priority = Annotated[int, Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY)]
+
+
+def keyed_by_name() -> Any:
+    """Make the API server refuse a list in which two entries have the same name."""
+    return Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
+
+
+def refuse_repeats(field: str, names: Iterable[str]) -> None:
+    seen: set[str] = set()
+    for index, name in enumerate(names):
+        if name in seen:
+            raise SpecError(f"{field}[{index}].name", f"{name} is listed twice")
+        seen.add(name)
 
 
 class Window(Model):

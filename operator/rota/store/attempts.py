@@ -9,6 +9,7 @@ from rota.model.loop_names import LoopName
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.work_item import Subject, WorkItem
 from rota.policy.batching import Scope
+from rota.store import pool_slots
 from rota.store.due_rows import DueRows, in_scope, scope_parameters
 from rota.store.leader import Tx
 from rota.store.session import Session
@@ -65,13 +66,15 @@ _CHANGING = (
 )
 
 
-async def add(tx: Tx, attempts: Sequence[Attempt]) -> None:
+async def add(tx: Tx, attempts: Sequence[Attempt], *, adopted: bool = False) -> None:
     await ATTEMPTS.insert(tx, attempts)
+    await pool_slots.take(tx, attempts, adopted=adopted)
     _wake_loops(tx, attempts)
 
 
 async def save(tx: Tx, attempts: Sequence[Attempt]) -> None:
     await ATTEMPTS.update(tx, attempts, *_CHANGING)
+    await pool_slots.release(tx, [attempt.pod_name for attempt in attempts if attempt.ended])
     _wake_loops(tx, attempts)
 
 
@@ -89,6 +92,7 @@ async def delete_unsent(tx: Tx, attempts: Sequence[Attempt]) -> None:
     """Delete attempts that never had a pod, so that they do not count against the retry limit."""
     if attempts:
         names = [attempt.pod_name for attempt in attempts]
+        await pool_slots.release(tx, names)
         await tx.execute("DELETE FROM attempts WHERE pod_name = ANY(%(names)s)", names=names)
 
 

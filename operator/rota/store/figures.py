@@ -22,6 +22,7 @@ async def of_jobs(session: Session, *, after: int, limit: int) -> list[JobFigure
                 SELECT greatest(0, date_part('epoch', clock_timestamp() - due_time)) FROM runs
                 WHERE job_id = jobs.id AND phase = 'Queued' AND wake_at IS NULL ORDER BY position LIMIT 1
             ) END AS wait,
+            CASE WHEN ready > 0 THEN (SELECT max(priority) FROM queue_groups WHERE job_id = jobs.id) END AS priority,
             CASE WHEN ready > 0
                 THEN date_part('epoch', clock_timestamp() - (last_run ->> 'finishTime')::timestamptz)
             END AS since_last_end

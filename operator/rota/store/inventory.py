@@ -15,11 +15,12 @@ _RESULT_PUBLISHED = """finish_time IS NOT NULL
     AND NOT EXISTS (SELECT FROM unpublished WHERE unpublished.key = runs.key AND subject = 'run') AS result_published"""
 _STATEMENTS = {
     "JobCalendar": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM calendars",
+    "JobPool": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM pools",
     "Job": f"""SELECT namespace, name, uid, version, generation, pause, {_INVALID} FROM jobs
         WHERE uid IS NOT NULL AND kind = 'Job'""",
     "JobSchedule": f"""SELECT namespace, name, uid, version, generation, pause, cursor AS through, {_INVALID}
         FROM triggers WHERE delete_time IS NULL""",
-    "JobRun": f"""SELECT namespace, name, uid, stop, finish_time AS through, {_RESULT_PUBLISHED}
+    "JobRun": f"""SELECT namespace, name, uid, stop, own_priority, finish_time AS through, {_RESULT_PUBLISHED}
         FROM runs WHERE listed AND NOT is_cycle""",
     "JobFlow": f"""SELECT namespace, name, uid, version, generation, pause, last_cycle, {_INVALID}
         FROM jobs LEFT JOIN flows ON job_id = id WHERE uid IS NOT NULL AND kind = 'JobFlow'""",
@@ -40,6 +41,7 @@ class StoredObject:
     generation: int = 0
     pause: Pause | None = None
     stop: int = 0
+    own_priority: int | None = None
     invalid: bool = False
     result_published: bool = False
     last_cycle: int | None = None

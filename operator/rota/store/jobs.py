@@ -1,6 +1,6 @@
 """Reads and writes Jobs and JobFlows."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from pydantic_core import to_json
@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from rota.model.custom_object import Name
 from rota.model.job import WAITING_FOR_SLOT, Job
 from rota.model.loop_names import LoopName
+from rota.model.run import Run
 from rota.model.work_item import Subject, WorkItem
 from rota.policy.batching import Scope
 from rota.store import unpublished
@@ -41,9 +42,26 @@ WITH_OUTDATED_QUEUE = DueRows(
 )
 
 # Several loops write to a Job's row. Each saves only its own group of fields.
-DECLARATION_FIELDS = ("uid", "version", "generation", "suspended", "pause", "calendars", "cancel_through")
+DECLARATION_FIELDS = (
+    "uid",
+    "version",
+    "generation",
+    "suspended",
+    "pause",
+    "calendars",
+    "pools",
+    "cancel_through",
+)
 SPEC_FIELDS = ("latest_spec", "spec", "accepted_spec", "check_at", "problem")
-DISPATCH_FIELDS = ("turn", "dispatch_at", "waiting_reason", "outdated_reasons_after")
+DISPATCH_FIELDS = (
+    "turn",
+    "turns_by_priority",
+    "front_priority",
+    "pool_wait",
+    "dispatch_at",
+    "waiting_reason",
+    "outdated_reasons_after",
+)
 REFUSAL_FIELDS = ("refusal", "refusals", "trial_runs", "refused_until")
 RESULT_FIELDS = (
     "last_run",
@@ -109,14 +127,44 @@ async def recheck_after_change(tx: Tx, jobs: Sequence[Job], publish_in: timedelt
     if jobs:
         await tx.execute(
             """UPDATE jobs SET
-                dispatch_at = CASE WHEN ready > 0 THEN %(now)s END,
+                dispatch_at = CASE WHEN ready > 0 OR pool_wait IS NOT NULL THEN %(now)s ELSE dispatch_at END,
                 sweep_at = CASE WHEN last_run IS NOT NULL OR sweep_at IS NOT NULL THEN %(now)s END
-            WHERE id = ANY(%(ids)s) AND (ready > 0 OR last_run IS NOT NULL OR sweep_at IS NOT NULL)""",
+            WHERE id = ANY(%(ids)s)
+                AND (ready > 0 OR pool_wait IS NOT NULL OR last_run IS NOT NULL OR sweep_at IS NOT NULL)""",
             ids=[job.id for job in jobs],
             now=tx.now,
         )
         await mark_unpublished(tx, jobs, publish_in)
         tx.wake(LoopName.DISPATCH, LoopName.QUEUE, LoopName.EXPIRE)
+
+
+async def recheck_users_of_pools(tx: Tx, paths: Collection[str]) -> None:
+    """Have the loops look again at the Jobs that name these pools or wait in their lines."""
+    if paths:
+        rows = await tx.rows(
+            """WITH users AS (
+                SELECT id, namespace FROM jobs WHERE pools <> '{}' AND pools && %(paths)s::text[]
+                UNION SELECT job_id, namespace FROM pool_waiters WHERE pool = ANY(%(paths)s)
+            ), due AS (
+                UPDATE jobs SET dispatch_at = %(now)s FROM users WHERE jobs.id = users.id AND pool_wait IS NOT NULL
+            ) SELECT * FROM users""",
+            paths=list(paths),
+            now=tx.now,
+        )
+        await unpublished.mark(tx, Subject.JOB, ((row["id"], row["namespace"]) for row in rows))
+
+
+async def dispatch_with_priorities(tx: Tx, changed: Sequence[Run]) -> None:
+    """Have dispatch look at the Jobs of these runs, whose priorities have changed."""
+    highest = dict(sorted((run.job_id, run.priority) for run in changed))
+    await tx.execute(
+        """UPDATE jobs SET dispatch_at = %(now)s, front_priority = greatest(front_priority, given.priority)
+        FROM unnest(%(ids)s::bigint[], %(priorities)s::integer[]) AS given (id, priority) WHERE jobs.id = given.id""",
+        ids=list(highest),
+        priorities=list(highest.values()),
+        now=tx.now,
+    )
+    tx.wake(LoopName.DISPATCH)
 
 
 async def mark_unpublished(tx: Tx, jobs: Iterable[Job], delay: timedelta = unpublished.SOON) -> None:
@@ -131,17 +179,19 @@ async def review_delayed_runs(tx: Tx, ids: Collection[int]) -> None:
 
 
 async def due_for_dispatch(tx: Tx, scope: Scope, limit: int, *, include_max_running: bool) -> list[WorkItem]:
-    """Return the Jobs that may have runs to start, taking turns between namespaces and then between Jobs.
+    """Return the Jobs that may have runs to start. If there are too many, return the first of each namespace.
 
     With `include_max_running`, the Jobs that wait for ROTA_MAX_RUNNING are included.
     """
     rows = await tx.rows(
-        f"""SELECT id, namespace, row_number() OVER (PARTITION BY namespace ORDER BY turn, id) AS round,
+        f"""SELECT id, namespace,
+            row_number() OVER (PARTITION BY namespace ORDER BY front_priority DESC, turn, id) AS round,
             (SELECT turn FROM namespace_turns WHERE namespace = waiting.namespace) AS namespace_turn
         FROM (
-            SELECT id, namespace, turn FROM jobs WHERE dispatch_at <= %(now)s
+            SELECT id, namespace, front_priority, turn FROM jobs WHERE dispatch_at <= %(now)s
             UNION
-            SELECT id, namespace, turn FROM jobs WHERE %(include_max_running)s AND hold ->> 'reason' = 'MaxRunning'
+            SELECT id, namespace, front_priority, turn FROM jobs
+            WHERE %(include_max_running)s AND hold ->> 'reason' = 'MaxRunning'
         ) AS waiting WHERE {in_scope(scope, "id")}
         ORDER BY round, namespace_turn NULLS FIRST, id LIMIT %(limit)s""",
         now=tx.now,
@@ -152,12 +202,21 @@ async def due_for_dispatch(tx: Tx, scope: Scope, limit: int, *, include_max_runn
     return [WorkItem(Subject.JOB, str(row["id"]), row["namespace"]) for row in rows]
 
 
-async def send_namespaces_to_back(tx: Tx, namespaces: Sequence[str]) -> None:
-    await tx.execute(
-        """INSERT INTO namespace_turns SELECT unnest(%(namespaces)s::text[]), nextval('turns')
-        ON CONFLICT (namespace) DO UPDATE SET turn = excluded.turn""",
-        namespaces=list(namespaces),
-    )
+async def namespace_turns(tx: Tx, namespaces: Collection[str]) -> dict[str, int]:
+    """Return when each namespace was last served. One namespace alone needs no order, so nothing is read for it."""
+    statement = "SELECT * FROM namespace_turns WHERE namespace = ANY(%(namespaces)s)"
+    rows = await tx.rows(statement, namespaces=list(namespaces)) if len(namespaces) > 1 else []
+    return {row["namespace"]: row["turn"] for row in rows}
+
+
+async def save_namespace_turns(tx: Tx, turns: Mapping[str, int]) -> None:
+    if turns:
+        await tx.execute(
+            """INSERT INTO namespace_turns SELECT * FROM unnest(%(namespaces)s::text[], %(turns)s::bigint[])
+            ON CONFLICT (namespace) DO UPDATE SET turn = excluded.turn""",
+            namespaces=list(turns),
+            turns=list(turns.values()),
+        )
 
 
 async def note_pods_accepted(tx: Tx, ids: Collection[int]) -> None:

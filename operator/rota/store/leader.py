@@ -23,6 +23,7 @@ from rota.model.leadership import Acquisition
 from rota.model.loop_names import LoopName
 from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
+from rota.store.turn_lock import TurnLock
 from rota.store.work_meter import WorkMeter
 
 # Every statement is written to use an index, and these settings make the planner do so. A table can grow a
@@ -96,10 +97,11 @@ class Leader:
     """Runs the transactions of one term, one at a time."""
 
     def __init__(
-        self, connection: Connection, token: Row, lease: timedelta, wake: Callable[[LoopName], None]
+        self, url: str, connection: Connection, token: Row, lease: timedelta, wake: Callable[[LoopName], None]
     ) -> None:
         self._connection, self._token, self._wake = connection, token, wake
-        self._lock, self._activity, self._ended = asyncio.Lock(), _Activity(), False
+        self._lock, self._activity, self._ended = TurnLock(), _Activity(), False
+        self._url, self._side_lock = url, asyncio.Lock()
         self._statement_seconds = _statement_seconds(lease)
         self.term: int = token["term"]
         self.since: datetime = token["since"]
@@ -122,7 +124,7 @@ class Leader:
             with translated_errors():
                 token = await _take_term(connection, acquisition, lease, holds_lease)
             timer.cancel()
-            yield cls(connection, token, lease, wake)
+            yield cls(url, connection, token, lease, wake)
         finally:
             timer.cancel()
             await connection.close()
@@ -158,12 +160,13 @@ class Leader:
             overdue_before = overdue
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Tx]:
+    async def transaction(self, *, urgent: bool = False) -> AsyncIterator[Tx]:
         """Run a transaction, and after its commit wake the loops that it has named.
 
+        An urgent transaction goes before the others that wait.
         Raises TermEndedError if the term is over, or DatabaseError if the next transaction may still succeed.
         """
-        async with self._lock:
+        async with self._lock.held(urgent=urgent):
             activity = self._activity
             began = activity.transaction_began = activity.statement_sent = time.monotonic()
             try:
@@ -185,6 +188,20 @@ class Leader:
             callback()
         for loop_name in filter(tx.loops_to_wake.__contains__, LoopName):
             self._wake(loop_name)
+
+    @asynccontextmanager
+    async def side_session(self) -> AsyncIterator[Session]:
+        """Open a second connection, for an upload that would hold up the transactions. Raises DatabaseError.
+
+        It does not check the term, so use it only for what would do no harm if a former leader wrote it.
+        """
+        async with self._side_lock, await connect(self._url) as connection:
+            timer = asyncio.get_running_loop().call_later(_LONGEST_TRANSACTION_SECONDS, _hang_up, connection)
+            try:
+                with translated_errors():
+                    yield Session(connection)
+            finally:
+                timer.cancel()
 
     async def _fence(self) -> datetime:
         """Check that the term is still current, and return the database's time."""

@@ -12,7 +12,7 @@ async def save(
     for container, content in contents.items():
         await session.execute(
             """INSERT INTO logs SELECT pod_name, %(container)s, %(content)b, %(truncated)s FROM attempts
-            WHERE pod_name = %(pod_name)s
+            WHERE pod_name = %(pod_name)s AND log <> 'Done'
             ON CONFLICT (pod_name, container) DO UPDATE
             SET content = excluded.content, truncated = excluded.truncated""",
             pod_name=pod_name,

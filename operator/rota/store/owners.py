@@ -17,6 +17,7 @@ _OWNER_OF: dict[str, str] = {
     Subject.JOB: "SELECT kind, name FROM jobs WHERE id = %(key)s::bigint",
     Subject.TRIGGER: "SELECT 'JobSchedule' AS kind, name FROM triggers WHERE uid = %(key)s",
     Subject.CALENDAR: "SELECT 'JobCalendar' AS kind, name FROM calendars WHERE uid = %(key)s",
+    Subject.POOL: "SELECT 'JobPool' AS kind, name FROM pools WHERE path = %(key)s",
     Subject.RUN: f"{_OF_RUN} %(key)s",
     Subject.ATTEMPT: f"{_OF_RUN} (SELECT run_key FROM attempts WHERE pod_name = %(key)s)",
     Subject.NOTIFICATION: "SELECT kind, name FROM outbox WHERE id = %(key)s",
@@ -27,6 +28,7 @@ _ROWS_OF = {
     "JobFlow": (Subject.JOB, "id", "jobs", "kind = 'JobFlow'"),
     "JobSchedule": (Subject.TRIGGER, "uid", "triggers", "delete_time IS NULL"),
     "JobCalendar": (Subject.CALENDAR, "uid", "calendars", "true"),
+    "JobPool": (Subject.POOL, "path", "pools", "true"),
     "JobRun": _RUNS,
     "JobFlowRun": _RUNS,
 }

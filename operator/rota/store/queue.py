@@ -1,53 +1,88 @@
-"""Reads queued runs, and orders each Job's groups.
+"""Reads queued runs, and stores the turns of each Job's groups.
 
-A Job's groups take turns. The table `queue_groups` has a row for each group with ready runs, and the lowest
-`turn` goes next. Triggers in the database add and remove those rows; this module sets their order.
+The table `queue_groups` has a row for each group and priority with ready runs. Triggers in the database add and
+remove those rows, and `policy/dispatch/groups.py` decides their order.
 
 The column `in_ring` is true for a ready run: one that is queued and not delayed until its `wake_at`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
-from rota.model.reasons import Reason
+from rota.model.job import Job
+from rota.model.queue_group import QueueGroup
+from rota.model.reasons import POOL_REASONS, Reason
 from rota.model.run import Run
 from rota.model.work_item import Subject
+from rota.store import runs
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.runs import RUNS
+from rota.store.session import Session
 
-Group = tuple[int, str]
-"""A Job's id and a group's name."""
+Group = tuple[int, str, int]
+"""A Job's id, a group's name and a priority."""
 
 _NEW_TICK = "(origin = 'Schedule' AND attempt = 0)"
+_IN_ORDER = "ORDER BY priority DESC, turn"
 
 
-async def front_groups(tx: Tx, counts: Mapping[int, int]) -> dict[int, dict[str, int]]:
-    """Return the names and sizes of each Job's next groups, at most `counts[job_id]` of them, in turn order."""
-    rows = await tx.rows(
-        """SELECT front.* FROM unnest(%(ids)s::bigint[], %(counts)s::integer[]) AS wanted (id, count),
-        LATERAL (SELECT * FROM queue_groups WHERE job_id = wanted.id ORDER BY turn LIMIT wanted.count) AS front
-        ORDER BY turn""",
-        ids=list(counts),
-        counts=list(counts.values()),
+class WantedGroups(NamedTuple):
+    limit: int
+    except_names: Collection[str] = ()
+    without_ticks: bool = False
+    """Whether to ignore the ticks that have not started yet."""
+
+
+async def front_groups(session: Session, wanted: Mapping[int, WantedGroups]) -> dict[int, list[QueueGroup]]:
+    """Return each Job's next groups, in the order of their turns."""
+    plain = {
+        job_id: one.limit for job_id, one in wanted.items() if not (one.except_names or one.without_ticks)
+    }
+    rows = (
+        await session.rows(
+            f"""SELECT front.* FROM unnest(%(ids)s::bigint[], %(counts)s::integer[]) AS wanted (id, count),
+        LATERAL (SELECT * FROM queue_groups WHERE job_id = wanted.id {_IN_ORDER} LIMIT wanted.count) AS front
+        {_IN_ORDER}""",
+            ids=list(plain),
+            counts=list(plain.values()),
+        )
+        if plain
+        else []
     )
-    groups_by_job: dict[int, dict[str, int]] = {job_id: {} for job_id in counts}
+    for job_id in wanted.keys() - plain.keys():
+        size = (
+            f"""(
+            SELECT count(*) FROM runs WHERE job_id = %(job_id)s AND group_name = queue_groups.name
+                AND priority = queue_groups.priority AND in_ring AND NOT {_NEW_TICK}
+        )"""
+            if wanted[job_id].without_ticks
+            else "size"
+        )
+        rows += await session.rows(
+            f"""SELECT job_id, name, priority, turn, served, {size} AS size FROM queue_groups
+            WHERE job_id = %(job_id)s AND name NOT IN (SELECT unnest(%(names)s::text[])) AND {size} > 0
+            {_IN_ORDER} LIMIT %(count)s""",
+            job_id=job_id,
+            names=list(wanted[job_id].except_names),
+            count=wanted[job_id].limit,
+        )
+    groups_by_job: dict[int, list[QueueGroup]] = {job_id: [] for job_id in wanted}
     for row in rows:
-        groups_by_job[row["job_id"]][row["name"]] = row["size"]
+        groups_by_job[row["job_id"]].append(QueueGroup(**row))
     return groups_by_job
 
 
-async def front_groups_without_ticks(tx: Tx, job_id: int, count: int) -> dict[str, int]:
-    """Do the same as `front_groups` for one Job, but ignore the ticks that have not started yet."""
-    rows = await tx.rows(
-        f"""SELECT name, others.size FROM queue_groups, LATERAL (
-            SELECT count(*) AS size FROM runs
-            WHERE job_id = %(job_id)s AND group_name = queue_groups.name AND in_ring AND NOT {_NEW_TICK}
-        ) AS others WHERE job_id = %(job_id)s AND others.size > 0 ORDER BY turn LIMIT %(count)s""",
-        job_id=job_id,
-        count=count,
-    )
-    return {row["name"]: row["size"] for row in rows}
+async def running_by_group(session: Session, job_ids: Collection[int]) -> dict[int, dict[str, int]]:
+    """Count the runs in progress, by Job id and then by group."""
+    found: dict[int, dict[str, int]] = {}
+    statement = """SELECT job_id, group_name, count(*) FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot
+        GROUP BY job_id, group_name"""
+    for row in await session.rows(statement, ids=list(job_ids)) if job_ids else ():
+        found.setdefault(row["job_id"], {})[row["group_name"]] = row["count"]
+    return found
 
 
 async def oldest_ready_runs(
@@ -57,32 +92,81 @@ async def oldest_ready_runs(
 
     For the Jobs in `without_ticks`, ticks that have not started yet are left out.
     """
+    if not counts:
+        return []
     return await RUNS.select(
         tx,
-        f"""SELECT head.* FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(counts)s::integer[])
-            AS wanted (id, name, count),
+        f"""SELECT head.*
+        FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(priorities)s::integer[], %(counts)s::integer[])
+            AS wanted (id, name, priority, count),
         LATERAL (
-            SELECT * FROM runs WHERE job_id = wanted.id AND group_name = wanted.name AND in_ring
+            SELECT * FROM runs
+            WHERE job_id = wanted.id AND group_name = wanted.name AND priority = wanted.priority AND in_ring
                 AND NOT (wanted.id = ANY(%(without_ticks)s::bigint[]) AND {_NEW_TICK})
             ORDER BY position LIMIT wanted.count
         ) AS head ORDER BY position""",
-        ids=[job_id for job_id, _ in counts],
-        names=[name for _, name in counts],
+        ids=[job_id for job_id, _, _ in counts],
+        names=[name for _, name, _ in counts],
+        priorities=[priority for _, _, priority in counts],
         without_ticks=list(without_ticks),
         counts=list(counts.values()),
     )
 
 
-async def move_groups(tx: Tx, groups: Sequence[Group], *, to_front: bool = False) -> None:
-    """Move these groups to the back of their Jobs' rotations, or to the front, keeping the order given."""
-    turns = await tx.reserve_positions(len(groups))
+async def with_waiting_pods(tx: Tx, job_ids: Collection[int]) -> dict[int, list[Run]]:
+    """Return, by Job id, the runs in progress that have shards that wait for pool slots, oldest first."""
+    found: dict[int, list[Run]] = {}
+    statement = """SELECT * FROM runs WHERE job_id = ANY(%(ids)s) AND waiting_pods > 0 AND holds_slot
+        AND stop_cause IS NULL ORDER BY position"""
+    for run in await RUNS.select(tx, statement, ids=list(job_ids)) if job_ids else ():
+        found.setdefault(run.job_id, []).append(run)
+    return found
+
+
+async def show_pool_waits(tx: Tx, jobs: Collection[Job]) -> None:
+    """Give the runs whose shards wait for a pool their Job's reason for that, unless a pod has a reason of its own."""
+    waits = {job.id: job.pool_wait for job in jobs if job.pool_wait}
+    outdated = [
+        replace(run, reason=waits[job_id].reason, message=waits[job_id].message)
+        for job_id, in_progress in (await with_waiting_pods(tx, waits)).items()
+        for run in in_progress
+        if run.reason in (None, Reason.POD_PENDING, *POOL_REASONS) and run.message != waits[job_id].message
+    ]
+    await runs.save(tx, outdated)
+
+
+async def save_turns(tx: Tx, groups: Sequence[QueueGroup]) -> None:
+    if groups:
+        await tx.execute(
+            """UPDATE queue_groups SET turn = given.turn, served = given.served FROM unnest(
+                %(ids)s::bigint[], %(names)s::text[], %(priorities)s::integer[],
+                %(turns)s::bigint[], %(served)s::integer[]
+            ) AS given (id, name, priority, turn, served)
+            WHERE job_id = given.id AND queue_groups.name = given.name AND queue_groups.priority = given.priority""",
+            ids=[group.job_id for group in groups],
+            names=[group.name for group in groups],
+            priorities=[group.priority for group in groups],
+            turns=[group.turn for group in groups],
+            served=[group.served for group in groups],
+        )
+
+
+async def undo_turns(tx: Tx, returned: Mapping[Group, int], weights: Mapping[Group, int]) -> None:
+    """Move these groups to the front in the order given, and give back the starts of their `returned` runs."""
+    turns = [-turn for turn in reversed(await tx.reserve_positions(len(returned)))]
     await tx.execute(
-        """UPDATE queue_groups SET turn = given.turn
-        FROM unnest(%(ids)s::bigint[], %(names)s::text[], %(turns)s::bigint[]) AS given (id, name, turn)
-        WHERE job_id = given.id AND queue_groups.name = given.name""",
-        ids=[job_id for job_id, _ in groups],
-        names=[name for _, name in groups],
-        turns=[-turn for turn in reversed(turns)] if to_front else list(turns),
+        """UPDATE queue_groups SET turn = given.turn, served = mod(mod(served - runs, weight) + weight, weight)
+        FROM unnest(
+            %(ids)s::bigint[], %(names)s::text[], %(priorities)s::integer[], %(turns)s::bigint[],
+            %(runs)s::integer[], %(weights)s::integer[]
+        ) AS given (id, name, priority, turn, runs, weight)
+        WHERE job_id = given.id AND queue_groups.name = given.name AND queue_groups.priority = given.priority""",
+        ids=[job_id for job_id, _, _ in returned],
+        names=[name for _, name, _ in returned],
+        priorities=[priority for _, _, priority in returned],
+        turns=turns,
+        runs=list(returned.values()),
+        weights=[weights[group] for group in returned],
     )
 
 

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from rota.model.work_item import Subject
 from rota.policy.batching import within_budget
-from rota.policy.dispatch.turns import round_robin
+from rota.policy.round_robin import round_robin
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.session import Row

@@ -37,6 +37,10 @@ _CHANGING = (
     "reason",
     "message",
     "position",
+    "priority",
+    "own_priority",
+    "inherited_priority",
+    "waiting_pods",
     "earliest_start",
     "wake_at",
     "start_by",
@@ -155,6 +159,13 @@ async def keys_in_progress(tx: Tx, job_ids: Collection[int]) -> list[str]:
     return await tx.column(
         "SELECT key FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot", ids=list(job_ids)
     )
+
+
+async def tasks_with_other_priority(tx: Tx, cycle_key: str, priority: int | None) -> list[Run]:
+    """Return the cycle's unfinished task runs that have not inherited this priority."""
+    statement = """SELECT * FROM runs WHERE cycle_key = %(key)s AND finish_time IS NULL
+        AND inherited_priority IS DISTINCT FROM %(priority)s::integer"""
+    return await RUNS.select(tx, statement, key=cycle_key, priority=priority)
 
 
 async def oldest_to_stop(

@@ -69,6 +69,7 @@ async def mark_all(tx: Tx) -> None:
             SELECT 'job', id::text, namespace FROM jobs WHERE uid IS NOT NULL
             UNION ALL SELECT 'trigger', uid, namespace FROM triggers WHERE delete_time IS NULL
             UNION ALL SELECT 'calendar', uid, namespace FROM calendars
+            UNION ALL SELECT 'pool', path, namespace FROM pools
             UNION ALL SELECT 'run', key, namespace FROM runs WHERE listed
         ) AS subjects ON CONFLICT DO NOTHING""",
         now=tx.now,

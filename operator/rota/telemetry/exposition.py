@@ -16,7 +16,7 @@ from rota.telemetry.series_share import SeriesShare
 from rota.telemetry.tallies import Tallies
 
 _HELP = {
-    "rota_resources": "Jobs, flows, schedules and calendars in the cluster.",
+    "rota_resources": "Jobs, flows, schedules, calendars and pools in the cluster.",
     "rota_invalid_resources": "Those with Ready=False.",
     "rota_running_runs": "Slots in use: runs or cycles in progress.",
     "rota_queued_runs": "Runs or cycles that wait, for a slot or for a time.",
@@ -28,12 +28,16 @@ _HELP = {
     "rota_pending_notifications": "Notifications that wait for delivery.",
     "rota_objects_without_series": "The objects whose series are left out, as the namespace has too many.",
     "rota_resource_invalid": "1 for an object with Ready=False.",
+    "rota_pool_limit": "The pool's limit at present.",
+    "rota_pool_slots_in_use": "The pool's slots in use.",
+    "rota_pool_waiting_runs": "The runs that wait for the pool.",
     "rota_job_running_runs": "The Job's slots in use.",
     "rota_job_queued_runs": "The Job's runs that wait, for a slot or for a time.",
     "rota_job_overdue_runs": "The Job's unfinished runs past its finishWithin, if there are any.",
     "rota_job_node_unreachable_runs": "The Job's runs whose pod's node does not answer, if there are any.",
     "rota_job_failing": "1 if the Job has not succeeded since it last failed.",
     "rota_job_queue_wait_seconds": "Since the due time of the run that has been in the Job's queue longest.",
+    "rota_job_queue_priority": "The highest priority among the runs that wait for the Job's slots.",
     "rota_job_queue_stalled_seconds": "For how long the Job's runs have waited without any ending.",
     "rota_job_average_duration_seconds": "A moving average over the Job's successful runs.",
     "rota_job_last_success_timestamp_seconds": "When a run last ended Succeeded or Warning.",
@@ -41,6 +45,11 @@ _HELP = {
     "rota_job_last_missed_timestamp_seconds": "When this replica last found a due time missed.",
     "rota_job_runs_total": "The Job's finished runs, while this replica led.",
     "rota_job_skips_total": "The Job's due times that did not become a run, while this replica led.",
+}
+_POOL_GAUGES = {
+    "rota_pool_limit": "limit",
+    "rota_pool_slots_in_use": "inUse",
+    "rota_pool_waiting_runs": "waiting",
 }
 _PAGES_PER_WRITE = 10
 _TOTALS = ("rota_running_runs", "rota_queued_runs", "rota_overdue_runs", "rota_failing_jobs")
@@ -62,6 +71,7 @@ class Exposition:
         # The shares are separate, so that a namespace's invalid schedules do not displace its Jobs.
         self._job_share = SeriesShare(objects_per_namespace)
         self._invalid_share = SeriesShare(objects_per_namespace)
+        self._pool_share = SeriesShare(objects_per_namespace)
         self._pages: defaultdict[str, list[bytes]] = defaultdict(list)
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
         self._totals = Counter({(name, kind.name): 0 for name in _TOTALS for kind in (JOB, FLOW)})
@@ -92,6 +102,15 @@ class Exposition:
                 self._add("rota_resource_invalid", labels, 1)
         self._end_page()
 
+    def add_pools(self, pools: Iterable[CustomObject]) -> None:
+        """Add the figures in the pools' statuses, so that the metrics agree with `kubectl get`."""
+        for pool in pools if self._per_job else ():
+            if self._pool_share.admit(pool.namespace):
+                labels, status = f'namespace="{pool.namespace}",name="{pool.name}"', pool.status
+                for name, field in _POOL_GAUGES.items():
+                    self._add(name, labels, status.get(field))
+        self._end_page()
+
     def finish(self, backlog: Backlog) -> Iterator[bytes]:
         """Add the totals, and yield the text in chunks with the series of each metric together."""
         for (name, kind), total in self._totals.items():
@@ -100,6 +119,7 @@ class Exposition:
             self._add("rota_queue_stalled_seconds", f'reason="{reason}"', stall)
         left_out = Counter(self._job_share.left_out())
         left_out.update(self._invalid_share.left_out())
+        left_out.update(self._pool_share.left_out())
         for namespace, count in left_out.items():
             self._add("rota_objects_without_series", f'namespace="{namespace}"', count)
         self._lines["rota_fire_lag_seconds"].append(f"rota_fire_lag_seconds {backlog.fire_lag}\n")
@@ -133,6 +153,7 @@ class Exposition:
         self._add("rota_job_last_missed_timestamp_seconds", labels, self._tallies.last_missed.get(job.id))
         if job.wait is not None:
             self._add("rota_job_queue_wait_seconds", labels, job.wait)
+            self._add("rota_job_queue_priority", labels, job.priority)
             self._add("rota_job_queue_stalled_seconds", f'{labels},reason="{job.hold}"', job.stall)
 
     def _add_counters(self, job: JobFigures, labels: str) -> None:

@@ -1,13 +1,14 @@
 """The hours of a Job or JobFlow: when an attempt may start, and which concurrency limit applies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.job import JobSpec
-from rota.resources.runnable import RunnableSpec
+from rota.resources.pool import JobPoolSpec
+from rota.resources.runnable import LimitRule, RunnableSpec
 from rota.timing.budget import LastSearch, Outlook, search
 from rota.timing.calendars import NO_CALENDARS, compile_calendars
 from rota.timing.clock import END_OF_TIME, WEEK, floor_instant, to_datetime
@@ -71,7 +72,6 @@ class JobHours:
 
 def compile_hours(spec: RunnableSpec, *, calendars: Mapping[str, JobCalendarSpec] = NO_CALENDARS) -> JobHours:
     """Compiles a Job's hours, or raises SpecError. Calendars that are missing from `calendars` are left out."""
-    rules = spec.concurrency.limit_schedule
     zone = find_zone(spec.time_zone or "UTC")
     windows, names = (spec.windows, spec.calendars) if isinstance(spec, JobSpec) else ((), ())
     compiled = compile_calendars(names, calendars, zone).values()
@@ -79,11 +79,19 @@ def compile_hours(spec: RunnableSpec, *, calendars: Mapping[str, JobCalendarSpec
     if windows:
         openings = [read_window(window, f"windows[{n}]") for n, window in enumerate(windows)]
         exclusions.append(WeeklyWindows.of(zone, openings).past_closed_time)
-    limits = [
-        (read_window(rule, f"concurrency.limitSchedule[{n}]"), rule.limit) for n, rule in enumerate(rules)
-    ]
     return JobHours(
         zone,
         ExcludedTime(exclusions, compiled) if exclusions else None,
-        WeeklyLimits.of(zone, limits) if limits else None,
+        _compile_limits(spec.concurrency.limit_schedule, zone, "concurrency.limitSchedule"),
     )
+
+
+def compile_pool_hours(spec: JobPoolSpec) -> JobHours:
+    """Compiles a pool's limit schedule, or raises SpecError."""
+    zone = find_zone(spec.time_zone or "UTC")
+    return JobHours(zone, None, _compile_limits(spec.limit_schedule, zone, "limitSchedule"))
+
+
+def _compile_limits(rules: Sequence[LimitRule], zone: ZoneInfo, path: str) -> WeeklyLimits | None:
+    limits = [(read_window(rule, f"{path}[{n}]"), rule.limit) for n, rule in enumerate(rules)]
+    return WeeklyLimits.of(zone, limits) if limits else None

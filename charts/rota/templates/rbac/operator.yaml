@@ -1,9 +1,16 @@
 {{- define "rota.operatorRules" -}}
 - apiGroups: [rota.dev]
-  resources: [jobs, jobschedules, jobruns, jobcalendars, jobflows, jobflowruns]
+  resources: [jobs, jobschedules, jobruns, jobcalendars, jobflows, jobflowruns, jobpools]
   verbs: [get, list, watch]
 - apiGroups: [rota.dev]
-  resources: [jobs/status, jobschedules/status, jobruns/status, jobcalendars/status, jobflows/status, jobflowruns/status]
+  resources:
+    - jobs/status
+    - jobschedules/status
+    - jobruns/status
+    - jobcalendars/status
+    - jobflows/status
+    - jobflowruns/status
+    - jobpools/status
   verbs: [patch]
 - apiGroups: [rota.dev]
   resources: [jobruns, jobflowruns]

@@ -1,7 +1,8 @@
-"""Stops, pauses, resumes and backfills. As with kubectl, a failure on one object does not stop the rest."""
+"""Stops, prioritizes, pauses, resumes and backfills. As with kubectl, one failure does not stop the rest."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -126,6 +127,21 @@ async def stop(
             await _apply_to_all(rota, stopping if wait or timeout else [], wait_for_end)
     except TimeoutError:
         raise WaitTimeoutError("gave up waiting; the stop stays in force") from None
+
+
+async def prioritize(rota: AsyncClient, reference: str, priority: int) -> None:
+    kind, name = selection.split_reference(reference, ("JobRun", "JobFlowRun"))
+    if kind is None:
+        # A tick's object may not have been written yet, so a run is the default.
+        kind = "JobRun"
+        with suppress(RotaError):
+            kind = (await selection.find_object(rota, name, ("JobRun", "JobFlowRun")))["kind"]
+
+    async def change(ref: ObjectRef) -> str:
+        changed = await rota.prioritize(ref.name, priority, kind=ref.work_kind)
+        return f"has the priority {priority}" if changed else "had finished already"
+
+    await _apply_to_all(rota, [ObjectRef(kind, rota.namespace, name)], change)
 
 
 def end_of_pause(duration: str | None, until: str | None) -> datetime:

@@ -152,7 +152,16 @@ async def _show_run(rota: AsyncClient, run: RunDetail, output: Format) -> None:
     messages = await rota.messages(run.name) if run.attempts else []
     if output in MACHINE_FORMATS:
         return print_json(as_json(run) | {"messages": list(map(as_json, messages))}, output)
-    print_fields({"Run": run.name, "Job": run.job, **run_fields(run), "Runs ahead": run.ahead})
+    print_fields(
+        {
+            "Run": run.name,
+            "Job": run.job,
+            **run_fields(run),
+            "Runs ahead": run.ahead,
+            "Waits for pool": run.pool,
+            "Ahead in pool": run.ahead_in_pool,
+        }
+    )
     print_section(run.attempts, _ATTEMPT_COLUMNS, output)
     return print_section(messages, _MESSAGE_COLUMNS)
 

@@ -30,6 +30,7 @@ from rota.client import (
     JobRecord,
     NotFoundError,
     Page,
+    PoolRecord,
     RunRecord,
     SkipRecord,
 )
@@ -71,6 +72,7 @@ _RUN_COLUMNS: list[TableColumn[RunRecord]] = [
     TableColumn("PROGRESS", lambda run: percent(run.progress), wide=True),
     TableColumn("GROUP", lambda run: run.group, wide=True),
     TableColumn("STARTED BY", lambda run: run.schedule or run.flow_run or run.requested_by, wide=True),
+    TableColumn("PRIORITY", lambda run: run.priority, wide=True),
     TableColumn("MESSAGE", lambda run: run.message, wide=True),
 ]
 _CYCLE_COLUMNS = [
@@ -94,6 +96,17 @@ _GROUP_COLUMNS: list[TableColumn[GroupRecord]] = [
     TableColumn("WAITING", lambda group: group.size),
     TableColumn("NEXT", lambda group: group.head),
     TableColumn("FOR", lambda group: elapsed(group.head_since, None)),
+    TableColumn("PRIORITY", lambda group: group.priority),
+    TableColumn("WEIGHT", lambda group: group.weight),
+    TableColumn("RUNNING", lambda group: _out_of(group.running, group.limit)),
+]
+_POOL_COLUMNS: list[TableColumn[PoolRecord]] = [
+    TableColumn("POOL", lambda pool: f"{pool.namespace}/{pool.name}"),
+    TableColumn("IN USE", lambda pool: _out_of(pool.in_use, pool.limit)),
+    TableColumn("WAITING", lambda pool: pool.waiting),
+    TableColumn("THIS NAMESPACE", lambda pool: _out_of(pool.own_in_use, pool.own_limit)),
+    TableColumn("WEIGHT", lambda pool: pool.weight),
+    TableColumn("RATE", lambda pool: pool.rate_starts and f"{pool.rate_starts} in {pool.rate_per}"),
 ]
 _WAITING_RUN_COLUMNS: list[TableColumn[RunRecord]] = [
     TableColumn("RUN", lambda run: run.name),
@@ -101,9 +114,15 @@ _WAITING_RUN_COLUMNS: list[TableColumn[RunRecord]] = [
     TableColumn("REASON", lambda run: run.reason),
     TableColumn("AGE", lambda run: elapsed(run.create_time, None)),
     TableColumn("WAKES", lambda run: relative_time(run.wake_time)),
+    TableColumn("PRIORITY", lambda run: run.priority),
+    TableColumn("AHEAD", lambda run: run.ahead),
     TableColumn("PARAMETERS", lambda run: run.parameters, wide=True),
     TableColumn("MESSAGE", lambda run: run.message, wide=True),
 ]
+
+
+def _out_of(count: int, limit: int | None) -> str:
+    return str(count) if limit is None else f"{count}/{limit}"
 
 
 def state_of(job: JobRecord) -> str:
@@ -181,6 +200,15 @@ async def print_queues(
     found, all_namespaces = await _find_jobs(rota, "queued", selector, namespace), namespace == ALL_NAMESPACES
     empty = _none_found_message("waiting runs", rota, all_namespaces)
     print_list(found, _with_namespace(_QUEUE_COLUMNS, all_namespaces), output, name=_job_name, empty=empty)
+    if output in (Format.TABLE, Format.WIDE) and not (all_namespaces or selector):
+        print_section(await _pools(rota, None), _POOL_COLUMNS)
+
+
+async def _pools(rota: AsyncClient, job: str | None) -> list[PoolRecord]:
+    # An operator of an earlier release has no such route.
+    with suppress(NotFoundError):
+        return (await rota.pools(job=job)).items
+    return []
 
 
 async def _read_sources(
@@ -252,13 +280,20 @@ async def print_queue(
         await _read_pages(partial(rota.queue, job.name, kind=job.kind, group=group), limit), limit
     )
     groups = (await _read_pages(partial(rota.groups, job.name, kind=job.kind), limit))[: limit or None]
+    pools = await _pools(rota, job.name) if job.kind == "Job" else []
     if output in MACHINE_FORMATS:
-        print_json({"groups": list(map(as_json, groups)), "items": list(map(as_json, runs))}, output)
+        sections: dict[str, Sequence[Record]] = {
+            "groups": groups,
+            "items": runs,
+            **({"pools": pools} if pools else {}),
+        }
+        print_json({name: list(map(as_json, records)) for name, records in sections.items()}, output)
     elif output is Format.NAME or not runs:
         print_list(
             runs, _WAITING_RUN_COLUMNS, output, name=_run_name, empty=f"No run of {job.name} is waiting."
         )
     else:
         print_fields({"Running": job.running, "Queued": job.queued, "Held by": job.waiting_message})
+        print_section(pools, _POOL_COLUMNS)
         print_section([record for record in groups if group in (None, record.name)], _GROUP_COLUMNS)
         print_section(runs, _WAITING_RUN_COLUMNS, output)

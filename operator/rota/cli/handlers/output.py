@@ -146,6 +146,7 @@ def run_fields(run: RunRecord) -> dict[str, object]:
         "Task": run.task and f"{run.task} of the cycle {run.flow_run}",
         "Requested by": run.requested_by,
         "Group": None if run.group == "default" else run.group,
+        "Priority": run.priority or None,
         "Scheduled": full_time(run.scheduled_time),
         "Started": full_time(run.start_time),
         "Finished": full_time(run.finish_time),

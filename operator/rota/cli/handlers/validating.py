@@ -5,7 +5,7 @@ It checks each object as the operator would, and then against the other objects 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import typer
@@ -20,8 +20,11 @@ from rota.client.errors import did_you_mean
 from rota.client.objects import check_parameters, check_tasks, target_of
 from rota.client.validation import check_object
 from rota.kube.api import Json
+from rota.model.pool import Pool
 from rota.policy.flows import check_flow, check_references
 from rota.policy.jobs.pauses import pause_problem, read_pause
+from rota.policy.pools import job_claims
+from rota.policy.pools.loaded_pool import LoadedPool, load_pool
 from rota.resources.base import API_VERSION, Model
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
@@ -40,20 +43,57 @@ def validate(paths: Sequence[str], namespace: str | None) -> None:
     valid: list[tuple[Manifest, Model, ValidObjects]] = []
     namespaces: defaultdict[str, ValidObjects] = defaultdict(dict)
     for manifest in found:
-        known = namespaces[str(manifest.body["metadata"].get("namespace", namespace or "default"))]
+        known = namespaces[_namespace_of(manifest, namespace)]
         with _collect_problem(manifest, problems):
             if manifest.name and (manifest.kind, manifest.name) in known:
                 raise SpecError("", f"is also in {known[manifest.kind, manifest.name][0].path}")
             known[manifest.kind, manifest.name] = manifest, _check_alone(manifest)
             valid.append((*known[manifest.kind, manifest.name], known))
+    pools = _pools_in(namespaces)
     for manifest, spec, known in valid:
         with _collect_problem(manifest, problems):
+            if isinstance(spec, JobSpec):
+                _check_pools(manifest, spec, _namespace_of(manifest, namespace), pools)
             _check_against_others(manifest, spec, known)
             typer.echo(printable(f"{manifest}: valid"))
     for problem in problems:
         print_stderr(problem)
     if problems or not found:
         fail(f"{len(problems)} invalid" if problems else "the files have none of Rota's objects")
+
+
+def _namespace_of(manifest: Manifest, default: str | None) -> str:
+    return str(manifest.body["metadata"].get("namespace", default or "default"))
+
+
+def _pools_in(namespaces: Mapping[str, ValidObjects]) -> dict[str, LoadedPool]:
+    pools = (
+        Pool(
+            path=f"{namespace}/{name}",
+            uid="",
+            namespace=namespace,
+            name=name,
+            version=0,
+            generation=0,
+            spec=json.dumps(manifest.body["spec"]),
+        )
+        for namespace, known in namespaces.items()
+        for (kind, name), (manifest, _) in known.items()
+        if kind == "JobPool"
+    )
+    return {loaded.pool.path: loaded for loaded in map(load_pool, pools) if loaded}
+
+
+def _check_pools(manifest: Manifest, spec: JobSpec, namespace: str, pools: Mapping[str, LoadedPool]) -> None:
+    for path, slots in job_claims.slots_claimed(spec, namespace, ()).items():
+        if path not in pools:
+            print_stderr(
+                f'{manifest}: note: the JobPool "{path}" is not among the valid objects in these files'
+            )
+        elif pools[path].entry_for(namespace) is None:
+            raise SpecError("spec.pools", f"JobPool {path} does not list the namespace {namespace}")
+        elif problem := job_claims.problem_with({path: slots}, namespace, pools):
+            raise SpecError("", f"spec.{problem.why.message}")
 
 
 @contextmanager

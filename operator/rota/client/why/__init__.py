@@ -10,6 +10,7 @@ from rota.client.schedules import Schedule
 from rota.client.times import read_time
 from rota.client.why.explanation import Explanation, Inquiry
 from rota.client.why.moment import explain_moment
+from rota.client.why.pools import explain_pool
 from rota.client.why.runs import explain_run, fetch_run_detail
 from rota.client.why.work import ExplainedJob, explain_job
 from rota.kube.api import Json
@@ -18,7 +19,7 @@ from rota.model.records import WorkKind
 
 __all__ = ["Explanation", "explain"]
 
-_SEARCHED_KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
+_SEARCHED_KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun", "JobPool")
 _WORK_KIND_OF: dict[str, WorkKind] = {
     "Job": "Job",
     "JobRun": "Job",
@@ -30,7 +31,13 @@ _WORK_KIND_OF: dict[str, WorkKind] = {
 async def explain(client: LogMethods, subject: Name, kind: str | None, at: str | None) -> Explanation:
     inquiry = Inquiry(client, subject)
     kind, body = await _identify(inquiry, (find_kind(kind).name,) if kind else _SEARCHED_KINDS)
-    if kind.endswith("Run"):
+    if kind == "JobPool" and body:
+        if at:
+            raise InvalidError(
+                f"{subject.name} is a JobPool, which has no history; ask about a Job that uses it"
+            )
+        explain_pool(inquiry, body)
+    elif kind.endswith("Run"):
         if at:
             raise InvalidError(
                 f"{subject.name} is a {kind}, which has one time; ask about its Job or schedule"

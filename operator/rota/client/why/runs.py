@@ -7,9 +7,10 @@ from datetime import timedelta
 from rota.client.errors import RotaError
 from rota.client.times import show_seconds
 from rota.client.why.explanation import Inquiry, counted
+from rota.client.why.pools import explain_pools_of
 from rota.client.why.words import REMEDIES, because
 from rota.model.phases import Phase
-from rota.model.reasons import Reason
+from rota.model.reasons import POOL_REASONS, Reason
 from rota.model.records import CycleDetail, RunDetail, RunRecord, WorkKind
 
 NOTICED_WITHIN = timedelta(seconds=30)
@@ -51,7 +52,7 @@ async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = No
     )  # A stopped run is never retried.
     inquiry.say(f"{lead} {_describe_state(run.phase, run.reason)}", run.message, remedy)
     inquiry.say(_describe_timeline(inquiry, run))
-    if run.phase is Phase.QUEUED:
+    if run.phase is Phase.QUEUED or run.reason in POOL_REASONS:
         await _explain_wait(inquiry, run)
     if isinstance(run, CycleDetail):
         _explain_tasks(inquiry, run)
@@ -87,11 +88,18 @@ def _describe_timeline(inquiry: Inquiry, run: RunRecord) -> str:
 
 
 async def _explain_wait(inquiry: Inquiry, run: RunRecord) -> None:
-    if isinstance(run, RunDetail) and run.ahead is not None:
+    if run.ahead is not None:
         place = (
             f"{counted(run.ahead, 'run')} will start before it" if run.ahead else "It is first in the queue"
         )
-        inquiry.say(place + ("" if run.group == "default" else f"; its group is {run.group}"))
+        group = "" if run.group == "default" else f"; its group is {run.group}"
+        inquiry.say(place + group + (f"; its priority is {run.priority}" if run.priority else ""))
+    if isinstance(run, RunDetail) and run.ahead_in_pool is not None:
+        inquiry.say(
+            f"In the pool {run.pool}, it is behind about {counted(run.ahead_in_pool, 'run')}"
+            if run.ahead_in_pool
+            else f"It is next in the pool {run.pool}"
+        )
     await explain_hold(inquiry, run.kind, run.job, run.reason)
 
 
@@ -101,6 +109,10 @@ async def explain_hold(inquiry: Inquiry, kind: WorkKind, job: str, reason: str |
         inquiry.suggest(f"rota resume {'flow' if kind == 'JobFlow' else 'job'}/{job}")
     if reason == Reason.QUOTA_EXCEEDED:
         inquiry.suggest("kubectl describe resourcequota")
+    if reason in POOL_REASONS:
+        await explain_pools_of(inquiry, job)
+    if reason == Reason.WAITING_FOR_GROUP:
+        inquiry.suggest(f"rota queue {'flow/' if kind == 'JobFlow' else ''}{job}")
     if reason == Reason.WAITING_FOR_RETRY:
         await _list_retrying_ticks(inquiry, kind, job)
     if reason != Reason.WAITING_FOR_SLOT:
@@ -150,7 +162,7 @@ async def _explain_attempts(inquiry: Inquiry, run: RunRecord) -> None:
         inquiry.suggest(f"rota stop --force {run.name}")
     elif run.phase is Phase.STARTING and run.pod_name:
         inquiry.suggest(f"kubectl describe pod {run.pod_name}")
-    elif run.phase is not Phase.SUCCEEDED:
+    elif run.phase is not Phase.SUCCEEDED and run.reason not in POOL_REASONS:
         await _quote_log(inquiry, run)
 
 

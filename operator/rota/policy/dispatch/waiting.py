@@ -1,51 +1,106 @@
 """Decides why a Job's queue does not move, and when the dispatch loop should look at it again."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from rota.model.custom_object import Why
-from rota.model.job import WAITING_FOR_SLOT, Job
+from rota.model.job import WAITING_FOR_MAX_RUNNING, WAITING_FOR_SLOT, Job
 from rota.model.phases import Phase
+from rota.model.pool import LineRole, Waiter
 from rota.model.reasons import Reason
 from rota.model.run import Run
-from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.dispatch.planner import JobPlan
+from rota.policy.jobs.loaded_job import LoadedJob, StartAllowance
+from rota.policy.pools.job_claims import PoolHold
 from rota.policy.runs.retry import exponential_backoff
 
-_WAITING_FOR_MAX_RUNNING = Why(
-    Reason.MAX_RUNNING, "Waiting for its turn within the installation's ROTA_MAX_RUNNING"
+# These reasons can alternate whenever a run ends. Far back in a queue, that is not worth a write.
+_SLOT_REASONS = (
+    Reason.WAITING_FOR_SLOT,
+    Reason.WAITING_FOR_GROUP,
+    Reason.WAITING_FOR_POOL,
+    Reason.MAX_RUNNING,
 )
-# These two reasons can alternate whenever a run ends. Far back in a queue, that is not worth a write.
-_SLOT_REASONS = (Reason.WAITING_FOR_SLOT, Reason.MAX_RUNNING)
 _FIRST_BACKOFF, _LONGEST_BACKOFF = timedelta(milliseconds=500), timedelta(seconds=5)
 
 
-def after_dispatch(
-    loaded_job: LoadedJob, taken: int, started: int, *, limited_by_max_running: bool, now: datetime
-) -> Job:
-    """Return the Job's state after a dispatch, with its waiting reason and the time of its next dispatch.
+class Dispatched(NamedTuple):
+    """What one pass did with a Job's runs."""
 
-    `taken` ready runs left the queue, and `started` of them took a slot. `limited_by_max_running` says that
-    ROTA_MAX_RUNNING left the Job with fewer slots than it could have used.
-    """
-    job = replace(
-        loaded_job.job, ready=loaded_job.job.ready - taken, running=loaded_job.job.running + started
-    )
-    if started and job.refusal and loaded_job.start_allowance(now).waiting_reason == job.refusal:
+    taken: int
+    """How many ready runs left the queue."""
+    started: int
+    """How many of those took a slot."""
+    with_waiting_pods: int
+    """How many runs in progress still have shards that wait for a pool."""
+
+
+def after_dispatch(
+    loaded_job: LoadedJob,
+    decision: JobPlan | PoolHold,
+    dispatched: Dispatched,
+    *,
+    installation_is_full: bool,
+    now: datetime,
+) -> Job:
+    """Return the Job's state after a dispatch, with its turns, its waiting reason and the time of its next dispatch."""
+    job = loaded_job.job
+    job = replace(job, ready=job.ready - dispatched.taken, running=job.running + dispatched.started)
+    if dispatched.started and job.refusal and loaded_job.start_allowance(now).waiting_reason == job.refusal:
         # Wait to see whether the pods of these runs are accepted, which ends the wait early.
         job = replace(job, refused_until=now + _LONGEST_BACKOFF)
-    if not job.ready:
-        return replace(job, waiting_reason=WAITING_FOR_SLOT, dispatch_at=None, outdated_reasons_after=None)
-    if taken and job.retrying_ticks:
+    allowance = replace(loaded_job, job=job).start_allowance(now) if job.ready else StartAllowance(0)
+    wants_pods = allowance.free_slots or dispatched.with_waiting_pods
+    if isinstance(decision, PoolHold):
+        job = replace(job, pool_wait=decision.why if wants_pods else None)
+        recheck_at = min(
+            filter(None, (allowance.recheck_at, decision.recheck_at if wants_pods else None)), default=None
+        )
+        return _waiting(job, decision.why if allowance.free_slots else allowance.waiting_reason, recheck_at)
+    job = _with_turns(job, decision, has_work=bool(job.ready or dispatched.with_waiting_pods))
+    job = replace(job, pool_wait=decision.pool_why if wants_pods else None)
+    if dispatched.taken and job.retrying_ticks and job.ready:
         # The counts of ticks may have changed, so the next pass reads them again.
         return replace(job, dispatch_at=now)
-    allowance = replace(loaded_job, job=job).start_allowance(now)
-    if allowance.free_slots and not limited_by_max_running:
-        return _with_waiting_reason(job, allowance.waiting_reason, job.dispatch_at or now)
-    return (
-        _with_waiting_reason(job, _WAITING_FOR_MAX_RUNNING, None)
-        if allowance.free_slots
-        else _with_waiting_reason(job, allowance.waiting_reason, allowance.recheck_at)
+    # The plan counted on every run to start. If one did not, the limits have more room than it thought.
+    outdated = dispatched.taken != dispatched.started or (
+        decision.why == WAITING_FOR_MAX_RUNNING and not installation_is_full
     )
+    shards_can_go_on = dispatched.with_waiting_pods and not job.pool_wait
+    again = shards_can_go_on or (
+        allowance.free_slots and (outdated or decision.unfinished or not decision.why)
+    )
+    why = (decision.why if allowance.free_slots and not outdated else None) or allowance.waiting_reason
+    return _waiting(job, why, min(now, job.dispatch_at or now) if again else allowance.recheck_at)
+
+
+def places_in_lines(
+    job: Job, decision: JobPlan | PoolHold, slots: Mapping[str, int], with_waiting_pods: int
+) -> list[Waiter]:
+    """Return the places that the Job has in the lines of pools, given its state after a dispatch."""
+    if job.pool_wait is None:
+        return []
+    if isinstance(decision, PoolHold):
+        roles, priority, turn = {decision.pool: LineRole.TOO_LARGE} if decision.pool else {}, 0, 0
+    else:
+        roles = {pool.path: role for pool, role in decision.lines.items()}
+        priority, turn = decision.priority, decision.turns_by_priority[decision.priority]
+    queued = job.ready if job.waiting_reason == job.pool_wait else 0
+    return [
+        Waiter(
+            pool=path,
+            job_id=job.id,
+            namespace=job.namespace,
+            role=role,
+            priority=priority,
+            turn=turn,
+            slots=slots[path],
+            runs=queued + with_waiting_pods,
+        )
+        for path, role in roles.items()
+    ]
 
 
 def after_refusal(job: Job, why: Why, now: datetime) -> Job:
@@ -72,8 +127,20 @@ def has_outdated_reason(run: Run, job: Job, *, near_front: bool) -> bool:
     return near_front or not (run.reason in _SLOT_REASONS and job.waiting_reason.reason in _SLOT_REASONS)
 
 
-def _with_waiting_reason(job: Job, waiting_reason: Why, dispatch_at: datetime | None) -> Job:
+def _with_turns(job: Job, plan: JobPlan, *, has_work: bool) -> Job:
+    turns = dict(plan.turns_by_priority) if has_work else {}
+    if turns == {0: plan.turn} and not plan.lines:
+        turns = {}
+    priority = plan.priority if plan.has_work else job.front_priority
+    return replace(job, turn=plan.turn, turns_by_priority=turns, front_priority=priority)
+
+
+def _waiting(job: Job, waiting_reason: Why, dispatch_at: datetime | None) -> Job:
     """Set the Job's waiting reason. If it changes, all queued runs are marked to be updated."""
+    if not job.ready:
+        return replace(
+            job, waiting_reason=WAITING_FOR_SLOT, dispatch_at=dispatch_at, outdated_reasons_after=None
+        )
     outdated_reasons_after = job.outdated_reasons_after if waiting_reason == job.waiting_reason else 0
     return replace(
         job,

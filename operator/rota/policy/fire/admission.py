@@ -9,7 +9,6 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.resources.runnable import Concurrency
 from rota.resources.values import format_instant, time_after
 
 CANCELLED = Result(Phase.STOPPED, Reason.CANCELLED, "Stopped on request before it started")
@@ -28,7 +27,7 @@ class Admission:
 def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admission:
     """Decide which of a Job's new runs join its queue. `arrivals` must be in the order in which they came."""
     job, admission = loaded_job.job, Admission()
-    concurrency = loaded_job.spec.concurrency if loaded_job.spec else Concurrency()
+    concurrency = loaded_job.concurrency
     limit, queued, waiting_ticks = loaded_job.concurrency_limit(now), job.queued, job.waiting_ticks
     blocked = loaded_job.blocked(now)
     waiting_reason = (
@@ -36,7 +35,7 @@ def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admi
     )
     # Runs that are about to take a free slot do not count against maxQueued.
     free_slots = max(0, limit - job.running) if waiting_reason == WAITING_FOR_SLOT else 0
-    for run in arrivals:
+    for run in map(loaded_job.with_priority, arrivals):
         policy_applies = run.origin is Origin.SCHEDULE and not run.ignores_concurrency_policy
         at_limit = policy_applies and job.running + job.retrying_ticks + waiting_ticks >= limit
         displaces = at_limit and concurrency.policy in ("QueueLatest", "Replace")

@@ -267,6 +267,7 @@ class _FiringPass:
             name=names.tick_name(trigger.name, due_time, key),
             origin=Origin.SCHEDULE,
             group_name=spec.group,
+            inherited_priority=spec.priority,
             request=self._schedule.request(due_time),
             scheduled_time=due_time,
             earliest_start=start_time,

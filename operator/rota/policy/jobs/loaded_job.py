@@ -10,19 +10,20 @@ from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.text import storable
+from rota.policy.dispatch.capacities import UNLIMITED
 from rota.policy.flows import checkable_parameters
 from rota.policy.jobs import parameters, pauses
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
-from rota.resources.runnable import Parameter, RunnableSpec
+from rota.resources.runnable import Concurrency, Parameter, RunnableSpec
 from rota.resources.template import check_pod_size
 from rota.resources.values import format_instant
 from rota.timing import JobHours
 from rota.timing.budget import Outlook
 
-UNLIMITED = 10**9
-
+_PODS_PER_START = 50
+_DEFAULT_CONCURRENCY = Concurrency()
 _BEHIND_RETRY = Why(Reason.WAITING_FOR_RETRY, "An earlier tick waits to retry, and must finish first")
 
 
@@ -69,6 +70,15 @@ class LoadedJob:
             return checkable_parameters(self.flow_spec)
         return self.spec.parameters if self.spec else ()
 
+    @property
+    def concurrency(self) -> Concurrency:
+        return self.spec.concurrency if self.spec else _DEFAULT_CONCURRENCY
+
+    def with_priority(self, run: Run) -> Run:
+        """Return the run with the priority that applies to it under this spec."""
+        priority = run.chosen_priority(self.spec.priority if self.spec else None) or 0
+        return run if priority == run.priority else replace(run, priority=priority)
+
     def unavailable_reason(self) -> Why | None:
         """Return why no run may start until someone changes the Job or its calendars, if that is so."""
         job = self.job
@@ -83,9 +93,14 @@ class LoadedJob:
 
     @property
     def pods_per_start(self) -> int:
-        """The most pods that one run starts at once."""
+        """The most pods that one run starts in one transaction. A wider run starts the others in later ones."""
         shards = self.job_spec.shards if self.job_spec else None
-        return min(shards.count, shards.parallelism or shards.count) if shards else 1
+        return min(shards.count, shards.parallelism or shards.count, self.most_new_pods) if shards else 1
+
+    @property
+    def most_new_pods(self) -> int:
+        """While the API server refuses the Job's pods, only a few are tried."""
+        return min(self.job.trial_runs, _PODS_PER_START) if self.job.refusal else _PODS_PER_START
 
     def concurrency_limit(self, now: datetime) -> int:
         """Return the concurrency limit that applies now."""
@@ -112,6 +127,10 @@ class LoadedJob:
             opening = self.hours.search_opening(now)
             return StartAllowance(0, _why_outside(opening), opening.time or opening.none_before)
         return None
+
+    def may_start(self, run: Run, now: datetime) -> bool:
+        """Whether a run that holds a slot may start more shards now, as far as the Job is concerned."""
+        return not (self.blocked(now) or self.rejection_of(run))
 
     def start_allowance(self, now: datetime) -> StartAllowance:
         """Decide how many runs may start now, and why the others wait."""

@@ -8,6 +8,7 @@ from rota.model.job import Job
 from rota.model.run import Origin, Run
 from rota.model.task import NODE_PLACEHOLDER
 from rota.policy.jobs import parameters
+from rota.policy.pools.annotation import pools_annotation
 from rota.policy.runs.identity import (
     IDENTITY_ANNOTATION,
     STOP_ANNOTATION,
@@ -63,7 +64,9 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
             "name": attempt.pod_name,
             "namespace": run.namespace,
             "labels": (metadata.get("labels") or {}) | labels_of(run),
-            "annotations": (metadata.get("annotations") or {}) | {IDENTITY_ANNOTATION: identity},
+            "annotations": (metadata.get("annotations") or {})
+            | {IDENTITY_ANNOTATION: identity}
+            | pools_annotation(attempt.pools),
             "ownerReferences": owner_references("Job", run.job_name, attempt.owner_uid),
         },
         "spec": pod,

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from rota.model.custom_object import Pause, Why
+from rota.model.pool import Pool
 from rota.model.reasons import Reason
 from rota.model.run import Run
 from rota.model.text import storable
@@ -50,7 +51,7 @@ def job_status(
 ) -> Json:
     """Build the status of a Job or JobFlow.
 
-    For a flow, `unready` says what it refers to that is missing or wrong.
+    `unready` says what is missing or wrong among a Job's pools, or among the Jobs and the ConfigMap of a flow.
     """
     job, pause = loaded_job.job, pauses.in_force(loaded_job.job.pause, now)
     unknown_receivers = (
@@ -157,6 +158,13 @@ def calendar_status(calendar: Calendar) -> Json:
     return _ready_fields(calendar.generation, problem or _VALID)
 
 
+def pool_status(pool: Pool, *, limit: int | None, in_use: int, waiting: int) -> Json:
+    problem = _edit_problem(pool.problem, older_in_force=pool.spec is not None)
+    return _with_fields(
+        _ready_fields(pool.generation, problem or _VALID), limit=limit, inUse=in_use, waiting=waiting
+    )
+
+
 def run_status(run: Run) -> Json:
     reason = run.reason or run.phase
     succeeded = str(run.phase.successful) if run.phase.finished else "Unknown"
@@ -169,6 +177,7 @@ def run_status(run: Run) -> Json:
         phase=run.phase,
         reason=run.reason,
         message=run.message or None,
+        priority=run.priority or None,
         attempt=run.attempt or None,
         podName=run.pod_name,
         exitCode=run.exit_code,

@@ -1,6 +1,6 @@
 """Decides a run's next transition from its attempts: start pods, wait, go back to the queue, or end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -38,6 +38,14 @@ class Transition:
     result: Result | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class PoolGrant:
+    """How many of a run's pods have their pool slots, and the slots that each takes, by the path of the pool."""
+
+    slots: Mapping[str, int]
+    pods: int
+
+
 @dataclass
 class _Shards:
     """A run's shards, classified by what each needs next."""
@@ -54,12 +62,18 @@ class _Shards:
 
 
 def next_transition(
-    run: Run, attempts: Sequence[Attempt], loaded_job: LoadedJob, now: datetime, may_start: bool | None
+    run: Run,
+    attempts: Sequence[Attempt],
+    loaded_job: LoadedJob,
+    now: datetime,
+    may_start: bool | None,
+    grant: PoolGrant | None = None,
 ) -> Transition:
     """Decide what the run does next.
 
     `may_start` is True if attempts may start now, False if starting is blocked, and None if the caller does not
     decide about starts. With None, a run that still has shards to start keeps its slot and wakes dispatch.
+    If the Job has pools, `grant` limits the starts, and the other shards wait for the planner.
     """
     if run.is_cycle:
         return Transition(_start_cycle(run, now) if run.phase is Phase.QUEUED else replace(run, wake_at=None))
@@ -67,7 +81,10 @@ def next_transition(
     if not attempts and spec:
         run = replace(run, shards=spec.shards.count)
     shards = _classify_shards(run, attempts, spec, now)
-    run = _with_shard_summary(run, shards.latest)
+    waited_for_pools = run.waiting_pods
+    run = _with_shard_summary(loaded_job.with_priority(run), shards.latest)
+    if waited_for_pools:
+        run = replace(run, waiting_pods=0)
     if run.stop_cause:
         return _while_stopping(run, run.stop_cause, shards)
     if run.stop is StopLevel.IF_QUEUED and not attempts:
@@ -78,12 +95,18 @@ def next_transition(
     starting = shards.startable[: max(free_parallelism, 0)]
     next_retry = min(shards.retry_times, default=None)
     if starting and may_start:
-        return _start(run, shards, starting, loaded_job, now)
-    more_shards = len(shards.latest) < run.shards and run.phase.holds_slot and may_start is None
+        return _start(run, shards, starting, grant, loaded_job, now)
+    if waited_for_pools and may_start is None:
+        run = replace(run, waiting_pods=min(waited_for_pools, len(starting)))
+    unstarted = len(shards.latest) < run.shards or run.waiting_pods
+    more_shards = unstarted and run.phase.holds_slot and may_start is None
     if shards.live or more_shards:
         wake_at = (now + _RECHECK_INTERVAL if may_start is False else now) if starting else next_retry
         return Transition(
-            replace(_with_unreachable_reason(_in_progress(run, shards.live), shards.live), wake_at=wake_at)
+            replace(
+                _with_unreachable_reason(_in_progress(run, shards.live, loaded_job), shards.live),
+                wake_at=wake_at,
+            )
         )
     return Transition(_back_in_queue(run, shards, None if shards.startable else next_retry, loaded_job))
 
@@ -215,9 +238,20 @@ def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
 
 
 def _start(
-    run: Run, shards: _Shards, starting: list[int], loaded_job: LoadedJob, now: datetime
+    run: Run,
+    shards: _Shards,
+    starting: list[int],
+    grant: PoolGrant | None,
+    loaded_job: LoadedJob,
+    now: datetime,
 ) -> Transition:
     spec, new_attempts = loaded_job.job_spec, []
+    count, wake_at = grant.pods if grant else loaded_job.most_new_pods, min(shards.retry_times, default=None)
+    starting, left = starting[:count], len(starting[count:])
+    if left and grant:
+        run = replace(run, waiting_pods=left)
+    elif left:
+        wake_at = now + _RECHECK_INTERVAL if loaded_job.job.refusal else now
     for shard in starting:
         previous = shards.latest.get(shard)
         number = previous.number + 1 if previous else 1
@@ -232,6 +266,7 @@ def _start(
                 spec=loaded_job.job.spec,
                 owner_uid=loaded_job.job.uid,
                 create_time=now,
+                pools=dict(grant.slots) if grant else {},
                 ready_time=_ready_time(run, loaded_job, now),
                 waiting_since=refused_since(shards.histories.get(shard, ())),
                 check_at=now + spec.start_timeout if spec else None,
@@ -243,12 +278,8 @@ def _start(
             run, start_time=now, end_by=now + spec.run_timeout if spec and spec.run_timeout else None
         )
     run = _with_shard_summary(run, shards.latest | {attempt.shard: attempt for attempt in new_attempts})
-    return Transition(
-        replace(
-            _in_progress(run, [*shards.live, *new_attempts]), wake_at=min(shards.retry_times, default=None)
-        ),
-        new_attempts,
-    )
+    run = _with_unreachable_reason(_in_progress(run, [*shards.live, *new_attempts], loaded_job), shards.live)
+    return Transition(replace(run, wake_at=wake_at), new_attempts)
 
 
 def _requested_checkpoint(run: Run, shard: int) -> str | None:
@@ -264,16 +295,19 @@ def _ready_time(run: Run, loaded_job: LoadedJob, now: datetime) -> datetime:
     due.
     """
     since = min(now, loaded_job.job.dispatch_at or now)
+    if loaded_job.job.pool_wait:
+        return now
     prompt_tick = (
         run.origin is Origin.SCHEDULE and not run.ignores_concurrency_policy and run.create_time >= since
     )
     return run.earliest_start if prompt_tick else since
 
 
-def _in_progress(run: Run, live: Sequence[Attempt]) -> Run:
+def _in_progress(run: Run, live: Sequence[Attempt], loaded_job: LoadedJob) -> Run:
     """Set the run's phase and reason from its attempts that have not ended."""
+    pool_wait = loaded_job.job.pool_wait if run.waiting_pods else None
     if not live:
-        return run
+        return replace(run, reason=pool_wait.reason, message=pool_wait.message) if pool_wait else run
     if all(attempt.stop_cause for attempt in live):
         return replace(
             run, phase=Phase.STOPPING, reason=live[0].stop_cause, message="The attempt is out of time"
@@ -282,6 +316,8 @@ def _in_progress(run: Run, live: Sequence[Attempt]) -> Run:
     phase = Phase.RUNNING if started else Phase.STARTING
     if troubled := next((attempt for attempt in live if attempt.reason), None):
         return replace(run, phase=phase, reason=troubled.reason, message=troubled.message)
+    if pool_wait:
+        return replace(run, phase=phase, reason=pool_wait.reason, message=pool_wait.message)
     if started:
         return replace(run, phase=phase, reason=None, message=live[0].report.message or "")
     return replace(run, phase=phase, reason=Reason.POD_PENDING, message="Waiting for the pod to start")

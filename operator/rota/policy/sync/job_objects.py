@@ -13,6 +13,7 @@ from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 from rota.resources.kinds import FLOW
+from rota.resources.pool import PoolUse
 from rota.resources.runnable import RunnableSpec
 from rota.resources.template import check_depth, check_init_containers
 from rota.timing import compile_hours
@@ -46,6 +47,7 @@ def after_deletion(job: Job, last_position: int) -> Job:
         pause=None,
         problem=None,
         calendars=(),
+        pools=(),
         check_at=None,
         cancel_through=last_position if job.queued else None,
     )
@@ -78,13 +80,16 @@ def updated_from_object(
         # A flow has no template, so it needs no dry run.
         job = replace(job, accepted_spec=digest_or_problem)
     needs_dry_run = digest_or_problem != job.accepted_spec
-    # Keep the earlier calendars too, because the Job may fall back to the spec that uses them.
+    # Keep the earlier calendars and pools too, because the Job may fall back to the spec that uses them.
     calendars = tuple(dict.fromkeys((*spec.get("calendars", ()), *job.calendars)))[:64]
+    named_pools = (PoolUse(**use).path(job.namespace) for use in spec.get("pools", ()))
+    pools = tuple(dict.fromkeys((*named_pools, *job.pools)))[:32]
     return replace(
         job,
         latest_spec=digest_or_problem,
         spec=digest_or_problem,
         calendars=calendars,
+        pools=pools,
         problem=None,
         check_at=now if needs_dry_run else None,
     )

@@ -66,6 +66,8 @@ def run_of(
         ),
         scheduled_time=spec.scheduled_time or custom_object.create_time,
         stop=StopLevel.of(spec.stop),
+        own_priority=spec.priority,
+        priority=spec.priority or 0,
     )
     if isinstance(spec, JobFlowRunSpec):
         return run, None

@@ -1,7 +1,7 @@
 """The queue loop, which applies the deadlines of runs and looks after the runs that wait.
 
 It also does the work that follows an edit and may be too much for one transaction. It updates the runs' waiting
-reasons, reviews delayed runs, and stops the runs of a deleted Job.
+reasons and priorities, reviews delayed runs, and stops the runs of a deleted Job.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from rota.policy.runs import history
 from rota.scheduler.flows.queueing import review_held_runs
 from rota.scheduler.runs import deferred_ticks
 from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.priorities import save_priorities
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loading import load_jobs_by_id
@@ -100,8 +101,11 @@ async def _review_delayed_runs(tx: Tx, job: Job, after: int, limit: int) -> None
     queued = await queue.waiting(tx, job.id, after=after, limit=limit)
     resume_after = queued[-1].position if len(queued) == limit else None
     await jobs.JOBS.update(tx, [replace(job, review_delayed_after=resume_after)], "review_delayed_after")
+    loaded_job = (await load_jobs_by_id(tx, [job.id]))[job.id]
+    await save_priorities(tx, [run for run in queued if loaded_job.with_priority(run) != run])
+    queued = list(map(loaded_job.with_priority, queued))
     await deferred_ticks.review(tx, [run for run in queued if run.reason is Reason.DEFERRED])
-    await review_held_runs(tx, (await load_jobs_by_id(tx, [job.id]))[job.id], queued)
+    await review_held_runs(tx, loaded_job, queued)
 
 
 async def _update_waiting_reasons(tx: Tx, job: Job, limit: int) -> None:

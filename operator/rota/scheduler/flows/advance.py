@@ -110,7 +110,7 @@ async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_conf
     await cycles.save(tx, [record])
     await revisions.save(tx, run.key, step.revisions)
     await revisions.add_outcomes(tx, run.key, step.outcomes)
-    await _enqueue_tasks(tx, run, step.starts)
+    await _enqueue_tasks(tx, run, step.starts, cycle.priority_of_tasks)
     await stop_tasks(tx, run, step.stops)
     if result:
         await finish(tx, [(run, result)])
@@ -125,11 +125,11 @@ async def _apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, *, lacks_conf
     await unpublished.mark(tx, Subject.RUN, [(run.key, run.namespace)], delay)
 
 
-async def _enqueue_tasks(tx: Tx, cycle: Run, starts: Sequence[TaskStart]) -> None:
+async def _enqueue_tasks(tx: Tx, cycle: Run, starts: Sequence[TaskStart], priority: int | None) -> None:
     targets = [Name(cycle.namespace, start.job_name) for start in starts]
     owners = await jobs.by_name(tx, JOB.name, set(targets))
     task_runs = [
-        policy.task_run(cycle, start, owners[target], tx.now)
+        replace(policy.task_run(cycle, start, owners[target], tx.now), inherited_priority=priority)
         for start, target in zip(starts, targets, strict=True)
     ]
     queued_keys = {run.key for run in await enqueue(tx, task_runs)}

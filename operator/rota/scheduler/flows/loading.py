@@ -32,6 +32,11 @@ class LoadedCycle:
     graph: Graph | None
     """None until the cycle has started, and for a cycle that was found in the cluster without its flow."""
 
+    @property
+    def priority_of_tasks(self) -> int | None:
+        """None if no one has set a priority for the cycle. Each task then has that of its own Job."""
+        return self.run.chosen_priority(self.graph.spec.priority if self.graph else None)
+
 
 async def load_graph(tx: Tx, digest: str | None) -> Graph | None:
     if digest and digest not in _graphs:

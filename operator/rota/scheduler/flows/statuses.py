@@ -18,7 +18,7 @@ from rota.store.leader import Tx
 
 Json = dict[str, Any]
 
-_FIELDS_FROM_RUN_STATUS = ("phase", "reason", "message", "startTime", "finishTime")
+_FIELDS_FROM_RUN_STATUS = ("phase", "reason", "message", "priority", "startTime", "finishTime")
 _CHECKING = Why(Reason.CHECKING, "The Jobs and the ConfigMap that it names are being looked up")
 
 

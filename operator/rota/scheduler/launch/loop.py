@@ -8,12 +8,15 @@ slot either, because it does not prove that the earlier create failed.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from weakref import WeakValueDictionary
+
+from cachetools import TTLCache
 
 from rota.kube.api import PODS, TIMEOUT_SECONDS, ApiError, Json
 from rota.model.attempt import Attempt
@@ -23,10 +26,11 @@ from rota.model.run import Run
 from rota.policy.launch.pod_builder import build_pod, estimated_size
 from rota.policy.launch.refusals import RefusalKind, classify_refusal
 from rota.resources.job import JobSpec
+from rota.scheduler.launch.limits import attempts_over_a_limit
 from rota.scheduler.launch.refusals import CreateFailure, record_refusals
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.runtime.loading import load_attempt_specs, load_jobs_by_id
+from rota.scheduler.runtime.loading import load_attempt_specs
 from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import attempts, jobs, runs
@@ -39,6 +43,8 @@ CREATE_UNCERTAINTY = timedelta(seconds=UNCONFIRMED_SECONDS + TIMEOUT_SECONDS + 1
 
 # One namespace cannot take every connection, so its burst never delays a create in another namespace.
 _CONNECTIONS, _CONNECTIONS_PER_NAMESPACE = 64, 48
+# The API server shares its time between the requests that it has, so a burst sends fewer while others launch too.
+_CONNECTIONS_BESIDE_OTHERS = 8
 # A large pod costs the API server as much as dozens of small ones. Many at once would delay everyone.
 _LARGE_POD_BYTES, _LARGE_PER_NAMESPACE = 32 * 1024, 1
 _MAX_PENDING, _MAX_PENDING_PER_NAMESPACE = 800, 200
@@ -61,10 +67,12 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        # Keyed by the namespace and by whether the pod is large.
-        self._namespace_limits: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = (
+        # Keyed by the namespace and by the limit that applied when the create began to wait.
+        self._namespace_limits: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = (
             WeakValueDictionary()
         )
+        # By Job id: when a quota last refused one of its pods, on the monotonic clock, and the message.
+        self._quota_refusals: TTLCache[int, tuple[float, str]] = TTLCache(maxsize=10_000, ttl=60)
 
     async def record_results(self, tx: Tx, results: Sequence[_CreatedPod | CreateFailure]) -> None:
         await _record_created(tx, [result for result in results if isinstance(result, _CreatedPod)])
@@ -80,12 +88,12 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         unsent = await attempts.ATTEMPTS.get_in_order(tx, [item.key for item in due])
         runs_by_key = await runs.RUNS.get(tx, (attempt.run_key for attempt in unsent))
         specs = await load_attempt_specs(tx, unsent)
-        in_doubt = [runs_by_key[attempt.run_key] for attempt in unsent if attempt.create_in_doubt_until]
-        over_limit = await self._runs_over_a_limit(tx, in_doubt)
+        in_doubt = [attempt for attempt in unsent if attempt.create_in_doubt_until]
+        over_limit = await attempts_over_a_limit(tx, in_doubt, runs_by_key, self.context.options.max_running)
         for attempt in unsent:
             run = runs_by_key[attempt.run_key]
             launch = partial(
-                self._launch, attempt, run, specs[attempt.spec], tx, over_limit=run.key in over_limit
+                self._launch, attempt, run, specs[attempt.spec], tx, over_limit=attempt.pod_name in over_limit
             )
             self.start_after_commit(tx, attempt.item, launch)
         return earliest_on_monotonic_clock(tx, await attempts.next_send(tx))
@@ -100,23 +108,21 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         self.context.backlogged_namespaces = backlogged
         return next_pass
 
-    async def _runs_over_a_limit(self, tx: Tx, candidates: Sequence[Run]) -> set[str]:
-        """Return the keys of those runs for which more slots are in use than a limit allows.
-
-        A restored database can hold a committed attempt whose slot has since gone to a run whose pod is adopted.
-        """
-        if not candidates:
-            return set()
-        max_running = self.context.options.max_running
-        if max_running is not None and await runs.count_in_progress(tx) > max_running:
-            return {run.key for run in candidates}
-        loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in candidates))
-        return {run.key for run in candidates if loaded_jobs[run.job_id].is_over_limit(tx.now)}
-
     def _backlogged_namespaces(self) -> frozenset[str]:
         counts = self.requests.count_by_owner()
         return frozenset(
             namespace for namespace, count in counts.items() if count >= _MAX_PENDING_PER_NAMESPACE
+        )
+
+    def _most_at_once(self, run: Run, spec: JobSpec) -> int:
+        """Return how many creates like this one the run's namespace may have under way."""
+        self.context.recent_launchers[run.namespace] = None
+        if estimated_size(run, spec) > _LARGE_POD_BYTES:
+            return _LARGE_PER_NAMESPACE
+        return (
+            _CONNECTIONS_BESIDE_OTHERS
+            if self.context.others_launch_beside(run.namespace)
+            else _CONNECTIONS_PER_NAMESPACE
         )
 
     async def _launch(
@@ -127,10 +133,9 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         `clock` is a finished transaction. It is used only to convert database times to the monotonic clock.
         """
         name = Name(attempt.namespace, attempt.pod_name)
-        large = estimated_size(run, spec) > _LARGE_POD_BYTES
-        max_concurrent = _LARGE_PER_NAMESPACE if large else _CONNECTIONS_PER_NAMESPACE
+        max_concurrent = self._most_at_once(run, spec)
         namespace_limit = self._namespace_limits.setdefault(
-            (attempt.namespace, large), asyncio.Semaphore(max_concurrent)
+            (attempt.namespace, max_concurrent), asyncio.Semaphore(max_concurrent)
         )
         async with namespace_limit:
             # If a read that begins after `create_in_doubt_until` finds no pod, it is certain that there is none.
@@ -149,6 +154,10 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
                 return CreateFailure(
                     attempt.pod_name, RefusalKind.TEMPORARY, "Other runs fill the concurrency limit", certain
                 )
+            refused_at, message = self._quota_refusals.get(run.job_id, (-math.inf, ""))
+            if uid is None and certain and (clock.monotonic(attempt.create_time) or 0) < refused_at:
+                # The quota has refused a pod of this Job since this attempt began, and would refuse this one too.
+                return CreateFailure(attempt.pod_name, RefusalKind.QUOTA, message, certain)
             try:
                 if uid is None:
                     uid = await self._create(
@@ -159,6 +168,8 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
                     )
             except ApiError as error:
                 kind = RefusalKind.TEMPORARY if error.unsent else classify_refusal(error.status, str(error))
+                if kind is RefusalKind.QUOTA:
+                    self._quota_refusals[run.job_id] = time.monotonic(), str(error)
                 return CreateFailure(
                     attempt.pod_name, kind, str(error), certain and kind is not RefusalKind.UNKNOWN
                 )

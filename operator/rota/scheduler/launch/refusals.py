@@ -1,5 +1,6 @@
 """Records what happens to an attempt, its run and its Job when a pod create fails."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -16,6 +17,7 @@ from rota.policy.launch.refusals import RefusalKind
 from rota.policy.sync import job_objects
 from rota.policy.track import observation
 from rota.scheduler.runs.transitions import advance_runs, record_attempts
+from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.store import attempts, jobs, queue, runs, sweeping
 from rota.store.leader import Tx
 
@@ -125,5 +127,9 @@ async def _requeue(tx: Tx, refused_runs: Sequence[Run]) -> None:
         for transition in transitions
         if not transition.result and transition.run.phase is Phase.QUEUED
     ]
-    if groups := list(dict.fromkeys((run.job_id, run.group_name) for run in requeued)):
-        await queue.move_groups(tx, groups, to_front=True)
+    if returned := Counter((run.job_id, run.group_name, run.priority) for run in requeued):
+        loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in requeued))
+        weights = {
+            group: loaded_jobs[group[0]].concurrency.group_weights.get(group[1], 1) for group in returned
+        }
+        await queue.undo_turns(tx, returned, weights)

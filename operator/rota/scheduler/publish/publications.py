@@ -12,12 +12,15 @@ from rota.model.trigger import Trigger
 from rota.model.work_item import Subject
 from rota.policy.jobs import pauses
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.pools import job_claims
+from rota.policy.pools.loaded_pool import load_pool
 from rota.policy.publish import statuses
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, KINDS, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, KINDS, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.flows.statuses import cycle_statuses, flow_status
 from rota.scheduler.runtime.context import Options
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
-from rota.store import calendars, jobs, queue, runs, skips, triggers
+from rota.scheduler.runtime.pool_loading import load_pools, paths_named_by
+from rota.store import calendars, jobs, pool_lines, pool_slots, pools, queue, runs, skips, triggers
 from rota.store.leader import Tx
 from rota.store.unpublished import Mark
 
@@ -58,6 +61,7 @@ async def publications_for(
         Subject.JOB: await _job_publications(tx, keys[Subject.JOB], options),
         Subject.RUN: await _run_publications(tx, keys[Subject.RUN]),
         Subject.CALENDAR: await _calendar_publications(tx, keys[Subject.CALENDAR]),
+        Subject.POOL: await _pool_publications(tx, keys[Subject.POOL]),
     }
     return {
         (subject, key): publication
@@ -71,6 +75,8 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
         return {}
     loaded_jobs, publications = await load_jobs_by_id(tx, map(int, keys)), {}
     next_runs = await jobs.next_run_times(tx, loaded_jobs)
+    named_pools = paths_named_by(loaded_jobs.values())
+    loaded_pools = await load_pools(tx, named_pools) if named_pools else {}
     for loaded_job in loaded_jobs.values():
         job = loaded_job.job
         if not job.uid:
@@ -79,7 +85,11 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
         if job.kind == FLOW.name:
             status = await flow_status(tx, loaded_job, next_runs[job.id], receivers)
         else:
-            status = statuses.job_status(loaded_job, next_runs[job.id], receivers, tx.now)
+            claims = job_claims.slots_claimed(loaded_job.job_spec, job.namespace, ())
+            problem = job_claims.problem_with(claims, job.namespace, loaded_pools)
+            status = statuses.job_status(
+                loaded_job, next_runs[job.id], receivers, tx.now, problem.why if problem else None
+            )
         publications[str(job.id)] = Publication(
             _KINDS[job.kind], job.key, job.uid, status, _pause_end(job.pause, tx)
         )
@@ -172,6 +182,24 @@ async def _calendar_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publi
         uid: Publication(CALENDAR, calendar.key, uid, statuses.calendar_status(calendar))
         for uid, calendar in calendars_by_uid.items()
     }
+
+
+async def _pool_publications(tx: Tx, paths: Sequence[str]) -> dict[str, Publication]:
+    if not (found := await pools.POOLS.get(tx, paths)):
+        return {}
+    use, waiting = await pool_slots.in_use(tx, found), await pool_lines.waiting_runs(tx, found)
+    publications = {}
+    for path, pool in tx.work.checked(found.items()):
+        loaded = load_pool(pool)
+        status = statuses.pool_status(
+            pool,
+            limit=loaded.limit_at(tx.now) if loaded else None,
+            in_use=loaded.slots_in_use(use[path]) if loaded else 0,
+            waiting=sum(waiting[path].values()),
+        )
+        next_change = loaded.rules.hours.next_limit_change(tx.now) if loaded else None
+        publications[path] = Publication(POOL, pool.key, pool.uid, status, next_change)
+    return publications
 
 
 def _pause_end(pause: Pause | None, tx: Tx) -> datetime | None:

@@ -11,6 +11,7 @@ from rota.model.phases import StopLevel
 from rota.model.pod import Pod
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Request, Run
+from rota.policy.pools.annotation import read_claims
 from rota.policy.runs.identity import Identity
 from rota.policy.runs.names import run_key
 from rota.policy.sync import claims, run_objects
@@ -21,7 +22,8 @@ from rota.resources.kinds import JOB, RUN, SCHEDULE
 from rota.resources.schedule import JobScheduleSpec
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.loading import load_jobs
-from rota.scheduler.sync.parents import has_own_parent
+from rota.scheduler.runtime.pool_loading import load_pools
+from rota.scheduler.sync.parents import has_own_parent, with_priority_of_schedule
 from rota.store import attempts, jobs, runs
 from rota.store.leader import Tx
 
@@ -41,6 +43,7 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
     )
     known = await runs.RUNS.get(tx, (run_key(pod.namespace, identity.seed) for pod, identity in identified))
     loaded_jobs = await load_jobs(tx, owners.values())
+    automatic = (await load_pools(tx, ())).values()
     adopted_runs: dict[str, Run] = {}
     new_attempts = []
     for pod, identity in identified:
@@ -54,10 +57,11 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
             # The pod claims to belong to a run of another Job, or to a cycle.
             continue
         adopted_runs[key], attempt = run_objects.adopt_pod(run, pod, identity, job)
-        new_attempts.append(attempt)
+        unasked = {loaded.pool.path: 1 for loaded in automatic if loaded.applies_unasked_to(pod.namespace)}
+        new_attempts.append(replace(attempt, pools=unasked | read_claims(pod.pools)))
     await runs.save(tx, [run for run in adopted_runs.values() if run.key in known])
     added = await runs.add(tx, [run for run in adopted_runs.values() if run.key not in known])
-    await attempts.add(tx, new_attempts)
+    await attempts.add(tx, new_attempts, adopted=True)
     without_object = (
         (run, StopLevel.GRACEFUL) for run in added if not run.created_by_rota and not run.has_object
     )
@@ -66,6 +70,7 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
 
 async def _rebuild_run(tx: Tx, cache: Cache, pod: Pod, identity: Identity, job: Job) -> Run:
     run = _with_requested_settings(tx, cache, identity.as_run(pod.namespace, job.id, pod.create_time), job)
+    run = with_priority_of_schedule(cache, run)
     return run if await has_own_parent(tx, cache, pod.namespace, identity) else claims.without_parent(run)
 
 

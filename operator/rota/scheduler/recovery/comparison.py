@@ -76,8 +76,11 @@ def _differs(
     if row is None or row.uid != custom_object.uid or row.invalid or custom_object.version < row.version:
         return True
     if custom_object.kind == RUN.name:
-        stop = StopLevel.of(custom_object.spec.get("stop")) if row.through is None else StopLevel.NONE
-        return row.through is None and (stop > row.stop or run_objects.has_finished_status(custom_object))
+        if row.through is not None:
+            return False
+        spec = custom_object.spec
+        edited = StopLevel.of(spec.get("stop")) > row.stop or spec.get("priority") != row.own_priority
+        return edited or run_objects.has_finished_status(custom_object)
     if custom_object.kind == CYCLE.name:
         left_queue = "startTime" in custom_object.status or run_objects.has_finished_status(custom_object)
         return (row.through is None and left_queue) or row.generation != custom_object.generation

@@ -11,7 +11,7 @@ from functools import partial
 from rota.kube.resync import refresh_all
 from rota.model.custom_object import Name
 from rota.policy.runs.identity import identify_pod
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.launch.loop import CREATE_UNCERTAINTY
 from rota.scheduler.recovery.adopt import adopt
 from rota.scheduler.recovery.comparison import Comparison
@@ -19,7 +19,7 @@ from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.loop import SyncLoop
 from rota.scheduler.track.loop import TrackLoop
-from rota.store import attempts, runs, triggers, unpublished, unserved
+from rota.store import attempts, pools, runs, triggers, unpublished, unserved
 
 _NAMES_PER_QUERY = 2000
 
@@ -44,7 +44,7 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
             name for name in await attempts.unfinished_pods(tx) if name in context.cache.pods.recently_deleted
         ]
     comparison = Comparison(context, rolled_back=after_rollback)
-    for kind in (JOB, FLOW):
+    for kind in (POOL, JOB, FLOW):
         await sync_in_batches(kind, await comparison.differences(kind))
     pods = [
         name
@@ -67,6 +67,7 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
     await sync_in_batches(SCHEDULE, await _revive_schedules(context), last_recovered_due_times)
     async with context.db.transaction() as tx:
         await attempts.review_stopping_now(tx)
+        await pools.look_at_all_lines(tx)
         if comparison.rolled_back:
             await unpublished.mark_all(tx)
 

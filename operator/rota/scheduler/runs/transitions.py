@@ -7,7 +7,7 @@ from rota.model.attempt import Attempt
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.policy.runs.transitions import Transition, next_transition
+from rota.policy.runs.transitions import PoolGrant, Transition, next_transition
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.store import attempts, runs
@@ -16,16 +16,26 @@ from rota.telemetry import metrics
 
 
 async def apply_transitions(
-    tx: Tx, moving: Sequence[tuple[Run, bool | None]], loaded_jobs: Mapping[int, LoadedJob]
+    tx: Tx,
+    moving: Sequence[tuple[Run, bool | None]],
+    loaded_jobs: Mapping[int, LoadedJob],
+    grants: Mapping[str, PoolGrant] | None = None,
 ) -> list[Transition]:
     """Ask the policy for each run's next state, and store it with any new attempts and results.
 
-    Each run comes with its `may_start`, which `next_transition` explains.
+    Each run comes with its `may_start`, and may have a grant under its key. `next_transition` explains both.
     """
     tx.work.expect_rows([run.shards for run, _ in moving if run.attempt])
     attempts_by_run = await attempts.of_runs(tx, [run.key for run, _ in moving if run.attempt])
     transitions = [
-        next_transition(run, attempts_by_run.get(run.key, ()), loaded_jobs[run.job_id], tx.now, may_start)
+        next_transition(
+            run,
+            attempts_by_run.get(run.key, ()),
+            loaded_jobs[run.job_id],
+            tx.now,
+            may_start,
+            grants.get(run.key) if grants else None,
+        )
         for run, may_start in moving
     ]
     changed = [

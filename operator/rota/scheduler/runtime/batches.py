@@ -26,6 +26,8 @@ log = structlog.get_logger()
 
 BATCH_SIZE = 200
 
+_URGENT_LOOPS = (LoopName.FIRE, LoopName.DISPATCH, LoopName.LAUNCH)
+
 
 class BatchSplitError(Exception):
     """The batch was rolled back. The next one will be different, so the loop can go on at once."""
@@ -116,7 +118,7 @@ class Batcher:
         scope, batch = self.planner.next_scope(time.monotonic()), None
         self._ran_trial = scope.only is not None
         try:
-            async with self._context.db.transaction() as tx:
+            async with self._context.db.transaction(urgent=self._loop_name in _URGENT_LOOPS) as tx:
                 yield (batch := Batch(tx, self.planner, scope))
                 load = tx.work.load
         except Exception as error:

@@ -8,6 +8,8 @@ from datetime import timedelta
 from functools import partial
 from itertools import islice
 
+from cachetools import TTLCache
+
 from rota.kube.api import Api
 from rota.kube.cache import Cache
 from rota.model.loop_names import LoopName
@@ -21,6 +23,7 @@ from rota.store.leader import Leader
 # requests in each pass for the namespaces that are launching.
 _BURST_THRESHOLD = 32
 _MAX_REQUESTS_IN_BURST = 8
+_RECENT_SECONDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,8 @@ class Options:
     pod_linger: timedelta
     max_finished_pods: int
     receivers: Mapping[str, Receiver]
+    own_namespace: str = ""
+    """The namespace in which Rota is installed."""
     namespaces: Sequence[str] = ()
     """The namespaces that this installation serves. Empty means all of them."""
 
@@ -56,6 +61,8 @@ class Context:
     """How many pod creates each namespace has pending."""
     backlogged_namespaces: frozenset[str] = frozenset()
     """The namespaces that have enough creates pending. Dispatching more would only delay the others."""
+    recent_launchers: TTLCache[str, None] = field(default_factory=lambda: TTLCache(2, _RECENT_SECONDS))
+    """The last two namespaces that created a pod, if they did so in the last few seconds."""
 
     def __post_init__(self) -> None:
         self.set_aside = SetAsideList(partial(self.hints.wake, LoopName.TELL))
@@ -63,6 +70,9 @@ class Context:
     @property
     def in_burst(self) -> bool:
         return self.pending_launches.total() > _BURST_THRESHOLD
+
+    def others_launch_beside(self, namespace: str) -> bool:
+        return any(other != namespace for other in self.recent_launchers)
 
     def allowed_during_burst(self, items: list[WorkItem]) -> list[WorkItem]:
         """Return the items for which a loop may start requests. A namespace's pod creates come first."""

@@ -1,7 +1,7 @@
 """The base class of the loops that make network requests."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, Generic
 
@@ -14,7 +14,8 @@ from rota.scheduler.runtime.loop import IMMEDIATELY, Loop, earliest
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 
-_RESULT_BYTES_PER_PASS = 2 * 1024 * 1024
+_RESULT_BYTES_PER_PASS = 1024 * 1024
+_REQUESTS_BESIDE_OTHERS = 16
 
 
 class RequestLoop(Loop, Generic[R]):
@@ -66,11 +67,22 @@ class RequestLoop(Loop, Generic[R]):
     async def take_due(self, batch: Batch, rows: DueRows, limit: int | None = None) -> list[WorkItem]:
         """Take due rows for requests that can wait for pod creates. The free capacity is the default limit."""
         limit = self.requests.free_capacity if limit is None else min(limit, self.requests.free_capacity)
-        return batch.take(self.context.allowed_during_burst(await self.find_due(batch, rows, limit)), limit)
+        due = self.context.allowed_during_burst(await self.find_due(batch, rows, limit))
+        return batch.take(self._within_shares(due), limit)
 
     def start_after_commit(self, tx: Tx, item: WorkItem, send: Send[R], owner: str | None = None) -> None:
         """Start a request once the transaction commits, so that it never acts on a change that is rolled back."""
         tx.after_commit(partial(self.requests.start, item, send, owner))
+
+    def _within_shares(self, items: Iterable[WorkItem]) -> Iterator[WorkItem]:
+        """The API server shares its time between its requests, so many at once would slow another's pod creates."""
+        under_way = self.requests.count_by_owner()
+        for item in items:
+            under_way[item.namespace] += 1
+            if under_way[item.namespace] <= _REQUESTS_BESIDE_OTHERS or not self.context.others_launch_beside(
+                item.namespace
+            ):
+                yield item
 
     def _take_results(self, batch: Batch) -> list[R]:
         results = self.requests.results

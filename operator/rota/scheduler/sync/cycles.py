@@ -1,12 +1,13 @@
 """Syncs JobFlowRun objects into the database.
 
 A JobFlowRun that a user created requests a new cycle. On any JobFlowRun, a user can also add `actions`, set
-`stop`, or delete the object.
+`stop` or `priority`, or delete the object.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.flow import CycleRecord
 from rota.model.phases import StopLevel
@@ -17,14 +18,16 @@ from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.flow import Action
 from rota.resources.kinds import FLOW
+from rota.scheduler.flows.loading import load_cycles
 from rota.scheduler.flows.recovery import as_started, catch_up, published_status, restore_holds
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.priorities import save_priorities
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
-from rota.scheduler.sync.runs import has_expired, link_objects, record_deleted_objects
+from rota.scheduler.sync.runs import apply_own_priority, has_expired, link_objects, record_deleted_objects
 from rota.store import cycles, jobs, runs
 from rota.store.leader import Tx
 
@@ -33,19 +36,23 @@ async def sync_cycles(tx: Tx, context: Context, objects: Mapping[Name, CustomObj
     matches = await match_objects(tx, context, objects, of_flows=True)
     await record_deleted_objects(tx, matches.gone)
     await cycles.step_now(tx, [run.key for run in matches.gone])
-    await _add_new_cycles(tx, matches.new)
+    await _add_new_cycles(tx, context.cache, matches.new)
     present = {run.key: custom_object for run, custom_object in matches.known}
     present |= {new.key: new.custom_object for new in matches.new}
     found = await runs.RUNS.get(tx, present)
     records = await cycles.CYCLES.get(tx, found)
     for run in await link_objects(tx, [(run, present[key]) for key, run in found.items()]):
+        run = await apply_own_priority(tx, run, present[run.key])
         await _update_known_cycle(tx, run, records[run.key], present[run.key])
+    await _pass_priorities_to_tasks(
+        tx, [key for key, run in found.items() if run.attempt and not run.phase.finished]
+    )
     await restore_holds(
         tx, [key for key, custom_object in present.items() if run_objects.has_finished_status(custom_object)]
     )
 
 
-async def _add_new_cycles(tx: Tx, new_objects: Sequence[NewObject]) -> None:
+async def _add_new_cycles(tx: Tx, cache: Cache, new_objects: Sequence[NewObject]) -> None:
     """Store the cycles that the database does not know. After a restore, some have already started or ended."""
     owners = await jobs.ensure(tx, FLOW.name, (new.target for new in new_objects))
     loaded_jobs = await load_jobs(tx, owners.values())
@@ -55,7 +62,7 @@ async def _add_new_cycles(tx: Tx, new_objects: Sequence[NewObject]) -> None:
     ended_without_starting: list[tuple[Run, Result]] = []
     for new in new_objects:
         custom_object = new.custom_object
-        run, problem = new.as_run(owners[new.target], tx.now)
+        run, problem = new.as_run(owners[new.target], cache, tx.now)
         status = published_status(custom_object)
         if is_possible_number(status.cycle):
             run = replace(run, request=run.request.model_copy(update={"cycle": status.cycle}))
@@ -98,6 +105,14 @@ async def _update_known_cycle(tx: Tx, run: Run, record: CycleRecord, custom_obje
         await runs.RUNS.update(tx, [replace(run, stop=max(stop, run.stop))], "stop")
     elif stop_raised:
         await request_stop(tx, [(run, stop)], Reason.STOP_REQUESTED)
+
+
+async def _pass_priorities_to_tasks(tx: Tx, keys: Sequence[str]) -> None:
+    for cycle in await load_cycles(tx, keys):
+        tasks = await runs.tasks_with_other_priority(tx, cycle.run.key, cycle.priority_of_tasks)
+        await save_priorities(
+            tx, [replace(task, inherited_priority=cycle.priority_of_tasks) for task in tasks]
+        )
 
 
 def _requested_actions(custom_object: CustomObject) -> list[Action]:

@@ -44,6 +44,10 @@ async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | No
     # Delay the status of a Job that awaits its dry run, so that one write usually reports both.
     await jobs.recheck_after_change(tx, [job for job in changed if job.check_at], unpublished.SOON)
     await jobs.recheck_after_change(tx, [job for job in changed if not job.check_at])
+    # The queued runs may have their priority from the spec.
+    await jobs.review_delayed_runs(
+        tx, [job.id for job in changed if job.queued and job.spec != rows[job.key].spec]
+    )
     await triggers.mark_unpublished_for_jobs(tx, [job.id for job in changed])
     await (on_flows_changed(tx, rows, objects, changed) if kind is FLOW else on_jobs_changed(tx, changed))
     tx.wake(LoopName.CHECK)

@@ -7,7 +7,7 @@ from functools import partial
 
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.runtime.batches import Batch, BatchSplitError
 from rota.scheduler.runtime.changes import Changes
 from rota.scheduler.runtime.context import Context
@@ -15,11 +15,12 @@ from rota.scheduler.runtime.loop import IMMEDIATELY, Loop
 from rota.scheduler.sync.calendars import CalendarSync
 from rota.scheduler.sync.cycles import sync_cycles
 from rota.scheduler.sync.jobs import sync_jobs
+from rota.scheduler.sync.pools import sync_pools
 from rota.scheduler.sync.runs import sync_runs
 from rota.scheduler.sync.schedules import sync_schedules
 
 # A kind comes before the kinds that refer to it.
-_KINDS_IN_SYNC_ORDER = (CALENDAR, JOB, FLOW, SCHEDULE, RUN, CYCLE)
+_KINDS_IN_SYNC_ORDER = (CALENDAR, POOL, JOB, FLOW, SCHEDULE, RUN, CYCLE)
 
 
 class SyncLoop(Loop):
@@ -39,7 +40,7 @@ class SyncLoop(Loop):
             with suppress(BatchSplitError):
                 await changes.handle_batch(partial(self.sync, kind), skip_namespaces=unfinished)
             # A namespace finishes these kinds first, because objects of the later kinds may refer to them.
-            if kind in (CALENDAR, JOB, FLOW):
+            if kind in (CALENDAR, POOL, JOB, FLOW):
                 unfinished |= changes.waiting_namespaces
         return IMMEDIATELY if any(changes.waiting_namespaces for changes in self.changes.values()) else None
 
@@ -61,6 +62,8 @@ class SyncLoop(Loop):
             return await self._calendars.sync(batch, objects)
         if kind is SCHEDULE:
             await sync_schedules(tx, objects, last_recovered_due_times or {})
+        elif kind is POOL:
+            await sync_pools(tx, objects, self.context.options.own_namespace)
         elif kind is RUN:
             await sync_runs(tx, self.context, objects)
         elif kind is CYCLE:

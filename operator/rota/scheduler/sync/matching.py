@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.job import Job
 from rota.model.run import Origin, Result, Run
@@ -12,7 +13,7 @@ from rota.policy.runs.names import run_key
 from rota.policy.sync import claims, run_objects
 from rota.scheduler.launch.loop import CREATE_UNCERTAINTY
 from rota.scheduler.runtime.context import Context
-from rota.scheduler.sync.parents import has_own_parent
+from rota.scheduler.sync.parents import has_own_parent, with_priority_of_schedule
 from rota.store import jobs, runs
 from rota.store.leader import Tx
 
@@ -34,9 +35,11 @@ class NewObject:
     def target(self) -> Name:
         return Name(self.custom_object.namespace, claims.target_of(self.custom_object))
 
-    def as_run(self, job: Job, now: datetime) -> tuple[Run, Result | None]:
+    def as_run(self, job: Job, cache: Cache, now: datetime) -> tuple[Run, Result | None]:
         run, problem = run_objects.run_of(self.custom_object, self.identity, job, now)
-        return run if self.has_parent else claims.without_parent(run), problem
+        return with_priority_of_schedule(cache, run) if self.has_parent else claims.without_parent(
+            run
+        ), problem
 
 
 @dataclass

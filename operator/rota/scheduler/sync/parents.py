@@ -1,7 +1,10 @@
 """Checks that the schedule or cycle that an identity annotation names is in the annotation's own namespace."""
 
+from dataclasses import replace
+
 from rota.kube.cache import Cache
 from rota.model.custom_object import Name
+from rota.model.run import Run
 from rota.policy.runs import names
 from rota.policy.runs.identity import Identity
 from rota.policy.sync import claims
@@ -31,3 +34,11 @@ async def has_own_parent(tx: Tx, cache: Cache, namespace: str, identity: Identit
         for schedule in schedules.values()
         if schedule.namespace == namespace
     )
+
+
+def with_priority_of_schedule(cache: Cache, run: Run) -> Run:
+    """Give a tick that was found in the cluster the priority of its schedule, which its object does not show."""
+    schedule = cache.custom_objects[SCHEDULE].objects.get(Name(run.namespace, run.schedule_name or ""))
+    if schedule is None or schedule.uid != run.schedule_uid:
+        return run
+    return replace(run, inherited_priority=schedule.spec.get("priority"))

@@ -1,12 +1,13 @@
 """Syncs JobRun objects into the database.
 
-A JobRun that a user created requests a new run. For one that Rota created, only a stop request or a deletion
-matters.
+A JobRun that a user created requests a new run. For one that Rota created, only a stop request, a priority or a
+deletion matters.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
@@ -18,6 +19,7 @@ from rota.resources.kinds import JOB
 from rota.resources.runnable import History
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.priorities import save_priorities
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
@@ -32,7 +34,7 @@ async def sync_runs(tx: Tx, context: Context, objects: Mapping[Name, CustomObjec
     matches = await match_objects(tx, context, objects)
     await record_deleted_objects(tx, matches.gone)
     await _update_known_runs(tx, matches.known)
-    await _add_new_runs(tx, matches.new)
+    await _add_new_runs(tx, context.cache, matches.new)
 
 
 async def record_deleted_objects(tx: Tx, gone: Sequence[Run]) -> None:
@@ -64,10 +66,19 @@ async def link_objects(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> lis
     return all_runs
 
 
+async def apply_own_priority(tx: Tx, run: Run, custom_object: CustomObject) -> Run:
+    """Store the priority in the object's spec, if that has changed. A finished cycle needs it for its repairs."""
+    priority = custom_object.spec.get("priority")
+    if priority == run.own_priority or (run.phase.finished and not run.is_cycle):
+        return run
+    return (await save_priorities(tx, [replace(run, own_priority=priority)]))[0]
+
+
 async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> None:
-    """Apply each object's `stop`. If an object shows a result that the database lacks, finish the run with it."""
+    """Apply each object's `stop` and `priority`. A result that only the object shows finishes the run."""
     stops, finished = [], []
     for run, (_, custom_object) in zip(await link_objects(tx, pairs), pairs, strict=True):
+        run = await apply_own_priority(tx, run, custom_object)
         if not run.phase.finished and run_objects.has_finished_status(custom_object):
             finished.append(run_objects.with_status_result(run, custom_object))
         else:
@@ -76,7 +87,7 @@ async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) 
     await request_stop(tx, stops, Reason.STOP_REQUESTED)
 
 
-async def _add_new_runs(tx: Tx, new_objects: Sequence[NewObject]) -> None:
+async def _add_new_runs(tx: Tx, cache: Cache, new_objects: Sequence[NewObject]) -> None:
     """Store the runs that the database does not know. Those that already show a result are not run again."""
     owners = await jobs.ensure(tx, JOB.name, (new.target for new in new_objects))
     loaded_jobs = await load_jobs(tx, owners.values())
@@ -85,7 +96,7 @@ async def _add_new_runs(tx: Tx, new_objects: Sequence[NewObject]) -> None:
     finished: list[tuple[Run, Result]] = []
     for new in new_objects:
         custom_object = new.custom_object
-        run, problem = new.as_run(owners[new.target], tx.now)
+        run, problem = new.as_run(owners[new.target], cache, tx.now)
         if run_objects.has_finished_status(custom_object):
             finished.append(run_objects.with_status_result(run, custom_object))
         elif problem:

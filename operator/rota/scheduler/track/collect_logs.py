@@ -4,6 +4,7 @@ If a running pod is about to be deleted, its log is followed until the last line
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -18,10 +19,12 @@ from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.scheduler.track.log_reader import LogReader
 from rota.store import attempts, logs
 from rota.store.leader import Tx
+from rota.store.session import DatabaseError
 from rota.telemetry import metrics
 
 # How long to keep trying for the whole log of a finished pod, if its node does not answer or memory is short.
 _GIVE_UP_AFTER = timedelta(minutes=10)
+_LARGE_LOG_BYTES = 256 * 1024
 
 
 class CollectLoop(RequestLoop[LogReader]):
@@ -66,9 +69,21 @@ class CollectLoop(RequestLoop[LogReader]):
                     last_try=bool(attempt.finish_time and attempt.finish_time + _GIVE_UP_AFTER < tx.now),
                     on_following=partial(self._note_following, attempt),
                 )
-                self.start_after_commit(tx, attempt.item, reader.read)
+                self.start_after_commit(tx, attempt.item, partial(self._read, reader))
         oldest = await attempts.oldest_unstored_log(tx)
         metrics.LOG_WAIT.set(max(0, (tx.now - oldest).total_seconds()) if oldest else 0)
+
+    async def _read(self, reader: LogReader) -> LogReader | None:
+        """Read the logs, and store large ones at once, because sending them can take a second."""
+        if await reader.read() is None:
+            return None
+        if reader.tails.size > _LARGE_LOG_BYTES:
+            # If this fails, the loop's own transaction stores the log.
+            with suppress(DatabaseError):
+                async with self.context.db.side_session() as session:
+                    await logs.save(session, reader.name.name, reader.tails.contents, reader.tails.truncated)
+                reader.tails.contents.clear()
+        return reader
 
     def _note_following(self, attempt: Attempt) -> None:
         self._newly_followed.add(attempt.pod_name)

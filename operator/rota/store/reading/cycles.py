@@ -15,6 +15,7 @@ from rota.store import revisions, specs
 from rota.store.cycles import CYCLES
 from rota.store.jobs import JOBS
 from rota.store.reading.history import run_fields
+from rota.store.reading.queue import place_of
 from rota.store.runs import RUNS
 from rota.store.session import Row, Session
 
@@ -23,7 +24,7 @@ _NOT_STARTED = RevisionRecord(number=1, phase="Waiting")
 
 async def detail(session: Session, row: Row) -> CycleDetail:
     """Describe the cycle in this row of `runs`. One that has not started shows the flow's current graph."""
-    key, fields = row["key"], run_fields(row)
+    key, fields = row["key"], run_fields(row) | await place_of(session, row)
     run, record = (await RUNS.get(session, [key]))[key], (await CYCLES.get(session, [key]))[key]
     flow = (await JOBS.get(session, [run.job_id]))[run.job_id]
     actions = [ActionRecord(**asdict(outcome)) for outcome in await revisions.outcomes(session, key)]

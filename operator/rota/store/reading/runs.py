@@ -2,8 +2,8 @@
 
 from rota.model.phases import Phase
 from rota.model.records import AttemptRecord, MessageRecord, RunDetail
+from rota.store.reading import pools, queue
 from rota.store.reading.history import run_fields
-from rota.store.reading.queue import ahead_of
 from rota.store.reading.scope import OWNER, JobScope
 from rota.store.session import Row, Session
 
@@ -32,7 +32,8 @@ async def detail(session: Session, run: Row) -> RunDetail:
         most=_MOST_ATTEMPTS,
     )
     attempts = [AttemptRecord(**row | {"phase": _phase(row)}) for row in reversed(rows)]
-    return RunDetail(**run_fields(run), attempts=attempts, ahead=await ahead_of(session, run))
+    fields = run_fields(run) | await queue.place_of(session, run)
+    return RunDetail(**fields, **await pools.place_of(session, run, fields.get("ahead")), attempts=attempts)
 
 
 def _phase(attempt: Row) -> Phase:

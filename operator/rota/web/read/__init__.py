@@ -52,6 +52,7 @@ _NAMESPACED = (
     *_LIST_ENDPOINTS,
     *_job_endpoints("Job", "/jobs/{name}"),
     *_job_endpoints("JobFlow", "/flows/{name}"),
+    Endpoint("/pools", "The pools that the namespace owns or uses", handlers.list_pools),
     *_RUN_ENDPOINTS,
 )
 ENDPOINTS = (

@@ -8,12 +8,13 @@ from rota.model.records import (
     JobRecord,
     MessageRecord,
     Page,
+    PoolRecord,
     RunDetail,
     RunRecord,
     SkipRecord,
     Statistics,
 )
-from rota.store.reading import cycles, history, logs, overview, queue, runs
+from rota.store.reading import cycles, history, logs, overview, pools, queue, runs
 from rota.store.reading.scope import JobScope
 from rota.store.session import Row
 from rota.web.read.endpoint import ReadContext, RecordNotFoundError
@@ -24,6 +25,7 @@ from rota.web.read.queries import (
     JobsQuery,
     LogQuery,
     PagedQuery,
+    PoolsQuery,
     Query,
     QueueQuery,
     RunsQuery,
@@ -59,6 +61,10 @@ async def list_groups(context: ReadContext, query: PagedQuery) -> Page[GroupReco
 
 async def list_waiting(context: ReadContext, query: QueueQuery) -> Page[RunRecord]:
     return await queue.waiting(context.session, await _scope_for_job(context, context.name), **dict(query))
+
+
+async def list_pools(context: ReadContext, query: PoolsQuery) -> Page[PoolRecord]:
+    return await pools.used_by(context.session, await _scope_for_job(context, query.job))
 
 
 async def get_statistics(context: ReadContext, _: Query) -> Statistics:

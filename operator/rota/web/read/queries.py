@@ -84,6 +84,11 @@ class QueueQuery(PagedQuery):
     """Returns only the runs of this queue group."""
 
 
+class PoolsQuery(Query):
+    job: ObjectName | None = None
+    """Returns only the pools in which this Job's pods take slots."""
+
+
 class AttemptQuery(Query):
     attempt: int | None = Field(None, ge=1, le=10**6)
     """The attempt's number, counted from 1. The default is the latest attempt."""

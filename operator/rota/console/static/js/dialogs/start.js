@@ -7,6 +7,7 @@ import { toast } from "../core/overlays.js";
 import { navigate, runLink } from "../core/route.js";
 import { notice, placeholder } from "../parts/content.js";
 import { field, openDialog, textInput } from "./dialog.js";
+import { priorityField } from "./priority.js";
 
 const PREFIX = "parameters.";
 const EXAMPLES = { Date: "YYYY-MM-DD" };
@@ -25,6 +26,7 @@ export async function openStartDialog(job, earlier) {
       spec.suspend && notice("Suspended", "It is suspended, so this run will be skipped."),
       (spec.parameters ?? []).map((parameter) => parameterField(parameter, given.get(parameter.name))),
       job.kind === "Job" ? groupField(earlier) : startField(spec.tasks),
+      priorityField({ placeholder: String(spec.priority ?? 0) }),
     ],
     submit: (form) => start(job, form),
   });
@@ -38,6 +40,7 @@ async function start(job, form) {
     ...job,
     parameters,
     group: form.group?.trim() || null,
+    priority: form.priority ? Number(form.priority) : null,
     startAt: form.startAt ? [form.startAt] : [],
   });
   started.add(name);

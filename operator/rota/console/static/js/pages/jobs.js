@@ -10,6 +10,7 @@ import { relativeTime, table, upcomingTime, whenLoaded } from "../parts/content.
 import { pager } from "../parts/controls.js";
 import { jobFilters, jobQuery, noJobs } from "../parts/filters.js";
 import { pauseButton, startButton } from "../parts/job-header.js";
+import { poolsCard } from "../parts/pools.js";
 import { badge, jobStates, lastFinished, reasonOf, stateIcon, tone } from "../parts/states.js";
 
 const COLUMNS = [
@@ -36,6 +37,7 @@ export function jobsPage({ query }) {
         pager(page),
       ]),
     ),
+    selectedNamespace() !== ALL_NAMESPACES && poolsCard(selectedNamespace()),
   ];
 }
 

@@ -4,6 +4,7 @@ import { h } from "../core/dom.js";
 import { feed } from "../core/feeds.js";
 import { duration, elapsedSeconds, joinWithDots } from "../core/format.js";
 import { jobLink, jobOf, linkTo, linkWith } from "../core/route.js";
+import { openPriorityDialog } from "../dialogs/priority.js";
 import { openStartDialog, pendingRunPlaceholder } from "../dialogs/start.js";
 import { openStopDialog } from "../dialogs/stop.js";
 import {
@@ -20,6 +21,7 @@ import {
 } from "../parts/content.js";
 import { button } from "../parts/controls.js";
 import { logCard } from "../parts/log.js";
+import { poolsCard } from "../parts/pools.js";
 import { startedBy } from "../parts/runs.js";
 import { badge, isFinished, reasonOf } from "../parts/states.js";
 import { whyNotice } from "../parts/why.js";
@@ -52,6 +54,7 @@ export function runPage({ namespace, name, query }) {
             "div.stack",
             {},
             details(run),
+            run.pool && poolsCard(run.namespace, run.job),
             valuesCard("Parameters", run.parameters),
             valuesCard("Outputs", run.outputs),
             chosen && messages(run, chosen),
@@ -76,7 +79,10 @@ function runHeading(run) {
     ],
     title: run.name,
     badges: [badge(run.phase), run.progress != null && progressBar(run.progress, run.phase)],
-    tools: [mainAction(run)],
+    tools: [
+      run.phase === "Queued" && button("Prioritize", () => openPriorityDialog(run), { key: "prioritize" }),
+      mainAction(run),
+    ],
   });
 }
 
@@ -118,6 +124,9 @@ function details(run) {
         run.flowRun ? h("a", { href: cycleLink(run) }, `${run.task} of ${run.flowRun}`) : startedBy(run),
       ],
       ["Group", run.group],
+      ["Priority", run.priority !== 0 && String(run.priority)],
+      ["Place in queue", run.ahead != null && run.ahead + 1],
+      ["Place in pool", run.aheadInPool != null && `about ${run.aheadInPool + 1}`],
       ["Due", absoluteTime(run.scheduledTime)],
       ["Wakes", absoluteTime(run.wakeTime)],
       ["Started", absoluteTime(run.startTime)],

@@ -2,12 +2,13 @@
 
 import { h } from "../core/dom.js";
 import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
-import { duration, number, pauseText, plural } from "../core/format.js";
+import { duration, joinWithDots, number, pauseText, plural } from "../core/format.js";
 import { linkWith, route, runLink, setQuery } from "../core/route.js";
 import { durationChart } from "./charts.js";
 import { absoluteTime, card, placeholder, relativeTime, table, upcomingTime, whenLoaded } from "./content.js";
 import { button, pager } from "./controls.js";
 import { objectRef, pauseButton } from "./job-header.js";
+import { poolsCard } from "./pools.js";
 import { phasePicker, runTable } from "./runs.js";
 
 export function jobDetails(job) {
@@ -24,7 +25,14 @@ export function jobDetails(job) {
         job.running > 0 && job.queued > 0 && active(job),
         history(job),
       ),
-      h("div.stack", {}, queue(job), schedules(job), skips(job)),
+      h(
+        "div.stack",
+        {},
+        job.kind === "Job" && poolsCard(job.namespace, job.name),
+        queue(job),
+        schedules(job),
+        skips(job),
+      ),
     ),
   ];
 }
@@ -96,11 +104,12 @@ function queue(job) {
       const rows = page.items.map((group) =>
         h(
           "tr",
-          { key: group.name },
+          { key: `${group.priority}/${group.name}` },
           h(
             "td.name",
             {},
             h("a", { href: linkWith({ group: group.name, phase: "Queued", after: null }) }, group.name),
+            groupNote(group),
           ),
           h(
             "td.wide",
@@ -122,6 +131,15 @@ function queue(job) {
       return [table(["In turn", "Runs", ["Oldest", "amount"]], rows), pager(page, "groupsAfter")];
     }),
   );
+}
+
+function groupNote({ priority, weight, limit, running }) {
+  const note = joinWithDots(
+    priority !== 0 && `priority ${priority}`,
+    weight > 1 && `weight ${weight}`,
+    limit != null && `${number(running)} of ${number(limit)} running`,
+  );
+  return note && h("small", {}, note);
 }
 
 function schedules(job) {

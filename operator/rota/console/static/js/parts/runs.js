@@ -52,6 +52,7 @@ function row(run, jobText) {
     run.kind === "JobFlow" && run.cycle != null && `cycle ${run.cycle}`,
     startedBy(run),
     run.group !== "default" && `group ${run.group}`,
+    run.priority !== 0 && `priority ${run.priority}`,
     run.attempt > 1 && run.kind === "Job" && `attempt ${run.attempt}`,
   );
   return h(

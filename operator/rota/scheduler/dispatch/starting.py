@@ -1,0 +1,104 @@
+"""Starts the runs and the shards that a plan has chosen."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from rota.model.job import Job
+from rota.model.run import Run
+from rota.policy.dispatch.candidates import Start
+from rota.policy.fire import admission
+from rota.policy.runs.transitions import PoolGrant
+from rota.scheduler.dispatch.fetching import Fetched
+from rota.scheduler.flows.queueing import postpone_held_runs
+from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.transitions import apply_transitions
+from rota.store import queue, runs
+from rota.store.leader import Tx
+from rota.telemetry import metrics
+
+
+@dataclass
+class Started:
+    """What a plan's starts came to. A run that was refused or postponed left the queue without starting."""
+
+    taken: Counter[int] = field(default_factory=Counter)
+    """The runs that left the queue, by Job id."""
+    runs: Counter[int] = field(default_factory=Counter)
+    """Those of them that took a slot."""
+    pods_by_pool: Counter[str] = field(default_factory=Counter)
+    with_waiting_pods: Counter[int] = field(default_factory=Counter)
+    """The runs that still have shards that wait for a pool, by Job id."""
+
+
+async def start(tx: Tx, starts: Sequence[Start], fetched: Fetched) -> Started:
+    loaded_jobs, started = fetched.loaded_jobs, Started()
+    pods = {start.run_key: start.pods for start in starts if start.run_key}
+    next_runs = await _next_runs(tx, [start for start in starts if start.group], fetched)
+    pods |= {run.key: start.pods for run, start in next_runs}
+    started.taken.update(run.job_id for run, _ in next_runs)
+    new_runs = await _without_refused(tx, [run for run, _ in next_runs], fetched)
+    moving: list[tuple[Run, bool | None]] = [(run, True) for run in new_runs]
+    for job_id, in_progress in fetched.runs_with_waiting_pods.items():
+        for run in in_progress:
+            if run.key in pods or loaded_jobs[job_id].blocked(tx.now):
+                moving.append((run, loaded_jobs[job_id].may_start(run, tx.now)))
+            else:
+                started.with_waiting_pods[job_id] += 1
+    grants = {
+        run.key: PoolGrant(claims, pods.get(run.key, 0))
+        for run, _ in moving
+        if (claims := fetched.claims[run.job_id])
+    }
+    transitions = await apply_transitions(tx, moving, loaded_jobs, grants)
+    for (before, _), transition in zip(moving, transitions, strict=True):
+        run = transition.run
+        started.runs[run.job_id] += not before.phase.holds_slot and bool(
+            transition.new_attempts or run.is_cycle
+        )
+        started.with_waiting_pods[run.job_id] += bool(run.waiting_pods and not transition.result)
+        started.pods_by_pool.update(pool for attempt in transition.new_attempts for pool in attempt.pools)
+    waits = [(tx.now - run.earliest_start).total_seconds() for run in new_runs if not run.attempt]
+    tx.after_commit(lambda: metrics.observe_all(metrics.QUEUE_WAIT, waits))
+    return started
+
+
+async def _next_runs(tx: Tx, starts: Sequence[Start], fetched: Fetched) -> list[tuple[Run, Start]]:
+    """Pair each start with the oldest run of its group that is left."""
+    by_group: dict[queue.Group, list[Start]] = {}
+    for start in reversed(starts):
+        if start.group:
+            by_group.setdefault((start.job_id, start.group.name, start.group.priority), []).append(start)
+    found = await queue.oldest_ready_runs(
+        tx,
+        {group: len(group_starts) for group, group_starts in by_group.items()},
+        without_ticks=[
+            job_id for job_id, allowance in fetched.allowances.items() if allowance.ticks_must_wait
+        ],
+    )
+    return [(run, by_group[run.job_id, run.group_name, run.priority].pop()) for run in found]
+
+
+async def _without_refused(tx: Tx, next_runs: Sequence[Run], fetched: Fetched) -> list[Run]:
+    """Finish the runs that are refused, postpone those that their flow holds, and return the others."""
+    refused, starting = [], []
+    for run in tx.work.checked(await postpone_held_runs(tx, next_runs, fetched.loaded_jobs)):
+        loaded_job = fetched.loaded_jobs[run.job_id]
+        if (
+            result := admission.result_if_missed(run, tx.now)
+            or loaded_job.rejection_of(run)
+            or loaded_job.result_outside_window(tx.now)
+        ):
+            refused.append((run, result))
+        else:
+            starting.append(run if run.attempt else await _with_last_success(tx, run, loaded_job.job))
+    await finish(tx, refused)
+    return starting
+
+
+async def _with_last_success(tx: Tx, run: Run, job: Job) -> Run:
+    """Give the run the scheduled time of its Job's latest success before its own scheduled time."""
+    last_success_time = job.last_success_scheduled_time
+    if last_success_time and last_success_time >= run.scheduled_time:
+        last_success_time = await runs.last_success_before(tx, run)
+    return replace(run, last_success_time=last_success_time)
