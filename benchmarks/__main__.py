@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import burst, flows, large_scale, report, sizes, throughput
+from benchmarks import burst, flows, large_scale, pools, report, sizes, throughput
 from benchmarks.api import Api
 from benchmarks.harness import Harness
 from benchmarks.results import Recorder, Results
@@ -27,6 +27,8 @@ SCENARIOS = {
         large_scale.ten_thousand,
         large_scale.idle,
         sizes.sizes,
+        pools.pool_handover,
+        pools.pool_sizes,
     )
 }
 

@@ -35,7 +35,14 @@ TUNED = flags(
     concurrent_gc_syncs=50,
 )
 RUN_RESOURCES = ("pods", "events", "leases", "rota.dev/jobruns", "rota.dev/jobflowruns")
-DECLARED_RESOURCES = ("rota.dev/jobschedules", "rota.dev/jobflows", "rota.dev/jobs", "jobs", "cronjobs")
+DECLARED_RESOURCES = (
+    "rota.dev/jobschedules",
+    "rota.dev/jobflows",
+    "rota.dev/jobs",
+    "rota.dev/jobpools",
+    "jobs",
+    "cronjobs",
+)
 
 _IDLE_CORES = 0.25
 _LONGEST_START_SECONDS = 3600  # The largest scenario fills an empty database from 200,000 objects.

@@ -86,6 +86,14 @@ _LINES = (
             ("Peak memory", "megabytes", "MB", 10),
         )
     ),
+    Line(
+        "One dispatch with 1,000 pools beside a tenth",
+        ("pool-sizes/full", "dispatch"),
+        "ms",
+        ("pool-sizes/tenth", "dispatch"),
+        2,
+    ),
+    Line("From a freed pool slot to the next pod, median", ("pool-handover/rota", "median"), "s", most=0.2),
     Line("From a task's end to the next pod, median", ("flow-steps/small", "median"), "s", most=0.2),
     Line("The same in a flow of 1,000 tasks", ("flow-steps/large", "median"), "s", most=0.2),
     *(

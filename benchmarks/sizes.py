@@ -153,6 +153,13 @@ class _Probe:
 @asynccontextmanager
 async def _probe(harness: Harness, url: str) -> AsyncIterator[_Probe]:
     ((job_id,),) = sql(url, "SELECT id FROM jobs WHERE name = 'queue'")
+    async with leader_context(harness, url) as context, Pool(url) as pool:
+        yield _Probe(context, pool, harness.namespace, job_id)
+
+
+@asynccontextmanager
+async def leader_context(harness: Harness, url: str) -> AsyncIterator[Context]:
+    """Begin a term on the database in this process, so that single passes of a loop can be timed."""
     hints, connection = Hints(), await Connection.open(Access(str(harness.box.kubeconfig)))
     term = Leader.begin_term(
         url,
@@ -161,9 +168,8 @@ async def _probe(harness: Harness, url: str) -> AsyncIterator[_Probe]:
         holds_lease=lambda: True,
         wake=hints.wake,
     )
-    async with connection.session, term as db, Pool(url) as pool:
-        context = Context(db=db, api=Api(connection), cache=Cache(), hints=hints, options=_OPTIONS)
-        yield _Probe(context, pool, harness.namespace, job_id)
+    async with connection.session, term as db:
+        yield Context(db=db, api=Api(connection), cache=Cache(), hints=hints, options=_OPTIONS)
 
 
 async def _timed(work: Awaitable[object]) -> float:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from chaos.checker import Finding, check, quiet_delays
+from chaos.checker import Finding, check, check_pools, quiet_delays
 from chaos.environment import Environment, NoLeaderError
 from chaos.evidence import Evidence, QuietStretch, save_evidence
 from chaos.faults import Fault, FaultContext
@@ -23,7 +23,7 @@ from chaos.losses import take_dump
 from chaos.namespace import FINISHED, wait_until
 from chaos.operators import SOURCE
 from chaos.records import CursorRecorder, read_history
-from chaos.scenarios import PROMPT_JOB, SCENARIOS, Scale, Scenario
+from chaos.scenarios import PROMPT_JOB, SCENARIOS, Scale, Scenario, pools
 from chaos.workload import Workload
 from sandbox import Sandbox
 
@@ -85,6 +85,7 @@ def judge(namespaces: list[Evidence]) -> Verdict:
         for evidence in namespaces
         for finding in check(evidence)
     ]
+    findings += check_pools(namespaces)
     return Verdict(
         namespaces, findings, [delay for evidence in namespaces for delay in quiet_delays(evidence).values()]
     )
@@ -128,8 +129,14 @@ def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
 
 def _start_work(env: Environment, plan: Plan) -> None:
     env.leader()
-    scale = Scale(plan.schedules, plan.real_pods, env.extra_node.placement if env.extra_node else None)
-    for scenario, workload in zip(plan.scenarios, env.workloads, strict=True):
+    workloads = dict(zip(plan.scenarios, env.workloads, strict=True))
+    scale = Scale(
+        plan.schedules,
+        plan.real_pods,
+        env.extra_node.placement if env.extra_node else None,
+        workloads[pools].namespace.name if pools in workloads else None,
+    )
+    for scenario, workload in workloads.items():
         workload.evidence.late_seconds = plan.late_seconds
         scenario(workload, scale)
     if plan.faults:

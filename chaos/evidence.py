@@ -104,6 +104,16 @@ class RoundRobinTrial:
     """The group of each run, in the order in which the runs were created."""
     began: int
     ended: int = 0
+    weights: dict[str, int] = field(default_factory=dict)
+    """By group."""
+    priorities: dict[str, int] = field(default_factory=dict)
+    """By run."""
+
+
+@dataclass(frozen=True)
+class PoolLimits:
+    total: int
+    by_namespace: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -173,6 +183,13 @@ class Evidence:
     late_seconds: float = 5
     """How late a pod may be in a quiet stretch."""
     limits: dict[str, int] = field(default_factory=dict)
+    limits_per_group: dict[str, int] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+    """The group of each requested run."""
+    pools: dict[str, PoolLimits] = field(default_factory=dict)
+    """The namespace's own pools, by NAMESPACE/NAME."""
+    claims: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each Job, the slots that a pod takes in each pool."""
     most_attempts: dict[str, int] = field(default_factory=dict)
     lost_node_seconds: dict[str, int] = field(default_factory=dict)
     tasks_before: dict[str, list[str]] = field(default_factory=dict)

@@ -34,6 +34,9 @@ def beside_hostile_namespace(box: Sandbox, directory: Path, minutes: float) -> b
         due_times = range(int(time.time()) + 1, int(time.time() + minutes * 60) + 1)
         wait_until(lambda: logs.has_read_all(due_times), minutes * 60 + _WAIT_SECONDS, pause=1)
         delays, log_delays = sorted(probe.delays_of(due_times, 0)), logs.delays.values()
+        (directory / "delays.txt").write_text(
+            "".join(f"{delay:.2f}\n" for delay in probe.delays_of(due_times, 0))
+        )
         terms = sum(len(operator.entries("Leading")) for operator in (leader, standby))
         exits = sum(operator.process.poll() is not None for operator in (leader, standby))
         memory = f"{_peak_mebibytes(leader):.0f} MiB" if leader.process.poll() is None else "unknown"

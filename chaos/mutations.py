@@ -8,10 +8,10 @@ from chaos.campaign import Plan
 from chaos.checker import Rule
 from chaos.faults import MAJOR, MINOR
 from chaos.operators import SOURCE
-from chaos.scenarios import Scenario, calendars, queues, stops
+from chaos.scenarios import Scenario, calendars, pools, queues, stops
 
 _ADMISSION, _FIRING = "policy/fire/admission.py", "policy/fire/firing.py"
-_TRANSITIONS = "policy/runs/transitions.py"
+_TRANSITIONS, _ROOM = "policy/runs/transitions.py", "policy/pools/room.py"
 
 
 @dataclass(frozen=True)
@@ -182,5 +182,45 @@ MUTATIONS = (
         "(self._job.pause,)",
         Rule.RAN_PAUSED,
         calendars,
+    ),
+    Mutation(
+        "larger-pool",
+        _ROOM,
+        "self.loaded.limit_at(now) - self",
+        "self.loaded.limit_at(now) + 1 - self",
+        Rule.POOL_LIMIT,
+        pools,
+    ),
+    Mutation(
+        "ignored-share",
+        _ROOM,
+        "Capacity(max(0, free), why)",
+        "Capacity(UNLIMITED, why)",
+        Rule.POOL_SHARE,
+        pools,
+    ),
+    Mutation(
+        "ignored-group-limit",
+        "resources/runnable.py",
+        "get(name, self.limit_per_group)",
+        "get(name)",
+        Rule.GROUP_LIMIT,
+        pools,
+    ),
+    Mutation(
+        "ignored-weight",
+        "policy/dispatch/groups.py",
+        "< self._weights.get(group.name, 1)",
+        "< 1",
+        Rule.ROUND_ROBIN,
+        pools,
+    ),
+    Mutation(
+        "ignored-priority",
+        "model/run.py",
+        "(self.own_priority, self.inherited_priority, of_job)",
+        "(of_job,)",
+        Rule.ROUND_ROBIN,
+        pools,
     ),
 )

@@ -82,7 +82,7 @@ class Namespace:
 
     def add_user(self) -> str:
         """Return the token of a new user who may edit Rota's objects and pods in this namespace, and no more."""
-        kinds = ["jobs", "jobschedules", "jobruns", "jobcalendars", "jobflows", "jobflowruns"]
+        kinds = ["jobs", "jobschedules", "jobruns", "jobcalendars", "jobflows", "jobflowruns", "jobpools"]
         verbs = ["get", "list", "create", "patch", "delete", "deletecollection"]
         rules = [
             {"apiGroups": ["rota.dev"], "resources": [*kinds, "jobruns/log"], "verbs": verbs},
@@ -128,5 +128,14 @@ class Namespace:
         return {body["metadata"]["name"]: body.get("status", {}).get("phase") for body in self.items(plural)}
 
     def clear(self) -> None:
-        for plural in ("jobschedules", "jobflowruns", "jobruns", "jobflows", "jobs", "jobcalendars", "pods"):
+        for plural in (
+            "jobschedules",
+            "jobflowruns",
+            "jobruns",
+            "jobflows",
+            "jobs",
+            "jobcalendars",
+            "jobpools",
+            "pods",
+        ):
             self.request("DELETE", plural)

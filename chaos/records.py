@@ -24,6 +24,8 @@ _UNFINISHED_WORK = {
     "open attempt": "SELECT pod_name FROM attempts WHERE state <> 'Ended'",
     "slot or queue counted": "SELECT name FROM jobs WHERE (running, queued, ready, waiting_ticks) <> (0, 0, 0, 0)",
     "group still queued": "SELECT queue_groups.name FROM queue_groups, jobs WHERE id = job_id",
+    "pool slot still taken": "SELECT pod_name FROM pool_claims WHERE true",
+    "still in a pool's line": "SELECT pool FROM pool_waiters WHERE true",
     "schedule still due": "SELECT name FROM triggers WHERE next_due IS NOT NULL",
     "unpublished status": "SELECT subject || ' ' || key FROM unpublished WHERE true",
 }

@@ -7,6 +7,7 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from chaos.evidence import Calendar, Pause, RoundRobinTrial
@@ -30,6 +31,8 @@ class Scale:
     real_pods: bool = False
     failing_node: Json | None = None
     """The fields that place a pod on the node that faults act on."""
+    pool_namespace: str | None = None
+    """The namespace of the scenario `pools`, if the campaign has it."""
 
 
 Scenario = Callable[[Workload, Scale], None]
@@ -80,7 +83,7 @@ def stops(workload: Workload, _: Scale) -> None:
     workload.produce(_request_and_stop_runs)
 
 
-def calendars(workload: Workload, _: Scale) -> None:
+def calendars(workload: Workload, scale: Scale) -> None:
     """Start schedules that a calendar excludes or defers, one that is paused, and one that is soon missed."""
     start = int(time.time()) + 4
     starts = range(start, start + _CALENDAR_PERIODS * _PERIOD_EVERY_SECONDS, _PERIOD_EVERY_SECONDS)
@@ -98,9 +101,34 @@ def calendars(workload: Workload, _: Scale) -> None:
     workload.schedule("impatient", "roomy", 5, misfire_after=3)
     workload.schedule("paused", "paused", 2)
     workload.produce(_pause_repeatedly)
+    if scale.pool_namespace:
+        shared = [{"name": "db", "namespace": scale.pool_namespace}]
+        workload.declare(
+            simulated_job("guest", longest=1, concurrency={"limit": 3, "policy": "Queue"}, pools=shared)
+        )
+        workload.schedule("guest", "guest", 6, priority=9)
 
 
-SCENARIOS: tuple[Scenario, ...] = (queues, stops, calendars)
+def pools(workload: Workload, _: Scale) -> None:
+    """Start Jobs of different sizes that share two pools, with priorities, and with weights and limits for groups."""
+    workload.declare_pool(
+        "db", 4, {"name": workload.namespace.name, "weight": 3, "limit": 3}, {"name": "*", "limit": 1}
+    )
+    workload.declare_pool("api", 1)
+    db, api, shards = {"name": "db"}, {"name": "api"}, {"count": 3, "parallelism": 3}
+    groups = {"limit": 4, "limitPerGroup": 1, "groups": [{"name": "a", "weight": 2}]}
+    workload.declare(
+        simulated_job("small", longest=2, failure_rate=0.2, concurrency=groups, retry=_RETRY, pools=[db]),
+        simulated_job("large", longest=1, concurrency={"limit": 2}, pools=[db | {"slots": 2}, api]),
+        simulated_job("wide", longest=1, concurrency={"limit": 2}, shards=shards, pools=[db]),
+        simulated_job("caller", longest=1, concurrency={"limit": 2}, pools=[api]),
+    )
+    _add_prompt_schedule(workload)
+    workload.produce(_request_bursts_for_pools)
+    workload.produce(partial(_run_round_robin_trials, weighted=True))
+
+
+SCENARIOS: tuple[Scenario, ...] = (queues, stops, calendars, pools)
 
 
 def _add_prompt_schedule(workload: Workload) -> None:
@@ -120,6 +148,19 @@ def _request_runs(workload: Workload, rng: Random) -> None:
         if workload.ending.wait(rng.uniform(0, 8)):
             return
         workload.request(f"asked-{number}", "mixed", group=rng.choice("abc"))
+
+
+def _request_bursts_for_pools(workload: Workload, rng: Random) -> None:
+    """Ask for more than the pools can take at once, and then leave them time to catch up."""
+    for burst in itertools.count():
+        for index, job in enumerate(
+            rng.sample(("small", "small", "small", "large", "wide", "caller", "caller"), 7)
+        ):
+            workload.request(
+                f"{job}-{burst}-{index}", job, group=rng.choice("aab"), priority=rng.choice((0, 0, 5, -1))
+            )
+        if workload.ending.wait(rng.uniform(10, 25)):
+            return
 
 
 def _request_and_stop_runs(workload: Workload, rng: Random) -> None:
@@ -150,21 +191,26 @@ def _pause_repeatedly(workload: Workload, rng: Random) -> None:
                 workload.ending.wait(pause.until - time.time())
 
 
-def _run_round_robin_trials(workload: Workload, rng: Random) -> None:
+def _run_round_robin_trials(workload: Workload, rng: Random, *, weighted: bool = False) -> None:
     for number in itertools.count():
         if workload.ending.is_set():
             return
-        _run_round_robin_trial(workload, f"round-robin-{number}", rng.choices("abcd", (5, 2, 2, 1), k=10))
+        name, groups = f"round-robin-{number}", rng.choices("abcd", (5, 2, 2, 1), k=10)
+        trial = RoundRobinTrial(
+            {f"{name}-{index}": group for index, group in enumerate(groups)}, _version(workload)
+        )
+        if weighted:
+            trial.weights, trial.priorities = {"a": 3}, {run: rng.choice((0, 0, 1)) for run in trial.groups}
+        _run_round_robin_trial(workload, name, trial)
+        workload.ending.wait(10 if weighted else 0)
 
 
-def _run_round_robin_trial(workload: Workload, name: str, groups: list[str]) -> None:
+def _run_round_robin_trial(workload: Workload, name: str, trial: RoundRobinTrial) -> None:
     """Queue runs behind a limit of 0, and then let them start one at a time."""
-    workload.declare(job := simulated_job(name, longest=1, concurrency={"limit": 0}))
-    trial = RoundRobinTrial(
-        {f"{name}-{index}": group for index, group in enumerate(groups)}, _version(workload)
-    )
+    weights = [{"name": group, "weight": weight} for group, weight in trial.weights.items()]
+    workload.declare(job := simulated_job(name, longest=1, concurrency={"limit": 0, "groups": weights}))
     for run, group in trial.groups.items():
-        workload.request(run, name, group=group)
+        workload.request(run, name, group=group, priority=trial.priorities.get(run, 0))
     queued = _await(workload, trial, lambda phase: phase == "Queued")
     job["spec"]["concurrency"]["limit"] = 1
     workload.declare(job)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from chaos.evidence import Absence, Evidence, Shards
+from chaos.evidence import Absence, Evidence, PoolLimits, Shards
 from chaos.namespace import Namespace, instant, resource, wait_until
 from chaos.pod_observer import FAILURE_RATE, LONGEST_SECONDS, SIMULATED_SCHEDULER, UNTIL_STOPPED, PodObserver
 from sandbox.client import Json
@@ -66,11 +66,22 @@ class Workload:
                 evidence.lost_node_seconds[name] = LOST_NODE_SECONDS
             if "shards" in spec:
                 evidence.shards[name] = Shards(**spec["shards"])
+            if "limitPerGroup" in spec["concurrency"]:
+                evidence.limits_per_group[name] = spec["concurrency"]["limitPerGroup"]
+            evidence.claims[name] = {
+                f"{use.get('namespace', evidence.namespace)}/{use['name']}": use.get("slots", 1)
+                for use in spec.get("pools", ())
+            }
             if name in self._declared:
                 self.namespace.apply(target)
             else:
                 self._create(target, absent_since=0)
             self._declared[name] = target
+
+    def declare_pool(self, name: str, limit: int, *namespaces: Json) -> None:
+        by_namespace = {entry["name"]: entry["limit"] for entry in namespaces}
+        self.evidence.pools[f"{self.namespace.name}/{name}"] = PoolLimits(limit, by_namespace)
+        self.namespace.apply(resource("JobPool", name, spec={"limit": limit, "namespaces": namespaces}))
 
     def recreate_job(self, name: str, pause: float) -> None:
         self.evidence.deleted_jobs.add(name)
@@ -100,9 +111,10 @@ class Workload:
         self.evidence.due_times[name] = range(first, first, step)
         self.evidence.targets[name], self.evidence.misfire_seconds[name] = target, misfire_after
 
-    def request(self, name: str, job: str, **spec: str) -> None:
+    def request(self, name: str, job: str, **spec: Any) -> None:
         self.namespace.apply(resource("JobRun", name, spec={"jobName": job, **self._expiry, **spec}))
         self.evidence.requests.append(name)
+        self.evidence.groups[name] = spec.get("group", "default")
 
     def status(self, plural: str, name: str) -> Json:
         return dict((self.namespace.request("GET", plural, name) or {}).get("status", {}))

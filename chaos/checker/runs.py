@@ -123,23 +123,30 @@ def _slots_of(evidence: Evidence, pods: list[Pod]) -> int:
     return len({pod.run if pod.job in evidence.shards else pod.uid for pod in pods})
 
 
-def round_robin_order(groups: dict[str, str]) -> list[str]:
-    """Return the runs in the order in which they should start, given the group of each run.
+def round_robin_order(groups: dict[str, str], weights: dict[str, int] | None = None) -> list[str]:
+    """Return runs of one priority in the order in which they should start, given the group of each run.
 
-    The first group in line starts its oldest run, and then moves to the back of the line.
+    The first group in line starts as many of its oldest runs as its weight, and then moves to the back of the line.
     """
-    line, order = deque(grouped(groups, groups.__getitem__).values()), []
+    line, order = deque(grouped(groups, groups.__getitem__).items()), []
     while line:
-        first, *rest = line.popleft()
-        order.append(first)
-        if rest:
-            line.append(rest)
+        group, runs = line.popleft()
+        weight = (weights or {}).get(group, 1)
+        order += runs[:weight]
+        if runs[weight:]:
+            line.append((group, runs[weight:]))
     return order
 
 
 def _round_robin(evidence: Evidence, trial: RoundRobinTrial) -> Iterator[Finding]:
     seen = [pod.run for pod in sorted(evidence.pods, key=lambda pod: pod.opened) if pod.run in trial.groups]
-    if seen != (expected := round_robin_order(trial.groups)):
+    by_priority = grouped(trial.groups, lambda run: trial.priorities.get(run, 0))
+    expected = [
+        run
+        for priority in sorted(by_priority, reverse=True)
+        for run in round_robin_order({run: trial.groups[run] for run in by_priority[priority]}, trial.weights)
+    ]
+    if seen != expected:
         # Only the database knows which group is next, so losing it may change the order.
         excused = any(trial.began <= loss.version <= trial.ended for loss in evidence.losses)
         yield Finding(Rule.ROUND_ROBIN, f"{seen}, not {expected}", excused)

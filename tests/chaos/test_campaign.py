@@ -18,6 +18,7 @@ def test_the_guarantees_hold_under_faults(box, tmp_path):
     assert sum(outcome.terms_by_clock.values()) > 1
     jobs = {pod.job for evidence in outcome.verdict.evidence for pod in evidence.pods}
     assert {"skip", "latest", "queue", "mixed", "task", "sharded", "replaced", "roomy", "paused"} <= jobs
+    assert {"small", "large", "wide", "guest"} <= jobs
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.name)
