@@ -12,7 +12,7 @@ from rota.model.cycle import ActionOutcome, Revision, RevisionStage
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows.results import continuing
-from rota.policy.flows.workspace import CycleWorkspace
+from rota.policy.flows.working_cycle import WorkingCycle
 from rota.resources.flow import Action
 
 NEVER_STARTED = "the cycle never started; create another"
@@ -21,24 +21,24 @@ _VERB_OF_OPTION = {"downstream": "Rerun", "outputs": "Skip", "force": "Stop"}
 _OUTPUT_NAME = re.compile(r"[-.\w]{1,253}", re.ASCII)
 
 
-def take_actions(workspace: CycleWorkspace, refuse_all_because: str | None) -> tuple[ActionOutcome, ...]:
+def take_actions(working: WorkingCycle, refuse_all_because: str | None) -> tuple[ActionOutcome, ...]:
     """Carry out or refuse each pending action, in the order in which they were requested.
 
     Those that are left when the step's effort is exhausted stay pending.
     """
     outcomes = []
-    for index, action in sorted(workspace.state.actions.items()):
-        if workspace.effort.exhausted:
+    for index, action in sorted(working.state.actions.items()):
+        if working.effort.exhausted:
             break
         refusal = (
             refuse_all_because
-            or _why_malformed(workspace, action)
-            or _REFUSAL_CHECKS[action.action](workspace, action)
+            or _why_malformed(working, action)
+            or _REFUSAL_CHECKS[action.action](working, action)
         )
         if refusal is None:
-            _HANDLERS[action.action](workspace, action)
-        revision = None if refusal else workspace.latest[action.task].number
-        outcomes.append(outcome_of(index, action, workspace.now, revision, refusal))
+            _HANDLERS[action.action](working, action)
+        revision = None if refusal else working.latest[action.task].number
+        outcomes.append(outcome_of(index, action, working.now, revision, refusal))
     return tuple(outcomes)
 
 
@@ -61,8 +61,8 @@ def outcome_of(
     )
 
 
-def _why_malformed(workspace: CycleWorkspace, action: Action) -> str | None:
-    if action.task not in workspace.graph.tasks:
+def _why_malformed(working: WorkingCycle, action: Action) -> str | None:
+    if action.task not in working.graph.tasks:
         return f'this cycle has no task "{action.task}"; status.tasks lists its tasks'
     for option, verb in _VERB_OF_OPTION.items():
         if getattr(action, option) and action.action != verb:
@@ -72,29 +72,29 @@ def _why_malformed(workspace: CycleWorkspace, action: Action) -> str | None:
     return None
 
 
-def _why_not_rerun(workspace: CycleWorkspace, action: Action) -> str | None:
-    stage = workspace.current(action.task).stage
+def _why_not_rerun(working: WorkingCycle, action: Action) -> str | None:
+    stage = working.current(action.task).stage
     if stage is RevisionStage.PENDING:
         # Rerun is the only way to continue a cycle that was stopped between two tasks.
-        never_reached = workspace.cycle.phase.finished and workspace.is_next(action.task)
-        unchanged_in_this_step = (action.task, workspace.current(action.task).number) not in workspace.changed
+        never_reached = working.cycle.phase.finished and working.is_next(action.task)
+        unchanged_in_this_step = (action.task, working.current(action.task).number) not in working.changed
         return (
             None if never_reached and unchanged_in_this_step else f"{action.task} is still waiting to start"
         )
     return None if stage is RevisionStage.ENDED else f"{action.task} is in progress; Stop it first"
 
 
-def _why_not_resume(workspace: CycleWorkspace, action: Action) -> str | None:
-    revision = workspace.current(action.task)
-    if not workspace.graph.tasks[action.task].resumable:
+def _why_not_resume(working: WorkingCycle, action: Action) -> str | None:
+    revision = working.current(action.task)
+    if not working.graph.tasks[action.task].resumable:
         return f"{action.task} is not resumable; Rerun it"
     if revision.satisfied and revision.result and revision.result.successful:
         return f"{action.task} ran to its end, so there is nothing to resume; Rerun it"
-    return _why_not_rerun(workspace, action)
+    return _why_not_rerun(working, action)
 
 
-def _why_not_skip(workspace: CycleWorkspace, action: Action) -> str | None:
-    revision = workspace.current(action.task)
+def _why_not_skip(working: WorkingCycle, action: Action) -> str | None:
+    revision = working.current(action.task)
     if revision.action == "Skip":
         return f"{action.task} is already skipped" if revision.outputs == action.outputs else None
     if revision.phase and revision.phase.successful:
@@ -102,11 +102,11 @@ def _why_not_skip(workspace: CycleWorkspace, action: Action) -> str | None:
     return None
 
 
-def _why_not_stop(workspace: CycleWorkspace, action: Action) -> str | None:
-    revision, superseded = workspace.current(action.task), workspace.superseded.get(action.task)
+def _why_not_stop(working: WorkingCycle, action: Action) -> str | None:
+    revision, superseded = working.current(action.task), working.superseded.get(action.task)
     if revision.stage is not RevisionStage.ENDED:
         # An earlier action in the same step may be about to reopen the cycle.
-        stays_finished = workspace.cycle.phase.finished and not workspace.changed
+        stays_finished = working.cycle.phase.finished and not working.changed
         return "the cycle has ended, so nothing in it runs" if stays_finished else None
     if superseded is None:
         return f"{action.task} has already ended as {revision.phase}"
@@ -115,59 +115,55 @@ def _why_not_stop(workspace: CycleWorkspace, action: Action) -> str | None:
     )
 
 
-def _why_not_release(workspace: CycleWorkspace, action: Action) -> str | None:
-    revision = workspace.current(action.task)
-    if not workspace.graph.tasks[action.task].manual:
+def _why_not_release(working: WorkingCycle, action: Action) -> str | None:
+    revision = working.current(action.task)
+    if not working.graph.tasks[action.task].manual:
         return f"{action.task} is not manual, so it starts without a Release"
     if revision.stage is RevisionStage.ENDED:
         return f"{action.task} has already ended as {revision.phase}; Rerun it"
     return f"{action.task} is already released" if revision.released else None
 
 
-def _rerun(workspace: CycleWorkspace, action: Action) -> None:
-    _supersede(workspace, replace(_fresh_revision(workspace, action.task), released=True), action)
+def _rerun(working: WorkingCycle, action: Action) -> None:
+    _supersede(working, replace(_fresh_revision(working, action.task), released=True), action)
     if not action.downstream:
         return
-    workspace.effort.spent += len(workspace.graph.tasks)
-    for task in workspace.graph.after([action.task]):
-        revision = workspace.current(task.name)
+    working.effort.spent += len(working.graph.tasks)
+    for task in working.graph.after([action.task]):
+        revision = working.current(task.name)
         if revision.stage is not RevisionStage.PENDING or revision.run or revision.checked:
-            _supersede(workspace, _fresh_revision(workspace, task.name), action)
+            _supersede(working, _fresh_revision(working, task.name), action)
 
 
-def _resume(workspace: CycleWorkspace, action: Action) -> None:
-    _supersede(workspace, replace(_continuing_revision(workspace, action.task), released=True), action)
+def _resume(working: WorkingCycle, action: Action) -> None:
+    _supersede(working, replace(_continuing_revision(working, action.task), released=True), action)
 
 
-def _release(workspace: CycleWorkspace, action: Action) -> None:
-    _supersede(workspace, replace(_fresh_revision(workspace, action.task), released=True), action)
+def _release(working: WorkingCycle, action: Action) -> None:
+    _supersede(working, replace(_fresh_revision(working, action.task), released=True), action)
 
 
-def _skip(workspace: CycleWorkspace, action: Action) -> None:
-    ended = _ended_by(workspace, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
-    _supersede(workspace, replace(ended, outputs=action.outputs), action)
+def _skip(working: WorkingCycle, action: Action) -> None:
+    ended = _ended_by(working, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
+    _supersede(working, replace(ended, outputs=action.outputs), action)
 
 
-def _stop(workspace: CycleWorkspace, action: Action) -> None:
-    _supersede(
-        workspace, _ended_by(workspace, action, Phase.STOPPED, Reason.STOP_REQUESTED, "stopped"), action
-    )
+def _stop(working: WorkingCycle, action: Action) -> None:
+    _supersede(working, _ended_by(working, action, Phase.STOPPED, Reason.STOP_REQUESTED, "stopped"), action)
 
 
-def _fresh_revision(workspace: CycleWorkspace, task: str) -> Revision:
+def _fresh_revision(working: WorkingCycle, task: str) -> Revision:
     """Return a next revision that starts the task from the beginning."""
-    return Revision(task=task, number=workspace.latest[task].number + 1 if task in workspace.latest else 1)
+    return Revision(task=task, number=working.latest[task].number + 1 if task in working.latest else 1)
 
 
-def _continuing_revision(workspace: CycleWorkspace, task: str) -> Revision:
+def _continuing_revision(working: WorkingCycle, task: str) -> Revision:
     """Return a next revision that keeps the task's checkpoint and progress."""
-    return (
-        continuing(workspace.latest[task]) if task in workspace.latest else _fresh_revision(workspace, task)
-    )
+    return continuing(working.latest[task]) if task in working.latest else _fresh_revision(working, task)
 
 
 def _ended_by(
-    workspace: CycleWorkspace, action: Action, phase: Phase, reason: Reason, past_tense: str
+    working: WorkingCycle, action: Action, phase: Phase, reason: Reason, past_tense: str
 ) -> Revision:
     """Return a next revision that the action itself has ended.
 
@@ -176,26 +172,26 @@ def _ended_by(
     who = f" by {action.requested_by}" if action.requested_by else ""
     why = f": {action.reason}" if action.reason else ""
     return replace(
-        _continuing_revision(workspace, action.task),
+        _continuing_revision(working, action.task),
         stage=RevisionStage.ENDED,
         phase=phase,
         reason=reason,
         message=past_tense + who + why,
-        finish_time=workspace.now,
+        finish_time=working.now,
     )
 
 
-def _supersede(workspace: CycleWorkspace, successor: Revision, action: Action) -> None:
+def _supersede(working: WorkingCycle, successor: Revision, action: Action) -> None:
     """Make `successor` the task's latest revision, and stop or end the revisions before it."""
     level = StopLevel.FORCE if action.force else StopLevel.GRACEFUL
-    if superseded := workspace.superseded.get(successor.task):
-        workspace.stop(superseded, level)
-    previous = workspace.latest.get(successor.task)
+    if superseded := working.superseded.get(successor.task):
+        working.stop(superseded, level)
+    previous = working.latest.get(successor.task)
     if previous and previous.live_run:
-        workspace.stop(previous, level)
+        working.stop(previous, level)
     elif previous and previous.stage is not RevisionStage.ENDED:
-        workspace.end(previous, Phase.SKIPPED, Reason.SUPERSEDED)
-    workspace.write(
+        working.end(previous, Phase.SKIPPED, Reason.SUPERSEDED)
+    working.write(
         replace(successor, action=action.action, requested_by=action.requested_by, why=action.reason)
     )
 

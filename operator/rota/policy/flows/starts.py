@@ -16,7 +16,7 @@ from rota.policy.flows.effort import CHARACTERS_PER_UNIT
 from rota.policy.flows.inherited_values import InheritedValues
 from rota.policy.flows.task_values import TaskValues
 from rota.policy.flows.templates import TemplateError
-from rota.policy.flows.workspace import CycleWorkspace
+from rota.policy.flows.working_cycle import WorkingCycle
 from rota.policy.jobs.parameters import resolve
 from rota.policy.jobs.patterns import Patterns
 from rota.resources.errors import SpecError
@@ -29,17 +29,17 @@ _MATCH_WORK_PER_UNIT = 400
 _INSTRUCTIONS_PER_UNIT = 20
 
 
-def start_blocker(workspace: CycleWorkspace, task: Task) -> tuple[Reason, str] | None:
+def start_blocker(working: WorkingCycle, task: Task) -> tuple[Reason, str] | None:
     """Return what keeps a task from starting, once the tasks before it are done. None if nothing does."""
-    revision = workspace.current(task.name)
+    revision = working.current(task.name)
     if task.manual and not revision.released:
         return Reason.WAITING_FOR_RELEASE, f"{task.name} waits for a Release action"
-    if blocked_reason := workspace.state.blocked_reason:
+    if blocked_reason := working.state.blocked_reason:
         return blocked_reason.reason, blocked_reason.message
-    if workspace.lacks_config:
-        return Reason.CONFIG_MAP_NOT_FOUND, f'there is no ConfigMap "{workspace.graph.spec.config_map_name}"'
+    if working.lacks_config:
+        return Reason.CONFIG_MAP_NOT_FOUND, f'there is no ConfigMap "{working.graph.spec.config_map_name}"'
     job = task.check.job_name if task.check and not revision.checked else task.job_name
-    if job not in workspace.state.job_parameters:
+    if job not in working.state.job_parameters:
         return Reason.JOB_NOT_FOUND, f'{task.name} needs the Job "{job}"'
     return None
 
@@ -68,8 +68,8 @@ def _digest(cycle_uid: str, task: str, revision: int, check: int) -> str:
 
 
 class Starter:
-    def __init__(self, workspace: CycleWorkspace) -> None:
-        self._workspace = workspace
+    def __init__(self, working: WorkingCycle) -> None:
+        self._working = working
         self._compiled_jobs: set[str] = set()
 
     def start_all(self) -> None:
@@ -77,18 +77,18 @@ class Starter:
 
         One pass in dependency order is enough, even if a task ends at once and so unblocks the next.
         """
-        workspace = self._workspace
-        for task in workspace.graph.in_order:
-            if workspace.effort.exhausted:
+        working = self._working
+        for task in working.graph.in_order:
+            if working.effort.exhausted:
                 return
-            if workspace.unfinished_before(task.name) or task.name in workspace.superseded:
+            if working.unfinished_before(task.name) or task.name in working.superseded:
                 continue
-            revision = workspace.current(task.name)
+            revision = working.current(task.name)
             between_checks = revision.stage is RevisionStage.CHECKING and revision.check_run is None
             startable = revision.stage is RevisionStage.PENDING or between_checks
-            if startable and not start_blocker(workspace, task):
+            if startable and not start_blocker(working, task):
                 self._start(task, revision)
-            if task.propagate and not workspace.lacks_config:
+            if task.propagate and not working.lacks_config:
                 self._propagate_without_run(task)
 
     def _start(self, task: Task, revision: Revision) -> None:
@@ -98,7 +98,7 @@ class Starter:
             else:
                 self._start_run(task, revision)
         except TemplateError as error:
-            self._workspace.end(revision, Phase.FAILED, Reason.INVALID_PARAMETERS, str(error))
+            self._working.end(revision, Phase.FAILED, Reason.INVALID_PARAMETERS, str(error))
 
     def _start_run(self, task: Task, revision: Revision) -> None:
         task_values = self._task_values(task, revision)
@@ -107,7 +107,7 @@ class Starter:
             task_values.value(name)
         propagated = {name: task_values.to_propagate(name) for name in task.propagate}
         run = self._launch(task_values, task.job_name, revision)
-        self._workspace.write(
+        self._working.write(
             replace(
                 revision,
                 stage=RevisionStage.RUNNING,
@@ -119,7 +119,7 @@ class Starter:
         )
 
     def _start_check(self, task: Task, check: StartCheck, revision: Revision) -> None:
-        now = self._workspace.now
+        now = self._working.now
         deadline = revision.check_deadline or now + check.timeout
         wake_at = now + check.interval if revision.checks else None
         # The next check would come too late. Every later step finds the same, so the task just times out.
@@ -127,7 +127,7 @@ class Starter:
             return
         number = revision.checks + 1
         run = self._launch(self._task_values(task, revision), check.job_name, revision, number, wake_at)
-        self._workspace.write(
+        self._working.write(
             replace(
                 revision, stage=RevisionStage.CHECKING, checks=number, check_run=run, check_deadline=deadline
             )
@@ -141,7 +141,7 @@ class Starter:
         check: int = 0,
         wake_at: datetime | None = None,
     ) -> str:
-        cycle = self._workspace.cycle
+        cycle = self._working.cycle
         variables = {VARIABLES[name]: value for name, value in self._built_ins(revision).items()}
         start = TaskStart(
             name=run_name(cycle, revision.task, revision.number, check),
@@ -149,18 +149,18 @@ class Starter:
             task=revision.task,
             revision=revision.number,
             is_check=bool(check),
-            parameters=task_values.values_for(self._workspace.state.job_parameters[job]),
+            parameters=task_values.values_for(self._working.state.job_parameters[job]),
             variables={"ROTA_FLOW": cycle.flow, **variables},
             checkpoint=None if check else revision.checkpoint,
             wake_at=wake_at,
         )
-        self._workspace.starts.append(start)
-        self._workspace.effort.spent += _UNITS_PER_START + self._units_to_admit(start)
+        self._working.starts.append(start)
+        self._working.effort.spent += _UNITS_PER_START + self._units_to_admit(start)
         return start.name
 
     def _units_to_admit(self, start: TaskStart) -> int:
         """Return the effort of checking the run's values against its Job, which the same transaction will do."""
-        declared = self._workspace.state.job_parameters[start.job_name]
+        declared = self._working.state.job_parameters[start.job_name]
         units = sum(
             1 + len(parameter.choices) + len(str(parameter.default)) // CHARACTERS_PER_UNIT
             for parameter in declared
@@ -184,7 +184,7 @@ class Starter:
 
     def _propagate_without_run(self, task: Task) -> None:
         """Let a task that was skipped or bypassed still pass on those of its values that can be computed."""
-        revision = self._workspace.current(task.name)
+        revision = self._working.current(task.name)
         if not revision.satisfied or revision.propagated is not None:
             return
         task_values = self._task_values(task, revision)
@@ -192,26 +192,24 @@ class Starter:
         for name in task.propagate:
             with suppress(TemplateError):
                 propagated[name] = task_values.to_propagate(name)
-        self._workspace.write(replace(revision, propagated=propagated))
+        self._working.write(replace(revision, propagated=propagated))
 
     def _task_values(self, task: Task, revision: Revision) -> TaskValues:
-        workspace = self._workspace
+        working = self._working
         return TaskValues(
-            workspace.graph,
+            working.graph,
             task,
             inherited=partial(self._inherited_values.value, task.name),
-            cycle_parameters=workspace.cycle.parameters.get,
-            config=(workspace.state.config or {}).get,
+            cycle_parameters=working.cycle.parameters.get,
+            config=(working.state.config or {}).get,
             built_in=self._built_ins(revision),
-            effort=workspace.effort,
+            effort=working.effort,
         )
 
     def _built_ins(self, revision: Revision) -> dict[str, str | NodeTemplate]:
-        position = self._workspace.graph.position[revision.task]
-        return built_ins(
-            self._workspace.cycle, task=revision.task, position=position, revision=revision.number
-        )
+        position = self._working.graph.position[revision.task]
+        return built_ins(self._working.cycle, task=revision.task, position=position, revision=revision.number)
 
     @cached_property
     def _inherited_values(self) -> InheritedValues:
-        return InheritedValues(self._workspace.graph, self._workspace.latest, self._workspace.effort)
+        return InheritedValues(self._working.graph, self._working.latest, self._working.effort)

@@ -16,7 +16,7 @@ from rota.policy.flows.graph import Graph
 from rota.policy.flows.results import take_results
 from rota.policy.flows.starts import Starter
 from rota.policy.flows.wording import first_few
-from rota.policy.flows.workspace import CycleWorkspace
+from rota.policy.flows.working_cycle import WorkingCycle
 from rota.resources.errors import SpecError
 
 
@@ -25,49 +25,49 @@ def advance(graph: Graph, state: CycleState, now: datetime) -> CycleStep:
     if not cycle.started and not cycle.phase.finished:
         # The cycle's graph is not fixed until it starts, so its actions have to wait too.
         return CycleStep()
-    workspace = CycleWorkspace(graph, state, now)
+    working = WorkingCycle(graph, state, now)
     if not cycle.started:
-        return CycleStep(outcomes=take_actions(workspace, NEVER_STARTED))
+        return CycleStep(outcomes=take_actions(working, NEVER_STARTED))
     try:
         graph.check_start(cycle.start_at)
     except SpecError as error:
         ending = (
             CycleResult(Phase.FAILED, Reason.UNKNOWN_TASK, str(error)) if cycle.phase.holds_slot else None
         )
-        return CycleStep(outcomes=take_actions(workspace, f"{error}; create another cycle"), ending=ending)
-    return _advance(workspace)
+        return CycleStep(outcomes=take_actions(working, f"{error}; create another cycle"), ending=ending)
+    return _advance(working)
 
 
-def _advance(workspace: CycleWorkspace) -> CycleStep:
-    phase = workspace.cycle.phase
-    if workspace.cycle.start_at and not workspace.latest:
-        _skip_unreachable_tasks(workspace, workspace.cycle.start_at)
-    take_results(workspace)
+def _advance(working: WorkingCycle) -> CycleStep:
+    phase = working.cycle.phase
+    if working.cycle.start_at and not working.latest:
+        _skip_unreachable_tasks(working, working.cycle.start_at)
+    take_results(working)
     outcomes = take_actions(
-        workspace, "the cycle is stopping; ask again after it has stopped" if workspace.stopping else None
+        working, "the cycle is stopping; ask again after it has stopped" if working.stopping else None
     )
-    if workspace.stopping:
-        for revision in workspace.in_flight():
-            workspace.stop(revision, workspace.cycle.stop)
+    if working.stopping:
+        for revision in working.in_flight():
+            working.stop(revision, working.cycle.stop)
     elif phase.holds_slot:
-        Starter(workspace).start_all()
-    in_flight, cut_short = workspace.in_flight(), workspace.effort.exhausted
+        Starter(working).start_all()
+    in_flight, cut_short = working.in_flight(), working.effort.exhausted
     return CycleStep(
-        revisions=tuple(workspace.changed.values()),
-        starts=tuple(workspace.starts),
-        stops=workspace.stops,
+        revisions=tuple(working.changed.values()),
+        starts=tuple(working.starts),
+        stops=working.stops,
         outcomes=outcomes,
-        ending=_ending(workspace) if phase.holds_slot and not in_flight and not cut_short else None,
+        ending=_ending(working) if phase.holds_slot and not in_flight and not cut_short else None,
         reopen=phase.finished and any(outcome.refusal is None for outcome in outcomes),
-        wake_at=workspace.now if cut_short else _next_deadline(in_flight, workspace.now),
+        wake_at=working.now if cut_short else _next_deadline(in_flight, working.now),
     )
 
 
-def _skip_unreachable_tasks(workspace: CycleWorkspace, start_at: Sequence[str]) -> None:
-    graph = workspace.graph
+def _skip_unreachable_tasks(working: WorkingCycle, start_at: Sequence[str]) -> None:
+    graph = working.graph
     reached = graph.mask(start_at) | graph.mask(task.name for task in graph.after(start_at))
     for name in graph.names(graph.everything & ~reached):
-        workspace.end(workspace.current(name), Phase.SKIPPED, Reason.BEFORE_START)
+        working.end(working.current(name), Phase.SKIPPED, Reason.BEFORE_START)
 
 
 def _next_deadline(in_flight: list[Revision], now: datetime) -> datetime | None:
@@ -77,19 +77,19 @@ def _next_deadline(in_flight: list[Revision], now: datetime) -> datetime | None:
     return min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
 
 
-def _ending(workspace: CycleWorkspace) -> CycleResult | None:
+def _ending(working: WorkingCycle) -> CycleResult | None:
     """Return the result of a cycle that has nothing in progress, or None if a task can still start."""
-    total = len(workspace.graph.tasks)
-    remaining = list(workspace.graph.names(workspace.unsatisfied))
-    if workspace.stopping:
+    total = len(working.graph.tasks)
+    remaining = list(working.graph.names(working.unsatisfied))
+    if working.stopping:
         return CycleResult(
             Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(remaining)} of {total} tasks done"
         )
-    if any(map(workspace.is_next, remaining)):
+    if any(map(working.is_next, remaining)):
         return None
     if remaining:
-        return _failure([workspace.current(name) for name in remaining])
-    if warned := [name for name in workspace.graph.tasks if workspace.latest[name].phase is Phase.WARNING]:
+        return _failure([working.current(name) for name in remaining])
+    if warned := [name for name in working.graph.tasks if working.latest[name].phase is Phase.WARNING]:
         return CycleResult(Phase.WARNING, Reason.TASK_WARNING, f"with a warning: {first_few(warned)}")
     return CycleResult(Phase.SUCCEEDED, Reason.COMPLETED, f"{total} of {total} tasks done")
 

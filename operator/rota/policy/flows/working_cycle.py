@@ -10,7 +10,7 @@ from rota.policy.flows.effort import Effort
 from rota.policy.flows.graph import Graph
 
 
-class CycleWorkspace:
+class WorkingCycle:
     """The current revision of each task in a cycle, and the changes that this step has made so far."""
 
     def __init__(self, graph: Graph, state: CycleState, now: datetime) -> None:
