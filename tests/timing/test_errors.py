@@ -21,7 +21,7 @@ NOW = datetime(2027, 1, 1, tzinfo=UTC)
         ({"cron": "CRON_TZ=Asia/Tokyo 0 9 * * *"}, "cron", "set timeZone: Asia/Tokyo"),
         ({"cron": "0 0 30 2 *"}, "cron", "the 30th of February never occurs"),
         ({"quartz": "0 0 0 29 2 ? 2027"}, "quartz", "the 29th of February in 2027 never occurs"),
-        ({"cron": "0 0 L * *"}, "cron", "Quartz syntax"),
+        ({"cron": "0 0 LW * *"}, "cron", "Quartz syntax"),
         ({"cron": "0 22-2 * * *"}, "cron", "write 22-23,0-2"),
         ({"cron": "@DAILY"}, "cron", "write @daily"),
         ({"cron": "@every soon"}, "cron", "a duration such as"),

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from rota.timing import cron_extensions
 from rota.timing.budget import Budget
 from rota.timing.business import BusinessDays
 from rota.timing.clock import (
@@ -79,6 +80,10 @@ class Days:
     weekdays: tuple[int, ...] = ()
     # This is Quartz's #, or its L if the value is -1.
     nth_weekday: int = 0
+    # This is cron's L, which adds to `days_of_month`.
+    last_day: bool = False
+    # These are cron's 5#3 and L5, each as a position and a weekday. They add to `weekdays`.
+    nth_weekdays: tuple[tuple[int, int], ...] = ()
     # If true, a day needs to match only the day of the month or the weekday, as in cron.
     either_day: bool = False
     business: BusinessDays | None = None
@@ -110,15 +115,17 @@ class Days:
         return any(days.in_month(month_at(year, number)) for year in years for number in self.months)
 
     def _by_number(self, month: Month) -> int:
-        if not self.days_of_month:
+        if not (self.days_of_month or self.last_day):
             return month.all_days
-        mask = month.numbered(self.days_of_month)
+        mask = month.numbered(self.days_of_month) | (cron_extensions.last_day(month) if self.last_day else 0)
         return 1 << _nearest_weekday(month, lowest_bit(mask)) if mask and self.nearest_weekday else mask
 
     def _by_weekday(self, month: Month) -> int:
-        if not self.weekdays:
+        if not (self.weekdays or self.nth_weekdays):
             return month.all_days
         mask = month.on_weekdays(self.weekdays)
+        for position, weekday in self.nth_weekdays:
+            mask |= cron_extensions.nth_weekday(month, position, weekday)
         return nth_bits(mask, [self.nth_weekday]) if self.nth_weekday else mask
 
 

@@ -4,6 +4,7 @@ The text is built from the compiled form, so it says what will really happen.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import groupby, pairwise
 from zoneinfo import ZoneInfo
@@ -97,6 +98,8 @@ def _even_step(values: tuple[int, ...], size: int) -> int:
 
 
 def _days_of_month(days: Days) -> str:
+    if days.last_day:
+        days = replace(days, days_of_month=(*days.days_of_month, -1))
     if not days.days_of_month:
         return ""
     noun = " day" if days.days_of_month[-1] < 0 else ""
@@ -108,6 +111,10 @@ def _days_of_month(days: Days) -> str:
 
 def _weekdays(days: Days) -> str:
     names = _list_with_ranges(days.weekdays, WEEKDAYS.__getitem__) if days.weekdays else ""
+    if positioned := [
+        f"the {_ordinal(position)} {WEEKDAYS[weekday]}" for position, weekday in days.nth_weekdays
+    ]:
+        return f"{_join([names, *positioned] if names else positioned)} of the month"
     return f"the {_ordinal(days.nth_weekday)} {names} of the month" if days.nth_weekday else names
 
 
