@@ -1,11 +1,13 @@
 """Implements `python -m benchmarks`, which runs scenarios on one sandbox and prints a table of all results so far."""
 
 import asyncio
+import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
+import structlog
 import typer
 
 from benchmarks import burst, flows, large_scale, pools, report, sizes, throughput
@@ -23,6 +25,7 @@ SCENARIOS = {
         burst.lone,
         burst.real_pods,
         flows.flow_steps,
+        flows.flow_items,
         throughput.throughput,
         large_scale.ten_thousand,
         large_scale.idle,
@@ -43,6 +46,8 @@ def main(
         raise typer.BadParameter(
             f"there is no scenario {', '.join(sorted(unknown))}; choose from {', '.join(SCENARIOS)}"
         )
+    # Some scenarios run the operator's loops in this process.
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     with own_sandbox(node=node_obstacle() is None) as box, tempfile.TemporaryDirectory() as scratch:
         asyncio.run(_measure(box, scenarios or list(SCENARIOS), Path(scratch), results, rounds, scale))
     print(report.table(measured := Results(results)))

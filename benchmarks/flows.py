@@ -1,4 +1,4 @@
-"""Measures the time from the end of a task to the pod of the next task."""
+"""Measures the time from the end of a task to the pod of the next task, and the time for many items."""
 
 import asyncio
 import time
@@ -11,6 +11,7 @@ from benchmarks.results import delay_figures
 from sandbox.client import Json
 
 _STEPS, _REST_SECONDS = 20, 0.3
+_ITEMS, _ITEMS_AT_ONCE, _SECONDS_TO_SETTLE = 10_000, 100, 3
 
 
 async def flow_steps(harness: Harness) -> None:
@@ -45,3 +46,46 @@ async def _cycle(harness: Harness, case: str, name: str, spec: Json, steps: int)
             delays.append(pod.time - ended)
         await harness.end_pod(pod.metadata["name"])
     harness.record.add(case, Usage.so_far().since(before), **delay_figures(delays))
+
+
+async def flow_items(harness: Harness) -> None:
+    """Time a task with 1,000 items and one with 10,000, from the request until the next task has its pod."""
+    for _ in range(harness.rounds):
+        for case, count in (("tenth", harness.scaled(_ITEMS // 10)), ("full", harness.scaled(_ITEMS))):
+            # By default a finished pod stays for a minute, which would put most deletions outside the shorter case.
+            async with harness.rota(pod_linger="0s") as rota:
+                await _create_pipeline(harness, count)
+                await rota.wait_until_synced(jobs=2)
+                await _run_items(harness, case, count)
+            await harness.wipe()
+
+
+async def _create_pipeline(harness: Harness, count: int) -> None:
+    spec = {"concurrency": {"policy": "Allow"}, "parameters": [{"name": "ITEM"}]}
+    await harness.api.create(objects.job(harness.namespace, "task", real=False, **spec))
+    for_each = {"items": [f"file-{number}.csv" for number in range(count)], "parallelism": _ITEMS_AT_ONCE}
+    tasks = [
+        {"name": "load", "jobName": "task", "forEach": for_each, "next": ["total"]},
+        {"name": "total", "jobName": "task"},
+    ]
+    await harness.api.create(objects.resource("JobFlow", harness.namespace, "items", {"tasks": tasks}))
+
+
+async def _run_items(harness: Harness, case: str, count: int) -> None:
+    """End the pod of each item as soon as it appears. The last is ended alone, to time the step after it."""
+    async with harness.api.watch(harness.path("pods")) as seen, asyncio.TaskGroup() as kubelet:
+        before = Usage.so_far()
+        await harness.api.create(
+            objects.resource("JobFlowRun", harness.namespace, "items", {"flowName": "items"})
+        )
+        for _ in range(count - 1):
+            (pod,) = await next_events(seen, 1)
+            kubelet.create_task(harness.end_pod(pod.metadata["name"]))
+        (last,) = await next_events(seen, 1)
+        usage = Usage.so_far().since(before)
+        await asyncio.sleep(_SECONDS_TO_SETTLE)
+        ended = time.time()
+        await harness.end_pod(last.metadata["name"])
+        (following,) = await next_events(seen, 1)
+    delay = following.time - ended
+    harness.record.add(case, usage, count=count, seconds=usage.elapsed + delay, next_pod=delay)

@@ -96,6 +96,10 @@ _LINES = (
     Line("From a freed pool slot to the next pod, median", ("pool-handover/rota", "median"), "s", most=0.2),
     Line("From a task's end to the next pod, median", ("flow-steps/small", "median"), "s", most=0.2),
     Line("The same in a flow of 1,000 tasks", ("flow-steps/large", "median"), "s", most=0.2),
+    Line("The same after 10,000 items", ("flow-items/full", "next_pod"), "s", most=0.2),
+    Line(
+        "10,000 items beside 1,000", ("flow-items/full", "seconds"), "s", ("flow-items/tenth", "seconds"), 11
+    ),
     *(
         Line(f"50 real pods beside CronJob's, to the container's start, {name}", ours, "s", theirs)
         for name in ("median", "p99")

@@ -352,11 +352,74 @@ spec:
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     jobName:
-                      description: The Job that the task runs.
                       maxLength: 253
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
+                      description: The Job that the task runs.
+                    template:
+                      properties:
+                        spec:
+                          description: The pod's spec. See `kubectl explain pod.spec`.
+                          properties:
+                            containers:
+                              description: The pod's containers, as in any pod.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              minItems: 1
+                              type: array
+                            restartPolicy:
+                              description: Must be Never, which is also the default. Use spec.retry for retries.
+                              maxLength: 16
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'must be Never: Rota makes each retry a new pod, see spec.retry'
+                                rule: self == 'Never'
+                          required:
+                          - containers
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - spec
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: A pod template to run in place of a Job. The pods get the task's parameters as variables.
+                    waitFor:
+                      properties:
+                        flowName:
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                          description: The JobFlow for one of whose cycles the task waits.
+                        jobName:
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                          description: The Job for one of whose runs the task waits.
+                        match:
+                          description: 'What that cycle or run must have in common with this cycle. Default: ScheduledDate.'
+                          enum:
+                          - ScheduledDate
+                          - ScheduledTime
+                          type: string
+                        timeout:
+                          description: 'How long to wait, counted from the task''s turn. Then the task fails with WaitTimedOut.
+                            Default: 1d.'
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of flowName and jobName
+                        rule: has(self.flowName) != has(self.jobName)
+                      description: Makes this a task without a pod, which ends once another flow's cycle or a Job's run has
+                        succeeded.
                     description:
                       description: A description of the task, for people.
                       maxLength: 4096
@@ -392,6 +455,78 @@ spec:
                         type: string
                       maxItems: 64
                       type: array
+                    forEach:
+                      properties:
+                        items:
+                          description: A list of up to 10,000 items, or a value that holds a JSON array, such as "{FILES}".
+                          x-kubernetes-preserve-unknown-fields: true
+                        as:
+                          description: 'The name under which each run gets its item. A string arrives as it is, and any other
+                            item as JSON. Default: ITEM.'
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        parallelism:
+                          description: 'How many items may be queued or running at once. They also obey their Job''s concurrency
+                            limit. Default: 100.'
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                      required:
+                      - items
+                      type: object
+                      description: Runs the task once for each item of a list. Later tasks get each of its outputs as a JSON
+                        array.
+                    when:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: A CEL expression over `values` and `tasks`. If it is false, the task is Skipped with ConditionFalse.
+                    retry:
+                      properties:
+                        limit:
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                          description: How many more attempts to make after a failure.
+                        disruptionLimit:
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                          description: How many more attempts to make after Evicted, PodLost or NodeLost. These are used before
+                            `limit`.
+                        backoff:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                          description: How long to wait before the first retry. The wait doubles with each further retry.
+                        maxBackoff:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                          description: The longest that the wait between two attempts can grow.
+                        exceptExitCodes:
+                          items:
+                            maximum: 255
+                            minimum: 1
+                            type: integer
+                          maxItems: 255
+                          type: array
+                          description: An attempt that exits with one of these codes is not retried.
+                      type: object
+                      description: Retry settings for this task. Each field that is set overrides that of the schedule and
+                        of the Job.
+                    timeout:
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                        rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                      description: The time limit for one attempt. It overrides the Job's timeout.
                     check:
                       properties:
                         jobName:
@@ -416,6 +551,17 @@ spec:
                           x-kubernetes-validations:
                           - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                             rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                        notYetExitCodes:
+                          items:
+                            maximum: 255
+                            minimum: 1
+                            type: integer
+                          maxItems: 255
+                          type: array
+                          description: 'The exit codes that mean "not yet". Any other fails the task at once. If unset, every
+                            code except 0, 126
+
+                            and 127 means "not yet".'
                       required:
                       - jobName
                       type: object
@@ -447,11 +593,310 @@ spec:
                       type: string
                   required:
                   - name
-                  - jobName
                   type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of jobName, template and waitFor
+                    rule: '(has(self.jobName) ? 1 : 0) + (has(self.template) ? 1 : 0) + (has(self.waitFor) ? 1 : 0) == 1'
                 maxItems: 1000
                 minItems: 1
                 type: array
+              finally:
+                description: Tasks that run once no other task can, whether the cycle succeeded, failed or was stopped gracefully.
+                items:
+                  properties:
+                    name:
+                      description: The task's name. It must be unique in the flow.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    jobName:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                      description: The Job that the task runs.
+                    template:
+                      properties:
+                        spec:
+                          description: The pod's spec. See `kubectl explain pod.spec`.
+                          properties:
+                            containers:
+                              description: The pod's containers, as in any pod.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              minItems: 1
+                              type: array
+                            restartPolicy:
+                              description: Must be Never, which is also the default. Use spec.retry for retries.
+                              maxLength: 16
+                              type: string
+                              x-kubernetes-validations:
+                              - message: 'must be Never: Rota makes each retry a new pod, see spec.retry'
+                                rule: self == 'Never'
+                          required:
+                          - containers
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - spec
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: A pod template to run in place of a Job. The pods get the task's parameters as variables.
+                    waitFor:
+                      properties:
+                        flowName:
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                          description: The JobFlow for one of whose cycles the task waits.
+                        jobName:
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                          description: The Job for one of whose runs the task waits.
+                        match:
+                          description: 'What that cycle or run must have in common with this cycle. Default: ScheduledDate.'
+                          enum:
+                          - ScheduledDate
+                          - ScheduledTime
+                          type: string
+                        timeout:
+                          description: 'How long to wait, counted from the task''s turn. Then the task fails with WaitTimedOut.
+                            Default: 1d.'
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give exactly one of flowName and jobName
+                        rule: has(self.flowName) != has(self.jobName)
+                      description: Makes this a task without a pod, which ends once another flow's cycle or a Job's run has
+                        succeeded.
+                    description:
+                      description: A description of the task, for people.
+                      maxLength: 4096
+                      type: string
+                    next:
+                      description: 'The tasks that follow this one. A task starts once all tasks before it have ended as Succeeded
+                        or
+
+                        Warning in this cycle.'
+                      items:
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                      maxItems: 1000
+                      type: array
+                    parameters:
+                      additionalProperties:
+                        maxLength: 32768
+                        x-kubernetes-int-or-string: true
+                      description: 'Values for the Job''s parameters. `{Name}` is replaced by the value of that name, and
+                        a trailing `;NAME`
+
+                        puts the directory of that name in front.'
+                      maxProperties: 64
+                      type: object
+                    propagate:
+                      description: The names of values to pass on to all later tasks. The task's outputs are always passed
+                        on.
+                      items:
+                        maxLength: 128
+                        pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    forEach:
+                      properties:
+                        items:
+                          description: A list of up to 10,000 items, or a value that holds a JSON array, such as "{FILES}".
+                          x-kubernetes-preserve-unknown-fields: true
+                        as:
+                          description: 'The name under which each run gets its item. A string arrives as it is, and any other
+                            item as JSON. Default: ITEM.'
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        parallelism:
+                          description: 'How many items may be queued or running at once. They also obey their Job''s concurrency
+                            limit. Default: 100.'
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                      required:
+                      - items
+                      type: object
+                      description: Runs the task once for each item of a list. Later tasks get each of its outputs as a JSON
+                        array.
+                    when:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: A CEL expression over `values` and `tasks`. If it is false, the task is Skipped with ConditionFalse.
+                    retry:
+                      properties:
+                        limit:
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                          description: How many more attempts to make after a failure.
+                        disruptionLimit:
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                          description: How many more attempts to make after Evicted, PodLost or NodeLost. These are used before
+                            `limit`.
+                        backoff:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                          description: How long to wait before the first retry. The wait doubles with each further retry.
+                        maxBackoff:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                          description: The longest that the wait between two attempts can grow.
+                        exceptExitCodes:
+                          items:
+                            maximum: 255
+                            minimum: 1
+                            type: integer
+                          maxItems: 255
+                          type: array
+                          description: An attempt that exits with one of these codes is not retried.
+                      type: object
+                      description: Retry settings for this task. Each field that is set overrides that of the schedule and
+                        of the Job.
+                    timeout:
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                        rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                      description: The time limit for one attempt. It overrides the Job's timeout.
+                    check:
+                      properties:
+                        jobName:
+                          description: The Job that checks. It must succeed once the task may start, and gets the values that
+                            it declares.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        interval:
+                          description: 'How long to wait before checking again after the check has failed. Default: 1m.'
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                        timeout:
+                          description: 'How long to keep checking, counted from the first check. Then the task fails with
+                            CheckTimedOut. Default: 2h.'
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                            rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                        notYetExitCodes:
+                          items:
+                            maximum: 255
+                            minimum: 1
+                            type: integer
+                          maxItems: 255
+                          type: array
+                          description: 'The exit codes that mean "not yet". Any other fails the task at once. If unset, every
+                            code except 0, 126
+
+                            and 127 means "not yet".'
+                      required:
+                      - jobName
+                      type: object
+                      description: 'A start condition: a Job that is run repeatedly, and must succeed before the task starts.'
+                    manual:
+                      description: 'If true, the task waits for a Release action before it starts. Default: false.'
+                      type: boolean
+                    resumable:
+                      description: 'If true, the task can continue from its checkpoint: after a Resume action, and automatically
+                        up to 3
+
+                        times after a disruption. Default: false.'
+                      type: boolean
+                    onFailed:
+                      description: 'What a Failed run of this task counts as. With Succeeded or Warning, the later tasks still
+                        start. Default: Failed.'
+                      enum:
+                      - Succeeded
+                      - Warning
+                      - Failed
+                      type: string
+                    onWarning:
+                      description: 'What a run that ends as Warning counts as. With Failed, the later tasks do not start.
+                        Default: Warning.'
+                      enum:
+                      - Succeeded
+                      - Warning
+                      - Failed
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of jobName, template and waitFor
+                    rule: '(has(self.jobName) ? 1 : 0) + (has(self.template) ? 1 : 0) + (has(self.waitFor) ? 1 : 0) == 1'
+                maxItems: 100
+                type: array
+              workspace:
+                properties:
+                  mountPath:
+                    description: The absolute path at which every container of the cycle's tasks and checks mounts the volume.
+                    maxLength: 253
+                    type: string
+                  volumeClaimTemplate:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              maxLength: 253
+                              type: string
+                            description: Labels for the claim.
+                            maxProperties: 64
+                            type: object
+                          annotations:
+                            additionalProperties:
+                              maxLength: 4096
+                              type: string
+                            description: Annotations for the claim.
+                            maxProperties: 64
+                            type: object
+                        type: object
+                        description: The claim's labels and annotations. Rota chooses its name.
+                      spec:
+                        description: The claim's spec. See `kubectl explain persistentvolumeclaim.spec`.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - spec
+                    type: object
+                    description: The PersistentVolumeClaim to create for each cycle. It is deleted with the cycle's JobFlowRun.
+                required:
+                - mountPath
+                - volumeClaimTemplate
+                type: object
+                description: A volume that each cycle gets, and that all of its tasks mount.
             required:
             - tasks
             type: object

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cache
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -57,6 +58,7 @@ def current_run() -> Run:
         checkpoint=variable("ROTA_CHECKPOINT") or None,
         parameters=MappingProxyType(
             dict(_parameter(entry) for entry in variable("ROTA_PARAMETERS", "").split(",") if entry)
+            | {name: _read_file_of(name) for name in variable("ROTA_FILE_PARAMETERS", "").split(",") if name}
         ),
     )
 
@@ -64,6 +66,11 @@ def current_run() -> Run:
 def _instant(name: str) -> datetime | None:
     text = os.environ.get(name)
     return datetime.fromisoformat(text) if text else None
+
+
+def _read_file_of(name: str) -> str:
+    """Reads a parameter that was too large for a variable."""
+    return Path(os.environ[f"{name}_FILE"]).read_bytes().decode()
 
 
 def _parameter(entry: str) -> tuple[str, object]:

@@ -225,6 +225,31 @@ def test_a_false_requested_by_is_refused(release, space):
     assert space.finished("own")["phase"] == "Stopped"
 
 
+def test_only_an_author_of_jobs_may_write_an_inline_template_or_a_workspace(space):
+    def apply(user, name, **spec):
+        body = json.dumps(resource("JobFlow", name, {"tasks": [{"name": "a", "jobName": "absent"}]} | spec))
+        return space.kubectl("apply", f"--as={user}", "-f", "-", input=body, check=False).stderr
+
+    space.kubectl("create", "role", "flows", "--verb=get,create,patch", "--resource=jobflows.rota.dev")
+    space.kubectl("create", "rolebinding", "flows", "--role=flows", "--user=flo")
+    bind(space, "edit", "ana")
+    eventually(
+        lambda: may(space, "ana", "create", "jobs.rota.dev") and may(space, "flo", "create", "jobflows")
+    )
+    inline = [{"name": "b", "template": job("any")["spec"]["template"]}]
+    claim = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
+    workspace = {"mountPath": "/work", "volumeClaimTemplate": claim}
+
+    assert apply("flo", "f") == ""
+    for powerful in ({"tasks": inline}, {"finally": inline}, {"workspace": workspace}):
+        assert "only if you may also create Jobs" in apply("flo", "f", **powerful)
+    assert apply("ana", "f", tasks=inline, workspace=workspace) == ""
+    assert apply("flo", "f", tasks=inline, workspace=workspace, description="edited") == ""
+    space.apply(resource("JobFlowRun", "c", {"flowName": "f"}))
+    eventually(lambda: space.list("persistentvolumeclaims"))
+    space.delete("jobflowruns", "c")
+
+
 def test_only_newly_appended_actions_must_be_the_callers(space):
     def append(user, named):
         action = {"task": "load", "action": "Release", "requestedBy": named}

@@ -1,5 +1,6 @@
 """Repairs a failed cycle from the command line. The test sets the pods' statuses in place of a kubelet."""
 
+from tests.flows.driving import Cycle
 from tests.support.objects import resource, unplaced_job, variables
 from tests.support.waiting import eventually
 
@@ -74,3 +75,44 @@ def test_a_cycle_is_run_shown_explained_and_repaired(space, rota):
     space.wait("jobflowruns", "d", reason="WaitingForRelease")
     assert "jobflowrun/d Stopped" in rota("flow stop d --wait").stdout
     assert "```mermaid" in rota("flow doc nightly").stdout
+
+
+def test_items_and_waits_are_explained_and_a_cycle_stops_every_time(space, rota):
+    tasks = [
+        {"name": "load", "jobName": "step", "forEach": {"items": ["a.csv", "b.csv"]}},
+        {"name": "feed", "waitFor": {"jobName": "ingest"}},
+    ]
+    space.apply(unplaced_job("step"), resource("JobFlow", "f", {"tasks": tasks}))
+    space.apply(
+        *(
+            resource("JobSchedule", name, {"flowName": "f", "cron": "0 0 1 1 *", "timeZone": "Asia/Tokyo"})
+            for name in "xy"
+        )
+    )
+    rota("flow run f --name c --scheduled-time 2026-12-21T16:30+01:00")
+    cycle = Cycle(space, "c")
+    for index in "01":
+        space.end_pod(cycle.pod("load", ROTA_ITEM_INDEX=index), int(index), "damaged")
+    cycle.task("load", phase="Failed")
+    why = rota("why cycle/c").stdout
+    assert "waits for the run of the Job ingest for 2026-12-22: the Job does not exist" in " ".join(
+        why.split()
+    )
+    assert '1, "b.csv": ' in why
+    assert "rota flow skip c load --item 1" in why
+    assert "b.csv" in rota("flow show c").stdout
+    assert "Skip of load[1] done" in rota("flow skip c load --item 1").stdout
+
+    space.delete("jobschedules", "x")
+    space.delete("jobschedules", "y")
+    rota("flow run f --name d --scheduled-time 2026-12-22T00:30+01:00")
+    assert space.get("jobflowruns", "d")["spec"]["scheduledDate"] == "2026-12-22"
+    space.wait("jobflowruns", "d", reason="WaitingForSlot")
+    assert "takes it up when the cycle starts" in rota("flow skip d feed").stdout
+    assert "Stop of the cycle done" in rota("flow stop d --reason 'not needed'").stdout
+
+    for stop in ("flow stop c --force --wait", "stop c --wait", "flow stop c --force --wait"):
+        assert "jobflowrun/c Stopped" in rota(stop).stdout
+        rota("flow rerun c feed")
+        cycle.wait(phase="Running")
+    assert space.operator.metric('rota_flow_tasks_total{phase="Failed",reason="ItemsFailed"}') == 1

@@ -20,6 +20,7 @@ LEAST = {
     "JobSchedule": {"jobName": "x", "every": "1h"},
     "JobRun": {"jobName": "x"},
     "JobCalendar": {},
+    "JobPool": {"limit": 1},
     "JobFlow": {"tasks": [{"name": "a", "jobName": "x"}]},
     "JobFlowRun": {"flowName": "x"},
 }

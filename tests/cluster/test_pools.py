@@ -39,7 +39,10 @@ def neighbour(bare, tmp_path):
 
 
 def test_jobs_take_turns_within_a_pools_limit_which_can_be_lowered_and_raised(space):
-    space.apply(pool("db", limit=0), user("a", "db"), user("b", "db"))
+    # Of two Jobs that have never had a turn, the one that Rota has known longer goes first.
+    space.apply(pool("db", limit=0), user("a", "db"))
+    space.ready("jobs", "a")
+    space.apply(user("b", "db"))
     for name in ("a1", "a2", "a3", "b1", "b2"):
         space.apply(run(name, name[0]))
         waits(space, name, f"The pool {space.name}/db has a limit of 0")

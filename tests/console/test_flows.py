@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.flows.driving import Cycle
 from tests.support.objects import resource, unplaced_job
 
 TASKS = [
@@ -80,3 +81,46 @@ def test_repairing_a_cycle_on_its_graph(space, page):
     task(page, "load").click()
     page.get_by_role("region", name="Task").get_by_role("link").last.click()
     expect(page.get_by_role("link", name="load of second")).to_be_visible()
+
+
+def test_items_conditions_and_finally_tasks_on_the_graph(space, page):
+    spec = {
+        "afterFailure": "Hold",
+        "parameters": [{"name": "REGION"}],
+        "tasks": [
+            {"name": "start", "jobName": "step", "next": ["load", "alert", "sign"]},
+            {"name": "load", "jobName": "step", "forEach": {"items": ["<b>a</b>", "b", "c"]}},
+            {"name": "alert", "jobName": "step", "when": "values.REGION == 'south'"},
+            {"name": "sign", "jobName": "step", "manual": True},
+        ],
+        "finally": [{"name": "cleanup", "jobName": "step"}],
+    }
+    space.apply(unplaced_job("step", concurrency={"policy": "Allow"}), resource("JobFlow", "nightly", spec))
+    cycle = Cycle.start(space, "c", "nightly", parameters={"REGION": "north"})
+    cycle.play("start")
+    cycle.act("Release", "sign")
+    cycle.play("sign")
+    for index in "012":
+        space.end_pod(cycle.pod("load", ROTA_ITEM_INDEX=index), int(index != "2"))
+    cycle.play("cleanup")
+    page.get_by_role("link", name="nightly").click()
+
+    expect(page.get_by_role("region", name="Cycle")).to_contain_text("north")
+    expect(task(page, "load")).to_contain_text("1/3")
+    expect(task(page, "alert")).to_contain_text("Skipped")
+    expect(task(page, "cleanup")).to_contain_text("finally")
+    assert task(page, "load").bounding_box()["x"] < task(page, "cleanup").bounding_box()["x"]
+    expect(page.get_by_role("region", name="Task")).to_contain_text("<b>a</b>")
+    page.screenshot(path="/tmp/flow.png")
+
+    page.get_by_role("button", name="Give up on cycle").click()
+    page.get_by_role("dialog").get_by_role("button", name="Give up").click()
+    expect(page.get_by_role("button", name="Give up on cycle")).to_be_hidden()
+    page.get_by_role("button", name="Skip item 0").click()
+    page.get_by_role("dialog").get_by_role("button", name="Skip").click()
+    expect(task(page, "load")).to_contain_text("2/3")
+
+    cycle.act("Rerun", "start", downstream=True)
+    cycle.play("start", revision=2)
+    expect(task(page, "sign")).to_contain_text("Needs release")
+    act(page, "Release", "sign")

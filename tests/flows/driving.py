@@ -41,7 +41,7 @@ class Cycle:
     def ask(self, action, task, **fields):
         """Add an action to the cycle, and return its position in the list of actions."""
         asked = self.space.get("jobflowruns", self.name)["spec"].get("actions", [])
-        self.set(actions=[*asked, {"task": task, "action": action, **fields}])
+        self.set(actions=[*asked, {"action": action, **fields} | ({"task": task} if task else {})])
         return len(asked)
 
     def act(self, action, task, **fields):

@@ -1,5 +1,6 @@
 """Simulates the loop, the queue and the pods around `advance`, for one cycle."""
 
+from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
@@ -7,6 +8,7 @@ from rota.model.cycle import Cycle, CycleState, CycleStep, RunState
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import Graph, advance, cycle_status
+from rota.policy.flows.naming import live_runs
 from rota.resources.base import parse
 from rota.resources.flow import Action, JobFlowSpec
 from rota.resources.runnable import Parameter
@@ -38,6 +40,7 @@ class Simulation:
         self.revisions, self.runs, self.starts, self.stops = {}, {}, {}, {}
         self.actions, self.outcomes, self.steps = [], [], []
         self.ending = self.wake_at = None
+        self.large_values, self.item_results, self.volumes, self.awaited = {}, {}, {}, {}
 
     def state(self):
         latest = {revision.task: revision for _, revision in sorted(self.revisions.items())}
@@ -49,9 +52,14 @@ class Simulation:
         return CycleState(
             cycle=self.cycle,
             revisions=needed,
-            runs={
-                revision.live_run: self.runs[revision.live_run] for revision in needed if revision.live_run
+            runs={name: self.runs[name] for revision in needed for name in live_runs(self.cycle, revision)},
+            large_values=defaultdict(lambda: None, self.large_values),
+            item_outputs={
+                name: {index: result.outputs for index, result in self.item_results.get(name, {}).items()}
+                for name in self.graph.tasks
             },
+            awaited=self.awaited,
+            volumes=set(self.volumes),
             actions=dict(list(enumerate(self.actions))[len(self.outcomes) :]),
             job_parameters=self.declared,
             config=self.config,
@@ -62,7 +70,7 @@ class Simulation:
         while True:
             self._apply(step := advance(self.graph, self.state(), self.now))
             self.steps.append(step)
-            if step.wake_at != self.now:
+            if step.wake_at != self.now and not step.wanted_volumes:
                 break
         assert advance(self.graph, self.state(), self.now) == CycleStep(wake_at=step.wake_at)
         return step
@@ -74,6 +82,12 @@ class Simulation:
             self.starts[start.name] = start
             self.runs[start.name] = RunState(phase=Phase.RUNNING)
         self.stops |= step.stops
+        self.large_values |= step.large_values
+        self.volumes |= step.wanted_volumes
+        for result in step.item_results:
+            self.item_results.setdefault(result.task, {})[result.index] = result
+        for name in step.restarted_lists:
+            self.item_results[name] = {}
         self.outcomes += step.outcomes
         self.wake_at = step.wake_at
         if step.ending:
@@ -81,7 +95,10 @@ class Simulation:
             self.cycle = replace(self.cycle, phase=step.ending.phase)
         if step.reopen:
             self.ending = None
-            self.cycle = replace(self.cycle, phase=Phase.QUEUED, stop=StopLevel.NONE)
+            self.cycle = replace(self.cycle, phase=Phase.QUEUED, stop=step.cycle_stop)
+        elif step.cycle_stop:
+            phase = Phase.STOPPED if self.cycle.phase is Phase.QUEUED else self.cycle.phase
+            self.cycle = replace(self.cycle, phase=phase, stop=step.cycle_stop)
 
     def started(self):
         self.step()
@@ -105,13 +122,16 @@ class Simulation:
 
     def act(self, verb, name, **fields):
         self.ask(verb, name, **fields)
-        return self.step().outcomes[-1]
+        self.step()
+        return self.outcomes[-1]
 
     @property
     def live(self):
-        """Return the unfinished runs, by task."""
+        """Return the unfinished runs by task, or for items by task and index."""
         return {
-            start.task: start for start in self.starts.values() if not self.runs[start.name].phase.finished
+            start.task if start.item is None else (start.task, start.item): start
+            for start in self.starts.values()
+            if not self.runs[start.name].phase.finished
         }
 
     def finish(self, name, phase=Phase.SUCCEEDED, reason=None, **result):

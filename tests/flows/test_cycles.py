@@ -9,7 +9,7 @@ from rota.model.cycle import CycleResult, CycleStep
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import advance, holds_later_cycles
-from rota.policy.flows.starts import run_name
+from rota.policy.flows.naming import run_name
 from tests.flows.simulation import START, Simulation, flow, task
 
 DIAMOND = flow(task("a", "b", "c"), task("b", "d"), task("c", "d"), task("d"))
@@ -79,7 +79,7 @@ def test_a_check_is_repeated_until_it_succeeds():
     cycle = Simulation(CHECKED).started()
     assert (cycle.live["a"].job_name, cycle.live["a"].wake_at) == ("probe", None)
     cycle.wait(seconds=5)
-    cycle.finish("a", Phase.FAILED, message="no file")
+    cycle.finish("a", Phase.SKIPPED, Reason.NOT_YET, message="no file")
     assert cycle.live["a"].wake_at == START + timedelta(seconds=65)
     assert cycle.shown("a").message == "a waits for the check probe: no file"
     cycle.succeed("a")
@@ -89,7 +89,7 @@ def test_a_check_is_repeated_until_it_succeeds():
 def test_no_check_is_planned_past_the_timeout():
     cycle = Simulation(CHECKED).started()
     cycle.wait(minutes=4, seconds=30)
-    cycle.finish("a", Phase.FAILED, message="no file")
+    cycle.finish("a", Phase.SKIPPED, Reason.NOT_YET, message="no file")
     assert (cycle.live, cycle.ending, cycle.wake_at) == ({}, None, START + timedelta(minutes=5))
     cycle.wait(seconds=30)
     assert cycle.shown("a").message == "the check probe did not succeed within 5m; it last said: no file"

@@ -189,7 +189,7 @@ class RememberingTrial(Trial):
         return step
 
     def missing(self, status, stored):
-        return missing_revisions(self.cycle.uid, status, self.actions, stored, self.runs)
+        return missing_revisions(self.cycle, status, self.actions, stored, self.runs)
 
 
 def standing(revisions):

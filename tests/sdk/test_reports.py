@@ -125,6 +125,32 @@ def test_bad_values_are_left_out_with_a_warning(pod, reports):
     assert reports.fields == {"outputs": outputs, "progress": 1000, "message": "a\ufffdb\ufffd"}
 
 
+def test_a_list_is_an_output_and_may_be_large_in_a_task_of_a_flow(pod, reports):
+    job = pod.run(r"""
+        import os
+        files = ["é", {"a": None}]
+        rota.set_output("FILES", files)
+        files.clear()
+        rota.set_output("NAN", [float("nan")])
+        os.environ.update(ROTA_RUN="not-a-task")
+        rota.set_output("TOO_EARLY", list(range(10000)))
+        os.environ.update(ROTA_TASK_NAME="list", ROTA_SHARD_COUNT="1")
+        rota.set_output("MANY", tuple(range(10000)))
+    """)
+    assert job.stderr.count("left out") == 2
+    assert reports.fields == {"outputs": {"FILES": ["é", {"a": None}], "MANY": list(range(10000))}}
+
+
+def test_a_parameter_that_came_as_a_file_is_read(pod, tmp_path):
+    (tmp_path / "value").write_text("[1,2]")
+    job = pod.run(f"""
+        import os
+        os.environ.update(ROTA_FILE_PARAMETERS="COUNTS", COUNTS_FILE="{tmp_path / "value"}")
+        print(rota.current_run().parameters["COUNTS"])
+    """)
+    assert job.stdout == "[1,2]\n"
+
+
 def test_the_termination_message_keeps_what_fits(pod, reports):
     pod.run("""
         rota.save_checkpoint("stale")

@@ -41,18 +41,5 @@ spec:
         "a new action's requestedBy must be your own username, " + variables.caller + ', or be left out'
       reason: Forbidden
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "rota.labels" (list . "admission") | nindent 4 }}
-spec:
-  policyName: {{ $name }}
-  validationActions: [Deny]
-  {{- with .Values.watchNamespaces }}
-  matchResources:
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
-  {{- end }}
+{{ include "rota.policyBinding" (list . $name) }}
 {{- end }}

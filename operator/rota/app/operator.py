@@ -24,6 +24,7 @@ from rota.kube.resync import Resync
 from rota.kube.reviews import Reviews
 from rota.kube.watches import Watches
 from rota.model.custom_object import Name
+from rota.policy.flows import conditions
 from rota.receivers import Receiver, load_receivers
 from rota.scheduler.runtime.context import Options
 from rota.store.migrate import UnusableDatabaseError
@@ -41,6 +42,8 @@ _LEASE_NAME = "rota"
 
 
 def run(settings: Settings, access: Access) -> None:
+    # Otherwise the first flow with a condition would hold up the leader while the library loads.
+    conditions.environment()
     """Run the operator until it is told to stop. Raises SettingError if it cannot work with these settings."""
     logs.configure(settings.log_level, settings.log_format)
     gc.freeze()

@@ -127,6 +127,31 @@ async def import_cronjobs(
     importing.import_cronjobs(documents, output, suspended=suspended, namespace=target.namespace)
 
 
+@imports.command("argo")
+@cluster_command
+def import_argo(
+    target: Target,
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Files, directories or -.", show_default=False),
+    ] = None,
+    files: Files = None,
+    suspended: Annotated[
+        bool, flag("--suspended", help="Suspend the schedules, so that only Argo runs for now.")
+    ] = False,
+    output: ManifestFormat = Format.YAML,
+) -> None:
+    """Print a JobFlow for each CronWorkflow or WorkflowTemplate of Argo. It changes nothing."""
+    from rota.cli.handlers import importing
+
+    if not (all_paths := [*(paths or ()), *(files or ())]):
+        fail(
+            "give the files to convert, or - to read them from `kubectl get cronwf,wftmpl -o yaml`",
+            EXIT_USAGE,
+        )
+    importing.import_argo(all_paths, output, suspended=suspended, namespace=target.namespace)
+
+
 @imports.command("batch")
 @cluster_command
 def import_batch(

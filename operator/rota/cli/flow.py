@@ -27,6 +27,9 @@ flow = typer.Typer(help="Run, inspect and repair flows.", no_args_is_help=True)
 
 CycleArgument = Annotated[str, name_argument("CYCLE", "JobFlowRun", help="A JobFlowRun's name.")]
 TaskArgument = Annotated[str, typer.Argument(metavar="TASK", help="One of its tasks.", show_default=False)]
+ItemOption = Annotated[
+    int | None, option(metavar="INDEX", min=0, help="With forEach: only this item, counted from 0.")
+]
 ReasonOption = Annotated[str, option(metavar="TEXT", help="Why you are doing this. It is kept in history.")]
 
 
@@ -51,16 +54,24 @@ async def run(
     """Start a cycle."""
     from rota.cli.handlers import selection, waiting
     from rota.client import AsyncClient
+    from rota.client.times import date_of
 
     values, timeout_seconds = read_assignments(parameters), selection.parse_timeout(timeout)
+    flow, instant = selection.plain_name(flow, "JobFlow"), selection.parse_time(scheduled_time)
     async with AsyncClient.connect(target) as rota:
+        day = (
+            date_of(scheduled_time, instant, await rota.zone_of_flow(flow))
+            if scheduled_time and instant
+            else None
+        )
         name = await rota.start_cycle(
-            selection.plain_name(flow, "JobFlow"),
+            flow,
             values,
             name=name,
             cycle=cycle,
             start_at=[task.strip() for tasks in start_at or () for task in tasks.split(",")],
-            scheduled_time=selection.parse_time(scheduled_time),
+            scheduled_time=instant,
+            scheduled_date=day,
             ttl=ttl,
             priority=priority,
         )
@@ -92,13 +103,30 @@ async def rerun(
     cycle: CycleArgument,
     task: TaskArgument,
     downstream: Annotated[bool, flag("--downstream", help="Also rerun all tasks after it.")] = False,
+    item: ItemOption = None,
+    all_items: Annotated[
+        bool,
+        flag(
+            "--all-items", help="With forEach: read the list again and run every item, not only the failed."
+        ),
+    ] = False,
     reason: ReasonOption = "",
     wait: Wait = False,
 ) -> None:
     """Run a finished task again from the beginning."""
     from rota.cli.handlers import cycles
 
-    await cycles.apply_action(target, cycle, task, "Rerun", wait=wait, reason=reason, downstream=downstream)
+    await cycles.apply_action(
+        target,
+        cycle,
+        task,
+        "Rerun",
+        wait=wait,
+        reason=reason,
+        downstream=downstream,
+        item=item,
+        all_items=all_items,
+    )
 
 
 @flow.command()
@@ -122,6 +150,7 @@ async def skip(
         list[str] | None,
         option("--set", metavar="NAME=VALUE", help="An output to pass on in place of the task's own."),
     ] = None,
+    item: ItemOption = None,
     reason: ReasonOption = "",
     wait: Wait = False,
 ) -> None:
@@ -129,7 +158,7 @@ async def skip(
     from rota.cli.handlers import cycles
 
     await cycles.apply_action(
-        target, cycle, task, "Skip", wait=wait, reason=reason, outputs=read_assignments(outputs)
+        target, cycle, task, "Skip", wait=wait, reason=reason, outputs=read_assignments(outputs), item=item
     )
 
 
@@ -159,10 +188,8 @@ async def stop(
     """Stop a task, or a whole cycle."""
     from rota.cli.handlers import cycles
 
-    if task is not None:
+    if task is not None or reason:
         await cycles.apply_action(target, cycle, task, "Stop", wait=wait, reason=reason, force=force)
-    elif reason:
-        fail("--reason is kept only for a task; name one, or leave it out", EXIT_USAGE)
     else:
         await cycles.stop(target, cycle, force=force, wait=wait)
 

@@ -120,6 +120,8 @@ class Client:
     backfill = _blocking_list(AsyncClient.backfill)
     start_cycle = _blocking_call(AsyncClient.start_cycle)
     act = _blocking_call(AsyncClient.act)
+    actions_are_postponed = _blocking_call(AsyncClient.actions_are_postponed)
+    zone_of_flow = _blocking_call(AsyncClient.zone_of_flow)
     action_outcome = _blocking_call(AsyncClient.action_outcome)
 
     jobs = _blocking_call(AsyncClient.jobs)

@@ -3,10 +3,11 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Literal
 
+from rota.client.action_lists import ActionListMethods
 from rota.client.cluster import find_kind, manifest
 from rota.client.errors import ForbiddenError, InvalidError, NotFoundError, RotaError, as_client_errors
 from rota.client.objects import (
@@ -18,12 +19,11 @@ from rota.client.objects import (
     parameters_as_text,
     run_record,
 )
-from rota.client.reading import ReadMethods
 from rota.client.times import write_duration, write_instant
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
 from rota.model.custom_object import Name
-from rota.model.phases import StopLevel
+from rota.model.phases import Phase, StopLevel
 from rota.model.records import RunRecord, WorkKind
 from rota.policy.jobs.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
 from rota.resources.base import parse
@@ -36,7 +36,7 @@ Pausable = Literal["Job", "JobSchedule", "JobFlow"]
 _OBJECT_WAIT_SECONDS = 30
 
 
-class RunMethods(ReadMethods):
+class RunMethods(ActionListMethods):
     async def submit(
         self,
         job: str,
@@ -73,6 +73,7 @@ class RunMethods(ReadMethods):
         cycle: int | None = None,
         start_at: Sequence[str] = (),
         scheduled_time: datetime | None = None,
+        scheduled_date: date | None = None,
         ttl: timedelta | str | None = None,
         priority: int | None = None,
         namespace: str | None = None,
@@ -82,6 +83,7 @@ class RunMethods(ReadMethods):
             "cycle": cycle,
             "startAt": [start_at] if isinstance(start_at, str) else list(start_at),
             "scheduledTime": write_instant(scheduled_time, "scheduled_time"),
+            "scheduledDate": scheduled_date and scheduled_date.isoformat(),
             "ttlAfterFinished": write_duration(ttl),
             "priority": priority,
         }
@@ -156,6 +158,11 @@ class RunMethods(ReadMethods):
         # A failed cycle can be stopped too. That gives up on it, and releases the cycles that wait for it.
         if (unfinished or kind == "JobFlow") and StopLevel.of(body["spec"].get("stop")) < StopLevel.of(how):
             await self._merge(RUN_KINDS[kind], name, {"spec": {"stop": how}})
+        elif kind == "JobFlow" and _needs_stop_action(body, how):
+            action = {"action": "Stop", "requestedBy": await self.whoami()} | (
+                {"force": True} if how == "Force" else {}
+            )
+            await self._append_action(name, body, action)
         return unfinished
 
     async def prioritize(
@@ -220,3 +227,18 @@ class RunMethods(ReadMethods):
             # `get` raises the same error with a more helpful message.
             await self.get(kind, name.name, namespace=name.namespace)
             raise
+
+
+def _needs_stop_action(cycle: Json, how: Stop) -> bool:
+    """Whether the cycle may have been reopened since its `stop` was set. That field then has no further effect."""
+    actions, phase = cycle["spec"].get("actions", ()), run_record(cycle).phase
+    if not any("task" in action for action in actions):
+        return False
+    if len(cycle.get("status", {}).get("actions", ())) < len(actions):
+        # The status does not show yet what the latest actions have done.
+        return how != "IfQueued"
+    if how == "IfQueued":
+        return phase is Phase.QUEUED
+    if phase.finished:
+        return phase is Phase.FAILED and "task" in actions[-1]
+    return how == "Force" or phase is not Phase.STOPPING

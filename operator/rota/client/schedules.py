@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import islice, takewhile
 from typing import Self
 
 from rota.client.actions import ActionMethods
-from rota.client.errors import InvalidError, NotFoundError, as_client_errors
+from rota.client.errors import ForbiddenError, InvalidError, NotFoundError, as_client_errors
 from rota.client.objects import target_of
 from rota.kube.api import Json
 from rota.model.records import JobRecord, Record, ScheduleMark, WorkKind
@@ -16,7 +17,7 @@ from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.errors import SpecError
 from rota.resources.schedule import JobScheduleSpec
-from rota.timing import Timetable, compile_schedule
+from rota.timing import Timetable, compile_schedule, find_zone
 
 _MICROSECOND = timedelta(microseconds=1)
 _MAX_CONCURRENT_JOBS = 16
@@ -57,6 +58,21 @@ class ScheduleMethods(ActionMethods):
         """Lists the JobSchedules that run a Job or JobFlow."""
         found = await self.find("JobSchedule", namespace=self._namespace_or_default(namespace))
         return [schedule for schedule in found if target_of(schedule) == (kind, job)]
+
+    async def zone_of_flow(self, flow: str, *, namespace: str | None = None) -> tzinfo | None:
+        """Returns the zone that all of the flow's schedules share, or else the flow's own zone, if it has one."""
+        names: set[str] = set()
+        # A caller may be allowed to start cycles, but not to read these objects.
+        with suppress(ForbiddenError):
+            schedules = await self.schedules_of(flow, kind="JobFlow", namespace=namespace)
+            names = {schedule["spec"].get("timeZone") or "UTC" for schedule in schedules}
+        with suppress(SpecError):
+            if len(zones := set(map(find_zone, names))) == 1:
+                return zones.pop()
+        with suppress(ForbiddenError, SpecError):
+            if name := (await self.get("JobFlow", flow, namespace=namespace))["spec"].get("timeZone"):
+                return find_zone(name)
+        return None
 
     async def compile(self, schedule: Json) -> Schedule:
         """Compiles a JobSchedule object, with its calendars as they are now in the cluster."""

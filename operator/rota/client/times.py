@@ -43,6 +43,23 @@ def read_time(text: str, zone: tzinfo | None, now: datetime, *, ahead: bool = Fa
     raise InvalidError(f'"{text}" is not a time: {_FORMAT_HINT}')
 
 
+def date_of(text: str, instant: datetime, zone: tzinfo | None) -> date:
+    """Returns the date for which a typed time stands in `zone`. `instant` is what `read_time` made of the text.
+
+    Without a zone, the typed offset decides, or else the local zone. A date that is typed alone stands for itself.
+    """
+    parts = _TIME_PATTERN.fullmatch(" ".join(text.lower().split()))
+    if parts and not parts["clock"]:
+        return instant.astimezone().date()
+    return instant.astimezone(zone or (_typed_offset(parts) if parts else None)).date()
+
+
+def _typed_offset(parts: re.Match[str]) -> tzinfo | None:
+    if not (offset := parts["offset"]) or parts["zone"]:
+        return None
+    return UTC if offset in ("z", "utc") else time.fromisoformat(f"00:00{offset}").tzinfo
+
+
 def _parse_relative(typed: str, now: datetime, ahead: bool) -> Span | None:
     if typed == "now":
         return Span(now, now)
@@ -57,8 +74,7 @@ def _parse_relative(typed: str, now: datetime, ahead: bool) -> Span | None:
 def _parse_absolute(typed: str, zone: tzinfo | None, now: datetime, ahead: bool) -> Span:
     if not (parts := _TIME_PATTERN.fullmatch(typed)) or not (parts["day"] or parts["clock"]):
         raise ValueError(typed)
-    if (offset := parts["offset"]) and not parts["zone"]:
-        zone = UTC if offset in ("z", "utc") else time.fromisoformat(f"00:00{offset}").tzinfo
+    zone = _typed_offset(parts) or zone
     word, today = parts["day"] or "today", now.astimezone(zone).date()
     day = today + timedelta(days=_DAY_OFFSETS[word]) if word in _DAY_OFFSETS else date.fromisoformat(word)
     if not parts["clock"]:

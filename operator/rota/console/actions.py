@@ -57,6 +57,8 @@ class TaskActionParams(ObjectParams):
     downstream: bool = False
     force: bool = False
     outputs: dict[str, str] | None = None
+    item: int | None = None
+    all_items: bool = False
 
 
 @routes.post("/start")
@@ -113,6 +115,8 @@ async def act(request: web.Request) -> web.Response:
     cycle = params.pop("name")
     index = await rota.act(cycle, **params)
     try:
+        if await rota.actions_are_postponed(cycle, namespace=params["namespace"]):
+            return reply(None)
         return reply(
             await rota.action_outcome(
                 cycle, index, timeout=_ACTION_WAIT_SECONDS, namespace=params["namespace"]

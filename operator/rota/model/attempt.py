@@ -1,7 +1,7 @@
 """An attempt: one try of one shard of a run. Each attempt has one pod."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from rota.model.phases import Phase
@@ -69,6 +69,10 @@ class Attempt:
 
     pools: dict[str, int] = field(default_factory=dict)
     """The slots that the attempt took when it started, by the path of the pool."""
+    timeout: timedelta | None = None
+    """The time limit of its task, which overrides the Job's."""
+    is_check: bool = False
+    """Whether this is a task's start check, which fails as soon as its image cannot be pulled."""
 
     state: AttemptState = AttemptState.UNSENT
     send_at: datetime | None = None

@@ -1,11 +1,12 @@
 """A cycle of a flow: its stored state, and the changes that one step of the advance loop makes to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 
 from rota.model.custom_object import Why
+from rota.model.items import ItemResult, Items
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.resources.flow import Action, Verb
@@ -17,12 +18,17 @@ from rota.resources.runnable import Parameter
 NodeTemplate = tuple[str, ...]
 TaskValue = str | int | NodeTemplate
 
+LOST = ""
+"""What stands in place of the digest of an output that was lost with the database."""
+
 
 class RevisionStage(StrEnum):
     PENDING = "Pending"
     """Neither the task's run nor its start check has begun, or the check has passed."""
     CHECKING = "Checking"
     """The task's start check is being repeated until it succeeds."""
+    WAITING = "Waiting"
+    """The task waits for the cycle or the run that its `waitFor` names."""
     RUNNING = "Running"
     ENDED = "Ended"
 
@@ -48,11 +54,13 @@ class Cycle:
     """Whether the cycle has ever left the queue."""
     stop: StopLevel = StopLevel.NONE
     """The stop that was requested since the cycle was last reopened."""
+    deleted: bool = False
+    """Whether its JobFlowRun or its JobFlow has been deleted."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Revision:
-    """One version of a task within a cycle. It has at most one run.
+    """One version of a task within a cycle. It has at most one run, or one for each item.
 
     A task has no stored revision until something happens to it.
     """
@@ -70,6 +78,8 @@ class Revision:
 
     released: bool = False
     """Whether a manual task has been allowed to start."""
+    condition_met: bool = False
+    """Whether the task's `when` was found to be true."""
     checked: bool = False
     """Whether the task's start check has succeeded."""
     checks: int = 0
@@ -77,9 +87,12 @@ class Revision:
     check_run: str | None = None
     """The name of the start check's latest run. None between two checks."""
     check_deadline: datetime | None = None
+    """When the task's start check or its `waitFor` times out."""
 
     run: str | None = None
     """The run's name. After Stop, Skip or Resume it is the previous revision's, until a new run starts."""
+    items: Items | None = None
+    """The progress of a task that has `forEach`. None until its list has been read."""
     stop: StopLevel = StopLevel.NONE
     checkpoint: str | None = None
     """The checkpoint of each shard, as a JSON list, from which a resumed run continues."""
@@ -94,6 +107,8 @@ class Revision:
     reason: Reason | None = None
     message: str = ""
     outputs: Mapping[str, str | int] = field(default_factory=dict)
+    large_outputs: Mapping[str, str] = field(default_factory=dict)
+    """The digest of each output that is stored among the cycle's large values. It is LOST if the output is."""
     progress: int | None = None
     node: str | None = None
     finish_time: datetime | None = None
@@ -106,6 +121,15 @@ class Revision:
         return self.run if self.stage is RevisionStage.RUNNING else None
 
     @property
+    def has_live_runs(self) -> bool:
+        running_items = self.stage is RevisionStage.RUNNING and self.items and self.items.running
+        return bool(self.live_run or running_items)
+
+    @property
+    def condition_false(self) -> bool:
+        return self.reason is Reason.CONDITION_FALSE
+
+    @property
     def bypassed(self) -> bool:
         """Whether the task was left out because the cycle's `startAt` does not lead to it."""
         return self.reason is Reason.BEFORE_START
@@ -113,7 +137,7 @@ class Revision:
     @property
     def satisfied(self) -> bool:
         """Whether the tasks after this one may go ahead."""
-        return self.phase in (Phase.SUCCEEDED, Phase.WARNING) or self.bypassed
+        return self.phase in (Phase.SUCCEEDED, Phase.WARNING) or self.bypassed or self.condition_false
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -124,9 +148,19 @@ class RunState:
     reason: Reason | None = None
     message: str = ""
     outputs: Mapping[str, str | int] = field(default_factory=dict)
+    large_outputs: Mapping[str, str] = field(default_factory=dict)
     checkpoint: str | None = None
     progress: int | None = None
     node: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class AwaitedRun:
+    """What a task's `waitFor` has found: the best of the matching runs or cycles, if there is one."""
+
+    target_exists: bool
+    name: str | None = None
+    phase: Phase | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -137,7 +171,7 @@ class CycleState:
     revisions: Sequence[Revision] = ()
     """The latest revision of each task, and all that have not ended. Any others are ignored."""
     runs: Mapping[str, RunState] = field(default_factory=dict)
-    """The state of each revision's `live_run`, by the run's name."""
+    """The state of each run that a revision waits for, by the run's name."""
     actions: Mapping[int, Action] = field(default_factory=dict)
     """The actions that have no outcome yet, by their index in `spec.actions`."""
     job_parameters: Mapping[str, Sequence[Parameter]] = field(default_factory=dict)
@@ -146,6 +180,18 @@ class CycleState:
     """The data of the flow's ConfigMap. None if there is no such ConfigMap."""
     blocked_reason: Why | None = None
     """Why no task may start for now, for example because the flow is paused."""
+
+    # The step asks for these when it needs them. See the `wanted` fields of CycleStep.
+    large_values: Mapping[str, str | None] = field(default_factory=dict)
+    """Lists of items and large outputs, by digest. The value is None if the database has lost it."""
+    item_outputs: Mapping[str, Mapping[int, Mapping[str, str | int]] | None] = field(default_factory=dict)
+    """By task and index: the outputs of its items. A task has None if they are too large to be read."""
+    awaited: Mapping[str, AwaitedRun] = field(default_factory=dict)
+    """What each waiting task has found, by the task's name."""
+    volumes: Container[str] = frozenset()
+    """The names of the cycle's claim and ConfigMaps that are known to exist."""
+    volume_problem: str | None = None
+    """Why one of those could not be created."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -159,6 +205,9 @@ class TaskStart:
     task: str
     revision: int
     is_check: bool
+    item: int | None = None
+    resumes_item: bool = False
+    """Whether the run continues from the checkpoint that is stored with the item's last result."""
     parameters: Mapping[str, TaskValue]
     variables: Mapping[str, str | NodeTemplate]
     """The built-in environment variables, such as ROTA_TASK_NAME."""
@@ -174,6 +223,8 @@ class ActionOutcome:
     index: int
     """The action's index in `spec.actions`."""
     task: str
+    """Empty for a Stop of the whole cycle."""
+    item: int | None = None
     action: Verb
     requested_by: str | None
     why: str
@@ -206,5 +257,20 @@ class CycleStep:
     ending: CycleResult | None = None
     reopen: bool = False
     """Whether the finished cycle joins the queue again, with its stop request cleared."""
+    cycle_stop: StopLevel = StopLevel.NONE
+    """The stop to request for the cycle itself. A cycle that is reopened with one runs only its finally tasks."""
     wake_at: datetime | None = None
     """When to take another step even if nothing has changed."""
+
+    large_values: Mapping[str, str] = field(default_factory=dict)
+    """The new large values to store, by digest."""
+    restarted_lists: tuple[str, ...] = ()
+    """The tasks that begin a new list, whose earlier item results no longer count."""
+    item_results: tuple[ItemResult, ...] = ()
+
+    wanted_values: frozenset[str] = frozenset()
+    """The digests of the large values without which some task could not go on."""
+    wanted_item_outputs: frozenset[str] = frozenset()
+    """The tasks whose items have all ended, and whose outputs are needed."""
+    wanted_volumes: Mapping[str, str | None] = field(default_factory=dict)
+    """The objects to create, by name: a ConfigMap with the text that it holds, or None for the workspace claim."""

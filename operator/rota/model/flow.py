@@ -17,6 +17,8 @@ class FlowRecord:
     """The digest of the spec that was last checked against the Jobs and the ConfigMap that it names."""
     unready: Why | None = None
     """What that check found to be missing or wrong."""
+    waits_for_flows: bool = False
+    """Whether that check must be repeated when another flow is created or deleted."""
     check_at: datetime | None = None
     """When the verify loop checks the flow again."""
 
@@ -44,5 +46,16 @@ class CycleRecord:
     """Whether this cycle keeps the flow's later cycles in the queue, because of `afterFailure: Hold`."""
     lacks_config: bool = False
     """Whether the flow's ConfigMap was missing at the last step."""
+    volume_problem: str | None = None
+    """Why the API server refused the cycle's workspace claim or a ConfigMap for a large value."""
+    awaited: tuple[str, ...] = ()
+    """The Jobs and flows for which its tasks wait, each as NAMESPACE/KIND/NAME."""
+    results_taken_at: datetime | None = None
+    """When a step last took in the results of the cycle's finished runs."""
     step_at: datetime | None = None
     """When the advance loop takes the cycle's next step."""
+
+
+def awaited_name(namespace: str, kind: str, name: str) -> str:
+    """Return how a Job or flow is listed in a cycle's `awaited`."""
+    return f"{namespace}/{kind}/{name}"

@@ -34,6 +34,8 @@ class Job:
     version: int = 0
     """The `resourceVersion` of the object when it was last synced."""
     generation: int = 0
+    inline_flow: str | None = None
+    """If this Job stands for a task's inline template: the name of the JobFlow. It then has the flow's UID."""
     suspended: bool = False
     pause: Pause | None = None
     problem: Why | None = None

@@ -100,9 +100,26 @@ class Reason(StrEnum):
     UNKNOWN_TASK = "UnknownTask"
     CYCLE_EXISTS = "CycleExists"
     NOT_YET = "NotYet"
+    CONDITION_FALSE = "ConditionFalse"
+    CONDITION_ERROR = "ConditionError"
+    WAITING_FOR_RUN = "WaitingForRun"
+    WAIT_TIMED_OUT = "WaitTimedOut"
+    WAITING_FOR_VOLUME = "WaitingForVolume"
+    ITEMS_FAILED = "ItemsFailed"
+    ITEMS_WARNING = "ItemsWarning"
+    OUTPUTS_TOO_LARGE = "OutputsTooLarge"
 
 
 DISRUPTIONS = frozenset({Reason.EVICTED, Reason.POD_LOST, Reason.NODE_LOST})
 """The failures that the cluster caused, not the job. `retry.disruptionLimit` applies to them."""
+
+IMAGE_FAILURES = frozenset(
+    {
+        Reason.IMAGE_PULL_BACK_OFF,
+        Reason.ERR_IMAGE_PULL,
+        Reason.ERR_IMAGE_NEVER_PULL,
+        Reason.INVALID_IMAGE_NAME,
+    }
+)
 
 POOL_REASONS = frozenset({Reason.WAITING_FOR_POOL, Reason.POOL_NOT_FOUND, Reason.POOL_TOO_SMALL})

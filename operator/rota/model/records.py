@@ -101,6 +101,8 @@ class RunRecord(RunMark):
     """The JobFlow's name. Like `flowRun` and `task`, it is set only on the run of a task or a check."""
     flow_run: str | None = None
     task: str | None = None
+    item: int | None = None
+    """For a task that has forEach: the index of the run's item."""
 
 
 class MessageRecord(Record):
@@ -270,6 +272,29 @@ class Statistics(Record):
     """The median time from when a run could first have started until it did."""
 
 
+class FailedItemRecord(Record):
+    index: int
+    item: str
+    reason: str | None = None
+    message: str | None = None
+    run: str
+
+
+class ItemsRecord(Record):
+    """The progress of a task that runs once for each item of a list."""
+
+    total: int
+    succeeded: int
+    skipped: int
+    failed: int
+    running: int
+    """How many items are queued or in progress."""
+    indexes: dict[str, str]
+    """The items that are succeeded, warning, skipped, failed and running, as ranges of indexes such as 0-41,43."""
+    failures: list[FailedItemRecord] = Field(default_factory=list)
+    """Details of up to ten failed items."""
+
+
 class RevisionRecord(Record):
     """One version of a task within a cycle. A rerun, resume or skip makes a new one."""
 
@@ -283,16 +308,31 @@ class RevisionRecord(Record):
     requested_by: str | None = None
     why: str = ""
     """The reason that was given for the action."""
+    released: bool = False
+    """Whether a manual task has been allowed to start."""
     run: str | None = None
     progress: int | None = None
     node: str | None = None
     outputs: Values = Field(default_factory=dict)
+    """An array is given as a string of JSON."""
+    omitted_outputs: list[str] = Field(default_factory=list)
+    """The names of large outputs that did not fit in the response, or were lost with the database."""
+    items: ItemsRecord | None = None
     finish_time: datetime | None = None
 
 
 class TaskRecord(Record):
     name: str
     job: str
+    """The Job under which the task's runs are listed. It is empty for a task that only waits."""
+    inline: bool = False
+    """Whether the task has an inline template. Its Job then has no object."""
+    waits_for: str | None = None
+    """What the task's waitFor names, as KIND/NAME."""
+    for_each: str | None = None
+    """If the task runs for each item of a list: the name under which a run gets its item."""
+    when: str | None = None
+    is_finally: bool = False
     description: str = ""
     next: list[str] = Field(default_factory=list)
     manual: bool = False
@@ -304,6 +344,8 @@ class TaskRecord(Record):
 class ActionRecord(Record):
     index: int
     task: str
+    """Empty for a Stop of the whole cycle."""
+    item: int | None = None
     action: str
     requested_by: str | None = None
     why: str = ""
@@ -316,3 +358,5 @@ class CycleDetail(RunRecord):
     tasks: list[TaskRecord] = Field(default_factory=list)
     """The tasks that the flow had when the cycle started."""
     actions: list[ActionRecord] = Field(default_factory=list)
+    stop: str | None = None
+    """Graceful or Force, if the cycle was stopped or given up on, and has not been reopened since."""

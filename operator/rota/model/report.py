@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
+from rota.model.arrays import to_json_text
 from rota.model.text import MAX_MESSAGE_LENGTH, storable
 from rota.resources.base import Model
 from rota.resources.values import StoredInstant, Value, VariableName
@@ -32,6 +33,10 @@ def _validate_outputs(outputs: Outputs) -> Outputs:
     }
 
 
+def _array_as_text(value: object) -> object:
+    return to_json_text(value) if isinstance(value, list) else value
+
+
 def _validate_checkpoint(checkpoint: str) -> str:
     """Check that the checkpoint fits in the environment variable through which the next attempt gets it."""
     if "\0" in checkpoint or len(checkpoint.encode()) > MAX_CHECKPOINT_BYTES:
@@ -51,9 +56,10 @@ class Message(Model):
 
 
 class Report(Model):
-    outputs: Annotated[dict[VariableName, Value], AfterValidator(_validate_outputs)] = Field(
-        default_factory=dict
-    )
+    outputs: Annotated[
+        dict[VariableName, Annotated[Value, BeforeValidator(_array_as_text)]],
+        AfterValidator(_validate_outputs),
+    ] = Field(default_factory=dict)
     message: Text | None = None
     errors: dict[Level, Total] = Field(default_factory=dict)
     """The error counts by level. They are totals, not increments, so a repeated report changes nothing."""

@@ -8,10 +8,12 @@ from pydantic import Field
 
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
-from rota.model.task import TaskContext
+from rota.model.task import TaskContext, TaskSettings
 from rota.model.work_item import Subject, WorkItem
 from rota.resources.base import Model
 from rota.resources.values import Duration, NotifyRules, RetryOverride
+
+_NO_SETTINGS = TaskSettings()
 
 
 class Origin(StrEnum):
@@ -41,8 +43,13 @@ class Request(Model):
 
     # These are set only for the run of a task or a check.
     task: TaskContext | None = None
+    task_settings: TaskSettings | None = None
     checkpoints: tuple[str, ...] = ()
     """The checkpoint from which each shard resumes."""
+
+    @property
+    def settings(self) -> TaskSettings:
+        return self.task_settings or _NO_SETTINGS
 
     @property
     def parameter_size(self) -> int:

@@ -4,11 +4,13 @@ from pydantic import Field
 
 from rota.model.cycle import NodeTemplate
 from rota.resources.base import Model
-from rota.resources.flow import TaskName
-from rota.resources.values import ObjectName, Word
+from rota.resources.task import TaskName
+from rota.resources.values import Duration, ObjectName, Word
 
 NODE_PLACEHOLDER = "{Executor}"
 """The placeholder for the node's name in a parameter, since the node is unknown until the pod is placed."""
+FILE_PLACEHOLDER = "(too large for a variable, and given as a file)"
+"""What a run shows in place of a value that its pods get as a file."""
 
 
 class TaskVariables(Model):
@@ -33,3 +35,25 @@ class TaskContext(Model):
     around_node: dict[str, NodeTemplate] = Field(default_factory=dict)
     """The parameters that contain the node's name. The run shows them with NODE_PLACEHOLDER in place of that name.
     """
+
+
+class WorkspaceMount(Model):
+    claim: str
+    path: str
+
+
+class TaskSettings(Model):
+    """What a flow adds to the pods of a task or a check.
+
+    It decides which volumes a pod gets, so it is never read from an annotation. After the database is lost, it is
+    worked out from the flow again.
+    """
+
+    inline: bool = False
+    """Whether the run's Job stands for an inline template, which accepts any parameter."""
+    item: int | None = None
+    timeout: Duration | None = None
+    not_yet_exit_codes: tuple[int, ...] | None = None
+    workspace: WorkspaceMount | None = None
+    files: dict[str, str] = Field(default_factory=dict)
+    """The ConfigMap that holds each parameter that is too large for a variable, by the parameter's name."""

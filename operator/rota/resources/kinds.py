@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from rota.resources.base import Model
 from rota.resources.calendar import JobCalendarSpec
-from rota.resources.flow import JobFlowRunSpec, JobFlowRunStatus, JobFlowSpec, JobFlowStatus
+from rota.resources.flow import JobFlowRunSpec, JobFlowSpec
+from rota.resources.flow_status import JobFlowRunStatus, JobFlowStatus
 from rota.resources.job import JobSpec
 from rota.resources.pool import JobPoolSpec, JobPoolStatus
 from rota.resources.run import JobRunSpec

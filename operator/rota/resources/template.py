@@ -70,14 +70,14 @@ def count_containers(template: dict[str, Any]) -> int:
     return len(template["spec"]["containers"]) + len(template["spec"].get("initContainers") or ())
 
 
-def check_depth(template: dict[str, Any]) -> None:
+def check_depth(template: dict[str, Any], field: str = "template") -> None:
     """Raise SpecError if the template is nested too deeply to be copied and encoded safely."""
     level: list[Any] = [template]
     for _ in range(MAX_TEMPLATE_DEPTH):
         children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
         level = [child for child in chain.from_iterable(children) if isinstance(child, (dict, list))]
     if level:
-        raise SpecError("template", f"is nested too deeply; the limit is {MAX_TEMPLATE_DEPTH} levels")
+        raise SpecError(field, f"is nested too deeply; the limit is {MAX_TEMPLATE_DEPTH} levels")
 
 
 def check_init_containers(template: dict[str, Any]) -> None:

@@ -1,9 +1,9 @@
 """Reads and writes the state that a cycle has in addition to its row in `runs`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
-from rota.model.flow import CycleRecord
+from rota.model.flow import CycleRecord, awaited_name
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.model.work_item import Subject
@@ -54,6 +54,33 @@ async def note_run_changes(tx: Tx, changed: Sequence[Run]) -> None:
     with_ended_task = {run.cycle_key for run in changed if run.cycle_key and run.phase.finished}
     changed_cycles = {run.key for run in changed if run.is_cycle and (run.attempt or run.phase.finished)}
     await step_now(tx, with_ended_task | changed_cycles)
+    await _step_waiting_cycles(tx, [run for run in changed if run.phase.finished])
+
+
+async def _step_waiting_cycles(tx: Tx, finished: Sequence[Run]) -> None:
+    """Have the cycles take a step in which a task waits for the Job or the flow of one of these runs."""
+    targets = {
+        awaited_name(run.namespace, "JobFlow" if run.is_cycle else "Job", run.job_name) for run in finished
+    }
+    if targets and await tx.execute(
+        """UPDATE cycles SET step_at = least(step_at, %(now)s)
+        WHERE awaited <> '{}' AND awaited && %(targets)s::text[]""",
+        targets=list(targets),
+        now=tx.now,
+    ):
+        tx.wake(LoopName.ADVANCE)
+
+
+async def note_results_shown(tx: Tx, times: Mapping[str, datetime]) -> None:
+    """Record for each cycle that its status shows the results of the runs that finished before the given time."""
+    if times:
+        await tx.execute(
+            """UPDATE cycles SET results_shown_until = given.time
+            FROM unnest(%(keys)s::text[], %(times)s::timestamptz[]) AS given (key, time)
+            WHERE cycles.key = given.key""",
+            keys=list(times),
+            times=list(times.values()),
+        )
 
 
 async def step_now(tx: Tx, keys: Collection[str]) -> None:

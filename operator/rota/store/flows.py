@@ -44,6 +44,14 @@ async def in_namespaces(tx: Tx, namespaces: Collection[str]) -> list[int]:
     )
 
 
+async def that_wait_for_flows(tx: Tx, namespaces: Collection[str]) -> list[int]:
+    return await tx.column(
+        """SELECT id FROM jobs JOIN flows ON job_id = id
+        WHERE namespace = ANY(%(namespaces)s) AND uid IS NOT NULL AND waits_for_flows""",
+        namespaces=list(namespaces),
+    )
+
+
 async def check_now(tx: Tx, ids: Collection[int]) -> None:
     """Have the verify loop check these flows at once."""
     await tx.execute(

@@ -17,7 +17,7 @@ _STATEMENTS = {
     "JobCalendar": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM calendars",
     "JobPool": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM pools",
     "Job": f"""SELECT namespace, name, uid, version, generation, pause, {_INVALID} FROM jobs
-        WHERE uid IS NOT NULL AND kind = 'Job'""",
+        WHERE uid IS NOT NULL AND kind = 'Job' AND inline_flow IS NULL""",
     "JobSchedule": f"""SELECT namespace, name, uid, version, generation, pause, cursor AS through, {_INVALID}
         FROM triggers WHERE delete_time IS NULL""",
     "JobRun": f"""SELECT namespace, name, uid, stop, own_priority, finish_time AS through, {_RESULT_PUBLISHED}

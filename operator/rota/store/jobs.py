@@ -46,6 +46,7 @@ DECLARATION_FIELDS = (
     "uid",
     "version",
     "generation",
+    "inline_flow",
     "suspended",
     "pause",
     "calendars",
@@ -96,6 +97,14 @@ async def ensure(tx: Tx, kind: str, names: Iterable[Name]) -> dict[Name, Job]:
         )
         found |= {job.key: job for job in added}
     return found
+
+
+async def inline_jobs_of(tx: Tx, flows: Collection[Name]) -> list[Job]:
+    """Return the Jobs that stand for the inline templates that these flows have, or had before an edit."""
+    statement = f"""SELECT jobs.* FROM {NAMED}
+        JOIN jobs ON (jobs.namespace, inline_flow) = (wanted.namespace, wanted.name)
+        WHERE uid IS NOT NULL AND former_namespace_uid IS NULL"""
+    return await JOBS.select(tx, statement, **named(flows)) if flows else []
 
 
 async def paused_or_suspended_flows(tx: Tx, cycle_keys: Collection[str]) -> dict[str, Job]:

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 from pydantic_core import to_json
 
+from rota.model.arrays import MAX_ARRAY_BYTES
 from rota.model.work_item import Subject
 from rota.policy.batching import within_budget
 from rota.policy.round_robin import round_robin
@@ -94,14 +95,16 @@ async def expire_runs(tx: Tx, rules: Sequence[RetentionRule]) -> set[int]:
 
 
 async def _delete_runs(tx: Tx, keys: list[str]) -> list[str]:
-    """Delete some of the runs' attempts and revisions, and then the runs that have none left. Return their keys."""
+    """Delete some of the rows that belong to the runs, and then the runs that have none left. Return their keys."""
     attempts = await tx.rows(
-        """SELECT pod_name, (SELECT sum(length(content)) FROM logs WHERE pod_name = attempts.pod_name) AS log_bytes
+        """SELECT pod_name, coalesce((SELECT sum(length(content)) FROM logs WHERE pod_name = attempts.pod_name), 0)
+            + coalesce((SELECT sum(octet_length(value)) FROM large_outputs WHERE pod_name = attempts.pod_name), 0)
+            AS size
         FROM unnest(%(keys)s::text[]) AS given JOIN attempts ON run_key = given LIMIT %(limit)s""",
         keys=keys,
         limit=_ATTEMPTS_PER_CALL,
     )
-    fitting = within_budget(attempts, lambda row: row["log_bytes"] or 0, _LOG_BYTES_PER_CALL)
+    fitting = within_budget(attempts, lambda row: row["size"], _LOG_BYTES_PER_CALL)
     await tx.execute(
         "DELETE FROM attempts WHERE pod_name = ANY(%(names)s)", names=[row["pod_name"] for row in fitting]
     )
@@ -112,10 +115,26 @@ async def _delete_runs(tx: Tx, keys: list[str]) -> list[str]:
         keys=keys,
         limit=_REVISIONS_PER_CALL,
     )
+    await tx.execute(
+        """DELETE FROM item_results WHERE (cycle_key, task, index) IN (
+            SELECT cycle_key, task, index FROM item_results WHERE cycle_key = ANY(%(keys)s) LIMIT %(limit)s
+        )""",
+        keys=keys,
+        limit=_REVISIONS_PER_CALL,
+    )
+    await tx.execute(
+        """DELETE FROM large_values WHERE (cycle_key, digest) IN (
+            SELECT cycle_key, digest FROM large_values WHERE cycle_key = ANY(%(keys)s) LIMIT %(limit)s
+        )""",
+        keys=keys,
+        limit=_LOG_BYTES_PER_CALL // MAX_ARRAY_BYTES,
+    )
     return await tx.column(
         """DELETE FROM runs WHERE key = ANY(%(keys)s)
             AND NOT EXISTS (SELECT FROM attempts WHERE run_key = runs.key)
             AND NOT EXISTS (SELECT FROM revisions WHERE cycle_key = runs.key)
+            AND NOT EXISTS (SELECT FROM item_results WHERE cycle_key = runs.key)
+            AND NOT EXISTS (SELECT FROM large_values WHERE cycle_key = runs.key)
         RETURNING key""",
         keys=keys,
     )

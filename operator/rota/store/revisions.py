@@ -55,7 +55,9 @@ async def _select_revisions(session: Session, source: str, where: str, cycle_key
 async def save(session: Session, cycle_key: str, revisions: Sequence[Revision]) -> None:
     changes = ", ".join(f"{column} = excluded.{column}" for column in _REVISION_COLUMNS)
     on_conflict = f"ON CONFLICT (cycle_key, task, number) DO UPDATE SET {changes}"
-    await _insert(session, "revisions", _REVISION_COLUMNS, cycle_key, revisions, on_conflict)
+    if revisions:
+        rows = _REVISIONS.dump_json(list(revisions))
+        await _insert(session, "revisions", _REVISION_COLUMNS, cycle_key, rows, on_conflict)
 
 
 async def outcomes(session: Session, cycle_key: str) -> list[ActionOutcome]:
@@ -64,25 +66,20 @@ async def outcomes(session: Session, cycle_key: str) -> list[ActionOutcome]:
 
 
 async def add_outcomes(session: Session, cycle_key: str, new: Sequence[ActionOutcome]) -> None:
-    await _insert(session, "action_outcomes", _OUTCOME_COLUMNS, cycle_key, new)
+    if new:
+        await _insert(session, "action_outcomes", _OUTCOME_COLUMNS, cycle_key, to_json(new))
 
 
 async def _insert(
-    session: Session,
-    table: str,
-    columns: list[str],
-    cycle_key: str,
-    rows: Sequence[object],
-    on_conflict: str = "",
+    session: Session, table: str, columns: list[str], cycle_key: str, rows: bytes, on_conflict: str = ""
 ) -> None:
-    if rows:
-        await session.execute(
-            f"""INSERT INTO {table} (cycle_key, {", ".join(columns)})
-            SELECT %(key)s, {", ".join(columns)} FROM json_populate_recordset(NULL::{table}, %(rows)s::json)
-            {on_conflict}""",
-            key=cycle_key,
-            rows=to_json(rows).decode(),
-        )
+    await session.execute(
+        f"""INSERT INTO {table} (cycle_key, {", ".join(columns)})
+        SELECT %(key)s, {", ".join(columns)} FROM json_populate_recordset(NULL::{table}, %(rows)s::json)
+        {on_conflict}""",
+        key=cycle_key,
+        rows=rows.decode(),
+    )
 
 
 async def unfinished_runs(session: Session, cycle_key: str) -> set[str]:
@@ -103,6 +100,10 @@ async def run_states(session: Session, run_keys: Collection[str]) -> dict[str, R
             SELECT name, phase, reason, message, progress,
                 (SELECT node FROM attempts WHERE pod_name = runs.pod_name),
                 CASE WHEN finish_time IS NULL THEN '{{}}' ELSE outputs END AS outputs,
+                (
+                    SELECT coalesce(json_object_agg(large_outputs.name, digest), '{{}}') FROM large_outputs
+                    WHERE pod_name = runs.pod_name AND finish_time IS NOT NULL
+                ) AS large_outputs,
                 CASE WHEN finish_time IS NOT NULL THEN {_CHECKPOINTS} END AS checkpoint
             FROM runs WHERE key = ANY(%(keys)s)
         ) AS state""",

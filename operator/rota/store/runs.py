@@ -168,6 +168,13 @@ async def tasks_with_other_priority(tx: Tx, cycle_key: str, priority: int | None
     return await RUNS.select(tx, statement, key=cycle_key, priority=priority)
 
 
+async def recovered_tasks(tx: Tx, cycle_keys: Collection[str]) -> list[Run]:
+    """Return the cycles' unfinished runs that were read from the cluster. Only those have no list of checkpoints."""
+    statement = """SELECT * FROM runs WHERE cycle_key = ANY(%(keys)s) AND finish_time IS NULL
+        AND request -> 'checkpoints' IS NULL"""
+    return await RUNS.select(tx, statement, keys=list(cycle_keys)) if cycle_keys else []
+
+
 async def oldest_to_stop(
     tx: Tx, job_ids: Collection[int], limit: int, *, through_position: int | None = None
 ) -> list[Run]:

@@ -12,8 +12,10 @@ from rota.store.leader import Tx
 # run's pod or object be deleted, because an emptied database would otherwise run it again.
 PUBLISHED = """
     NOT EXISTS (SELECT FROM unpublished WHERE subject = 'run' AND key = runs.key)
-    AND NOT EXISTS (SELECT FROM unpublished WHERE subject = 'run' AND key = runs.cycle_key)
-    AND NOT EXISTS (SELECT FROM cycles WHERE key = runs.cycle_key AND step_at <= %(now)s)
+    AND NOT EXISTS (
+        SELECT FROM cycles WHERE key = runs.cycle_key AND NOT coalesce(runs.finish_time < results_shown_until, false)
+            AND (step_at <= %(now)s OR EXISTS (SELECT FROM unpublished WHERE subject = 'run' AND key = cycles.key))
+    )
     AND NOT EXISTS (
         SELECT FROM triggers WHERE uid = runs.schedule_uid AND delete_time IS NULL AND NOT runs.skipped_tick
             AND coalesce(published_time < last_schedule_time AND published_time < runs.scheduled_time,
@@ -70,8 +72,13 @@ async def purge_deleted(tx: Tx, before: datetime) -> None:
     left.
     """
     await tx.execute("DELETE FROM triggers WHERE delete_time < %(before)s", before=before)
+    # An inline template that was removed from its flow stays while a cycle of an earlier version can be repaired.
     await tx.execute(
-        """DELETE FROM jobs WHERE uid IS NULL
+        """DELETE FROM jobs WHERE (uid IS NULL OR inline_flow IS NOT NULL AND generation = 0 AND NOT EXISTS (
+                SELECT FROM jobs AS flow JOIN cycles ON cycles.job_id = flow.id JOIN runs USING (key)
+                WHERE (flow.namespace, flow.name, flow.kind) = (jobs.namespace, jobs.inline_flow, 'JobFlow')
+                    AND cycles.spec <> flow.spec AND (listed OR finish_time IS NULL)
+            ))
             AND NOT EXISTS (SELECT FROM runs WHERE job_id = jobs.id)
             AND NOT EXISTS (SELECT FROM skips WHERE job_id = jobs.id)
             AND NOT EXISTS (SELECT FROM triggers WHERE job_id = jobs.id AND delete_time IS NULL)"""

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
+from rota.model.cycle import Revision
 from rota.model.loop_names import LoopName
 from rota.model.phases import Phase
 from rota.model.reasons import DISRUPTIONS, Reason
@@ -33,6 +34,14 @@ _SKIP_REASONS = (
     Reason.JOB_INVALID,
     Reason.CALENDAR_NOT_FOUND,
 )
+_ENDS_OF_TASKS = (
+    (Phase.SUCCEEDED, Reason.COMPLETED),
+    (Phase.SKIPPED, Reason.CONDITION_FALSE),
+    (Phase.FAILED, Reason.CONDITION_ERROR),
+    (Phase.FAILED, Reason.CHECK_TIMED_OUT),
+    (Phase.FAILED, Reason.WAIT_TIMED_OUT),
+    (Phase.FAILED, Reason.ITEMS_FAILED),
+)
 
 BUILD = Gauge("rota_build_info", "1, with the version.", ["version"])
 LEADER = Gauge("rota_leader", "1 on the replica that fires and launches.")
@@ -51,6 +60,9 @@ QUEUE_WAIT = Histogram(
 RUN_DURATION = Histogram("rota_run_duration_seconds", "From a run's start to its end.", buckets=_LONG_BUCKETS)
 RUNS = Counter("rota_runs_total", "Finished runs.", ["phase"])
 CYCLES = Counter("rota_cycles_total", "Ends of flows' cycles. A repaired one ends again.", ["phase"])
+FLOW_TASKS = Counter(
+    "rota_flow_tasks_total", "Ends of flows' tasks, with or without a run.", ["phase", "reason"]
+)
 DISRUPTED_ATTEMPTS = Counter(
     "rota_disrupted_attempts_total", "Attempts that ended as Evicted, PodLost or NodeLost.", ["reason"]
 )
@@ -92,6 +104,8 @@ def initialize(*, max_running: int | None, receivers: Iterable[str]) -> None:
         CYCLES.labels(phase)
     for reason in _SKIP_REASONS:
         SKIPS.labels(reason)
+    for phase, reason in _ENDS_OF_TASKS:
+        FLOW_TASKS.labels(phase, reason)
     for reason in DISRUPTIONS:
         DISRUPTED_ATTEMPTS.labels(reason)
     for loop_name in LoopName:
@@ -113,6 +127,11 @@ def count_finished(runs: Iterable[Run]) -> None:
         TALLIES.runs.add(run.job_id, run.phase)
         if run.start_time and run.finish_time and not run.is_cycle:
             RUN_DURATION.observe((run.finish_time - run.start_time).total_seconds())
+
+
+def count_ended_tasks(revisions: Iterable[Revision]) -> None:
+    for revision in revisions:
+        FLOW_TASKS.labels(revision.phase, revision.reason or "").inc()
 
 
 def count_skips(skips: Iterable[Skip]) -> None:

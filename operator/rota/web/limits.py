@@ -79,6 +79,14 @@ REPORT_BODIES = Limit(
     waiting_per_owner=200,
     wait_seconds=3,
 )
+LARGE_REPORT_BODIES = Limit(
+    name="large_report_bodies",
+    message="too many pods of this namespace are sending large reports",
+    total=8,
+    per_owner=1,
+    waiting_per_owner=50,
+    wait_seconds=3,
+)
 LOG_READERS = Limit(
     name="log_readers",
     message="too many requests are reading the logs of this namespace",

@@ -10,10 +10,11 @@ from aiolimiter import AsyncLimiter
 from cachetools import TTLCache
 
 from rota.kube.reviews import PodIdentity
-from rota.model.report import MAX_MESSAGES_PER_ATTEMPT, Report
-from rota.policy.track.reports import merge, read_report
+from rota.model.arrays import MAX_ARRAY_BYTES
+from rota.model.report import MAX_MESSAGES_PER_ATTEMPT, MAX_OUTPUT_BYTES, MAX_OUTPUTS, Report
+from rota.policy.track.reports import merge, read_posted_report
 from rota.resources.errors import SpecError
-from rota.store import reports
+from rota.store import large_values, reports
 from rota.store.session import Session
 from rota.telemetry import metrics
 from rota.web import limits
@@ -22,6 +23,8 @@ from rota.web.shares import OverLimitError
 
 PATH = "/api/v1/report"
 MAX_BODY_BYTES = 256 * 1024
+MAX_LARGE_BODY_BYTES = 1536 * 1024
+"""The limit for a report that has large arrays among its outputs."""
 
 _BURST, _PER_SECOND = 20, 10
 _RATE_LIMIT = "report_rate"
@@ -39,17 +42,25 @@ async def post_report(request: web.Request) -> web.Response:
         raise refusal(web.HTTPUnauthorized, "send the pod's token, from /var/run/rota/token")
     await _limit_rate(pod)
     try:
-        async with services.report_bodies.place(pod.name.namespace):
+        is_large = MAX_BODY_BYTES < (request.content_length or 0) <= MAX_LARGE_BODY_BYTES
+        if is_large:
+            request = request.clone(client_max_size=MAX_LARGE_BODY_BYTES + 1)
+        async with (services.large_report_bodies if is_large else services.report_bodies).place(
+            pod.name.namespace
+        ):
             body = await asyncio.wait_for(request.read(), limits.REPORT_BODY_SECONDS)
             async with services.report_connections.place(pod.name.namespace):
-                report = read_report(body.removeprefix(b"\xef\xbb\xbf"))
+                report, large_outputs = read_posted_report(body.removeprefix(b"\xef\xbb\xbf"))
+                if is_large and not large_outputs:
+                    raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, len(body))
                 async with services.pool.transaction() as session:
-                    await _store(session, pod, report)
+                    await _store(session, pod, report, large_outputs)
     except (TimeoutError, ConnectionError):
         raise refusal(web.HTTPRequestTimeout, "the body of the report did not arrive in time") from None
     except web.HTTPRequestEntityTooLarge:
         return web.json_response(
-            {"message": f"a report is at most {MAX_BODY_BYTES} bytes; split it up"}, status=413
+            {"message": f"a report is at most {MAX_BODY_BYTES} bytes, apart from large arrays; split it up"},
+            status=413,
         )
     except SpecError as error:
         raise refusal(web.HTTPBadRequest, str(error)) from None
@@ -69,9 +80,25 @@ async def _limit_rate(pod: PodIdentity) -> None:
     await limiter.acquire()
 
 
-async def _store(session: Session, pod: PodIdentity, report: Report) -> None:
+async def _store(session: Session, pod: PodIdentity, report: Report, large_outputs: dict[str, str]) -> None:
     namespace, name = pod.name
     earlier = await reports.open_report(session, namespace=namespace, pod_name=name, pod_uid=pod.uid)
     await reports.save(session, name, merge(earlier, report))
+    await large_values.withdraw(session, name, report.outputs)
+    if large_outputs:
+        await _store_large_outputs(session, name, large_outputs)
     if report.messages and not await reports.add_messages(session, name, report.messages):
         raise SpecError("messages", f"an attempt has at most {MAX_MESSAGES_PER_ATTEMPT}")
+
+
+async def _store_large_outputs(session: Session, pod_name: str, outputs: dict[str, str]) -> None:
+    if not await large_values.may_be_posted_by(session, pod_name):
+        raise SpecError(
+            "outputs",
+            f"at most {MAX_OUTPUT_BYTES} bytes in all are allowed, except in a flow's task without shards or forEach",
+        )
+    count, size = await large_values.post(session, pod_name, outputs)
+    if count > MAX_OUTPUTS or size > MAX_ARRAY_BYTES:
+        raise SpecError(
+            "outputs", f"at most {MAX_OUTPUTS} arrays, of {MAX_ARRAY_BYTES} bytes in all, are allowed"
+        )

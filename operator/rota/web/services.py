@@ -42,6 +42,7 @@ class Services:
     report_connections: Shares = field(default_factory=lambda: Shares(limits.REPORT_CONNECTIONS))
     read_connections: Shares = field(default_factory=lambda: Shares(limits.READ_CONNECTIONS))
     report_bodies: Shares = field(default_factory=lambda: Shares(limits.REPORT_BODIES))
+    large_report_bodies: Shares = field(default_factory=lambda: Shares(limits.LARGE_REPORT_BODIES))
     readers: Shares = field(default_factory=lambda: Shares(limits.READERS))
     log_readers: Shares = field(default_factory=lambda: Shares(limits.LOG_READERS))
     scrapes: Shares = field(default_factory=lambda: Shares(limits.SCRAPES))

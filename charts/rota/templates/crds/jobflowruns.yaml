@@ -147,18 +147,18 @@ spec:
                 maxItems: 1000
                 type: array
               actions:
-                description: 'Requests to rerun, resume, skip, stop or release a task. You can only append to this list. Each
-                  action
+                description: 'Requests to rerun, resume, skip, stop or release a task, or to stop the cycle. You can only
+                  append to this
 
-                  is carried out once, and creates the task''s next revision.'
+                  list. Each action is carried out once, and creates the task''s next revision.'
                 items:
                   properties:
                     task:
-                      description: The name of the task to act on.
                       maxLength: 63
                       minLength: 1
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
+                      description: The name of the task to act on. A Stop without a task stops the whole cycle.
                     action:
                       description: What to do with the task. If that is not possible, status.actions says why it was refused.
                       enum:
@@ -170,6 +170,18 @@ spec:
                       type: string
                     downstream:
                       description: 'Only for Rerun. If true, all later tasks are run again too. Default: false.'
+                      type: boolean
+                    item:
+                      maximum: 9999
+                      minimum: 0
+                      type: integer
+                      description: Only for Rerun and Skip of a task that has forEach. The index of the one item to act on,
+                        from 0.
+                    allItems:
+                      description: 'Only for Rerun of a task that has forEach. If true, the list is read again and every item
+                        runs. Otherwise
+
+                        only the items that have not succeeded do. Default: false.'
                       type: boolean
                     force:
                       description: 'Only for Stop. If true, the run is stopped at once, with no safe point and no grace period.
@@ -191,9 +203,11 @@ spec:
                       type: string
                       description: Who requested the action. It is kept in the history.
                   required:
-                  - task
                   - action
                   type: object
+                  x-kubernetes-validations:
+                  - message: task is required, except to Stop the whole cycle
+                    rule: has(self.task) || self.action == 'Stop'
                 maxItems: 1000
                 type: array
             required:
@@ -305,7 +319,7 @@ spec:
                 type: integer
                 description: The cycle's number.
               tasks:
-                description: The latest revision of each task, in the flow's order.
+                description: The latest revision of each task, in the flow's order, with the finally tasks last.
                 items:
                   properties:
                     name:
@@ -340,8 +354,101 @@ spec:
                         maxLength: 32768
                         x-kubernetes-int-or-string: true
                       type: object
-                      description: The outputs that the task passes on. They are left out here once all tasks' outputs exceed
-                        128 KiB.
+                      description: The outputs that the task passes on. An array is shown as a string of JSON.
+                    omittedOutputs:
+                      description: The names of outputs that only the database has, because they are large or are still being
+                        collected.
+                      items:
+                        maxLength: 128
+                        pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                        type: string
+                      maxItems: 128
+                      type: array
+                    items:
+                      properties:
+                        total:
+                          description: How many items the list has.
+                          maximum: 10000
+                          minimum: 0
+                          type: integer
+                        succeeded:
+                          description: 'How many items have succeeded, with or without a warning. Default: 0.'
+                          type: integer
+                        skipped:
+                          description: 'How many items were skipped. Default: 0.'
+                          type: integer
+                        failed:
+                          description: 'How many items have failed. Default: 0.'
+                          type: integer
+                        running:
+                          description: 'How many items are queued or in progress. Default: 0.'
+                          type: integer
+                        indexes:
+                          properties:
+                            succeeded:
+                              description: The items that succeeded.
+                              maxLength: 60000
+                              pattern: ^[-,0-9]*$
+                              type: string
+                            warning:
+                              description: The items that ended with a warning.
+                              maxLength: 60000
+                              pattern: ^[-,0-9]*$
+                              type: string
+                            skipped:
+                              description: The items that a Skip action named.
+                              maxLength: 60000
+                              pattern: ^[-,0-9]*$
+                              type: string
+                            failed:
+                              description: The items that a rerun would repeat.
+                              maxLength: 60000
+                              pattern: ^[-,0-9]*$
+                              type: string
+                            running:
+                              description: The items whose runs are queued or in progress.
+                              maxLength: 60000
+                              pattern: ^[-,0-9]*$
+                              type: string
+                          type: object
+                          description: The items in each state, as ranges of indexes such as 0-41,43.
+                        failures:
+                          description: Details of up to ten failed items.
+                          items:
+                            properties:
+                              index:
+                                description: The item's position in the list, from 0.
+                                type: integer
+                              item:
+                                description: The item. A long one is shortened.
+                                type: string
+                              reason:
+                                type: string
+                                description: Why its run did not succeed, as one word for programs.
+                              message:
+                                type: string
+                                description: The reason, explained for people.
+                              run:
+                                description: The name of the item's run.
+                                type: string
+                            required:
+                            - index
+                            - item
+                            - run
+                            type: object
+                          type: array
+                        digest:
+                          description: A digest of the list, by which Rota recognizes it after the database is lost.
+                          type: string
+                        revision:
+                          description: The revision of the task that started the runs of the running items.
+                          type: integer
+                      required:
+                      - total
+                      - digest
+                      - revision
+                      type: object
+                      description: The progress of a task that has forEach.
                   required:
                   - name
                   - phase
@@ -356,8 +463,11 @@ spec:
                       description: The action's index in spec.actions, counted from 0.
                       type: integer
                     task:
-                      description: The task that the action names.
+                      description: The task that the action names. It is empty for a Stop of the whole cycle.
                       type: string
+                    item:
+                      type: integer
+                      description: The item that the action names.
                     action:
                       description: What was requested, such as Rerun.
                       type: string

@@ -20,6 +20,7 @@ from rota.client import (
     ActionRecord,
     AsyncClient,
     CycleDetail,
+    FailedItemRecord,
     NotFoundError,
     RevisionRecord,
     Target,
@@ -30,7 +31,7 @@ from rota.resources.base import parse
 from rota.resources.flow import JobFlowSpec, Verb
 
 _TASK_COLUMNS: list[TableColumn[tuple[TaskRecord, RevisionRecord]]] = [
-    TableColumn("TASK", lambda row: row[0].name),
+    TableColumn("TASK", lambda row: row[0].name + (" (finally)" if row[0].is_finally else "")),
     TableColumn("REVISION", lambda row: row[1].number),
     TableColumn("PHASE", lambda row: row[1].phase),
     TableColumn("REASON", lambda row: row[1].reason),
@@ -44,12 +45,26 @@ _TASK_COLUMNS: list[TableColumn[tuple[TaskRecord, RevisionRecord]]] = [
 ]
 _ACTION_COLUMNS: list[TableColumn[ActionRecord]] = [
     TableColumn("ACTION", lambda action: action.action),
-    TableColumn("TASK", lambda action: action.task),
+    TableColumn("TASK", lambda action: _describe_subject(action.task, action.item)),
     TableColumn("TIME", lambda action: action.time),
     TableColumn("BY", lambda action: action.requested_by),
     TableColumn("OUTCOME", lambda action: _describe_outcome(action)),
     TableColumn("WHY", lambda action: action.why),
 ]
+
+
+_FAILURE_COLUMNS: list[TableColumn[tuple[str, FailedItemRecord]]] = [
+    TableColumn("TASK", lambda row: row[0]),
+    TableColumn("INDEX", lambda row: str(row[1].index)),
+    TableColumn("FAILED ITEM", lambda row: row[1].item),
+    TableColumn("REASON", lambda row: row[1].reason),
+    TableColumn("RUN", lambda row: row[1].run),
+    TableColumn("MESSAGE", lambda row: row[1].message),
+]
+
+
+def _describe_subject(task: str | None, item: int | None) -> str:
+    return f"{task}[{item}]" if item is not None else task or "the cycle"
 
 
 def _describe_outcome(action: ActionRecord) -> str:
@@ -85,18 +100,31 @@ def show(cycle: CycleDetail, output: Format, *, revisions: bool = False) -> None
             for revision in (task.revisions if revisions else task.revisions[-1:])
         ]
         print_section(rows, _TASK_COLUMNS, output)
+        latest = ((task.name, task.revisions[-1].items) for task in cycle.tasks)
+        print_section(
+            [(name, failure) for name, items in latest if items for failure in items.failures],
+            _FAILURE_COLUMNS,
+        )
         print_section(cycle.actions, _ACTION_COLUMNS)
 
 
 async def apply_action(
-    target: Target, reference: str, task: str, action: Verb, *, wait: bool, **options: Any
+    target: Target, reference: str, task: str | None, action: Verb, *, wait: bool, **options: Any
 ) -> None:
     cycle = selection.plain_name(reference, "JobFlowRun")
     async with AsyncClient.connect(target) as rota:
-        outcome = await rota.action_outcome(cycle, await rota.act(cycle, task, action, **options))
-        if outcome.refusal:
-            fail(f"{action} of {task} was refused: {outcome.refusal}")
-        typer.echo(f"jobflowrun/{cycle}: {action} of {task} {_describe_outcome(outcome)}")
+        index, subject = (
+            await rota.act(cycle, task, action, **options),
+            _describe_subject(task, options.get("item")),
+        )
+        if task is not None and await rota.actions_are_postponed(cycle):
+            typer.echo(
+                f"jobflowrun/{cycle}: {action} of {subject} is recorded; Rota takes it up when the cycle starts"
+            )
+        elif (outcome := await rota.action_outcome(cycle, index)).refusal:
+            fail(f"{action} of {subject} was refused: {outcome.refusal}")
+        else:
+            typer.echo(f"jobflowrun/{cycle}: {action} of {subject} {_describe_outcome(outcome)}")
         if wait:
             await waiting.wait_and_exit(rota, "JobFlow", cycle)
 

@@ -176,9 +176,13 @@ def _check_against_others(manifest: Manifest, spec: Model, known: ValidObjects) 
 
 def _references(kind: str, raw_spec: Json) -> Iterator[tuple[str, str]]:
     yield from (("JobCalendar", name) for name in raw_spec.get("calendars", ()))
-    if "flowName" in raw_spec:
-        yield "JobFlow", raw_spec["flowName"]
-    tasks = raw_spec.get("tasks", ()) if kind == "JobFlow" else ()
-    for part in (raw_spec, *tasks, *(task.get("check", {}) for task in tasks)):
+    tasks = (*raw_spec["tasks"], *raw_spec.get("finally", ())) if kind == "JobFlow" else ()
+    for part in (
+        raw_spec,
+        *tasks,
+        *(task.get(field, {}) for task in tasks for field in ("check", "waitFor")),
+    ):
         if "jobName" in part:
             yield "Job", part["jobName"]
+        if "flowName" in part:
+            yield "JobFlow", part["flowName"]

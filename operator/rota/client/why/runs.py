@@ -11,7 +11,7 @@ from rota.client.why.pools import explain_pools_of
 from rota.client.why.words import REMEDIES, because
 from rota.model.phases import Phase
 from rota.model.reasons import POOL_REASONS, Reason
-from rota.model.records import CycleDetail, RunDetail, RunRecord, WorkKind
+from rota.model.records import CycleDetail, RevisionRecord, RunDetail, RunRecord, TaskRecord, WorkKind
 
 NOTICED_WITHIN = timedelta(seconds=30)
 CHECK_OPERATOR_ADVICE = "Check that the operator is running, and that it watches this namespace"
@@ -180,19 +180,39 @@ async def _quote_log(inquiry: Inquiry, run: RunRecord) -> None:
 
 def _explain_tasks(inquiry: Inquiry, cycle: CycleDetail) -> None:
     routine_reasons = (Reason.WAITING_FOR_TASKS, Reason.HELD_BY_TASK, Reason.BEFORE_START, Reason.CANCELLED)
-    latest_revisions = ((task.name, task.revisions[-1]) for task in cycle.tasks if cycle.start_time)
+    latest_revisions = ((task, task.revisions[-1]) for task in cycle.tasks if cycle.start_time)
     notable = [
-        (name, revision)
-        for name, revision in latest_revisions
+        (task, revision)
+        for task, revision in latest_revisions
         if revision.phase != Phase.SUCCEEDED and revision.reason not in routine_reasons
     ]
-    for name, task in notable[:_MAX_LISTED]:
-        phase = Phase(task.phase) if task.phase in _VERBS else Phase.QUEUED
-        inquiry.say(f"The task {name} {_describe_state(phase, task.reason)}", task.message)
-        if task.run:
-            inquiry.suggest(f"rota why run/{task.run}")
-        if task.reason == Reason.WAITING_FOR_RELEASE:
-            inquiry.suggest(f"rota flow release {cycle.name} {name}")
-        elif task.phase in (Phase.FAILED, Phase.STOPPED):
-            inquiry.suggest(f"rota flow rerun {cycle.name} {name}")
+    # A task that was skipped for its condition holds nothing up, so it must not take the place of one that does.
+    notable.sort(key=lambda pair: pair[1].reason == Reason.CONDITION_FALSE)
+    for task, revision in notable[:_MAX_LISTED]:
+        _explain_task(inquiry, cycle.name, task, revision)
     inquiry.suggest(f"rota flow show {cycle.name}")
+
+
+def _explain_task(inquiry: Inquiry, cycle: str, task: TaskRecord, revision: RevisionRecord) -> None:
+    phase = Phase(revision.phase) if revision.phase in _VERBS else Phase.QUEUED
+    inquiry.say(
+        f"The {'finally task' if task.is_finally else 'task'} {task.name} {_describe_state(phase, revision.reason)}",
+        revision.message,
+    )
+    if revision.run:
+        inquiry.suggest(f"rota why run/{revision.run}")
+    if failures := revision.items.failures[:_MAX_LISTED] if revision.items else []:
+        lines = (
+            f'{failure.index}, "{failure.item}": {failure.message or failure.reason}' for failure in failures
+        )
+        inquiry.quote("Failed items:", lines)
+        inquiry.suggest(f"rota why run/{failures[0].run}")
+        inquiry.suggest(f"rota flow skip {cycle} {task.name} --item {failures[0].index}")
+    if task.waits_for and revision.reason in (Reason.WAITING_FOR_RUN, Reason.WAIT_TIMED_OUT):
+        inquiry.suggest(f"rota why {task.waits_for.lower().replace('jobflow/', 'flow/')}")
+    if task.for_each and phase is Phase.QUEUED and revision.reason == Reason.WAITING_FOR_SLOT:
+        inquiry.suggest(f"rota queue {task.job}")
+    if revision.reason == Reason.WAITING_FOR_RELEASE:
+        inquiry.suggest(f"rota flow release {cycle} {task.name}")
+    elif phase in (Phase.FAILED, Phase.STOPPED):
+        inquiry.suggest(f"rota flow rerun {cycle} {task.name}")

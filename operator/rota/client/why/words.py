@@ -59,6 +59,14 @@ _BECAUSE: dict[str, str] = {
     Reason.WAITING_FOR_RELEASE: "a manual task has not been released",
     Reason.WAITING_FOR_CHECK: "a start condition is not met yet",
     Reason.CHECK_TIMED_OUT: "its start condition was never met",
+    Reason.WAITING_FOR_RUN: "a cycle or a run that it depends on has not succeeded yet",
+    Reason.WAIT_TIMED_OUT: "the cycle or the run that it depends on did not succeed in time",
+    Reason.WAITING_FOR_VOLUME: "a volume for its pods cannot be created",
+    Reason.CONDITION_FALSE: "of a condition",
+    Reason.CONDITION_ERROR: "its condition could not be evaluated",
+    Reason.ITEMS_FAILED: "some of its items failed",
+    Reason.ITEMS_WARNING: "some of its items were skipped or ended with a warning",
+    Reason.OUTPUTS_TOO_LARGE: "the outputs of its items are too large to be passed on",
     Reason.SET_ASIDE: "Rota has set its work aside after an error",
     Reason.TASK_FAILED: "a task failed",
     Reason.TASK_WARNING: "a task ended with a warning",
@@ -75,6 +83,7 @@ REMEDIES: dict[str | None, str] = {
     Reason.NODE_LOST: "With retry.disruptionLimit, Rota tries again after such a loss",
     Reason.SCHEDULING_GATED: "The controller that added the gate, such as Kueue, decides when the pod may start",
     Reason.TIMED_OUT: "The limits are the Job's timeout and runTimeout",
+    Reason.WAITING_FOR_VOLUME: "Check the flow's workspace.volumeClaimTemplate and the namespace's quota",
 }
 
 

@@ -1,6 +1,7 @@
 """Decisions about flows: validating a flow, advancing its cycles, and describing both."""
 
 from rota.policy.flows.actions import NEVER_STARTED, refuse_all
+from rota.policy.flows.cycle_stops import stop_in_force, stop_step
 from rota.policy.flows.document import flow_document
 from rota.policy.flows.effort import Effort
 from rota.policy.flows.graph import Graph
@@ -26,4 +27,6 @@ __all__ = [
     "outcomes_from_status",
     "refuse_all",
     "status_without_tasks",
+    "stop_in_force",
+    "stop_step",
 ]

@@ -3,41 +3,41 @@
 An action either creates the task's next revision, or is refused with a message that says why.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
 from rota.model.cycle import ActionOutcome, Revision, RevisionStage
+from rota.model.items import ItemResult, Items
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
-from rota.policy.flows.results import continuing
+from rota.policy.flows import finally_tasks
+from rota.policy.flows.action_refusals import why_refused
+from rota.policy.flows.item_results import with_output_names
+from rota.policy.flows.naming import item_runs
+from rota.policy.flows.successors import continuing, items_after, repeating
 from rota.policy.flows.working_cycle import WorkingCycle
 from rota.resources.flow import Action
 
 NEVER_STARTED = "the cycle never started; create another"
 
-_VERB_OF_OPTION = {"downstream": "Rerun", "outputs": "Skip", "force": "Stop"}
-_OUTPUT_NAME = re.compile(r"[-.\w]{1,253}", re.ASCII)
 
-
-def take_actions(working: WorkingCycle, refuse_all_because: str | None) -> tuple[ActionOutcome, ...]:
+def take_actions(working: WorkingCycle, refuse_all_because: str | None = None) -> tuple[ActionOutcome, ...]:
     """Carry out or refuse each pending action, in the order in which they were requested.
 
-    Those that are left when the step's effort is exhausted stay pending.
+    Those that are left when the step's effort is exhausted stay pending. So does a Stop of the whole cycle, which
+    takes a step of its own.
     """
     outcomes = []
     for index, action in sorted(working.state.actions.items()):
-        if working.effort.exhausted:
+        if working.effort.exhausted or (task := action.task) is None:
             break
-        refusal = (
-            refuse_all_because
-            or _why_malformed(working, action)
-            or _REFUSAL_CHECKS[action.action](working, action)
-        )
+        refusal = refuse_all_because or why_refused(working, task, action)
         if refusal is None:
-            _HANDLERS[action.action](working, action)
-        revision = None if refusal else working.latest[action.task].number
+            _HANDLERS[action.action](working, task, action)
+            if action.action != "Stop" and not working.graph.is_final(task):
+                renew_finally_tasks(working, action)
+        revision = None if refusal else working.latest[task].number
         outcomes.append(outcome_of(index, action, working.now, revision, refusal))
     return tuple(outcomes)
 
@@ -51,7 +51,8 @@ def outcome_of(
 ) -> ActionOutcome:
     return ActionOutcome(
         index=index,
-        task=action.task,
+        task=action.task or "",
+        item=action.item,
         action=action.action,
         requested_by=action.requested_by,
         why=action.reason,
@@ -61,95 +62,87 @@ def outcome_of(
     )
 
 
-def _why_malformed(working: WorkingCycle, action: Action) -> str | None:
-    if action.task not in working.graph.tasks:
-        return f'this cycle has no task "{action.task}"; status.tasks lists its tasks'
-    for option, verb in _VERB_OF_OPTION.items():
-        if getattr(action, option) and action.action != verb:
-            return f"{option} goes only with {verb}"
-    if not all(map(_OUTPUT_NAME.fullmatch, action.outputs)):
-        return "the name of an output has up to 253 letters, digits, dots, dashes and underscores"
-    return None
+def renew_finally_tasks(working: WorkingCycle, repair: Action) -> None:
+    """Give each finally task that has had its turn a new revision, which waits for the repair to end."""
+    for revision in finally_tasks.that_had_their_turn(working):
+        _supersede(working, _fresh_revision(working, revision.task), repair)
 
 
-def _why_not_rerun(working: WorkingCycle, action: Action) -> str | None:
-    stage = working.current(action.task).stage
-    if stage is RevisionStage.PENDING:
-        # Rerun is the only way to continue a cycle that was stopped between two tasks.
-        never_reached = working.cycle.phase.finished and working.is_next(action.task)
-        unchanged_in_this_step = (action.task, working.current(action.task).number) not in working.changed
-        return (
-            None if never_reached and unchanged_in_this_step else f"{action.task} is still waiting to start"
-        )
-    return None if stage is RevisionStage.ENDED else f"{action.task} is in progress; Stop it first"
-
-
-def _why_not_resume(working: WorkingCycle, action: Action) -> str | None:
-    revision = working.current(action.task)
-    if not working.graph.tasks[action.task].resumable:
-        return f"{action.task} is not resumable; Rerun it"
-    if revision.satisfied and revision.result and revision.result.successful:
-        return f"{action.task} ran to its end, so there is nothing to resume; Rerun it"
-    return _why_not_rerun(working, action)
-
-
-def _why_not_skip(working: WorkingCycle, action: Action) -> str | None:
-    revision = working.current(action.task)
-    if revision.action == "Skip":
-        return f"{action.task} is already skipped" if revision.outputs == action.outputs else None
-    if revision.phase and revision.phase.successful:
-        return f"{action.task} has already ended as {revision.phase}, and holds nothing up, so there is nothing to skip"
-    return None
-
-
-def _why_not_stop(working: WorkingCycle, action: Action) -> str | None:
-    revision, superseded = working.current(action.task), working.superseded.get(action.task)
-    if revision.stage is not RevisionStage.ENDED:
-        # An earlier action in the same step may be about to reopen the cycle.
-        stays_finished = working.cycle.phase.finished and not working.changed
-        return "the cycle has ended, so nothing in it runs" if stays_finished else None
-    if superseded is None:
-        return f"{action.task} has already ended as {revision.phase}"
-    return (
-        None if action.force and superseded.stop < StopLevel.FORCE else f"{action.task} is already stopping"
-    )
-
-
-def _why_not_release(working: WorkingCycle, action: Action) -> str | None:
-    revision = working.current(action.task)
-    if not working.graph.tasks[action.task].manual:
-        return f"{action.task} is not manual, so it starts without a Release"
-    if revision.stage is RevisionStage.ENDED:
-        return f"{action.task} has already ended as {revision.phase}; Rerun it"
-    return f"{action.task} is already released" if revision.released else None
-
-
-def _rerun(working: WorkingCycle, action: Action) -> None:
-    _supersede(working, replace(_fresh_revision(working, action.task), released=True), action)
+def _rerun(working: WorkingCycle, task: str, action: Action) -> None:
+    _reconsider_later_tasks(working, task, action)
+    items = working.current(task).items
+    # An empty list is read again, because nothing would be repeated otherwise.
+    kept = items_after(action, items) if items and items.total else None
+    _supersede(working, replace(_fresh_revision(working, task), released=True, items=kept), action)
     if not action.downstream:
         return
     working.effort.spent += len(working.graph.tasks)
-    for task in working.graph.after([action.task]):
-        revision = working.current(task.name)
-        if revision.stage is not RevisionStage.PENDING or revision.run or revision.checked:
-            _supersede(working, _fresh_revision(working, task.name), action)
+    for later in working.graph.after([task]):
+        revision = working.current(later.name)
+        begun = revision.run or revision.checked or revision.items or revision.condition_met
+        if revision.stage is not RevisionStage.PENDING or begun:
+            _supersede(working, _fresh_revision(working, later.name), action)
 
 
-def _resume(working: WorkingCycle, action: Action) -> None:
-    _supersede(working, replace(_continuing_revision(working, action.task), released=True), action)
+def _resume(working: WorkingCycle, task: str, action: Action) -> None:
+    items = items_after(action, working.current(task).items)
+    _supersede(working, replace(_continuing_revision(working, task), released=True, items=items), action)
 
 
-def _release(working: WorkingCycle, action: Action) -> None:
-    _supersede(working, replace(_fresh_revision(working, action.task), released=True), action)
+def _release(working: WorkingCycle, task: str, action: Action) -> None:
+    _supersede(working, replace(_fresh_revision(working, task), released=True), action)
 
 
-def _skip(working: WorkingCycle, action: Action) -> None:
-    ended = _ended_by(working, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
-    _supersede(working, replace(ended, outputs=action.outputs), action)
+def _skip(working: WorkingCycle, task: str, action: Action) -> None:
+    previous = working.current(task)
+    if action.item is not None and previous.items:
+        _skip_item(working, previous, previous.items, action.item, action)
+        return
+    _reconsider_later_tasks(working, task, action)
+    earlier_outputs = previous.outputs if previous.reason is Reason.SKIP_REQUESTED else {}
+    ended = _ended_by(working, task, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
+    _supersede(working, replace(ended, outputs={**earlier_outputs, **action.outputs}), action)
 
 
-def _stop(working: WorkingCycle, action: Action) -> None:
-    _supersede(working, _ended_by(working, action, Phase.STOPPED, Reason.STOP_REQUESTED, "stopped"), action)
+def _skip_item(working: WorkingCycle, previous: Revision, items: Items, index: int, action: Action) -> None:
+    """Skip one item. The next revision takes over the runs of the others, which are not disturbed."""
+    bit = 1 << index
+    stopping = item_runs(working.cycle, previous.task, items, items.running & bit).values()
+    working.stops |= dict.fromkeys(stopping, StopLevel.GRACEFUL)
+    working.item_results.append(ItemResult(task=previous.task, index=index, outputs=action.outputs))
+    after = replace(
+        with_output_names(repeating(items, bit), action.outputs),
+        skipped=items.skipped | bit,
+        running=items.running,
+        resuming=items.resuming,
+    )
+    # A task that has not begun still needs its turn, and its items have no runs yet.
+    begun = previous.stage in (RevisionStage.RUNNING, RevisionStage.ENDED)
+    if previous.stage is RevisionStage.RUNNING:
+        working.write(replace(previous, items=replace(items, running=0)))
+    successor = replace(
+        continuing(previous),
+        stage=RevisionStage.RUNNING if begun else RevisionStage.PENDING,
+        items=after,
+        propagated=previous.propagated,
+    )
+    _supersede(working, successor, action)
+    working.needs_next_step = True
+
+
+def _stop(working: WorkingCycle, task: str, action: Action) -> None:
+    _supersede(
+        working, _ended_by(working, task, action, Phase.STOPPED, Reason.STOP_REQUESTED, "stopped"), action
+    )
+
+
+def _reconsider_later_tasks(working: WorkingCycle, task: str, action: Action) -> None:
+    """If the task was skipped for its condition, give the tasks that were skipped with it another turn."""
+    if working.current(task).condition_false:
+        working.effort.spent += len(working.graph.tasks)
+        for later in working.graph.after([task]):
+            if working.current(later.name).condition_false:
+                _supersede(working, _fresh_revision(working, later.name), action)
 
 
 def _fresh_revision(working: WorkingCycle, task: str) -> Revision:
@@ -163,7 +156,7 @@ def _continuing_revision(working: WorkingCycle, task: str) -> Revision:
 
 
 def _ended_by(
-    working: WorkingCycle, action: Action, phase: Phase, reason: Reason, past_tense: str
+    working: WorkingCycle, task: str, action: Action, phase: Phase, reason: Reason, past_tense: str
 ) -> Revision:
     """Return a next revision that the action itself has ended.
 
@@ -172,7 +165,7 @@ def _ended_by(
     who = f" by {action.requested_by}" if action.requested_by else ""
     why = f": {action.reason}" if action.reason else ""
     return replace(
-        _continuing_revision(working, action.task),
+        _continuing_revision(working, task),
         stage=RevisionStage.ENDED,
         phase=phase,
         reason=reason,
@@ -187,7 +180,7 @@ def _supersede(working: WorkingCycle, successor: Revision, action: Action) -> No
     if superseded := working.superseded.get(successor.task):
         working.stop(superseded, level)
     previous = working.latest.get(successor.task)
-    if previous and previous.live_run:
+    if previous and previous.has_live_runs:
         working.stop(previous, level)
     elif previous and previous.stage is not RevisionStage.ENDED:
         working.end(previous, Phase.SKIPPED, Reason.SUPERSEDED)
@@ -196,11 +189,4 @@ def _supersede(working: WorkingCycle, successor: Revision, action: Action) -> No
     )
 
 
-_REFUSAL_CHECKS = {
-    "Rerun": _why_not_rerun,
-    "Resume": _why_not_resume,
-    "Skip": _why_not_skip,
-    "Stop": _why_not_stop,
-    "Release": _why_not_release,
-}
 _HANDLERS = {"Rerun": _rerun, "Resume": _resume, "Skip": _skip, "Stop": _stop, "Release": _release}

@@ -16,6 +16,8 @@ VARIABLES = {
     "ScheduledDate": "ROTA_SCHEDULED_DATE",
     "Executor": "ROTA_EXECUTOR",
 }
+ITEM_INDEX = "ItemIndex"
+"""The name of a value that only the runs of a task with `forEach` have."""
 
 
 def built_ins(cycle: Cycle, *, task: str, position: int, revision: int) -> dict[str, str | NodeTemplate]:

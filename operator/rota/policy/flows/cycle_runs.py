@@ -25,11 +25,8 @@ from rota.policy.runs import names
 from rota.policy.runs.transitions import STOP_CAUSES
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_REQUESTED_CYCLE, JobFlowSpec
-from rota.resources.values import FAR_FUTURE, RetryOverride, in_zone
+from rota.resources.values import FAR_FUTURE, in_zone
 from rota.timing import find_zone
-
-# A start check is never retried, because its interval decides when it runs again.
-_NO_RETRY = RetryOverride(limit=0)
 
 
 def is_possible_number(number: int | None) -> TypeGuard[int]:
@@ -88,14 +85,14 @@ def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
     )
 
 
-def reopen(run: Run) -> Run:
+def reopen(run: Run, stop: StopLevel = StopLevel.NONE) -> Run:
     """Put a finished cycle back in the queue. Like a retry, it keeps its place at the head of its group."""
     return replace(
         run,
         phase=Phase.QUEUED,
         reason=WAITING_FOR_SLOT.reason,
         message=WAITING_FOR_SLOT.message,
-        stop=StopLevel.NONE,
+        stop=stop,
         stop_cause=None,
         late_at=None,
         finish_time=None,
@@ -112,13 +109,13 @@ def result_of(run: Run, cycle_result: CycleResult) -> Result:
     return Result(cycle_result.phase, cycle_result.reason, storable(cycle_result.message))
 
 
-def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
-    zone = find_zone(spec.time_zone) if spec.time_zone else UTC
+def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec | None, *, flow_exists: bool = True) -> Cycle:
+    zone = find_zone(spec.time_zone) if spec and spec.time_zone else UTC
     values: Mapping[str, str | int] = run.request.parameters
     # The values were valid when the cycle left the queue. But a cycle that was recovered from the cluster may
     # have started with another spec, and then keeps its values as they are.
     with suppress(SpecError):
-        values = parameters.resolve(checkable_parameters(spec), values)
+        values = parameters.resolve(checkable_parameters(spec), values) if spec else values
     return Cycle(
         uid=run.key,
         name=run.name,
@@ -131,6 +128,9 @@ def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec) -> Cycle:
         phase=run.phase,
         started=run.attempt > 0,
         stop=run.stop,
+        deleted=(run.uid is not None and not run.has_object)
+        or not flow_exists
+        or run.stop_cause is Reason.JOB_DELETED,
     )
 
 
@@ -139,7 +139,7 @@ def task_key(cycle: Run, run_name: str) -> str:
 
 
 def task_run(cycle: Run, start: TaskStart, job: Job, now: datetime) -> Run:
-    """Build the run for a task or its start check."""
+    """Build the run for a task or its start check. `task_settings` completes its request."""
     run = Run(
         key=task_key(cycle, start.name),
         seed=names.task_seed(cycle.key, start.name),
@@ -150,7 +150,7 @@ def task_run(cycle: Run, start: TaskStart, job: Job, now: datetime) -> Run:
         origin=Origin.CHECK if start.is_check else Origin.TASK,
         cycle_key=cycle.key,
         group_name=cycle.group_name,
-        request=_request(cycle, start),
+        request=_request(start),
         scheduled_time=cycle.scheduled_time,
         earliest_start=now,
         create_time=now,
@@ -158,7 +158,7 @@ def task_run(cycle: Run, start: TaskStart, job: Job, now: datetime) -> Run:
     return admission.delay_until(run, start.wake_at, Reason.NOT_BEFORE) if start.wake_at else run
 
 
-def _request(cycle: Run, start: TaskStart) -> Request:
+def _request(start: TaskStart) -> Request:
     around_node = {name: value for name, value in start.parameters.items() if isinstance(value, tuple)}
     variables = {name: value for name, value in start.variables.items() if isinstance(value, str)}
     return Request(
@@ -166,7 +166,6 @@ def _request(cycle: Run, start: TaskStart) -> Request:
             name: NODE_PLACEHOLDER.join(value) if isinstance(value, tuple) else value
             for name, value in start.parameters.items()
         },
-        retry=_NO_RETRY if start.is_check else cycle.request.retry,
         task=TaskContext(variables=TaskVariables.model_validate(variables), around_node=around_node),
         checkpoints=json.loads(start.checkpoint or "[]"),
     )

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rota.policy.flows.graph import Graph
 from rota.resources.durations import format_duration
-from rota.resources.flow import JobFlowSpec, Task
+from rota.resources.flow import JobFlowSpec
 from rota.resources.runnable import Parameter
+from rota.resources.task import Task
 
 # Matches the characters that Markdown treats as markup. An underscore inside a word is not one.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -21,6 +22,7 @@ def flow_document(name: str, spec: JobFlowSpec) -> str:
         _settings(name, spec),
         "\n".join(["```mermaid", "flowchart TD", *(f"    {line}" for line in _diagram(graph)), "```"]),
         _table("Tasks", ("Task", "Job", "Next", "Rules", "Description"), map(_task_row, spec.tasks)),
+        _table("Finally", ("Task", "Job", "Next", "Rules", "Description"), map(_task_row, spec.finally_)),
         _table(
             "Parameters", ("Name", "Type", "Default", "Description"), map(_parameter_row, spec.parameters)
         ),
@@ -35,26 +37,50 @@ def _settings(name: str, spec: JobFlowSpec) -> str:
     lines = [f"JobFlow: `{name}`", f"Cycles at once: {limit}", f"After a failure: {spec.after_failure}"]
     if spec.config_map_name:
         lines.append(f"ConfigMap: `{spec.config_map_name}`")
+    if spec.workspace:
+        lines.append(f"Workspace: {_escape(spec.workspace.mount_path)}")
     return "\n".join(f"- {line}" for line in lines)
 
 
 def _diagram(graph: Graph) -> Iterator[str]:
     # Nodes get numbers as ids, because a task may be called "end", which Mermaid reserves.
     ids = {name: f"t{position + 1}" for name, position in graph.position.items()}
-    for task in graph.spec.tasks:
+    for task in graph.listed:
         node = ids[task.name]
-        yield f'{node}[/"{task.name} (manual)"/]' if task.manual else f'{node}["{task.name}"]'
+        notes = {
+            "manual": task.manual,
+            "for each item": task.for_each,
+            "conditional": task.when,
+            "waits": task.wait_for,
+        }
+        note = ", ".join(word for word, applies in notes.items() if applies)
+        label = f"{task.name} ({note})" if note else task.name
+        yield f'{node}[/"{label}"/]' if task.manual else f'{node}["{label}"]'
         if task.check:
             yield f'{node}check{{{{"{task.check.job_name}"}}}} -.-> {node}'
-    for task in graph.spec.tasks:
+    for task in graph.listed:
         yield from (f"{ids[task.name]} --> {ids[following]}" for following in dict.fromkeys(task.next))
+    if graph.final:
+        yield from ('subgraph last ["finally"]', *(ids[name] for name in graph.names(graph.final)), "end")
 
 
 def _task_row(task: Task) -> Sequence[str]:
-    return task.name, task.job_name, ", ".join(task.next), "; ".join(_rules(task)), task.description
+    job = task.job_name or ("(inline template)" if task.template else "")
+    return task.name, job, ", ".join(task.next), "; ".join(_rules(task)), task.description
 
 
 def _rules(task: Task) -> Iterator[str]:
+    if task.when:
+        yield f"only when {task.when}"
+    if wait := task.wait_for:
+        yield f"waits up to {format_duration(wait.timeout)} for the {' '.join(wait.target)}, by {wait.match}"
+    if for_each := task.for_each:
+        items = for_each.items if isinstance(for_each.items, str) else f"{len(for_each.items)} items"
+        yield f"for each {for_each.as_} in {items}, {for_each.parallelism} at a time"
+    if task.retry.limit is not None:
+        yield f"up to {task.retry.limit} retries"
+    if task.timeout:
+        yield f"times out after {format_duration(task.timeout)}"
     if task.manual:
         yield "waits for a release"
     if check := task.check:
@@ -75,7 +101,7 @@ def _parameter_row(parameter: Parameter) -> Sequence[str]:
 
 
 def _value_rows(spec: JobFlowSpec) -> Iterator[Sequence[str]]:
-    for task in spec.tasks:
+    for task in spec.all_tasks:
         for name in dict.fromkeys([*task.parameters, *task.propagate]):
             yield task.name, name, str(task.parameters.get(name, "")), "yes" if name in task.propagate else ""
 

@@ -4,14 +4,11 @@ If several tasks along one branch pass on the same name, the nearest one wins.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
 
-from rota.model.cycle import Revision
-from rota.policy.flows.effort import Effort
-from rota.policy.flows.graph import Graph
 from rota.policy.flows.templates import TemplateError
+from rota.policy.flows.wording import shortened
+from rota.policy.flows.working_cycle import WorkingCycle
 
-_LONGEST_VALUE_SHOWN = 60
 _TASKS_PER_UNIT = 5
 
 # The values of one name, each with the task that it came from. Two are enough to report a conflict.
@@ -21,15 +18,23 @@ _SourceByValue = dict[str, str]
 class InheritedValues:
     """Looks up inherited values. Ask about a task only once all before it have ended."""
 
-    def __init__(self, graph: Graph, latest: Mapping[str, Revision], effort: Effort) -> None:
-        self._graph, self._latest, self._effort = graph, latest, effort
+    def __init__(self, working: WorkingCycle) -> None:
+        self._working = working
+        self._graph, self._latest, self._effort = working.graph, working.latest, working.effort
         self._answers: dict[tuple[int, str], _SourceByValue] = {}
         # By name: a bit mask of the tasks that may set it.
         self._sources: dict[str, int] = defaultdict(int)
-        for task in graph.in_order:
-            revision = latest.get(task.name)
-            for name in (*task.propagate, *revision.outputs) if revision else task.propagate:
-                self._sources[name] |= graph.bit[task.name]
+        self._with_lists = self._graph.mask(task.name for task in self._graph.listed if task.for_each)
+        for task in self._graph.in_order:
+            revision = self._latest.get(task.name)
+            outputs = (*revision.outputs, *revision.large_outputs) if revision else ()
+            for name in (*task.propagate, *outputs):
+                self._sources[name] |= self._graph.bit[task.name]
+
+    def follows_empty_list(self, task: str) -> bool:
+        """Whether an earlier task ran for no items, and so could not tell which outputs it has."""
+        earlier = map(self._working.current, self._graph.names(self._with_lists & self._graph.before[task]))
+        return any(revision.items and not revision.items.total for revision in earlier)
 
     def value(self, task: str, name: str) -> str | None:
         """Return the value that the task inherits, if any. Raises TemplateError if two branches disagree."""
@@ -39,7 +44,7 @@ class InheritedValues:
             self._answers[key] = self._received(task, name)
         candidates = self._answers[key]
         if len(candidates) > 1:
-            both = " and ".join(f'"{_shorten(value)}" from {source}' for value, source in candidates.items())
+            both = " and ".join(f'"{shortened(value)}" from {source}' for value, source in candidates.items())
             raise TemplateError(f"{name} is handed on with different values: {both}")
         return next(iter(candidates), None)
 
@@ -52,7 +57,7 @@ class InheritedValues:
         while frontier and len(found) < 2:
             bit = frontier & -frontier
             frontier ^= bit
-            earlier = graph.spec.tasks[bit.bit_length() - 1].name
+            earlier = graph.listed[bit.bit_length() - 1].name
             if bit & sources and (own := self._own_value(earlier, name)) is not None:
                 found.setdefault(own, earlier)
             elif sources & graph.before[earlier]:
@@ -62,14 +67,17 @@ class InheritedValues:
         return found
 
     def _own_value(self, task: str, name: str) -> str | None:
-        revision = self._latest[task]
+        revision = self._working.current(task)
+        if name in revision.large_outputs:
+            if (large := self._working.large_value(revision.large_outputs[name])) is None:
+                how = f"Rerun {task} with allItems" if revision.items else f"Rerun {task}"
+                raise TemplateError(
+                    f"the output {name} of {task} was lost with the database; {how}, and then this task"
+                )
+            return large
         if name in revision.outputs:
             return str(revision.outputs[name])
         value = revision.propagated.get(name) if revision.propagated else None
         if isinstance(value, tuple):
             return revision.node.join(value) if revision.node else None
         return value
-
-
-def _shorten(value: str) -> str:
-    return value if len(value) <= _LONGEST_VALUE_SHOWN else f"{value[:_LONGEST_VALUE_SHOWN]}..."

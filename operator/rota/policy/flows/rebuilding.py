@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from rota.model.cycle import ActionOutcome, Revision, RevisionStage, RunState
-from rota.model.phases import Phase
+from rota.model.cycle import LOST, ActionOutcome, Cycle, Revision, RevisionStage, RunState
+from rota.model.items import Items
+from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.flows.actions import outcome_of
-from rota.policy.flows.starts import revision_of_run
+from rota.policy.flows.item_status import items_from_status
+from rota.policy.flows.naming import item_runs, read_run_name
 from rota.policy.flows.status import WAITING
-from rota.resources.flow import Action, JobFlowRunStatus, TaskStatus
+from rota.policy.flows.successors import items_after
+from rota.resources.flow import Action
+from rota.resources.flow_status import JobFlowRunStatus, TaskStatus
 
 _REASONS = {reason.value: reason for reason in Reason}
 _FINISHED = {phase.value: phase for phase in Phase if phase.finished}
 _ENDED_BY = {"Skip": (Phase.WARNING, Reason.SKIP_REQUESTED), "Stop": (Phase.STOPPED, Reason.STOP_REQUESTED)}
+_ENDED_REASONS = [reason for _, reason in _ENDED_BY.values()]
 _RELEASING_ACTIONS = ("Release", "Rerun", "Resume")
 
 
@@ -33,7 +38,7 @@ def outcomes_from_status(status: JobFlowRunStatus, asked: Sequence[Action]) -> l
 
 
 def missing_revisions(
-    cycle_uid: str,
+    cycle: Cycle,
     status: JobFlowRunStatus,
     asked: Sequence[Action],
     stored: Sequence[Revision],
@@ -53,39 +58,42 @@ def missing_revisions(
     rebuilt: list[Revision] = []
     for task in status.tasks:
         revisions = list(
-            _revisions_from_status(cycle_uid, task, created_by.get((task.name, task.revision)), runs)
+            _revisions_from_status(cycle, task, created_by.get((task.name, task.revision)), runs)
         )
         known = latest_stored.get(task.name) or Revision(task=task.name, number=1)
         if _advancement(revisions[-1]) > _advancement(known):
-            rebuilt += revisions
+            rebuilt += [_with_outputs_of_skips(revision, created_by) for revision in revisions]
     newest_number = {task.name: task.revision for task in status.tasks}
-    stopping_runs = {task.run for task in status.tasks if task.phase == Phase.STOPPING}
+    stopping_runs = {(task.name, task.run) for task in status.tasks if task.phase == Phase.STOPPING}
     superseded = [
         replace(revision, stage=RevisionStage.ENDED, phase=Phase.SKIPPED, reason=Reason.SUPERSEDED)
         for revision in stored
         if revision.stage is not RevisionStage.ENDED
         and revision.number < newest_number.get(revision.task, 0)
-        and revision.live_run not in stopping_runs
+        and not (revision.has_live_runs and (revision.task, revision.live_run) in stopping_runs)
     ]
     return list({(revision.task, revision.number): revision for revision in superseded + rebuilt}.values())
 
 
-def _advancement(revision: Revision) -> tuple[int, int]:
+def _advancement(revision: Revision) -> tuple[int, int, int]:
     """Return a sort key that is higher for a revision that has got further."""
-    return revision.number, {RevisionStage.RUNNING: 2, RevisionStage.ENDED: 3}.get(
-        revision.stage, int(revision.released)
-    )
+    stage = {RevisionStage.RUNNING: 2, RevisionStage.ENDED: 3}.get(revision.stage, int(revision.released))
+    return revision.number, stage, revision.items.done.bit_count() if revision.items else 0
 
 
 def _revisions_from_status(
-    cycle_uid: str, task: TaskStatus, action: Action | None, runs: Mapping[str, RunState]
+    cycle: Cycle, task: TaskStatus, action: Action | None, runs: Mapping[str, RunState]
 ) -> Iterator[Revision]:
     """Yield the revisions that a task's status implies, with the latest last."""
     revision, run = _new_revision(task, action), runs.get(task.run or "")
-    number = revision_of_run(task.run or "", cycle_uid, task.name)
+    if items := items_from_status(task):
+        yield from _revisions_with_items(cycle, task, revision, items, action, runs)
+        return
+    read = read_run_name(task.run or "", cycle.uid, task.name)
+    number = read.revision if read and not read.check else None
     has_own_run = number == task.revision
     if has_own_run:
-        revision = replace(revision, released=True, checked=True)
+        revision = replace(revision, released=True, condition_met=True, checked=True)
     if task.phase in _FINISHED:
         yield _ended_revision(revision, task, run)
     elif has_own_run:
@@ -97,6 +105,51 @@ def _revisions_from_status(
         if run and number and number < task.revision:
             yield Revision(task=task.name, number=number, stage=RevisionStage.RUNNING, run=task.run)
         yield _successor(revision, task, action)
+
+
+def _revisions_with_items(
+    cycle: Cycle,
+    task: TaskStatus,
+    revision: Revision,
+    items: Items,
+    action: Action | None,
+    runs: Mapping[str, RunState],
+) -> Iterator[Revision]:
+    # If the run of an item cannot be found, the item is launched again under the same name.
+    named = item_runs(cycle, task.name, items, items.running)
+    items = replace(items, running=sum(1 << index for index, name in named.items() if name in runs))
+    begun = replace(revision, released=True, condition_met=True, checked=True, items=items)
+    if task.phase in _FINISHED:
+        yield replace(_ended_revision(begun, task, None), items=replace(items, running=0))
+    elif task.phase == WAITING:
+        yield replace(revision, items=replace(items, running=0, resuming=revision.action == "Resume"))
+    elif task.phase != Phase.STOPPING:
+        yield replace(begun, stage=RevisionStage.RUNNING)
+    else:
+        if items.running and task.revision > 1:
+            stopping = Revision(
+                task=task.name, number=task.revision - 1, items=items, stop=StopLevel.GRACEFUL
+            )
+            yield replace(stopping, stage=RevisionStage.RUNNING)
+        yield replace(
+            _successor(revision, task, action), items=items_after(action, items) if action else None
+        )
+
+
+def _with_outputs_of_skips(
+    revision: Revision, created_by: Mapping[tuple[str, int | None], Action]
+) -> Revision:
+    """Give a skipped task the outputs of all the Skip actions in a row that named it."""
+    if revision.reason is not Reason.SKIP_REQUESTED:
+        return revision
+    outputs, number = dict(revision.outputs), revision.number
+    while (
+        (action := created_by.get((revision.task, number)))
+        and action.action == "Skip"
+        and action.item is None
+    ):
+        outputs, number = action.outputs | outputs, number - 1
+    return replace(revision, outputs=outputs, large_outputs={})
 
 
 def _new_revision(task: TaskStatus, action: Action | None) -> Revision:
@@ -113,7 +166,10 @@ def _new_revision(task: TaskStatus, action: Action | None) -> Revision:
 
 
 def _ended_revision(revision: Revision, task: TaskStatus, run: RunState | None) -> Revision:
-    phase, ended_by_run = _FINISHED[task.phase], revision.action not in _ENDED_BY
+    phase, ended_by_run = (
+        _FINISHED[task.phase],
+        revision.action not in _ENDED_BY or task.reason not in _ENDED_REASONS,
+    )
     result = run.phase if run and run.phase.finished else phase
     outputs = run.outputs if run and ended_by_run and task.outputs is None else task.outputs
     return replace(
@@ -125,6 +181,11 @@ def _ended_revision(revision: Revision, task: TaskStatus, run: RunState | None) 
         reason=_REASONS.get(task.reason or ""),
         message=storable(task.message or ""),
         outputs=outputs or {},
+        large_outputs={
+            name: run.large_outputs.get(name, LOST) if run else LOST
+            for name in task.omitted_outputs
+            if name not in (outputs or {}) or (run and name in run.large_outputs)
+        },
         checkpoint=run.checkpoint if run else None,
         progress=task.progress,
         node=task.node,

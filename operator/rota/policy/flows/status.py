@@ -4,25 +4,36 @@ The messages share a fixed number of bytes, so the status fits the API server's 
 report.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rota.model.cycle import ActionOutcome, CycleState, Revision, RevisionStage
+from rota.model.items import Items
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
+from rota.policy.flows import finally_tasks
 from rota.policy.flows.graph import Graph
+from rota.policy.flows.item_results import summary_of
+from rota.policy.flows.item_status import items_status
+from rota.policy.flows.naming import live_runs
 from rota.policy.flows.starts import start_blocker
+from rota.policy.flows.waits import describe_wait
 from rota.policy.flows.wording import first_few, stored_size, truncate_to_size
 from rota.policy.flows.working_cycle import WorkingCycle
-from rota.resources.flow import ActionStatus, JobFlowRunStatus, Task, TaskStatus
+from rota.resources.flow_status import ActionStatus, JobFlowRunStatus, TaskStatus
 from rota.resources.status import RunStatus
-from rota.resources.values import EPOCH
+from rota.resources.task import Task
+from rota.resources.values import EPOCH, MAX_PARAMETERS
 
 WAITING = "Waiting"
 MESSAGE_BUDGET = 96 * 1024
 OUTPUT_BUDGET = 128 * 1024
+_OMITTED_NAMES_BUDGET = 32 * 1024
+_TASKS_WITH_FAILURES = 5
 _LONGEST_MESSAGE = 1024
 _FULL_PROGRESS = 1000
+_OUTPUT_NAME = "[A-Za-z_][A-Za-z0-9_]{0,127}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +46,7 @@ class _TaskView:
     progress: int | None = None
     run: str | None = None
     node: str | None = None
+    items: Items | None = None
 
 
 def cycle_status(
@@ -47,7 +59,8 @@ def cycle_status(
         for revision in working.latest.values()
         if revision.stage is RevisionStage.ENDED and not revision.satisfied
     )
-    views = {task.name: _task_view(working, task, failed_mask) for task in graph.spec.tasks}
+    finals_may_start = bool(graph.final) and finally_tasks.main_tasks_are_over(working)
+    views = {task.name: _task_view(working, task, failed_mask, finals_may_start) for task in graph.listed}
     message_count = sum(bool(view.message) for view in views.values()) + sum(
         bool(outcome.refusal) for outcome in outcomes
     )
@@ -55,12 +68,25 @@ def cycle_status(
     fields = {name: getattr(base, name) for name in RunStatus.model_fields}
     if state.cycle.phase.holds_slot and not working.stopping:
         fields["reason"], fields["message"] = _summary(working, views)
+    elif state.cycle.phase.holds_slot and finals_may_start and not finally_tasks.are_cancelled(working):
+        fields["message"] = (
+            f"{base.message or 'Stopping'}; its finally tasks still run, unless it is stopped by force"
+        )
     outputs = _outputs_that_fit(working)
+    omitted = _omitted_outputs(working, views, outputs)
+    with_failures = [name for name, view in views.items() if view.items and view.items.failures]
     return JobFlowRunStatus(
         **{**fields, "progress": _progress(views)},
         cycle=state.cycle.number,
         tasks=tuple(
-            _task_status(working.current(name), view, message_size, outputs.get(name))
+            _task_status(
+                working.current(name),
+                view,
+                message_size,
+                outputs.get(name),
+                omitted.get(name, ()),
+                with_failures=name in with_failures[:_TASKS_WITH_FAILURES],
+            )
             for name, view in views.items()
         ),
         actions=tuple(
@@ -91,22 +117,72 @@ def _outputs_that_fit(working: WorkingCycle) -> dict[str, Mapping[str, str | int
     return included
 
 
-def _task_view(working: WorkingCycle, task: Task, failed_mask: int) -> _TaskView:
+def _omitted_outputs(
+    working: WorkingCycle, views: Mapping[str, _TaskView], shown: Mapping[str, Mapping[str, str | int]]
+) -> dict[str, tuple[str, ...]]:
+    """Return the names of the outputs that the status lacks, by task. They tell what a lost database took along."""
+    bytes_left, omitted = _OMITTED_NAMES_BUDGET, {}
+    for task, revision in working.latest.items():
+        items = views[task].items
+        names = {*revision.outputs, *revision.large_outputs, *(items.output_names if items else ())}
+        # A Skip may give an output a name that is not that of a variable. Its outputs are in the spec.
+        names = {name for name in names.difference(shown.get(task, ())) if re.fullmatch(_OUTPUT_NAME, name)}
+        if names and (size := sum(len(name) + 3 for name in names)) <= bytes_left:
+            bytes_left, omitted[task] = bytes_left - size, tuple(sorted(names))[: 2 * MAX_PARAMETERS]
+    return omitted
+
+
+def _task_view(working: WorkingCycle, task: Task, failed_mask: int, finals_may_start: bool) -> _TaskView:
     revision = working.current(task.name)
     if superseded := working.superseded.get(task.name):
         view = _view_of_run(working, superseded)
         return replace(view, phase=Phase.STOPPING, reason=Reason.STOP_REQUESTED, message=revision.message)
     if revision.phase:
-        progress = _FULL_PROGRESS if revision.phase.successful else revision.progress
+        progress = _FULL_PROGRESS if revision.satisfied else _progress_of(revision.items) or revision.progress
+        if revision.bypassed:
+            progress = None
         return _TaskView(
-            revision.phase, revision.reason, revision.message, progress, revision.run, revision.node
+            revision.phase,
+            revision.reason,
+            revision.message,
+            progress,
+            revision.run,
+            revision.node,
+            revision.items,
         )
     if revision.stage is RevisionStage.RUNNING:
         return _view_of_run(working, revision)
-    return _TaskView(WAITING, *_why_waiting(working, task, failed_mask), run=revision.live_run)
+    why = _why_waiting(working, task, failed_mask, finals_may_start)
+    return _TaskView(WAITING, *why, run=revision.live_run, items=revision.items)
+
+
+def _progress_of(items: Items | None) -> int | None:
+    return _FULL_PROGRESS * items.done.bit_count() // items.total if items and items.total else None
+
+
+def _view_of_items(working: WorkingCycle, revision: Revision, items: Items) -> _TaskView:
+    """Describe a task whose items are under way. If none of them is running, say what the first waits for."""
+    view = _TaskView(Phase.RUNNING, None, summary_of(items), _progress_of(items), items=items)
+    runs = list(filter(None, map(working.state.runs.get, live_runs(working.cycle, revision))))
+    if any(run.phase is Phase.RUNNING or run.phase.finished for run in runs):
+        return view
+    if runs:
+        first = min(runs, key=lambda run: run.phase is Phase.QUEUED)
+        phase = first.phase if first.phase is Phase.QUEUED else Phase.RUNNING
+        return replace(view, phase=phase, reason=first.reason, message=f"{view.message}. {first.message}")
+    if items.pending and (blocker := _blocker(working, working.graph.tasks[revision.task])):
+        return replace(view, phase=Phase.QUEUED, reason=blocker[0], message=f"{view.message}. {blocker[1]}")
+    return view
+
+
+def _blocker(working: WorkingCycle, task: Task) -> tuple[Reason, str] | None:
+    problem = working.state.volume_problem
+    return start_blocker(working, task) or ((Reason.WAITING_FOR_VOLUME, problem) if problem else None)
 
 
 def _view_of_run(working: WorkingCycle, revision: Revision) -> _TaskView:
+    if revision.items and revision.stage is RevisionStage.RUNNING:
+        return _view_of_items(working, revision, revision.items)
     run = working.state.runs.get(revision.live_run or "")
     if run is None:
         return _TaskView(Phase.QUEUED, None, run=revision.live_run)
@@ -115,7 +191,9 @@ def _view_of_run(working: WorkingCycle, revision: Revision) -> _TaskView:
     return _TaskView(phase, run.reason, run.message, run.progress, revision.live_run, run.node)
 
 
-def _why_waiting(working: WorkingCycle, task: Task, failed_mask: int) -> tuple[Reason, str]:
+def _why_waiting(
+    working: WorkingCycle, task: Task, failed_mask: int, finals_may_start: bool
+) -> tuple[Reason, str]:
     graph, revision = working.graph, working.current(task.name)
     unfinished = working.unfinished_before(task.name)
     if causes := unfinished & failed_mask:
@@ -123,9 +201,19 @@ def _why_waiting(working: WorkingCycle, task: Task, failed_mask: int) -> tuple[R
     if unfinished:
         nearest = unfinished & graph.nearest[task.name] or unfinished
         return Reason.WAITING_FOR_TASKS, f"after {first_few(graph.names(nearest), nearest.bit_count())}"
-    if working.stopping or working.cycle.phase.finished:
+    if finally_tasks.is_being_stopped(working, task.name) or working.cycle.phase.finished:
         return Reason.CANCELLED, "the cycle did not get this far"
-    if blocker := start_blocker(working, task):
+    if graph.is_final(task.name) and not finals_may_start:
+        return Reason.WAITING_FOR_TASKS, "after all other tasks have ended"
+    if revision.stage is RevisionStage.WAITING and task.wait_for:
+        found = f": {revision.message}" if revision.message else ""
+        return (
+            Reason.WAITING_FOR_RUN,
+            f"{task.name} waits for {describe_wait(working.cycle, task.wait_for)}{found}",
+        )
+    if not graph.is_final(task.name) and finally_tasks.any_in_flight(working):
+        return Reason.WAITING_FOR_TASKS, "after the finally tasks of the earlier try have stopped"
+    if blocker := _blocker(working, task):
         return blocker
     if revision.stage is RevisionStage.CHECKING and task.check:
         check_message = f": {revision.message}" if revision.message else ""
@@ -141,12 +229,12 @@ def _summary(working: WorkingCycle, views: dict[str, _TaskView]) -> tuple[Reason
     total = len(views)
     done = f"{total - working.unsatisfied.bit_count()} of {total} tasks done"
     phases = (Phase.STARTING, Phase.RUNNING, Phase.STOPPING)
-    if working := [name for name, view in views.items() if view.phase in phases]:
-        return None, f"{done}; running: {first_few(working)}"
+    if running := [name for name, view in views.items() if view.phase in phases]:
+        return None, f"{done}; running: {first_few(running)}"
     for name, view in views.items():
         if view.phase == Phase.QUEUED:
             return view.reason, f"{done}; {name} is queued"
-        if view.phase == WAITING and not working.unfinished_before(name):
+        if view.phase == WAITING and view.reason not in (Reason.WAITING_FOR_TASKS, Reason.HELD_BY_TASK):
             return view.reason, f"{done}; {truncate_to_size(view.message, _LONGEST_MESSAGE)}"
     return None, done
 
@@ -157,7 +245,13 @@ def _progress(views: dict[str, _TaskView]) -> int:
 
 
 def _task_status(
-    revision: Revision, view: _TaskView, size: int, outputs: Mapping[str, str | int] | None
+    revision: Revision,
+    view: _TaskView,
+    size: int,
+    outputs: Mapping[str, str | int] | None,
+    omitted: tuple[str, ...],
+    *,
+    with_failures: bool,
 ) -> TaskStatus:
     return TaskStatus(
         name=revision.task,
@@ -169,6 +263,8 @@ def _task_status(
         run=view.run,
         node=view.node,
         outputs=dict(outputs) if outputs else None,
+        omitted_outputs=omitted,
+        items=items_status(view.items, with_failures=with_failures) if view.items else None,
     )
 
 
@@ -176,6 +272,7 @@ def _action_status(outcome: ActionOutcome, size: int) -> ActionStatus:
     return ActionStatus(
         index=outcome.index,
         task=outcome.task,
+        item=outcome.item,
         action=outcome.action,
         outcome="Refused" if outcome.refusal else "Done",
         revision=outcome.revision,

@@ -2,16 +2,18 @@
 
 A step depends only on the cycle's state, not on what woke the caller, and a second step on the result changes
 nothing. So it is safe to take a step at any time, and again after a crash. The exception is a step whose
-effort is exhausted: it leaves the remaining actions and starts to the next step, and asks for that at once.
+effort is exhausted, or that lacks some stored value: it leaves the rest to the next step, and asks for that at once.
 """
 
 from collections.abc import Sequence
 from datetime import datetime
 
 from rota.model.cycle import CycleResult, CycleState, CycleStep, Revision, RevisionStage
-from rota.model.phases import Phase
+from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
+from rota.policy.flows import finally_tasks
 from rota.policy.flows.actions import NEVER_STARTED, take_actions
+from rota.policy.flows.cycle_stops import stop_step
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.results import take_results
 from rota.policy.flows.starts import Starter
@@ -22,6 +24,10 @@ from rota.resources.errors import SpecError
 
 def advance(graph: Graph, state: CycleState, now: datetime) -> CycleStep:
     cycle = state.cycle
+    if stopping := stop_step(
+        state.actions, phase=cycle.phase, stop=cycle.stop, started=cycle.started, now=now
+    ):
+        return stopping
     if not cycle.started and not cycle.phase.finished:
         # The cycle's graph is not fixed until it starts, so its actions have to wait too.
         return CycleStep()
@@ -39,28 +45,53 @@ def advance(graph: Graph, state: CycleState, now: datetime) -> CycleStep:
 
 
 def _advance(working: WorkingCycle) -> CycleStep:
-    phase = working.cycle.phase
-    if working.cycle.start_at and not working.latest:
-        _skip_unreachable_tasks(working, working.cycle.start_at)
+    cycle, graph = working.cycle, working.graph
+    if cycle.start_at and not working.latest:
+        _skip_unreachable_tasks(working, cycle.start_at)
     take_results(working)
-    outcomes = take_actions(
-        working, "the cycle is stopping; ask again after it has stopped" if working.stopping else None
-    )
-    if working.stopping:
-        for revision in working.in_flight():
-            working.stop(revision, working.cycle.stop)
-    elif phase.holds_slot:
-        Starter(working).start_all()
-    in_flight, cut_short = working.in_flight(), working.effort.exhausted
+    outcomes = take_actions(working)
+    for revision in working.in_flight():
+        if finally_tasks.is_being_stopped(working, revision.task):
+            working.stop(revision, cycle.stop)
+    actions_left = len(outcomes) < len(working.state.actions)
+    if cycle.phase.holds_slot and not actions_left:
+        _start_tasks(working)
+    in_flight = working.in_flight()
+    waits_for_data = working.wanted_values or working.wanted_item_outputs
+    cut_short = bool(working.effort.exhausted or working.needs_next_step or actions_left or waits_for_data)
+    repaired = graph.mask(outcome.task for outcome in outcomes if outcome.refusal is None)
+    reopen = cycle.phase.finished and bool(repaired)
+    # To rerun the cleanup of a cycle that was stopped must not start the tasks that the stop kept from running.
+    stays_stopped = reopen and cycle.stop >= StopLevel.GRACEFUL and not repaired & graph.main
     return CycleStep(
         revisions=tuple(working.changed.values()),
         starts=tuple(working.starts),
         stops=working.stops,
         outcomes=outcomes,
-        ending=_ending(working) if phase.holds_slot and not in_flight and not cut_short else None,
-        reopen=phase.finished and any(outcome.refusal is None for outcome in outcomes),
+        ending=_ending(working) if cycle.phase.holds_slot and not in_flight and not cut_short else None,
+        reopen=reopen,
+        cycle_stop=StopLevel.GRACEFUL if stays_stopped else StopLevel.NONE,
         wake_at=working.now if cut_short else _next_deadline(in_flight, working.now),
+        large_values=working.large_values,
+        restarted_lists=tuple(working.restarted_lists),
+        item_results=tuple(working.item_results),
+        wanted_values=frozenset(working.wanted_values),
+        wanted_item_outputs=frozenset(working.wanted_item_outputs),
+        wanted_volumes=working.wanted_volumes,
     )
+
+
+def _start_tasks(working: WorkingCycle) -> None:
+    graph, starter = working.graph, Starter(working)
+    # A repair waits for a cleanup that it has interrupted.
+    if not working.stopping and not finally_tasks.any_in_flight(working):
+        starter.start_all(graph.main)
+    if (
+        graph.final
+        and not finally_tasks.are_cancelled(working)
+        and finally_tasks.main_tasks_are_over(working)
+    ):
+        starter.start_all(graph.final)
 
 
 def _skip_unreachable_tasks(working: WorkingCycle, start_at: Sequence[str]) -> None:
@@ -72,26 +103,37 @@ def _skip_unreachable_tasks(working: WorkingCycle, start_at: Sequence[str]) -> N
 
 def _next_deadline(in_flight: list[Revision], now: datetime) -> datetime | None:
     deadlines = (
-        revision.check_deadline for revision in in_flight if revision.stage is RevisionStage.CHECKING
+        revision.check_deadline for revision in in_flight if revision.stage is not RevisionStage.RUNNING
     )
     return min((deadline for deadline in deadlines if deadline and deadline > now), default=None)
 
 
 def _ending(working: WorkingCycle) -> CycleResult | None:
     """Return the result of a cycle that has nothing in progress, or None if a task can still start."""
-    total = len(working.graph.tasks)
-    remaining = list(working.graph.names(working.unsatisfied))
+    graph, total = working.graph, len(working.graph.tasks)
+    remaining = list(map(working.current, graph.names(working.unsatisfied)))
+    if any(
+        working.is_next(revision.task) and not finally_tasks.is_being_stopped(working, revision.task)
+        for revision in remaining
+    ):
+        return None
     if working.stopping:
+        if failed := [
+            revision
+            for revision in remaining
+            if graph.is_final(revision.task) and revision.phase is Phase.FAILED
+        ]:
+            return _failure(failed)
         return CycleResult(
             Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(remaining)} of {total} tasks done"
         )
-    if any(map(working.is_next, remaining)):
-        return None
     if remaining:
-        return _failure([working.current(name) for name in remaining])
-    if warned := [name for name in working.graph.tasks if working.latest[name].phase is Phase.WARNING]:
+        return _failure(remaining)
+    if warned := [name for name in graph.tasks if working.latest[name].phase is Phase.WARNING]:
         return CycleResult(Phase.WARNING, Reason.TASK_WARNING, f"with a warning: {first_few(warned)}")
-    return CycleResult(Phase.SUCCEEDED, Reason.COMPLETED, f"{total} of {total} tasks done")
+    skipped = [name for name in graph.tasks if working.latest[name].condition_false]
+    note = f"; skipped for a condition: {first_few(skipped)}" if skipped else ""
+    return CycleResult(Phase.SUCCEEDED, Reason.COMPLETED, f"{total} of {total} tasks done{note}")
 
 
 def _failure(remaining: list[Revision]) -> CycleResult:

@@ -7,12 +7,13 @@ text is.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rota.model.arrays import fits_in_variable
 from rota.model.cycle import NodeTemplate, TaskValue
 from rota.policy.flows.effort import CHARACTERS_PER_UNIT, Effort
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.templates import TemplateError, count_braces, parse_template
-from rota.resources.flow import Task
 from rota.resources.runnable import Parameter
+from rota.resources.task import Task
 from rota.resources.values import MAX_VALUE_LENGTH
 
 MAX_DEPTH = 64
@@ -21,6 +22,7 @@ MAX_EXPANDED = 4 * MAX_VALUE_LENGTH
 MAX_UNITS_PER_TASK = 50_000
 _UNITS_PER_EXPANSION = 4
 _LONGEST_NODE_NAME = 253
+_EMPTY_ARRAY = "[]"
 
 Lookup = Callable[[str], TaskValue | None]
 # A value, split at each mention of the node's name. Plain text is a single piece.
@@ -51,13 +53,17 @@ class TaskValues:
         config: Lookup,
         built_in: Mapping[str, str | NodeTemplate],
         effort: Effort,
+        item: str | None = None,
+        follows_empty_list: Callable[[], bool] = bool,
     ) -> None:
-        self._task = task
+        self._task, self._follows_empty_list = task, follows_empty_list
+        items = {task.for_each.as_: item} if task.for_each else {}
         self._effort, self._spent_before = effort, effort.spent
         self._directories = graph.spec.directories
         self._directory_layer = _Layer("the directory ", self._directories.get, expands=True)
         self._layers = (
             _Layer("", task.parameters.get, expands=True),
+            _Layer("", items.get),
             _Layer("", inherited),
             _Layer("", cycle_parameters),
             _Layer("the flow's ", graph.defaults.get, expands=True),
@@ -75,7 +81,22 @@ class TaskValues:
     def to_propagate(self, name: str) -> str | NodeTemplate:
         if (value := self.value(name)) is None:
             raise TemplateError(f"{name} is to be propagated, but has no value")
+        if isinstance(value, str) and not fits_in_variable(value):
+            raise TemplateError(f"{name} is too large to be propagated; an output is passed on without that")
         return value
+
+    def text(self, name: str) -> str | None:
+        """Return a value for a condition, which is evaluated before the task has a node."""
+        if isinstance(value := self.value(name), tuple):
+            raise TemplateError(f"{name} holds {{Executor}}, which is unknown until the pod is placed")
+        return value
+
+    def item_list(self, written: str) -> str:
+        """Expand the text in `forEach.items`."""
+        pieces = self._expand(_Layer("forEach.", lambda _: None, expands=True), "items", written, ())
+        if len(pieces) > 1:
+            raise TemplateError("forEach.items holds {Executor}, which is unknown until a pod is placed")
+        return pieces[0]
 
     def values_for(self, declared: Sequence[Parameter]) -> dict[str, TaskValue]:
         """Return the values for a Job's parameters. A name without a value is left to the Job's default."""
@@ -84,6 +105,18 @@ class TaskValues:
             written = self._task.parameters.get(parameter.name)
             # A number stays a number, so that a String parameter can refuse an unquoted 007.
             value = written if isinstance(written, int) else self.value(parameter.name)
+            if (
+                value is None
+                and parameter.required
+                and parameter.default is None
+                and self._follows_empty_list()
+            ):
+                value = _EMPTY_ARRAY
+            if isinstance(value, str) and not fits_in_variable(value) and _is_restricted(parameter):
+                raise TemplateError(
+                    f"{parameter.name} is too large for a variable, so the Job must declare it as a String without"
+                    " choices or pattern"
+                )
             if isinstance(value, tuple) and _is_restricted(parameter):
                 raise TemplateError(
                     f"{parameter.name} holds {{Executor}}, which is unknown until the pod is placed,"
@@ -140,6 +173,9 @@ class TaskValues:
                 self._resolve_reference(reference, layer if reference == name else None, path),
                 (following,),
             ]
+        if template.texts == ("", "") and template.directory is None and len(parts[1][0]) > MAX_VALUE_LENGTH:
+            # A value that is passed on whole is not copied, so it may be as large as an array can be.
+            return parts[1]
         pieces = self._join(parts, path[-1])
         if template.directory is None:
             return pieces
@@ -153,6 +189,8 @@ class TaskValues:
         # A value that mentions its own name, as in FILE: "{FILE}.bak", gets the value from a later layer.
         first = self._layers.index(own_layer) + 1 if own_layer and own_layer in self._layers else 0
         if (pieces := self._find(name, self._layers[first:], path)) is None:
+            if self._follows_empty_list():
+                return (_EMPTY_ARRAY,)
             raise TemplateError(f"{path[-1]}: unknown name {{{name}}}")
         return pieces
 

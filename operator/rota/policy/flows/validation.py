@@ -6,7 +6,7 @@ comes. So does a mistake in the values of a flow that takes more effort to check
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,14 +15,19 @@ from typing import TypeVar
 
 from rota.model.cycle import NodeTemplate
 from rota.model.reasons import Reason
-from rota.policy.flows.built_ins import NODE, VARIABLES
-from rota.policy.flows.effort import Effort
+from rota.policy.flows import finally_tasks
+from rota.policy.flows.built_ins import ITEM_INDEX, NODE, VARIABLES
+from rota.policy.flows.conditions import ConditionError, check_condition
+from rota.policy.flows.effort import CHARACTERS_PER_UNIT, Effort
 from rota.policy.flows.graph import Graph
+from rota.policy.flows.item_lists import list_as_text, read_items
 from rota.policy.flows.task_values import Lookup, TaskValues
-from rota.policy.flows.templates import TemplateError, is_plain
+from rota.policy.flows.templates import TemplateError, is_plain, parse_template
 from rota.resources.errors import SpecError
-from rota.resources.flow import JobFlowSpec, Task
+from rota.resources.flow import JobFlowSpec
 from rota.resources.runnable import Parameter
+from rota.resources.task import Task
+from rota.resources.template import check_depth, check_init_containers
 
 T = TypeVar("T")
 
@@ -41,7 +46,17 @@ def check_flow(spec: JobFlowSpec, effort: Effort | None = None) -> Graph:
     """Validate the spec on its own, and return its graph. Raises SpecError for the first mistake."""
     graph, effort = Graph(spec), effort or Effort(math.inf)
     _check_shared_values(graph, effort)
-    for task in _until_exhausted(spec.tasks, effort):
+    if spec.workspace:
+        with _errors_under("workspace"):
+            check_depth(spec.workspace.volume_claim_template.spec, "volumeClaimTemplate")
+    for task in graph.listed:
+        with _errors_under(graph.field_of(task.name)):
+            _check_shape(task)
+    for task in _until_exhausted(graph.listed, effort):
+        if task.when:
+            with _errors_attributed_to(f"{graph.field_of(task.name)}.when", task):
+                check_condition(task.when, graph.tasks, effort)
+    for task in _until_exhausted(graph.listed, effort):
         _check_values(graph, task, _every_name_exists if spec.config_map_name else _no_name_exists, effort)
     return graph
 
@@ -51,10 +66,18 @@ def check_references(
     declared: Mapping[str, Sequence[Parameter]],
     config: Mapping[str, str] | None,
     effort: Effort | None = None,
+    missing_targets: Container[tuple[str, str]] = (),
 ) -> ReferenceProblem | None:
-    """Check a valid flow against the Jobs and the ConfigMap that exist now, and return the first problem."""
+    """Check a valid flow against the Jobs and the ConfigMap that exist now, and return the first problem.
+
+    `missing_targets` has the kind and name of each Job or flow that a `waitFor` names and that does not exist.
+    """
     spec, effort = graph.spec, effort or Effort(math.inf)
-    for task in spec.tasks:
+    for task in graph.listed:
+        if task.wait_for and task.wait_for.target in missing_targets:
+            kind, name = task.wait_for.target
+            message = f'{graph.field_of(task.name)}.waitFor: there is no {kind} "{name}"'
+            return ReferenceProblem(Reason.JOB_NOT_FOUND, message)
         for field, job in _jobs_of(graph, task):
             if job not in declared:
                 return ReferenceProblem(
@@ -64,7 +87,7 @@ def check_references(
         message = f'configMapName: there is no ConfigMap "{spec.config_map_name}"'
         return ReferenceProblem(Reason.CONFIG_MAP_NOT_FOUND, message)
     try:
-        for task in _until_exhausted(spec.tasks, effort):
+        for task in _until_exhausted(graph.listed, effort):
             task_values = _check_values(graph, task, (config or {}).get, effort)
             for field, job in _jobs_of(graph, task):
                 with _errors_attributed_to(field, task):
@@ -93,8 +116,9 @@ def _until_exhausted(items: Iterable[T], effort: Effort) -> Iterator[T]:
 
 def _jobs_of(graph: Graph, task: Task) -> Iterator[tuple[str, str]]:
     """Yield the field path and the name of each Job that the task uses."""
-    field = f"tasks[{graph.position[task.name]}]"
-    yield f"{field}.jobName", task.job_name
+    field = graph.field_of(task.name)
+    if task.job_name:
+        yield f"{field}.jobName", task.job_name
     if task.check:
         yield f"{field}.check.jobName", task.check.job_name
 
@@ -126,16 +150,24 @@ def _check_shared_values(graph: Graph, effort: Effort) -> None:
 def _check_values(graph: Graph, task: Task, config: Lookup, effort: Effort) -> TaskValues:
     without_default = {parameter.name: "" for parameter in graph.spec.parameters if parameter.default is None}
     inherited = _every_name_exists if graph.before[task.name] else _no_name_exists
+    further_built_ins = [
+        *(finally_tasks.BUILT_INS if graph.is_final(task.name) else ()),
+        *([ITEM_INDEX] if task.for_each else ()),
+    ]
     task_values = TaskValues(
         graph,
         task,
         inherited=inherited,
         cycle_parameters=without_default.get,
         config=config,
-        built_in=_BUILT_INS,
+        built_in=_BUILT_INS | dict.fromkeys(further_built_ins, ""),
         effort=effort,
+        item="",
     )
-    field = f"tasks[{graph.position[task.name]}]"
+    field = graph.field_of(task.name)
+    if task.for_each:
+        with _errors_attributed_to(field, task):
+            _check_list(task_values, task.for_each.items, effort)
     with _errors_attributed_to(f"{field}.parameters", task):
         for name in task.parameters:
             task_values.value(name)
@@ -143,6 +175,22 @@ def _check_values(graph: Graph, task: Task, config: Lookup, effort: Effort) -> T
         for name in task.propagate:
             task_values.to_propagate(name)
     return task_values
+
+
+def _check_shape(task: Task) -> None:
+    if task.template:
+        check_depth(task.template)
+        check_init_containers(task.template)
+    if task.for_each:
+        check_depth({"items": task.for_each.items}, "forEach.items")
+
+
+def _check_list(task_values: TaskValues, written: list[object] | str, effort: Effort) -> None:
+    """Check a list of items as far as it is written in the spec."""
+    text = task_values.item_list(written) if isinstance(written, str) else list_as_text(written)
+    effort.spent += len(text) // CHARACTERS_PER_UNIT
+    if not (isinstance(written, str) and parse_template(written).names):
+        read_items(text)
 
 
 def _check_required_values(task_values: TaskValues, job: str, declared: Sequence[Parameter]) -> None:
@@ -154,11 +202,19 @@ def _check_required_values(task_values: TaskValues, job: str, declared: Sequence
 
 @contextmanager
 def _errors_attributed_to(field: str, task: Task | None = None) -> Iterator[None]:
-    """Turn a TemplateError into a SpecError that names this field."""
+    """Turn a mistake in a value or a condition into a SpecError that names this field."""
     try:
         yield
-    except TemplateError as error:
+    except (TemplateError, ConditionError) as error:
         raise SpecError(field, f"task {task.name}: {error}" if task else str(error)) from None
+
+
+@contextmanager
+def _errors_under(field: str) -> Iterator[None]:
+    try:
+        yield
+    except SpecError as error:
+        raise SpecError(f"{field}.{error.field}", error.cause) from None
 
 
 def _every_name_exists(name: str) -> str:

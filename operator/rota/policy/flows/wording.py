@@ -34,3 +34,7 @@ def truncate_to_size(text: str, size: int) -> str:
     while (used := stored_size(text)) > budget:
         text = text[: len(text) * budget // used]
     return text + _ELLIPSIS
+
+
+def shortened(value: str, length: int = 60) -> str:
+    return value if len(value) <= length else value[:length] + _ELLIPSIS

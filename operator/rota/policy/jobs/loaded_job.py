@@ -8,7 +8,7 @@ from rota.model.custom_object import Why
 from rota.model.job import WAITING_FOR_SLOT, Job
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.model.run import Result, Run
+from rota.model.run import Origin, Result, Run
 from rota.model.text import storable
 from rota.policy.dispatch.capacities import UNLIMITED
 from rota.policy.flows import checkable_parameters
@@ -186,6 +186,9 @@ class LoadedJob:
         # A reopened cycle keeps the spec that it started with.
         if self.spec is None or self.job.uid is None or (run.is_cycle and run.attempt):
             return None
+        if self.job.inline_flow and run.origin is not Origin.TASK:
+            message = f"{self.job.name} is an inline task of the JobFlow {self.job.inline_flow}, and only that runs it"
+            return Result(Phase.FAILED, Reason.JOB_NOT_FOUND, message)
         if problem := self._problem_with(run.request.parameters):
             return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, problem)
         if (
@@ -208,7 +211,8 @@ class LoadedJob:
         """Return what is wrong with a run's values. The answer is kept, because many ticks share their values."""
         if (key := tuple(given.items())) not in self._parameter_problems:
             try:
-                values = parameters.resolve(self.declared_parameters, given)
+                declared = parameters.as_strings(given) if self.job.inline_flow else self.declared_parameters
+                values = parameters.resolve(declared, given)
                 if values and self.job_spec:
                     check_pod_size(self.job_spec.template, values)
             except SpecError as error:

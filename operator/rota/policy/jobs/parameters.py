@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from threading import Lock
 from typing import NamedTuple
@@ -47,6 +47,11 @@ def resolve(
     if sum(len(value.encode()) for value in values.values()) > MAX_TOTAL_BYTES:
         raise SpecError("parameters", f"must be at most {MAX_TOTAL_BYTES} bytes in all")
     return values
+
+
+def as_strings(names: Iterable[str]) -> list[Parameter]:
+    """Declare each name as a String, for an inline template, which declares nothing itself."""
+    return [Parameter.model_construct(name=name) for name in names]
 
 
 def check_declarations(declared: Sequence[Parameter]) -> None:

@@ -70,9 +70,12 @@ class Patterns:
             raise PatternError(program.error or _TOO_LARGE)
         self._programs[pattern] = program
 
+    def work_per_character(self, pattern: str) -> int:
+        return _work_per_character(pattern, self._programs[pattern].instructions)
+
     def matches(self, pattern: str, text: str) -> bool:
         """Whether the whole text matches a pattern that has been added."""
-        self.match_work += len(text) * _work_per_character(pattern, self._programs[pattern].instructions)
+        self.match_work += len(text) * self.work_per_character(pattern)
         if self.match_work > MAX_MATCH_WORK:
             raise PatternError("is too long to be checked against so large a pattern; shorten one of the two")
         return _matches(pattern, text)

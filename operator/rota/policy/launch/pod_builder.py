@@ -1,12 +1,14 @@
 """Builds an attempt's pod: the Job's whole template, plus Rota's labels, variables and files."""
 
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
 from typing import Any
 
 from rota.model.attempt import Attempt
 from rota.model.job import Job
 from rota.model.run import Origin, Run
-from rota.model.task import NODE_PLACEHOLDER
+from rota.model.task import NODE_PLACEHOLDER, TaskSettings, WorkspaceMount
+from rota.policy.flows.volumes import VALUE_KEY
 from rota.policy.jobs import parameters
 from rota.policy.pools.annotation import pools_annotation
 from rota.policy.runs.identity import (
@@ -15,7 +17,7 @@ from rota.policy.runs.identity import (
     Identity,
     identity_of,
     labels_of,
-    owner_references,
+    owner_of,
 )
 from rota.policy.runs.names import pod_name, trace_ids
 from rota.resources.base import GROUP
@@ -32,15 +34,12 @@ _MOUNT = {"name": ROTA_VOLUME, "mountPath": ROTA_DIRECTORY, "readOnly": True}
 _NODE = {"name": "ROTA_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
 _EXECUTOR = "ROTA_EXECUTOR"
 _STOP_FILE = {"path": "stop", "fieldRef": {"fieldPath": f"metadata.annotations['{STOP_ANNOTATION}']"}}
-_VOLUME = {
-    "name": ROTA_VOLUME,
-    "projected": {
-        "sources": [
-            {"downwardAPI": {"items": [_STOP_FILE]}},
-            {"serviceAccountToken": {"path": "token", "audience": TOKEN_AUDIENCE, "expirationSeconds": 3600}},
-        ]
-    },
-}
+_SOURCES = (
+    {"downwardAPI": {"items": [_STOP_FILE]}},
+    {"serviceAccountToken": {"path": "token", "audience": TOKEN_AUDIENCE, "expirationSeconds": 3600}},
+)
+_WORKSPACE_VOLUME = f"{ROTA_VOLUME}-workspace"
+_VALUES_DIRECTORY = "values"
 
 
 def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> Json:
@@ -49,10 +48,13 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
     metadata = spec.template.get("metadata") or {}
     identity = identity_of(run, shard=attempt.shard, attempt=attempt.number)
     pod = {**spec.template["spec"], "restartPolicy": "Never"}
-    pod["volumes"] = [*(pod.get("volumes") or ()), _VOLUME]
+    workspace = run.request.settings.workspace
+    pod["volumes"] = [*(pod.get("volumes") or ()), *_volumes(run.request.settings)]
     for field in ("initContainers", "containers"):
         if pod.get(field):
-            pod[field] = [_with_variables_and_mount(container, variables) for container in pod[field]]
+            pod[field] = [
+                _with_variables_and_mounts(container, variables, workspace) for container in pod[field]
+            ]
     if account := run.request.service_account_name:
         pod.pop("serviceAccount", None)
         pod["serviceAccountName"] = account
@@ -67,7 +69,7 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
             "annotations": (metadata.get("annotations") or {})
             | {IDENTITY_ANNOTATION: identity}
             | pools_annotation(attempt.pools),
-            "ownerReferences": owner_references("Job", run.job_name, attempt.owner_uid),
+            "ownerReferences": owner_of(run, attempt.owner_uid),
         },
         "spec": pod,
     }
@@ -91,11 +93,38 @@ def _env_entry(name: str, text: str, run: Run) -> Json:
     return {"name": name, "value": "$(ROTA_NODE)".join(piece.replace("$", "$$") for piece in pieces)}
 
 
-def _with_variables_and_mount(container: Json, variables: list[Json]) -> Json:
+def _volumes(settings: TaskSettings) -> list[Json]:
+    files = (
+        {
+            "configMap": {
+                "name": config_map,
+                "items": [{"key": VALUE_KEY, "path": f"{_VALUES_DIRECTORY}/{name}"}],
+            }
+        }
+        for name, config_map in settings.files.items()
+    )
+    volumes: list[Json] = [{"name": ROTA_VOLUME, "projected": {"sources": [*_SOURCES, *files]}}]
+    if settings.workspace:
+        volumes.append(
+            {"name": _WORKSPACE_VOLUME, "persistentVolumeClaim": {"claimName": settings.workspace.claim}}
+        )
+    return volumes
+
+
+def _with_variables_and_mounts(
+    container: Json, variables: list[Json], workspace: WorkspaceMount | None
+) -> Json:
+    mounts = list(container.get("volumeMounts") or ())
+    if workspace:
+        # The workspace takes the place of whatever the Job mounts there when it runs by itself.
+        mounts = [
+            mount for mount in mounts if PurePosixPath(mount["mountPath"]) != PurePosixPath(workspace.path)
+        ]
+        mounts.append({"name": _WORKSPACE_VOLUME, "mountPath": workspace.path})
     return {
         **container,
         "env": [*variables, *(container.get("env") or ())],
-        "volumeMounts": [*(container.get("volumeMounts") or ()), _MOUNT],
+        "volumeMounts": [*mounts, _MOUNT],
     }
 
 
@@ -117,17 +146,28 @@ def _built_in_variables(run: Run, attempt: Attempt, spec: JobSpec, report_url: s
     }
     if run.request.task:
         values |= run.request.task.variables.model_dump() | {_EXECUTOR: NODE_PLACEHOLDER}
+    if (item := run.request.settings.item) is not None:
+        values["ROTA_ITEM_INDEX"] = str(item)
     if spec.trace:
         values["TRACEPARENT"] = "00-{:032x}-{:016x}-01".format(*trace_ids(run.key))
     return values
 
 
 def _parameter_variables(run: Run, spec: JobSpec) -> dict[str, str]:
-    values = parameters.resolve(spec.parameters, run.request.parameters)
-    types = ",".join(
-        f"{parameter.name}:{parameter.type}" for parameter in spec.parameters if parameter.name in values
-    )
-    return values | {"ROTA_PARAMETERS": types} if values else {}
+    # Only the run of an inline template is admitted with values that its Job does not declare.
+    declared = spec.parameters or parameters.as_strings(run.request.parameters)
+    files = run.request.settings.files
+    values = {
+        name: text
+        for name, text in parameters.resolve(declared, run.request.parameters).items()
+        if name not in files
+    }
+    if types := [f"{parameter.name}:{parameter.type}" for parameter in declared if parameter.name in values]:
+        values["ROTA_PARAMETERS"] = ",".join(types)
+    if files:
+        values |= {f"{name}_FILE": f"{ROTA_DIRECTORY}/{_VALUES_DIRECTORY}/{name}" for name in files}
+        values["ROTA_FILE_PARAMETERS"] = ",".join(files)
+    return values
 
 
 def sample_pod(job: Job, spec: JobSpec, now: datetime) -> Json:

@@ -25,6 +25,7 @@ _WARNING_REASONS = {
     Reason.BACKOFF,
     Reason.JOB_NOT_FOUND,
     Reason.NODE_UNREACHABLE,
+    Reason.WAITING_FOR_VOLUME,
     *START_FAILURES,
 }
 _MAX_ACTION_EVENTS = 10
@@ -47,8 +48,10 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
         yield Event(skip["reason"], message, warning=skip["reason"] not in _INTENDED_SKIPS)
     new_actions = new.get("actions", ())[len(old.get("actions", ())) :]
     for action in new_actions[-_MAX_ACTION_EVENTS:]:
-        detail = action.get("message") or f"revision {action['revision']}"
-        summary = f"{action['action']} {action['task']}: {detail}"
+        detail = action.get("message") or (
+            f"revision {action['revision']}" if "revision" in action else "done"
+        )
+        summary = f"{action['action']} {action['task'] or 'the cycle'}: {detail}"
         yield Event(f"Action{action['outcome']}", summary, warning=action["outcome"] == "Refused")
     if "phase" in new:
         phase, reason = Phase(new["phase"]), new.get("reason")

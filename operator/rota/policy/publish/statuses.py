@@ -20,14 +20,14 @@ from rota.policy.runs.identity import (
     ORIGIN_LABEL,
     identity_of,
     labels_of,
-    owner_references,
+    owner_of,
 )
 from rota.policy.sync.schedule_objects import read_handled_time
 from rota.resources.base import API_VERSION
 from rota.resources.durations import format_duration
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_REQUESTED_CYCLE
-from rota.resources.kinds import CYCLE, FLOW, JOB, RUN
+from rota.resources.kinds import CYCLE, RUN
 from rota.resources.values import format_instant
 from rota.timing.budget import Outlook
 
@@ -190,7 +190,7 @@ def run_status(run: Run) -> Json:
 
 def run_object(run: Run, job_uid: str) -> Json:
     """Build the JobRun or JobFlowRun that Rota creates for a run that no user's object requested."""
-    kind, owner = (CYCLE, FLOW) if run.is_cycle else (RUN, JOB)
+    kind = CYCLE if run.is_cycle else RUN
     spec = {"flowName": run.job_name} if run.is_cycle else {"jobName": run.job_name, "group": run.group_name}
     requested = {
         name: value
@@ -211,7 +211,7 @@ def run_object(run: Run, job_uid: str) -> Json:
             "namespace": run.namespace,
             "labels": labels_of(run) | {ORIGIN_LABEL: run.origin},
             "annotations": {IDENTITY_ANNOTATION: identity_of(run)},
-            "ownerReferences": owner_references(owner.name, run.job_name, job_uid),
+            "ownerReferences": owner_of(run, job_uid),
         },
         "spec": spec | requested | {"scheduledTime": _format_seconds(run.scheduled_time)},
     }

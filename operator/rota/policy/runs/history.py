@@ -15,20 +15,21 @@ from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.model.trigger import Skip
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.track.outcome import COULD_NOT_RUN
 from rota.resources.status import LastRun
 from rota.resources.values import NotifyRule, format_instant
 
 _WEIGHT_OF_NEWEST = 0.2
-# A start check that fails for one of these reasons means "not yet". Any other failure means that it is
-# broken.
-_NOT_YET = (Reason.ERROR, Reason.ERRORS_REPORTED, Reason.TIMED_OUT, Reason.OUTSIDE_WINDOW)
+# A start check that fails for one of these reasons means "not yet". After an error, its exit code decides.
+_NOT_YET = (Reason.ERRORS_REPORTED, Reason.TIMED_OUT, Reason.OUTSIDE_WINDOW)
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 def finish_run(run: Run, result: Result, now: datetime) -> Run:
     """Return the run with its result filled in. Raises ValueError if it cannot end that way."""
     if not run.phase.may_become(result.phase):
         raise ValueError(f"run {run.namespace}/{run.name} is {run.phase} and cannot become {result.phase}")
-    if run.origin is Origin.CHECK and result.phase is Phase.FAILED and result.reason in _NOT_YET:
+    if run.origin is Origin.CHECK and result.phase is Phase.FAILED and _means_not_yet(run, result):
         result = Result(Phase.SKIPPED, Reason.NOT_YET, result.message)
     finish_time, ttl = run.finish_time or now, run.request.ttl_after_finished
     return replace(
@@ -41,6 +42,15 @@ def finish_run(run: Run, result: Result, now: datetime) -> Run:
         kept=run.created_by_rota or run.attempt > 0,
         delete_at=finish_time + ttl if ttl is not None and run.has_object else None,
     )
+
+
+def _means_not_yet(check: Run, result: Result) -> bool:
+    if result.reason is not Reason.ERROR:
+        return result.reason in _NOT_YET
+    if COULD_NOT_RUN in result.message:
+        return False
+    codes = check.request.settings.not_yet_exit_codes
+    return check.exit_code not in (_NOT_EXECUTABLE, _NOT_FOUND) if codes is None else check.exit_code in codes
 
 
 def with_finished_run(job: Job, run: Run) -> Job:

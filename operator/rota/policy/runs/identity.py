@@ -120,6 +120,13 @@ def owner_references(kind: str, name: str, uid: str | None) -> list[dict[str, ob
     return [{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}]
 
 
+def owner_of(run: Run, uid: str | None) -> list[dict[str, object]]:
+    """Return the owner of a run's pods and object: its Job, or its flow if it is a cycle or an inline task."""
+    if run.request.task and run.request.settings.inline:
+        return owner_references("JobFlow", run.request.task.variables.flow, uid)
+    return owner_references("JobFlow" if run.is_cycle else "Job", run.job_name, uid)
+
+
 def _parse_identity(annotation: str | None) -> Identity | None:
     try:
         return Identity.model_validate_json(annotation) if annotation else None

@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 from rota.model.attempt import Attempt
 from rota.model.phases import Phase, StopLevel, worst
 from rota.model.reasons import DISRUPTIONS, Reason
-from rota.model.report import Outputs, Report
+from rota.model.report import Report
 from rota.model.run import Origin, Result, Run
 from rota.model.text import storable
 from rota.policy.fire import admission
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.policy.runs import names
+from rota.policy.runs import names, shard_outputs
 from rota.policy.runs.retry import refused_since, retry_time
-from rota.policy.track import outcome, reports
+from rota.policy.track import outcome
 from rota.resources.job import JobSpec, Retry
 from rota.resources.values import format_instant
 
@@ -90,7 +90,7 @@ def next_transition(
     if run.stop is StopLevel.IF_QUEUED and not attempts:
         return Transition(run, result=admission.CANCELLED)
     if not (shards.live or shards.startable or shards.retry_times):
-        return Transition(run, result=_result(run, shards.latest))
+        return _ending(run, shards.latest)
     free_parallelism = ((spec and spec.shards.parallelism) or run.shards) - len(shards.live)
     starting = shards.startable[: max(free_parallelism, 0)]
     next_retry = min(shards.retry_times, default=None)
@@ -174,9 +174,6 @@ def _with_shard_summary(run: Run, latest: dict[int, Attempt]) -> Run:
     if not latest:
         return replace(run, attempt=0, pod_name=None, start_time=None, end_by=None)
     representative = _worst_of(latest)
-    outputs: Outputs = {}
-    for attempt in latest.values():
-        outputs = reports.merge_outputs(outputs, attempt.report.outputs)
     progress_by_shard = [
         1000 if attempt.phase and attempt.phase.successful else attempt.report.progress or 0
         for attempt in latest.values()
@@ -187,7 +184,7 @@ def _with_shard_summary(run: Run, latest: dict[int, Attempt]) -> Run:
         attempt=max(attempt.number for attempt in latest.values()),
         pod_name=representative.pod_name,
         exit_code=representative.exit_code,
-        outputs=outputs,
+        outputs=shard_outputs.latest_values(latest),
         progress=sum(progress_by_shard) // run.shards if reported else None,
     )
 
@@ -203,13 +200,17 @@ def _worst_of(latest: dict[int, Attempt]) -> Attempt:
     return next(attempt for attempt in latest.values() if attempt.phase is phase)
 
 
-def _result(run: Run, latest: dict[int, Attempt]) -> Result:
+def _ending(run: Run, latest: dict[int, Attempt]) -> Transition:
     attempt = _worst_of(latest)
     message = attempt.message
     if run.shards > 1 and attempt.phase is not Phase.SUCCEEDED:
         same_phase_count = sum(other.phase is attempt.phase for other in latest.values())
         message = f"{same_phase_count} of {run.shards} shards ended {attempt.phase}. Shard {attempt.shard}: {message}"
-    return Result(attempt.phase or Phase.FAILED, attempt.reason or Reason.ERROR, storable(message))
+    run, about_outputs = shard_outputs.with_arrays(run, latest)
+    message = storable(". ".join(filter(None, (message, about_outputs))))
+    return Transition(
+        run, result=Result(attempt.phase or Phase.FAILED, attempt.reason or Reason.ERROR, message)
+    )
 
 
 def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
@@ -223,8 +224,10 @@ def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
     if not interrupted:
         # Work that ended before the stop reached it keeps its result.
         work_remains = shards.startable or shards.retry_times
-        return Transition(
-            run, result=stopped_in_queue(run, cause) if work_remains else _result(run, shards.latest)
+        return (
+            Transition(run, result=stopped_in_queue(run, cause))
+            if work_remains
+            else _ending(run, shards.latest)
         )
     how = max(map(outcome.how_stopped, interrupted), key=list(outcome.STOP_DESCRIPTIONS).index)
     result = _stopped_result(cause, how, outcome.STOP_DESCRIPTIONS[how])
@@ -266,6 +269,8 @@ def _start(
                 spec=loaded_job.job.spec,
                 owner_uid=loaded_job.job.uid,
                 create_time=now,
+                timeout=run.request.settings.timeout,
+                is_check=run.origin is Origin.CHECK,
                 pools=dict(grant.slots) if grant else {},
                 ready_time=_ready_time(run, loaded_job, now),
                 waiting_since=refused_since(shards.histories.get(shard, ())),

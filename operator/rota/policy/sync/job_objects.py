@@ -69,6 +69,7 @@ def updated_from_object(
         job,
         version=custom_object.version,
         generation=custom_object.generation,
+        inline_flow=custom_object.inline_flow,
         pause=custom_object.pause,
         suspended=bool(spec.get("suspend")),
     )

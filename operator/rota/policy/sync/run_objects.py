@@ -123,6 +123,8 @@ def adopt_pod(run: Run, pod: Pod, identity: Identity, job: Job) -> tuple[Run, At
         owner_uid=job.uid,
         create_time=pod.create_time,
         ready_time=pod.create_time,
+        timeout=run.request.settings.timeout,
+        is_check=run.origin is Origin.CHECK,
         state=AttemptState.CREATED,
         pod_uid=pod.uid,
         in_cluster=True,

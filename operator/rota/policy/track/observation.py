@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from rota.model.attempt import Attempt, AttemptState, LogState
 from rota.model.custom_object import Why
 from rota.model.pod import Pod
-from rota.model.reasons import Reason
+from rota.model.reasons import IMAGE_FAILURES, Reason
 from rota.model.report import Report
 from rota.model.run import Result
 from rota.model.text import storable
@@ -125,8 +125,10 @@ def next_timeout(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[date
     if spec is None:
         return None
     deadlines = []
-    if spec.timeout and attempt.start_time:
-        deadlines.append((attempt.start_time + spec.timeout, Reason.TIMED_OUT))
+    if (timeout := attempt.timeout or spec.timeout) and attempt.start_time:
+        deadlines.append((attempt.start_time + timeout, Reason.TIMED_OUT))
+    if attempt.is_check and attempt.reason and attempt.reason in IMAGE_FAILURES:
+        deadlines.append((attempt.create_time, attempt.reason))
     if since := stalled_since(attempt, pod, spec):
         reason = attempt.reason if attempt.reason in outcome.START_FAILURES else None
         earliest = attempt.create_time + min(spec.start_timeout, _MIN_TIME_TO_START)

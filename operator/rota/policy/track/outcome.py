@@ -8,7 +8,7 @@ from datetime import timedelta
 from rota.model.attempt import Attempt, StopStage
 from rota.model.phases import Phase, worst
 from rota.model.pod import Container, Pod
-from rota.model.reasons import Reason
+from rota.model.reasons import IMAGE_FAILURES, Reason
 from rota.model.report import Report
 from rota.model.run import Result
 from rota.policy.track import disruptions
@@ -34,7 +34,11 @@ STOP_DESCRIPTIONS = {
     Reason.KILLED: "by SIGKILL",
     Reason.NODE_LOST: "but its node was lost before it confirmed the end",
 }
+COULD_NOT_RUN = ", because its command could not be run"
+"""What the message says of a container that the runtime gave an exit code without ever running it."""
+
 _SIGKILL_EXIT_CODE = 137
+_EXEC_FAILURES = ("StartError", "ContainerCannotRun")
 
 
 def deciding_containers(pod: Pod, spec: JobSpec | None) -> list[Container]:
@@ -135,7 +139,9 @@ def _all_exited(pod: Pod, spec: JobSpec | None) -> bool:
 def _stopped_result(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Result:
     how = how_stopped(attempt)
     if cause in START_FAILURES:
-        return did_not_start(cause, attempt.message, spec)
+        return did_not_start(
+            cause, attempt.message, None if attempt.is_check and cause in IMAGE_FAILURES else spec
+        )
     if cause is Reason.TIMED_OUT:
         return Result(Phase.FAILED, cause, f"Ran out of time, and was stopped {STOP_DESCRIPTIONS[how]}")
     return Result(Phase.STOPPED, how, f"Stopped {STOP_DESCRIPTIONS[how]}")
@@ -144,6 +150,8 @@ def _stopped_result(attempt: Attempt, cause: Reason, spec: JobSpec | None) -> Re
 def _result_from_exit_code(container: Container, report: Report, outcome: Outcome) -> Result:
     code = container.exit_code
     exited = f"Container {container.name} exited with code {code}"
+    if container.reason in _EXEC_FAILURES:
+        exited += COULD_NOT_RUN
     if container.reason == "OOMKilled" and code:
         result = Result(
             Phase.FAILED,

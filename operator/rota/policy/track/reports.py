@@ -3,10 +3,14 @@
 import json
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
+from rota.model.arrays import to_json_text
 from rota.model.report import Outputs, Report, outputs_fit
 from rota.model.text import storable
 from rota.resources.errors import SpecError
+
+_LARGE_ARRAY_BYTES = 4096
 
 
 def read_report(body: bytes | str) -> Report:
@@ -15,6 +19,25 @@ def read_report(body: bytes | str) -> Report:
         return Report.model_validate_json(body)
     except ValidationError as error:
         raise SpecError.first_of(error) from None
+
+
+def read_posted_report(body: bytes) -> tuple[Report, dict[str, str]]:
+    """Parse a report that was posted. Arrays that are too large for its outputs are returned separately, as JSON."""
+    try:
+        return read_report(body), {}
+    except SpecError as error:
+        problem = error
+    try:
+        fields = from_json(body, allow_inf_nan=False)
+        outputs = fields["outputs"]
+        arrays = {name: to_json_text(value) for name, value in outputs.items() if isinstance(value, list)}
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise problem from None
+    large = {name: text for name, text in arrays.items() if len(text.encode()) > _LARGE_ARRAY_BYTES}
+    # The names are validated, and counted, with empty values in their place.
+    report = read_report(json.dumps(fields | {"outputs": outputs | dict.fromkeys(large, "")}))
+    small = {name: value for name, value in report.outputs.items() if name not in large}
+    return report.model_copy(update={"outputs": small}), large
 
 
 def read_termination_message(text: str) -> Report:

@@ -10,7 +10,7 @@ from rota.model.flow import CycleRecord
 from rota.model.job import Job
 from rota.model.phases import Phase
 from rota.model.run import Run
-from rota.policy.flows import Graph, cycle_runs
+from rota.policy.flows import Graph, cycle_runs, naming
 from rota.resources.flow import JobFlowSpec
 from rota.resources.runnable import Parameter
 from rota.store import flows, jobs, revisions, runs, specs
@@ -60,7 +60,7 @@ async def load_cycles(tx: Tx, keys: Sequence[str]) -> list[LoadedCycle]:
 
 async def load_job_parameters(tx: Tx, flow: Job, graph: Graph) -> dict[str, Sequence[Parameter]]:
     """Return the declared parameters of each Job that the flow uses. A Job that cannot run is left out."""
-    digests = await flows.job_specs(tx, flow, graph.jobs)
+    digests = await flows.job_specs(tx, flow, naming.jobs_of(flow.name, graph))
     parsed = await specs.load(tx, digests.values())
     return {name: parsed[digest].parameters for name, digest in digests.items()}
 
@@ -75,10 +75,11 @@ async def load_cycle_state(
     """
     run = cycle.run
     current = [revision for revision in await revisions.current(tx, run.key) if revision.task in graph.tasks]
+    summary = cycle_runs.cycle_of(run, cycle.record, graph.spec, flow_exists=cycle.flow.uid is not None)
     live = {
-        cycle_runs.task_key(run, revision.live_run): revision.live_run
+        cycle_runs.task_key(run, name): name
         for revision in current
-        if revision.live_run
+        for name in naming.live_runs(summary, revision)
     }
     unfinished_keys = (
         live.keys() & await revisions.unfinished_runs(tx, run.key) if live and not in_detail else set()
@@ -86,11 +87,12 @@ async def load_cycle_state(
     states = await revisions.run_states(tx, live.keys() - unfinished_keys)
     blocked = cycle_runs.tasks_blocked(cycle.flow, tx.now)
     return CycleState(
-        cycle=cycle_runs.cycle_of(run, cycle.record, graph.spec),
+        cycle=summary,
         revisions=current,
         runs=states | {live[key]: _UNFINISHED for key in unfinished_keys},
         actions=cycle.record.pending_actions,
         job_parameters=await load_job_parameters(tx, cycle.flow, graph),
         config=config,
         blocked_reason=blocked.waiting_reason if blocked else None,
+        volume_problem=cycle.record.volume_problem,
     )

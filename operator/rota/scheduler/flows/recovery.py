@@ -11,16 +11,20 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.policy.flows import cycle_runs as policy
-from rota.policy.flows import missing_revisions, outcomes_from_status
+from rota.policy.flows import missing_revisions, naming, outcomes_from_status, stop_in_force
+from rota.policy.flows.task_settings import with_settings
 from rota.policy.runs import history
 from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
-from rota.resources.flow import Action, JobFlowRunStatus
-from rota.scheduler.flows.advance import stop_tasks
-from rota.scheduler.flows.loading import load_cycles
+from rota.resources.flow import Action
+from rota.resources.flow_status import JobFlowRunStatus
+from rota.scheduler.flows.applying import stop_tasks
+from rota.scheduler.flows.item_recovery import restore_item_results, running_item_runs
+from rota.scheduler.flows.loading import load_cycles, load_graph
 from rota.scheduler.runs.finish import finish
-from rota.store import cycles, revisions, runs
+from rota.scheduler.runs.stop_requests import request_stop
+from rota.store import attempts, cycles, large_values, revisions, runs
 from rota.store.leader import Tx
 
 
@@ -55,7 +59,7 @@ async def catch_up(
     if len(outcomes) < handled:
         return run, record
     if status.start_time:
-        await _catch_up_tasks(tx, run, status, requested_actions)
+        await _catch_up_tasks(tx, run, record, status, requested_actions)
     if new_outcomes := outcomes[handled:]:
         await revisions.add_outcomes(tx, run.key, new_outcomes)
         pending = {
@@ -64,7 +68,7 @@ async def catch_up(
         record = replace(
             record, seen_action_count=max(record.seen_action_count, len(outcomes)), pending_actions=pending
         )
-    repaired = any(not outcome.refusal for outcome in new_outcomes)
+    repaired = any(outcome.task and not outcome.refusal for outcome in new_outcomes)
     if status.start_time and (not run.attempt or (repaired and run.phase.finished)):
         record = replace(record, reopened_from=run.phase if run.phase.finished else None)
         await runs.save(tx, [run := as_started(run, status)])
@@ -73,7 +77,48 @@ async def catch_up(
         result = run_objects.result_from_status(custom_object)
         await finish(tx, [(run, result)], announce=False)
         run = history.finish_run(run, result, tx.now)
+    if new_outcomes and (level := stop_in_force(outcomes, requested_actions)):
+        await apply_stop(tx, run, level)
+        run = (await runs.RUNS.get(tx, [run.key]))[run.key]
     return run, record
+
+
+async def apply_stop(tx: Tx, cycle: Run, level: StopLevel) -> None:
+    """Stop the cycle. If it has finished, this gives up on it."""
+    if cycle.phase.finished:
+        await runs.RUNS.update(tx, [replace(cycle, stop=max(level, cycle.stop))], "stop")
+    else:
+        await request_stop(tx, [(cycle, level)], Reason.STOP_REQUESTED)
+
+
+async def restore_task_settings(tx: Tx, keys: Sequence[str]) -> None:
+    """Give the runs that were read from the cluster what their flows add to them, before any of them starts a pod."""
+    recovered = await runs.recovered_tasks(tx, keys)
+    for cycle in await load_cycles(tx, list({run.cycle_key for run in recovered if run.cycle_key})):
+        if (graph := cycle.graph or await load_graph(tx, cycle.flow.spec)) is None:
+            continue
+        summary = policy.cycle_of(cycle.run, cycle.record, None)
+        completed = [
+            with_settings(
+                replace(run, request=run.request.model_copy(update={"checkpoints": ()})),
+                graph,
+                summary,
+                run.request.retry,
+            )
+            for run in recovered
+            if run.cycle_key == cycle.run.key
+        ]
+        await runs.RUNS.update(tx, completed, "request")
+        timeouts = {
+            run.key: run.request.settings.timeout for run in completed if run.request.settings.timeout
+        }
+        limited = [
+            replace(attempt, timeout=timeouts[key], check_at=tx.now)
+            for key, of_run in (await attempts.of_runs(tx, list(timeouts))).items()
+            for attempt in of_run
+            if not attempt.ended
+        ]
+        await attempts.ATTEMPTS.update(tx, limited, "timeout", "check_at")
 
 
 async def restore_holds(tx: Tx, keys: Sequence[str]) -> None:
@@ -90,18 +135,27 @@ async def restore_holds(tx: Tx, keys: Sequence[str]) -> None:
 
 
 async def _catch_up_tasks(
-    tx: Tx, cycle: Run, status: JobFlowRunStatus, requested_actions: list[Action]
+    tx: Tx, cycle: Run, record: CycleRecord, status: JobFlowRunStatus, requested_actions: list[Action]
 ) -> None:
     """Store the task revisions that only the status shows, and stop the runs that they supersede."""
     stored = await revisions.current(tx, cycle.key)
     recorded_runs = {revision.run for revision in stored if revision.phase}
-    named = {task.run for task in status.tasks if task.run} - recorded_runs
+    summary = policy.cycle_of(cycle, record, None)
+    named = {task.run for task in status.tasks if task.run} - recorded_runs | running_item_runs(
+        summary, status, stored
+    )
     known = await revisions.run_states(tx, [policy.task_key(cycle, name) for name in named if name])
-    missing = missing_revisions(cycle.key, status, requested_actions, stored, known)
+    missing = missing_revisions(summary, status, requested_actions, stored, known)
     await revisions.save(tx, cycle.key, missing)
     newest = {task.name: task.revision for task in status.tasks}
-    superseded_runs = (revision.live_run for revision in missing if revision.number < newest[revision.task])
-    await stop_tasks(tx, cycle, dict.fromkeys(filter(None, superseded_runs), StopLevel.GRACEFUL))
+    superseded = (revision for revision in missing if revision.number < newest[revision.task])
+    superseded_runs = (name for revision in superseded for name in naming.live_runs(summary, revision))
+    await stop_tasks(tx, cycle, dict.fromkeys(superseded_runs, StopLevel.GRACEFUL))
+    await large_values.keep_posted(
+        tx, cycle.key, [digest for revision in missing for digest in revision.large_outputs.values()]
+    )
+    latest = [revision for revision in missing if revision.number == newest[revision.task]]
+    await restore_item_results(tx, cycle, summary, stored, latest, requested_actions)
     await _finish_runs(tx, cycle, stored, missing)
 
 

@@ -1,6 +1,6 @@
 """Builds the statuses of JobFlows and JobFlowRuns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +11,7 @@ from rota.policy.flows import cycle_status, status_without_tasks
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.publish import statuses
 from rota.resources.status import RunStatus
-from rota.scheduler.flows.loading import LoadedCycle, load_cycle_state, load_cycles
+from rota.scheduler.flows.loading import LoadedCycle, load_cycle_state
 from rota.scheduler.flows.queueing import blocking_cycle
 from rota.store import flows, revisions
 from rota.store.leader import Tx
@@ -36,11 +36,7 @@ async def flow_status(
     return status
 
 
-async def cycle_statuses(tx: Tx, keys: Sequence[str]) -> dict[str, Json]:
-    return {cycle.run.key: await _cycle_status(tx, cycle) for cycle in await load_cycles(tx, keys)}
-
-
-async def _cycle_status(tx: Tx, cycle: LoadedCycle) -> Json:
+async def status_of_cycle(tx: Tx, cycle: LoadedCycle) -> Json:
     run, graph, run_status = cycle.run, cycle.graph, statuses.run_status(cycle.run)
     base = RunStatus.model_validate({name: run_status.get(name) for name in _FIELDS_FROM_RUN_STATUS})
     outcomes = await revisions.outcomes(tx, run.key)

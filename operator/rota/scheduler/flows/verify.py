@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from rota.model.custom_object import Why
+from rota.model.custom_object import Name, Why
 from rota.model.flow import FlowRecord
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.reasons import Reason
 from rota.model.text import storable
-from rota.policy.flows import Effort, Graph, check_references
+from rota.policy.flows import Effort, Graph, check_references, naming
+from rota.resources.kinds import FLOW, JOB
 from rota.scheduler.flows.config_maps import ConfigMapLoop, ConfigMapResult
 from rota.scheduler.flows.loading import load_graph, load_job_parameters
 from rota.scheduler.runtime.batches import Batch
@@ -56,8 +57,13 @@ class VerifyLoop(ConfigMapLoop):
                 return
             unready = await _why_unready(tx, flow, graph, config_map)
             recheck_at = tx.now + (_RECHECK_WHILE_UNREADY if unready else _RECHECK_WHILE_READY)
-            after = replace(after, unready=unready, check_at=recheck_at if config_map_name else None)
-        await flows.FLOWS.update(tx, [after], "checked_spec", "unready", "check_at")
+            after = replace(
+                after,
+                unready=unready,
+                waits_for_flows=any(task.wait_for and task.wait_for.flow_name for task in graph.listed),
+                check_at=recheck_at if config_map_name else None,
+            )
+        await flows.FLOWS.update(tx, [after], "checked_spec", "unready", "waits_for_flows", "check_at")
         if (after.checked_spec, after.unready) != (record.checked_spec, record.unready):
             await jobs.mark_unpublished(tx, [flow], unpublished.NOW)
 
@@ -66,7 +72,31 @@ async def _why_unready(tx: Tx, flow: Job, graph: Graph, config_map: ConfigMapRes
     if config_map and config_map.error:
         message = f'configMapName: the ConfigMap "{config_map.name.name}" cannot be read: {config_map.error}'
         return Why(Reason.CONFIG_MAP_NOT_FOUND, storable(message))
-    problem = check_references(
-        graph, await load_job_parameters(tx, flow, graph), config_map.data if config_map else None, Effort()
-    )
-    return Why(problem.reason, storable(problem.message)) if problem else None
+    declared, config = await load_job_parameters(tx, flow, graph), config_map.data if config_map else None
+    if problem := check_references(
+        graph, declared, config, Effort(), await _missing_targets(tx, flow, graph)
+    ):
+        return Why(problem.reason, storable(problem.message))
+    return await _problem_with_templates(tx, flow, graph)
+
+
+async def _missing_targets(tx: Tx, flow: Job, graph: Graph) -> set[tuple[str, str]]:
+    """Return the kind and name of each Job or flow that a `waitFor` names and that does not exist."""
+    targets = {task.wait_for.target for task in graph.listed if task.wait_for}
+    for kind in (JOB.name, FLOW.name):
+        names = [Name(flow.namespace, name) for target_kind, name in targets if target_kind == kind]
+        targets -= {(kind, job.name) for job in (await jobs.by_name(tx, kind, names)).values() if job.uid}
+    return targets
+
+
+async def _problem_with_templates(tx: Tx, flow: Job, graph: Graph) -> Why | None:
+    """Report the dry runs of the flow's inline templates."""
+    tasks = {
+        Name(flow.namespace, naming.job_of(flow.name, task)): task for task in graph.listed if task.template
+    }
+    inline_jobs = await jobs.by_name(tx, JOB.name, tasks)
+    for name, task in tasks.items():
+        if name in inline_jobs and (problem := inline_jobs[name].problem):
+            return Why(problem.reason, storable(f"{graph.field_of(task.name)}.{problem.message}"))
+    waiting = any(job.check_at for job in inline_jobs.values())
+    return Why(Reason.CHECKING, "An inline template awaits its dry run") if waiting else None

@@ -7,15 +7,17 @@ from datetime import datetime
 from functools import partial
 
 from rota.kube.api import PODS, ApiError
+from rota.model.custom_object import Name
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.policy.launch.pod_builder import sample_pod
 from rota.policy.launch.refusals import classify_refusal
 from rota.policy.sync import job_objects
 from rota.resources.job import JobSpec
+from rota.resources.kinds import FLOW
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.request_loop import RequestLoop
-from rota.store import jobs, specs, triggers, unpublished
+from rota.store import flows, jobs, specs, triggers, unpublished
 from rota.store.leader import Tx
 
 _SAMPLE_POD_PREFIX = re.compile(
@@ -49,6 +51,10 @@ class CheckLoop(RequestLoop[_DryRunResult]):
         ]
         await jobs.JOBS.update(tx, checked, *jobs.SPEC_FIELDS)
         await jobs.mark_unpublished(tx, checked, unpublished.NOW)
+        if flow_names := {Name(job.namespace, job.inline_flow) for job in checked if job.inline_flow}:
+            await flows.check_now(
+                tx, [flow.id for flow in (await jobs.by_name(tx, FLOW.name, flow_names)).values()]
+            )
         if switched := [job for job in checked if job.spec != current[job.id].spec]:
             await jobs.recheck_after_change(tx, switched)
             await triggers.mark_unpublished_for_jobs(tx, [job.id for job in switched])

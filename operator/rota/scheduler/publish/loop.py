@@ -25,7 +25,7 @@ from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
-from rota.store import triggers, unpublished
+from rota.store import cycles, triggers, unpublished
 from rota.store.leader import Tx
 from rota.store.unpublished import Mark
 
@@ -174,13 +174,17 @@ class PublishLoop(RequestLoop[_WriteResult]):
 
 
 async def _settle_marks(tx: Tx, results: Sequence[_WriteResult]) -> None:
-    """Clear or postpone the marks, and record the last schedule time that each schedule's status now shows."""
+    """Clear or postpone the marks, and record how far the statuses of schedules and cycles now show their runs."""
     await unpublished.complete(tx, [(result.mark, result.republish_at(tx.now)) for result in results])
-    written = [result.publication.trigger for result in results if result.publication and not result.retry_in]
+    written = [result.publication for result in results if result.publication and not result.retry_in]
+    await cycles.note_results_shown(
+        tx,
+        {shown.run.key: shown.results_taken_at for shown in written if shown.run and shown.results_taken_at},
+    )
     advanced = [
         replace(trigger, published_time=trigger.last_schedule_time)
-        for trigger in written
-        if trigger and trigger.published_time != trigger.last_schedule_time
+        for publication in written
+        if (trigger := publication.trigger) and trigger.published_time != trigger.last_schedule_time
     ]
     await triggers.TRIGGERS.update(tx, advanced, "published_time")
     if results:

@@ -16,7 +16,8 @@ from rota.policy.pools import job_claims
 from rota.policy.pools.loaded_pool import load_pool
 from rota.policy.publish import statuses
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, KINDS, POOL, RUN, SCHEDULE, Kind
-from rota.scheduler.flows.statuses import cycle_statuses, flow_status
+from rota.scheduler.flows.loading import load_cycles
+from rota.scheduler.flows.statuses import flow_status, status_of_cycle
 from rota.scheduler.runtime.context import Options
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.scheduler.runtime.pool_loading import load_pools, paths_named_by
@@ -44,6 +45,8 @@ class Publication:
     trigger: Trigger | None = None
     run: Run | None = None
     new_object: Json | None = None
+    results_taken_at: datetime | None = None
+    """For a cycle: its status shows the results of the runs that finished before this time."""
     prerequisites: Sequence["Publication"] = ()
     """The run objects to create before this status is written.
 
@@ -79,7 +82,7 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
     loaded_pools = await load_pools(tx, named_pools) if named_pools else {}
     for loaded_job in loaded_jobs.values():
         job = loaded_job.job
-        if not job.uid:
+        if not job.uid or job.inline_flow:
             continue
         receivers = [name for name, receiver in options.receivers.items() if receiver.serves(job.namespace)]
         if job.kind == FLOW.name:
@@ -158,15 +161,19 @@ async def _run_publications(tx: Tx, keys: Sequence[str]) -> dict[str, Publicatio
     runs_by_key = await runs.RUNS.get(tx, keys)
     needing_objects = {key for key, run in runs_by_key.items() if _needs_object(run)}
     owners = await jobs.JOBS.get(tx, (runs_by_key[key].job_id for key in needing_objects))
-    statuses_of_cycles = await cycle_statuses(tx, [key for key, run in runs_by_key.items() if run.is_cycle])
-    return {
+    publications = {
         key: _run_publication(
-            run,
-            statuses_of_cycles[key] if run.is_cycle else statuses.run_status(run),
-            owners[run.job_id].uid if key in needing_objects else None,
+            run, statuses.run_status(run), owners[run.job_id].uid if key in needing_objects else None
         )
         for key, run in runs_by_key.items()
     }
+    for cycle in await load_cycles(tx, [key for key, run in runs_by_key.items() if run.is_cycle]):
+        publications[cycle.run.key] = replace(
+            publications[cycle.run.key],
+            status=await status_of_cycle(tx, cycle),
+            results_taken_at=cycle.record.results_taken_at,
+        )
+    return publications
 
 
 def _needs_object(run: Run) -> bool:

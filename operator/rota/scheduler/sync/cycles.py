@@ -11,7 +11,6 @@ from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.flow import CycleRecord
 from rota.model.phases import StopLevel
-from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.policy.flows.cycle_runs import is_possible_number
 from rota.policy.sync import run_objects
@@ -19,11 +18,17 @@ from rota.resources.base import parse
 from rota.resources.flow import Action
 from rota.resources.kinds import FLOW
 from rota.scheduler.flows.loading import load_cycles
-from rota.scheduler.flows.recovery import as_started, catch_up, published_status, restore_holds
+from rota.scheduler.flows.recovery import (
+    apply_stop,
+    as_started,
+    catch_up,
+    published_status,
+    restore_holds,
+    restore_task_settings,
+)
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.priorities import save_priorities
-from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
@@ -47,6 +52,7 @@ async def sync_cycles(tx: Tx, context: Context, objects: Mapping[Name, CustomObj
     await _pass_priorities_to_tasks(
         tx, [key for key, run in found.items() if run.attempt and not run.phase.finished]
     )
+    await restore_task_settings(tx, list(found))
     await restore_holds(
         tx, [key for key, custom_object in present.items() if run_objects.has_finished_status(custom_object)]
     )
@@ -98,13 +104,13 @@ async def _update_known_cycle(tx: Tx, run: Run, record: CycleRecord, custom_obje
         seen_stop=max(stop, record.seen_stop),
         seen_action_count=max(len(actions), record.seen_action_count),
         pending_actions=record.pending_actions | dict(list(enumerate(actions))[record.seen_action_count :]),
-        step_at=tx.now if run.attempt or run.phase.finished else None,
+        step_at=tx.now
+        if run.attempt or run.phase.finished or any(action.task is None for action in actions)
+        else None,
     )
     await cycles.save(tx, [record])
-    if stop_raised and run.phase.finished:
-        await runs.RUNS.update(tx, [replace(run, stop=max(stop, run.stop))], "stop")
-    elif stop_raised:
-        await request_stop(tx, [(run, stop)], Reason.STOP_REQUESTED)
+    if stop_raised:
+        await apply_stop(tx, run, stop)
 
 
 async def _pass_priorities_to_tasks(tx: Tx, keys: Sequence[str]) -> None:

@@ -1,14 +1,18 @@
 """Syncs Job and JobFlow objects into the database."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from rota.model.custom_object import CustomObject, Name, Why
+from rota.model.job import Job
 from rota.model.loop_names import LoopName
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
+from rota.policy.flows.inline_jobs import inline_jobs
 from rota.policy.sync import job_objects
 from rota.resources.errors import SpecError
-from rota.resources.kinds import FLOW, Kind
+from rota.resources.flow import JobFlowSpec
+from rota.resources.kinds import FLOW, JOB, Kind
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.batches import BATCH_SIZE
 from rota.scheduler.sync.flows import on_flows_changed, on_jobs_changed
@@ -49,8 +53,38 @@ async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | No
         tx, [job.id for job in changed if job.queued and job.spec != rows[job.key].spec]
     )
     await triggers.mark_unpublished_for_jobs(tx, [job.id for job in changed])
-    await (on_flows_changed(tx, rows, objects, changed) if kind is FLOW else on_jobs_changed(tx, changed))
+    if kind is FLOW:
+        edited = [job for job in changed if (job.uid, job.spec) != (rows[job.key].uid, rows[job.key].spec)]
+        await _sync_inline_jobs(tx, edited, objects)
+        await on_flows_changed(tx, rows, objects, changed)
+    else:
+        await on_jobs_changed(tx, changed)
     tx.wake(LoopName.CHECK)
+
+
+async def _sync_inline_jobs(
+    tx: Tx, flows: Sequence[Job], objects: Mapping[Name, CustomObject | None]
+) -> None:
+    """Store a Job for each inline template of these flows, which have been created, edited or deleted."""
+    wanted: dict[Name, CustomObject | None] = {}
+    parsed = await specs.load(tx, (flow.spec for flow in flows))
+    for flow in flows:
+        if (flow_object := objects[flow.key]) and isinstance(spec := parsed.get(flow.spec), JobFlowSpec):
+            wanted |= inline_jobs(flow_object, spec)
+    flow_uids = {flow.uid for flow in flows}
+    former = [
+        job for job in await jobs.inline_jobs_of(tx, [flow.key for flow in flows]) if job.key not in wanted
+    ]
+    # The cycles that have started may still need a template that an edit has removed. Generation 0 marks it.
+    removed = [replace(job, generation=0, check_at=None) for job in former if job.uid in flow_uids]
+    await jobs.JOBS.update(tx, removed, "generation", "check_at")
+    wanted |= {job.key: None for job in former if job.uid not in flow_uids}
+    for name, job in (await jobs.by_name(tx, JOB.name, wanted)).items():
+        if job.uid and not job.inline_flow:
+            # Someone has created a real Job of this name, and so has chosen what the task runs.
+            del wanted[name]
+    if wanted:
+        await sync_jobs(tx, JOB, wanted)
 
 
 def _digest_or_problem(custom_object: CustomObject) -> str | Why:

@@ -1,17 +1,22 @@
 """Reads one cycle: its graph, every revision of each task, and its actions."""
 
-from collections import defaultdict
-from dataclasses import asdict
+from collections import Counter, defaultdict
+from dataclasses import asdict, replace
+from dataclasses import fields as dataclass_fields
 
 from rota.model.cycle import CycleState, Revision
 from rota.model.flow import CycleRecord
 from rota.model.job import Job
+from rota.model.phases import StopLevel
 from rota.model.records import ActionRecord, CycleDetail, RevisionRecord, TaskRecord
 from rota.model.run import Run
-from rota.policy.flows import Graph, cycle_runs, cycle_status
-from rota.resources.flow import JobFlowSpec, Task, TaskStatus
+from rota.policy.flows import Graph, cycle_runs, cycle_status, naming
+from rota.policy.flows.item_status import items_status
+from rota.resources.flow import JobFlowSpec
+from rota.resources.flow_status import TaskStatus
 from rota.resources.status import RunStatus
-from rota.store import revisions, specs
+from rota.resources.task import Task
+from rota.store import large_values, revisions, specs
 from rota.store.cycles import CYCLES
 from rota.store.jobs import JOBS
 from rota.store.reading.history import run_fields
@@ -20,59 +25,95 @@ from rota.store.runs import RUNS
 from rota.store.session import Row, Session
 
 _NOT_STARTED = RevisionRecord(number=1, phase="Waiting")
+_LARGE_OUTPUT_BYTES = 1024 * 1024
+_STOPS = {StopLevel.GRACEFUL: "Graceful", StopLevel.FORCE: "Force"}
 
 
 async def detail(session: Session, row: Row) -> CycleDetail:
     """Describe the cycle in this row of `runs`. One that has not started shows the flow's current graph."""
     key, fields = row["key"], run_fields(row) | await place_of(session, row)
     run, record = (await RUNS.get(session, [key]))[key], (await CYCLES.get(session, [key]))[key]
+    fields["stop"] = _STOPS.get(run.stop)
     flow = (await JOBS.get(session, [run.job_id]))[run.job_id]
     actions = [ActionRecord(**asdict(outcome)) for outcome in await revisions.outcomes(session, key)]
     spec = (await specs.load(session, [record.spec or flow.spec])).get(record.spec or flow.spec)
     if not isinstance(spec, JobFlowSpec):
         return CycleDetail(**fields, actions=actions)
     if not run.attempt:
-        return CycleDetail(
-            **fields, actions=actions, tasks=[_task_record(task, [_NOT_STARTED]) for task in spec.tasks]
-        )
+        tasks = [_task_record(flow, spec, task, [_NOT_STARTED]) for task in spec.all_tasks]
+        return CycleDetail(**fields, actions=actions, tasks=tasks)
     graph, revisions_by_task = Graph(spec), defaultdict[str, list[Revision]](list)
-    for revision in await revisions.history(session, key):
+    for revision in await _with_large_outputs(session, key, await revisions.history(session, key)):
         revisions_by_task[revision.task].append(revision)
     state = await _load_state(session, run, record, flow, graph)
     # Use the function that builds the object's status, so that the two never disagree.
     status = cycle_status(graph, state, (), RunStatus(reason=run.reason, message=run.message))
     tasks = [
-        _task_record(graph.tasks[task.name], _revision_records(revisions_by_task[task.name], task))
+        _task_record(
+            flow, spec, graph.tasks[task.name], _revision_records(revisions_by_task[task.name], task)
+        )
         for task in status.tasks
     ]
     fields |= {"reason": status.reason, "message": status.message or "", "progress": status.progress}
     return CycleDetail(**fields, tasks=tasks, actions=actions)
 
 
+async def _with_large_outputs(session: Session, key: str, stored: list[Revision]) -> list[Revision]:
+    """Add the large outputs to the others, as far as they fit in one response. Later revisions go first."""
+    digests = [digest for revision in reversed(stored) for digest in revision.large_outputs.values()]
+    if not digests:
+        return stored
+    sizes, bytes_left = await large_values.sizes(session, key, digests), _LARGE_OUTPUT_BYTES
+    fitting = [
+        digest for digest in digests if digest in sizes and (bytes_left := bytes_left - sizes[digest]) >= 0
+    ]
+    texts, uses_left = await large_values.load(session, key, fitting), Counter(fitting)
+    completed = []
+    for revision in reversed(stored):
+        shown = {
+            name: texts[digest] for name, digest in revision.large_outputs.items() if uses_left[digest] > 0
+        }
+        uses_left.subtract(revision.large_outputs.values())
+        completed.append(replace(revision, outputs={**revision.outputs, **shown}))
+    return completed[::-1]
+
+
 async def _load_state(session: Session, run: Run, record: CycleRecord, flow: Job, graph: Graph) -> CycleState:
     current = [
         revision for revision in await revisions.current(session, run.key) if revision.task in graph.tasks
     ]
-    live_keys = [cycle_runs.task_key(run, revision.live_run) for revision in current if revision.live_run]
+    cycle = cycle_runs.cycle_of(run, record, graph.spec, flow_exists=flow.uid is not None)
+    live_keys = [
+        cycle_runs.task_key(run, name) for revision in current for name in naming.live_runs(cycle, revision)
+    ]
     existing_jobs = await session.column(
         """SELECT name FROM jobs WHERE (namespace, kind) = (%(namespace)s, 'Job') AND name = ANY(%(names)s)
         AND uid IS NOT NULL AND spec IS NOT NULL""",
         namespace=flow.namespace,
-        names=list(graph.jobs),
+        names=list(naming.jobs_of(flow.name, graph)),
     )
     blocked = cycle_runs.tasks_blocked(flow, await session.value("SELECT now()"))
     return CycleState(
-        cycle=cycle_runs.cycle_of(run, record, graph.spec),
+        cycle=cycle,
         revisions=current,
         runs=await revisions.run_states(session, live_keys),
         job_parameters=dict.fromkeys(existing_jobs, ()),
         config=None if record.lacks_config else {},
         blocked_reason=blocked.waiting_reason if blocked else None,
+        volume_problem=record.volume_problem,
     )
 
 
-def _task_record(task: Task, records: list[RevisionRecord]) -> TaskRecord:
-    return TaskRecord(**dict(task), job=task.job_name, revisions=records)
+def _task_record(flow: Job, spec: JobFlowSpec, task: Task, records: list[RevisionRecord]) -> TaskRecord:
+    return TaskRecord(
+        **task.model_dump(include={"name", "description", "next", "manual", "resumable", "when"}),
+        job="" if task.wait_for else naming.job_of(flow.name, task),
+        inline=task.template is not None,
+        waits_for="/".join(task.wait_for.target) if task.wait_for else None,
+        for_each=task.for_each.as_ if task.for_each else None,
+        is_finally=any(task.name == other.name for other in spec.finally_),
+        revisions=records,
+    )
 
 
 def _revision_records(stored: list[Revision], current: TaskStatus) -> list[RevisionRecord]:
@@ -89,7 +130,7 @@ def _revision_records(stored: list[Revision], current: TaskStatus) -> list[Revis
         if latest.get("phase") == current.phase and latest["finish_time"]
         else current.message
     )
-    from_status = current.model_dump(include={"phase", "reason", "progress", "run", "node"})
+    from_status = current.model_dump(include={"phase", "reason", "progress", "run", "node", "items"})
     by_number[current.revision] = (
         latest | from_status | {"number": current.revision, "message": message or ""}
     )
@@ -98,5 +139,9 @@ def _revision_records(stored: list[Revision], current: TaskStatus) -> list[Revis
 
 def _revision_fields(revision: Revision) -> Row:
     # A revision without a result either has not started, or its run is being stopped for a later revision.
-    unfinished = "Stopping" if revision.live_run else "Waiting"
-    return asdict(revision) | {"phase": revision.phase or unfinished}
+    unfinished = "Stopping" if revision.has_live_runs else "Waiting"
+    return {field.name: getattr(revision, field.name) for field in dataclass_fields(revision)} | {
+        "phase": revision.phase or unfinished,
+        "items": items_status(revision.items).model_dump() if revision.items else None,
+        "omitted_outputs": sorted(revision.large_outputs.keys() - revision.outputs.keys()),
+    }

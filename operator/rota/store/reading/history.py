@@ -136,6 +136,7 @@ def run_fields(row: Row) -> Row:
         "flow": task.get("ROTA_FLOW"),
         "flow_run": task.get("ROTA_FLOW_RUN"),
         "task": task.get("ROTA_TASK_NAME"),
+        "item": row["request"].get("taskSettings", {}).get("item"),
     }
 
 

@@ -52,7 +52,7 @@ async def jobs(
 ) -> Page[JobRecord]:
     """Return a page of the Jobs that exist, or that are missing but have unfinished runs."""
     from_where = f"""FROM jobs WHERE {scope.condition} AND (uid IS NOT NULL OR running + queued > 0)
-        AND {_STATE_FILTERS[state]} AND strpos(namespace || '/' || name, %(search)s) > 0"""
+        AND inline_flow IS NULL AND {_STATE_FILTERS[state]} AND strpos(namespace || '/' || name, %(search)s) > 0"""
     parameters = {**scope.parameters, "search": search.strip().lower()}
     cursor = read_cursor(after, _CURSOR) if after else ("", "", "")
     rows = await session.rows(

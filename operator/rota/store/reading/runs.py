@@ -2,6 +2,7 @@
 
 from rota.model.phases import Phase
 from rota.model.records import AttemptRecord, MessageRecord, RunDetail
+from rota.store import large_values
 from rota.store.reading import pools, queue
 from rota.store.reading.history import run_fields
 from rota.store.reading.scope import OWNER, JobScope
@@ -33,6 +34,8 @@ async def detail(session: Session, run: Row) -> RunDetail:
     )
     attempts = [AttemptRecord(**row | {"phase": _phase(row)}) for row in reversed(rows)]
     fields = run_fields(run) | await queue.place_of(session, run)
+    if run["cycle_key"]:
+        fields["outputs"] |= await large_values.of_pod(session, run["pod_name"])
     return RunDetail(**fields, **await pools.place_of(session, run, fields.get("ahead")), attempts=attempts)
 
 

@@ -14,15 +14,25 @@ const EFFECTS = {
   Release: "Lets the task start, once those before it are done.",
 };
 
-export function openActionDialog(cycle, task, action) {
+const ITEM_EFFECTS = {
+  Rerun: "Runs this item again. The other items keep their results.",
+  Skip: "Counts this item as done without a result. The task then ends as Warning.",
+};
+
+/** Opens the dialog. If `item` is given, the action is only for the item with that index. */
+export function openActionDialog(cycle, task, action, item = null) {
+  const wholeTask = item == null;
+  const repeatsItems = action === "Rerun" && wholeTask && task.revisions.at(-1).items;
+  const effect = repeatsItems ? "Runs the items that have not succeeded." : (wholeTask ? EFFECTS : ITEM_EFFECTS)[action];
   openDialog({
-    title: `${action} ${task.name} in cycle ${cycle.cycle}`,
+    title: `${action} ${wholeTask ? "" : `item ${item} of `}${task.name} in cycle ${cycle.cycle}`,
     subject: cycle,
     verb: action,
     danger: action === "Stop",
     fields: [
-      h("p", {}, EFFECTS[action]),
+      h("p", {}, effect),
       reasonField("Kept in history."),
+      repeatsItems && option("checkbox", "allItems", "yes", "All items", "Reads the list again, and runs every item."),
       action === "Rerun" &&
         option(
           "checkbox",
@@ -40,15 +50,18 @@ export function openActionDialog(cycle, task, action) {
           "Passed on in place of the task's own outputs, one per line.",
         ),
     ],
-    submit: (form) => act(cycle, task, action, form),
+    submit: (form) => act(cycle, task, action, item, form),
   });
 }
 
-async function act({ namespace, name }, task, action, { reason, downstream, force, outputs = "" }) {
+async function act({ namespace, name, startTime }, task, action, item, form) {
+  const { reason, downstream, force, allItems, outputs = "" } = form;
   const options = {
     reason,
     downstream: Boolean(downstream),
     force: Boolean(force),
+    item,
+    allItems: Boolean(allItems),
     outputs: readOutputs(outputs),
   };
   const outcome = await post("act", { namespace, name, task: task.name, action, ...options });
@@ -56,7 +69,7 @@ async function act({ namespace, name }, task, action, { reason, downstream, forc
   toast(
     outcome
       ? `${action} made revision ${outcome.revision} of ${task.name}`
-      : `${action} is recorded, and waits for Rota to take it up`,
+      : `${action} is recorded, and waits for ${startTime ? "Rota to take it up" : "the cycle to start"}`,
   );
   setQuery({ cycle: name, task: task.name, revision: null });
 }

@@ -1,6 +1,7 @@
 // The dialog for stopping a run or a cycle.
 
 import { post } from "../core/api.js";
+import { h } from "../core/dom.js";
 import { toast } from "../core/overlays.js";
 import { isFinished } from "../parts/states.js";
 import { openDialog, option } from "./dialog.js";
@@ -30,6 +31,20 @@ export function openStopDialog({ kind, namespace, name, phase }) {
     submit: async ({ how }) => {
       const { wasOpen } = await post("stop", { kind, namespace, name, how });
       toast(wasOpen || isFinished(phase) ? `Asked ${name} to stop` : `${name} had already finished`);
+    },
+  });
+}
+
+export function openGiveUpDialog({ kind, namespace, name, cycle }) {
+  openDialog({
+    title: `Give up on cycle ${cycle}`,
+    subject: { namespace },
+    verb: "Give up",
+    danger: true,
+    fields: [h("p", {}, "The cycle stays failed, and the later cycles that wait for its repair can start.")],
+    submit: async () => {
+      await post("stop", { kind, namespace, name, how: "Graceful" });
+      toast(`Gave up on ${name}`);
     },
   });
 }

@@ -5,8 +5,8 @@ import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
 import { duration, elapsedSeconds, joinWithDots, shortTime } from "../core/format.js";
 import { linkWith, navigate } from "../core/route.js";
 import { pendingRunPlaceholder } from "../dialogs/start.js";
-import { openStopDialog } from "../dialogs/stop.js";
-import { absoluteTime, card, placeholder, table, whenLoaded } from "../parts/content.js";
+import { openGiveUpDialog, openStopDialog } from "../dialogs/stop.js";
+import { absoluteTime, card, factList, placeholder, table, valueList, whenLoaded } from "../parts/content.js";
 import { button, picker } from "../parts/controls.js";
 import { graph, zoomButtons } from "../parts/graph.js";
 import { jobDetails } from "../parts/job-details.js";
@@ -42,7 +42,15 @@ export function flowPage({ namespace, name, query }) {
 }
 
 function specGraph(spec) {
-  const tasks = spec?.tasks.map(({ name, jobName, next = [] }) => ({ name, next, job: jobName }));
+  const asRecord = (isFinally) => (task) => ({
+    name: task.name,
+    next: task.next ?? [],
+    job: task.jobName ?? (task.waitFor ? "Waits" : "Inline"),
+    forEach: task.forEach,
+    when: task.when,
+    isFinally,
+  });
+  const tasks = spec && [...spec.tasks.map(asRecord(false)), ...(spec.finally ?? []).map(asRecord(true))];
   return tasks ? graph(tasks, () => ({}), null) : placeholder("Its tasks cannot be read");
 }
 
@@ -82,12 +90,10 @@ function summary(cycle) {
 
 function stopButton(cycle, spec) {
   // A failed cycle can be stopped too. That gives up on it, and releases the cycles that wait for it.
-  const holds = cycle.phase === "Failed" && spec?.afterFailure === "Hold";
+  const holds = cycle.phase === "Failed" && spec?.afterFailure === "Hold" && !cycle.stop;
   const props = { class: "danger", symbol: "stop", shortcut: "s" };
-  return (
-    (holds || !isFinished(cycle.phase)) &&
-    button(holds ? "Give up on cycle" : "Stop cycle", () => openStopDialog(cycle), props)
-  );
+  if (holds) return button("Give up on cycle", () => openGiveUpDialog(cycle), props);
+  return !isFinished(cycle.phase) && button("Stop cycle", () => openStopDialog(cycle), props);
 }
 
 function cycleView(cycle, query) {
@@ -99,6 +105,8 @@ function cycleView(cycle, query) {
     (task === chosen && task.revisions.find((revision) => String(revision.number) === query.revision)) ||
     task.revisions.at(-1);
   return [
+    Object.keys(cycle.parameters).length > 0 &&
+      h("div.cycle-parameters", {}, factList([["Parameters", valueList(cycle.parameters)]])),
     graph(cycle.tasks, shown, chosen),
     taskPanel(cycle, chosen, shown(chosen)),
     cycle.actions.length > 0 && actionTable(cycle),
@@ -115,7 +123,10 @@ function actionTable(cycle) {
         {},
         h("strong", {}, action.action),
         " ",
-        h("a", { href: linkWith({ task: action.task, revision: action.revision }) }, action.task),
+        action.item != null && `item ${action.item} of `,
+        action.task
+          ? h("a", { href: linkWith({ task: action.task, revision: action.revision }) }, action.task)
+          : "the cycle",
       ),
       h("td", {}, absoluteTime(action.time)),
       h("td", {}, action.requestedBy),
@@ -125,7 +136,9 @@ function actionTable(cycle) {
         {},
         action.refusal
           ? h("span.toned.bad", {}, `Refused: ${action.refusal}`)
-          : `Revision ${action.revision}`,
+          : action.revision
+            ? `Revision ${action.revision}`
+            : "Done",
       ),
     );
   return h(

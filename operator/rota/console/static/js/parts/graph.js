@@ -12,6 +12,8 @@ const SMALLEST_FIT = 0.7;
 const WAITING_LABELS = {
   WaitingForRelease: "Needs release",
   WaitingForCheck: "Checking",
+  WaitingForRun: "Waits for a run",
+  WaitingForVolume: "Needs a volume",
   HeldByTask: "Held",
 };
 
@@ -20,8 +22,9 @@ let viewport = null;
 
 /** Draws the graph. `revisionOf` returns the revision of a task whose state is shown. */
 export function graph(tasks, revisionOf, chosen) {
-  const shape = JSON.stringify(tasks.map(({ name, next }) => [name, next]));
-  if (shape !== drawn.shape) drawn = { shape, ...layOut(tasks) };
+  const shape = JSON.stringify(tasks.map(({ name, next, isFinally }) => [name, next, isFinally]));
+  if (shape !== drawn.shape) drawn = { shape, ...layOut(withEdgesToFinally(tasks)) };
+  const finals = new Set(tasks.filter((task) => task.isFinally).map(({ name }) => name));
   const { width, height, places, edges } = drawn;
   const passed = new Set(
     tasks.filter((task) => ["Succeeded", "Warning"].includes(revisionOf(task).phase)).map(({ name }) => name),
@@ -41,11 +44,23 @@ export function graph(tasks, revisionOf, chosen) {
       h(
         "svg",
         { width, height, "aria-hidden": true },
-        edges.map((edge) => h("path", { d: edge.path, class: look(edge) })),
+        edges.map((edge) => h("path", {
+            d: edge.path,
+            class: look(edge),
+            "stroke-dasharray": finals.has(edge.to) && !finals.has(edge.from) ? "4 4" : null,
+          })),
       ),
       inOrder.map(([task, place]) => taskBox(task, revisionOf(task), place, task === chosen)),
     ),
   );
+}
+
+// The finally tasks come after all others, so each last task leads to each of the first finally tasks.
+function withEdgesToFinally(tasks) {
+  const finals = tasks.filter((task) => task.isFinally);
+  const following = new Set(finals.flatMap((task) => task.next));
+  const first = finals.map(({ name }) => name).filter((name) => !following.has(name));
+  return tasks.map((task) => (task.isFinally || task.next.length ? task : { ...task, next: first }));
 }
 
 export function zoomButtons() {
@@ -86,12 +101,15 @@ function scrollToTask(name) {
 }
 
 function taskBox(task, revision, { x, y }, isChosen) {
-  const { phase, reason, number, progress } = revision;
+  const { phase, reason, number, progress, items } = revision;
   const state = phase === "Waiting" && reason in WAITING_LABELS && reason !== "HeldByTask" ? "Queued" : phase;
   const text = joinWithDots(
     phase === "Waiting" ? (WAITING_LABELS[reason] ?? phase) : phase,
-    phase === "Running" && progress != null && `${Math.floor(progress / 10)}%`,
+    items
+      ? `${items.succeeded + items.skipped}/${items.total}`
+      : phase === "Running" && progress != null && `${Math.floor(progress / 10)}%`,
   );
+  const marks = [task.forEach && "each", task.when && "if", task.isFinally && "finally"].filter(Boolean);
   return h(
     "a.task",
     {
@@ -102,11 +120,12 @@ function taskBox(task, revision, { x, y }, isChosen) {
       "data-row": true,
       "data-phase": phase,
       "aria-current": isChosen,
-      "data-tip": [task.name, joinWithDots(reasonOf(revision), revision.message?.slice(0, 200))]
+      "data-tip": [task.name, task.when && `Only when ${task.when}`, joinWithDots(reasonOf(revision), revision.message?.slice(0, 200))]
         .filter(Boolean)
         .join("\n"),
     },
     h("strong", {}, task.name),
+    marks.length > 0 && h("span.marks", {}, marks.join(" · ")),
     h("span.state", {}, stateIcon(state), text || task.job, number > 1 && h("span.tag", {}, `r${number}`)),
     !isFinished(phase) && progress > 0 && h("span.done", { style: { width: `${progress / 10}%` } }),
   );

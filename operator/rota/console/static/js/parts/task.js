@@ -6,8 +6,10 @@ import { linkTo, setQuery } from "../core/route.js";
 import { openActionDialog } from "../dialogs/act.js";
 import { absoluteTime, factList, progressBar, valueList } from "./content.js";
 import { button, picker } from "./controls.js";
+import { failedItems, itemCounts } from "./items.js";
 import { badge, isFinished, reasonOf } from "./states.js";
 
+const LONGEST_OUTPUT = 2000;
 const SYMBOLS = { Release: "play", Rerun: "again", Resume: "play", Skip: "skip", Stop: "stop" };
 
 export function taskPanel(cycle, task, revision) {
@@ -41,7 +43,11 @@ export function taskPanel(cycle, task, revision) {
     task.description && h("p.about", {}, task.description),
     factList([
       ["Why", joinWithDots(reasonOf(revision), revision.message)],
-      ["Job", h("a", { href: linkTo("job", { namespace, name: task.job }) }, task.job)],
+      ["Job", task.inline ? "An inline template" : task.job && h("a", { href: linkTo("job", { namespace, name: task.job }) }, task.job)],
+      ["Waits for", task.waitsFor && linkToAwaited(namespace, task.waitsFor)],
+      ["Runs", task.isFinally && "Last, however the other tasks end"],
+      ["Only when", task.when && h("code", {}, task.when)],
+      ["Items", revision.items ? itemCounts(revision.items) : task.forEach && `One run for each ${task.forEach}`],
       [
         "Run and log",
         revision.run && h("a", { href: linkTo("run", { namespace, name: revision.run }) }, revision.run),
@@ -55,23 +61,35 @@ export function taskPanel(cycle, task, revision) {
       ["Node", revision.node],
       ["Finished", absoluteTime(revision.finishTime)],
       ["Made by", revision.action && joinWithDots(revision.action, revision.requestedBy, revision.why)],
-      ["Outputs", valueList(revision.outputs)],
+      ["Outputs", valueList(shortened(revision.outputs))],
+      ["Outputs not shown", revision.omittedOutputs?.join(", ")],
     ]),
+    revision.items && failedItems(cycle, task, revision),
   );
+}
+
+function linkToAwaited(namespace, target) {
+  const [kind, name] = target.split("/");
+  return h("a", { href: linkTo(kind === "JobFlow" ? "flow" : "job", { namespace, name }) }, `${kind} ${name}`);
+}
+
+function shortened(outputs) {
+  const cut = (value) => (value.length > LONGEST_OUTPUT ? `${value.slice(0, LONGEST_OUTPUT)}…` : value);
+  return Object.fromEntries(Object.entries(outputs).map(([name, value]) => [name, cut(value)]));
 }
 
 // Returns the actions to offer. This is only a guide, because the operator decides on each action, and the
 // dialog shows its refusal.
 function availableActions(cycle, task) {
-  const { phase, reason, action } = task.revisions.at(-1);
+  const { phase, reason, released } = task.revisions.at(-1);
   const ended = isFinished(phase);
   const successful = ["Succeeded", "Warning"].includes(phase);
   const cancelledWithCycle = isFinished(cycle.phase) && reason === "Cancelled";
   const sensible = {
-    Release: task.manual && phase === "Waiting" && !["Release", "Rerun", "Resume"].includes(action),
+    Release: task.manual && phase === "Waiting" && !released,
     Rerun: ended || cancelledWithCycle,
     Resume: task.resumable && ended && phase !== "Succeeded",
-    Skip: !successful || action === "Skip",
+    Skip: !successful || reason === "SkipRequested",
     Stop: !ended && !isFinished(cycle.phase),
   };
   return Object.keys(sensible).filter((verb) => sensible[verb]);

@@ -1,0 +1,29 @@
+"""Turns the inline templates of a flow into Jobs that exist only in the database.
+
+So their runs pass the same queue, pools, dry run and history as any others.
+"""
+
+import json
+from dataclasses import replace
+
+from rota.model.custom_object import CustomObject, Name
+from rota.policy.flows.naming import job_of
+from rota.resources.flow import JobFlowSpec
+from rota.resources.kinds import JOB
+
+
+def inline_jobs(flow: CustomObject, spec: JobFlowSpec) -> dict[Name, CustomObject]:
+    shared = {"concurrency": {"policy": "Allow"}, "history": spec.history.as_written()}
+    jobs = (
+        replace(
+            flow,
+            kind=JOB.name,
+            name=job_of(flow.name, task),
+            spec_json=json.dumps(shared | {"template": task.template}, sort_keys=True, ensure_ascii=False),
+            pause=None,
+            inline_flow=flow.name,
+        )
+        for task in spec.all_tasks
+        if task.template
+    )
+    return {job.key: job for job in jobs}

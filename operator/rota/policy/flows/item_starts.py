@@ -1,0 +1,89 @@
+"""Reads the list of a task that has `forEach`, and starts as many of its items as may run."""
+
+from dataclasses import replace
+from itertools import islice
+
+from rota.model.arrays import digest_of
+from rota.model.cycle import Revision, RevisionStage
+from rota.model.items import Items, indexes_in
+from rota.policy.flows.effort import CHARACTERS_PER_UNIT
+from rota.policy.flows.item_lists import list_as_text, read_items
+from rota.policy.flows.launcher import Launcher
+from rota.policy.flows.templates import TemplateError
+from rota.policy.flows.working_cycle import WorkingCycle
+from rota.resources.task import MAX_PARALLELISM, ForEach, Task
+
+# The cycle's status must have room for the ranges of all of them.
+MAX_ITEMS_PER_CYCLE = 100_000
+
+
+def begin_items(
+    working: WorkingCycle, launcher: Launcher, task: Task, for_each: ForEach, revision: Revision
+) -> None:
+    """Begin a revision: with the items that an earlier one left, or else with a list that is read now."""
+    values = launcher.values(task, revision)
+    propagated = {name: values.to_propagate(name) for name in task.propagate}
+    if revision.items:
+        items = replace(revision.items, revision=revision.number)
+    else:
+        text = _current_list(working, launcher, task, for_each, revision)
+        total = len(read_items(text))
+        if (
+            total + sum(other.items.total for other in working.latest.values() if other.items)
+            > MAX_ITEMS_PER_CYCLE
+        ):
+            raise TemplateError(f"forEach.items: a cycle may have at most {MAX_ITEMS_PER_CYCLE} items in all")
+        items = Items(total=total, digest=working.store_large_value(text), revision=revision.number)
+        working.restarted_lists.append(task.name)
+    working.write(
+        replace(revision, stage=RevisionStage.RUNNING, items=items, propagated=propagated, progress=None)
+    )
+    working.needs_next_step |= not items.pending
+
+
+def start_items(working: WorkingCycle, launcher: Launcher, task: Task) -> None:
+    revision = working.current(task.name)
+    if not (items := revision.items) or not items.pending or revision.stop:
+        return
+    if (for_each := task.for_each) is None:
+        raise TemplateError("the cycle was rebuilt from a flow in which this task has no forEach; Skip it")
+    in_cycle = sum(other.items.running.bit_count() for other in working.in_flight() if other.items)
+    if (room := min(for_each.parallelism - items.running.bit_count(), MAX_PARALLELISM - in_cycle)) <= 0:
+        return
+    texts = read_items(
+        working.large_value(items.digest) or _lost_list(working, launcher, task, for_each, items)
+    )
+    if len(texts) != items.total:
+        raise TemplateError(
+            "forEach.items: the status does not match the list; Rerun this task with allItems"
+        )
+    for index in islice(indexes_in(items.pending), room):
+        launcher.launch(task, revision, launcher.values(task, revision, index, texts[index]), index)
+        items = replace(items, running=items.running | 1 << index)
+        working.write(replace(revision, items=items))
+        if working.effort.exhausted:
+            return
+
+
+def _current_list(
+    working: WorkingCycle, launcher: Launcher, task: Task, for_each: ForEach, revision: Revision
+) -> str:
+    written = for_each.items
+    text = (
+        launcher.values(task, revision).item_list(written)
+        if isinstance(written, str)
+        else list_as_text(written)
+    )
+    working.effort.spent += len(text) // CHARACTERS_PER_UNIT
+    return text
+
+
+def _lost_list(working: WorkingCycle, launcher: Launcher, task: Task, for_each: ForEach, items: Items) -> str:
+    """Work out a list that was lost with the database. The indexes of the finished items fit only the same list."""
+    text = _current_list(working, launcher, task, for_each, working.current(task.name))
+    if digest_of(text) != items.digest:
+        raise TemplateError(
+            "forEach.items: the list was lost with the database, and is different now; Rerun this task with allItems"
+        )
+    working.store_large_value(text)
+    return text

@@ -1,0 +1,42 @@
+"""Works out what a flow adds to the run of a task or a check: its retries, its time limit and its volumes."""
+
+from dataclasses import replace
+
+from rota.model.cycle import Cycle
+from rota.model.run import Run
+from rota.model.task import FILE_PLACEHOLDER, TaskSettings, WorkspaceMount
+from rota.policy.flows import naming
+from rota.policy.flows.graph import Graph
+from rota.resources.values import RetryOverride
+
+# A start check is never retried, because its interval decides when it runs again.
+_NO_RETRY = RetryOverride(limit=0)
+
+
+def with_settings(run: Run, graph: Graph, cycle: Cycle, of_cycle: RetryOverride) -> Run:
+    """Complete the request of one of the cycle's runs.
+
+    Everything follows from the flow and from the run's name, so this also completes a run that was recovered from
+    the cluster.
+    """
+    request, workspace = run.request, graph.spec.workspace
+    task = graph.tasks.get(request.task.variables.task_name) if request.task else None
+    if task is None or (name := naming.read_run_name(run.name, cycle.uid, task.name)) is None:
+        return run
+    settings = TaskSettings(
+        inline=task.template is not None and not name.check,
+        item=name.item,
+        timeout=None if name.check else task.timeout,
+        not_yet_exit_codes=task.check.not_yet_exit_codes if task.check and name.check else None,
+        workspace=workspace
+        and WorkspaceMount(claim=naming.workspace_claim(cycle), path=workspace.mount_path),
+        files={
+            parameter: naming.value_config_map(cycle, task.name, name.revision, parameter)
+            for parameter, value in request.parameters.items()
+            if value == FILE_PLACEHOLDER
+        },
+    )
+    retry = _NO_RETRY if name.check else RetryOverride(**of_cycle.as_written() | task.retry.as_written())
+    # A run without settings is stored as earlier releases stored it, so that they can still read it.
+    changes = {"retry": retry} | ({"task_settings": settings} if settings != TaskSettings() else {})
+    return replace(run, request=request.model_copy(update=changes))

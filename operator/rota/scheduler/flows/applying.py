@@ -1,0 +1,114 @@
+"""Stores what a cycle's step has decided."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from rota.model.custom_object import Name
+from rota.model.cycle import CycleStep, TaskStart
+from rota.model.flow import CycleRecord
+from rota.model.phases import StopLevel
+from rota.model.reasons import Reason
+from rota.model.run import Run
+from rota.model.work_item import Subject
+from rota.policy.flows import Graph
+from rota.policy.flows import cycle_runs as policy
+from rota.policy.flows.task_settings import with_settings
+from rota.policy.runs import history
+from rota.resources.kinds import JOB
+from rota.scheduler.flows.loading import LoadedCycle
+from rota.scheduler.flows.queueing import review_held_cycles
+from rota.scheduler.runs.enqueue import enqueue
+from rota.scheduler.runs.finish import finish
+from rota.scheduler.runs.stop_requests import request_stop
+from rota.store import cycles, item_results, jobs, large_values, revisions, runs, sweeping, unpublished
+from rota.store.leader import Tx
+from rota.telemetry import metrics
+
+
+async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleRecord) -> None:
+    """Store everything that the step decided. `record` is the cycle's record with what the loop has found out.
+
+    The cycle's record is saved first, because the later writes may end a task's run immediately and so
+    request another step.
+    """
+    run, before = cycle.run, cycle.record
+    result = policy.result_of(run, step.ending) if step.ending else None
+    after = history.finish_run(run, result, tx.now) if result else run
+    if step.reopen:
+        after = policy.reopen(run, step.cycle_stop)
+    elif run.phase.finished:
+        after = replace(run, stop=max(run.stop, step.cycle_stop))
+    handled = {outcome.index for outcome in step.outcomes}
+    record = replace(
+        record,
+        spec=cycle.digest,
+        pending_actions={
+            index: action for index, action in before.pending_actions.items() if index not in handled
+        },
+        reopened_from=run.phase if step.reopen else before.reopened_from,
+        step_at=step.wake_at,
+    )
+    record = replace(record, holding=bool(cycle.graph and policy.is_holding(cycle.graph.spec, after, record)))
+    await cycles.save(tx, [record])
+    await revisions.save(tx, run.key, step.revisions)
+    await revisions.add_outcomes(tx, run.key, step.outcomes)
+    await _store_values(tx, run.key, step)
+    ended = [
+        revision
+        for revision in step.revisions
+        if revision.finish_time == tx.now and revision.reason is not Reason.SUPERSEDED
+    ]
+    tx.after_commit(partial(metrics.count_ended_tasks, ended))
+    if step.starts and cycle.graph:
+        await _enqueue_tasks(tx, cycle, cycle.graph, step.starts)
+    await stop_tasks(tx, run, step.stops)
+    if result:
+        await finish(tx, [(run, result)])
+    elif after != run:
+        await runs.save(tx, [after])
+    elif step.cycle_stop:
+        await request_stop(tx, [(run, step.cycle_stop)], Reason.STOP_REQUESTED)
+    if record.holding != before.holding:
+        await review_held_cycles(tx, [run.job_id])
+        await jobs.mark_unpublished(tx, [cycle.flow])
+        await sweeping.sweep_soon(tx, [run.job_id])
+    # The outcome of an action is published immediately, because a user is waiting for it.
+    # So is a cycle whose volumes wait for its object.
+    delay = (
+        unpublished.NOW if step.outcomes or (step.wanted_volumes and run.uid is None) else unpublished.SOON
+    )
+    await unpublished.mark(tx, Subject.RUN, [(run.key, run.namespace)], delay)
+
+
+async def _store_values(tx: Tx, key: str, step: CycleStep) -> None:
+    await large_values.add(tx, key, step.large_values)
+    outputs = {digest for revision in step.revisions for digest in revision.large_outputs.values()}
+    await large_values.keep_posted(tx, key, outputs - step.large_values.keys())
+    await item_results.save(tx, key, step.item_results)
+    await item_results.clear(tx, key, step.restarted_lists)
+
+
+async def _enqueue_tasks(tx: Tx, cycle: LoadedCycle, graph: Graph, starts: Sequence[TaskStart]) -> None:
+    parent, summary = cycle.run, policy.cycle_of(cycle.run, cycle.record, None)
+    owners = await jobs.by_name(tx, JOB.name, {Name(parent.namespace, start.job_name) for start in starts})
+    resuming = [(start.task, start.item) for start in starts if start.resumes_item]
+    checkpoints = await item_results.checkpoints(tx, parent.key, resuming)
+    task_runs = []
+    for start in starts:
+        start = replace(start, checkpoint=checkpoints.get((start.task, start.item), start.checkpoint))
+        run = policy.task_run(parent, start, owners[Name(parent.namespace, start.job_name)], tx.now)
+        run = with_settings(run, graph, summary, parent.request.retry)
+        task_runs.append(replace(run, inherited_priority=cycle.priority_of_tasks))
+    queued_keys = {run.key for run in await enqueue(tx, task_runs)}
+    if not_queued := [run for run in task_runs if run.key not in queued_keys]:
+        # These runs were refused, or were adopted from the cluster earlier. Store their requests, because an
+        # adopted pod does not say which parameters a retry needs.
+        await runs.RUNS.update(tx, not_queued, "request")
+        await cycles.step_now(tx, [cycle.run.key])
+
+
+async def stop_tasks(tx: Tx, cycle: Run, levels: Mapping[str, StopLevel]) -> None:
+    """Ask some of a cycle's task runs to stop. `levels` gives the stop level for each run name."""
+    found = await runs.RUNS.get(tx, (policy.task_key(cycle, name) for name in levels))
+    await request_stop(tx, ((run, levels[run.name]) for run in found.values()), Reason.STOP_REQUESTED)
