@@ -6,7 +6,7 @@ from xml.parsers import expat
 
 from rota.importers.conversion import Warn, Warnings, errors_at
 from rota.resources.errors import SpecError
-from rota.resources.flow import MAX_TASKS
+from rota.resources.task import MAX_TASKS
 from rota.timing.names import suggestion
 
 _MAX_DEPTH = 64

@@ -10,7 +10,7 @@ from rota.cli.common import EXIT_USAGE, Format, fail, print_stderr
 from rota.cli.handlers import manifests
 from rota.cli.handlers.output import MACHINE_FORMATS, print_json
 from rota.client import ALL_NAMESPACES, AsyncClient, NotFoundError, Target
-from rota.importers import Conversion, convert_batch, convert_cronjobs, write_yaml
+from rota.importers import Conversion, convert_argo, convert_batch, convert_cronjobs, write_yaml
 from rota.resources.errors import SpecError
 
 
@@ -30,6 +30,10 @@ def import_cronjobs(
     documents: Sequence[Any], output: Format, *, suspended: bool, namespace: str | None
 ) -> None:
     _print_conversion(convert_cronjobs(documents, suspended=suspended), output, namespace)
+
+
+def import_argo(paths: Sequence[str], output: Format, *, suspended: bool, namespace: str | None) -> None:
+    _print_conversion(convert_argo(read_files(paths), suspended=suspended), output, namespace)
 
 
 def import_batch(path: str, name: str | None, output: Format, *, namespace: str | None) -> None:
