@@ -105,13 +105,12 @@ def test_items_conditions_and_finally_tasks_on_the_graph(space, page):
     cycle.play("cleanup")
     page.get_by_role("link", name="nightly").click()
 
-    expect(page.get_by_role("region", name="Cycle")).to_contain_text("north")
+    expect(page.get_by_role("region", name="Cycle", exact=True)).to_contain_text("north")
     expect(task(page, "load")).to_contain_text("1/3")
     expect(task(page, "alert")).to_contain_text("Skipped")
     expect(task(page, "cleanup")).to_contain_text("finally")
     assert task(page, "load").bounding_box()["x"] < task(page, "cleanup").bounding_box()["x"]
     expect(page.get_by_role("region", name="Task")).to_contain_text("<b>a</b>")
-    page.screenshot(path="/tmp/flow.png")
 
     page.get_by_role("button", name="Give up on cycle").click()
     page.get_by_role("dialog").get_by_role("button", name="Give up").click()
