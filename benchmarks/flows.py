@@ -11,7 +11,7 @@ from benchmarks.results import delay_figures
 from sandbox.client import Json
 
 _STEPS, _REST_SECONDS = 20, 0.3
-_ITEMS, _ITEMS_AT_ONCE, _SECONDS_TO_SETTLE = 10_000, 100, 3
+_ITEMS, _ITEMS_AT_ONCE = 10_000, 100
 
 
 async def flow_steps(harness: Harness) -> None:
@@ -83,7 +83,8 @@ async def _run_items(harness: Harness, case: str, count: int) -> None:
             kubelet.create_task(harness.end_pod(pod.metadata["name"]))
         (last,) = await next_events(seen, 1)
         usage = Usage.so_far().since(before)
-        await asyncio.sleep(_SECONDS_TO_SETTLE)
+        # Rota is still publishing the last items' results and deleting their pods, which takes every core.
+        await harness.wait_until_idle()
         ended = time.time()
         await harness.end_pod(last.metadata["name"])
         (following,) = await next_events(seen, 1)
