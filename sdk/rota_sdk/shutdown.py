@@ -85,11 +85,15 @@ class Shutdown:
 
     def _interrupt_main_thread(self) -> None:
         self._interrupt_due = True
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-        try:
-            self._interrupted.get(timeout=self._cleanup_seconds)
-        except Empty:
-            self._exit_as_stopped()
+        deadline = time.monotonic() + self._cleanup_seconds
+        while (seconds_left := deadline - time.monotonic()) > 0:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            # A signal that comes just before the main thread blocks does not wake it, so it is repeated. A
+            # handler of the job's own gets only one.
+            repeats = signal.getsignal(signal.SIGTERM) == self.request
+            with suppress(Empty):
+                return self._interrupted.get(timeout=_POLL_SECONDS if repeats else seconds_left)
+        return self._exit_as_stopped()
 
     def _exit_as_stopped(self) -> None:
         """Exits by force, which is the only way to overrule a job that catches SystemExit or simply returns."""

@@ -80,6 +80,23 @@ def test_a_stop_at_any_moment_leaves_no_unit_half_done(pod, reports, workers, se
     assert (job.stdout, job.stderr) == ("", "")
 
 
+def test_the_main_thread_exits_although_it_slept_through_the_first_interrupt(pod):
+    process = pod.start("""
+    senders = iter([lambda *_: None])
+    send = signal.pthread_kill
+    signal.pthread_kill = lambda *target: next(senders, send)(*target)
+    with rota.safe_point():
+        print("working", flush=True)
+    try:
+        threading.Event().wait()
+    finally:
+        print("cleaned up")
+    """)
+    assert process.stdout.readline() == "working\n"
+    pod.stop(process, "file")
+    assert pod.finish(process, exit_code=STOPPED).stdout == "cleaned up\n"
+
+
 @pytest.mark.parametrize("way", ["file", "signal"])
 def test_the_open_section_finishes_then_the_job_cleans_up(pod, reports, way):
     process = pod.start("""
