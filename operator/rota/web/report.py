@@ -50,9 +50,7 @@ async def post_report(request: web.Request) -> web.Response:
         ):
             body = await asyncio.wait_for(request.read(), limits.REPORT_BODY_SECONDS)
             async with services.report_connections.place(pod.name.namespace):
-                report, large_outputs = read_posted_report(body.removeprefix(b"\xef\xbb\xbf"))
-                if is_large and not large_outputs:
-                    raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, len(body))
+                report, large_outputs = _parse(body, is_large=is_large)
                 async with services.pool.transaction() as session:
                     await _store(session, pod, report, large_outputs)
     except (TimeoutError, ConnectionError):
@@ -71,6 +69,20 @@ async def post_report(request: web.Request) -> web.Response:
     except reports.AttemptClosedError:
         raise refusal(web.HTTPConflict, "this pod's attempt has ended") from None
     return web.Response(status=204)
+
+
+def _parse(body: bytes, *, is_large: bool) -> tuple[Report, dict[str, str]]:
+    """Return the report and its large outputs. Only a valid report with such outputs may be large."""
+    try:
+        report, large_outputs = read_posted_report(body.removeprefix(b"\xef\xbb\xbf"))
+    except SpecError as error:
+        # An error that names a field is about the report's content, and tells the sender more.
+        if is_large and not error.field:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, len(body)) from None
+        raise
+    if is_large and not large_outputs:
+        raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, len(body))
+    return report, large_outputs
 
 
 async def _limit_rate(pod: PodIdentity) -> None:
