@@ -42,8 +42,9 @@ lint: $(READY) ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: $(READY) ## Write the CRDs and the field reference from the models
+generate: $(READY) ## Write the CRDs, the field reference and the JSON Schemas from the models
 	$(BIN)/python -m rota.resources.generate
+	$(BIN)/python -m rota.cli.validation.generate
 
 image: ## Build the operator's image (IMAGE, BASE, BUILDER=docker or buildah)
 	$(BUILDER) build --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) .

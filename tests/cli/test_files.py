@@ -102,7 +102,7 @@ def test_validate_names_every_mistake(offline):
     mistakes = [
         (schedule("a", "typed", cron="0 0 30 2 *"), "spec.cron: "),
         (schedule("b", "typed", cron="@daily", time_zone="UTC"), "spec.time_zone: unknown field"),
-        (schedule("c", "typed", cron="@daily", parameters={"N": "x"}), "parameters.N: "),
+        (schedule("c", "typed", cron="@daily", parameters={"N": "x"}), "spec.parameters.N: "),
         (job("d", concurrency={"limit": "3"}), "spec.concurrency.limit: "),
         (job("e", timeout="5"), "spec.timeout: must be a duration"),
         (job("Capital"), '"Capital" is not a valid name'),

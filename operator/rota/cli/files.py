@@ -85,13 +85,21 @@ def validate(
     paths: Annotated[
         list[str] | None, typer.Argument(metavar="[FILE]...", help="The same as -f.", show_default=False)
     ] = None,
+    strict: Annotated[
+        bool, flag("--strict", help="Also fail on a reference to an object that is not in the files.")
+    ] = False,
+    kubernetes_version: Annotated[
+        OptionalText,
+        option(metavar="VERSION", help="Accept only the pod fields of this version, such as 1.34."),
+    ] = None,
 ) -> None:
     """Check Rota's objects in files, without a cluster."""
     from rota.cli.handlers import validating
 
     if not (files or paths):
         fail("give the files to check: rota validate -f jobs.yaml", EXIT_USAGE)
-    validating.validate([*(files or ()), *(paths or ())], target.namespace)
+    all_paths = [*(files or ()), *(paths or ())]
+    validating.validate(all_paths, target.namespace, strict=strict, kubernetes_version=kubernetes_version)
 
 
 @imports.command("cronjob")

@@ -1,6 +1,13 @@
 """The error for a mistake in something that a user wrote. It names the field and the cause."""
 
-from pydantic_core import ValidationError
+from collections.abc import Iterable
+
+from pydantic_core import ErrorDetails, ValidationError
+
+
+def field_path(parts: Iterable[str | int]) -> str:
+    """Write the keys and indexes that lead to a field as Kubernetes does, as in `tasks[0].name`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).strip(".")
 
 
 class SpecError(ValueError):
@@ -15,11 +22,20 @@ class SpecError(ValueError):
     @staticmethod
     def first_of(error: ValidationError) -> "SpecError":
         """Convert the first of pydantic's errors."""
-        first = error.errors()[0]
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        raised = first.get("ctx", {}).get("error")
-        if isinstance(raised, SpecError):
-            return SpecError(f"{path}.{raised.field}".strip("."), raised.cause)
-        detail = raised if isinstance(raised, Exception) else first["msg"]
-        cause = "unknown field" if first["type"] == "extra_forbidden" else str(detail)
-        return SpecError(path.strip("."), cause)
+        return _converted(error.errors()[0])
+
+    @staticmethod
+    def all_of(error: ValidationError) -> list["SpecError"]:
+        return [_converted(details) for details in error.errors()]
+
+    def below(self, parent: str) -> "SpecError":
+        """Return the same mistake, with its field named from further up."""
+        return SpecError(f"{parent}.{self.field}".strip("."), self.cause)
+
+
+def _converted(details: ErrorDetails) -> SpecError:
+    path, raised = field_path(details["loc"]), details.get("ctx", {}).get("error")
+    if isinstance(raised, SpecError):
+        return raised.below(path)
+    detail = raised if isinstance(raised, Exception) else details["msg"]
+    return SpecError(path, "unknown field" if details["type"] == "extra_forbidden" else str(detail))

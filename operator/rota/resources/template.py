@@ -19,6 +19,7 @@ MAX_INIT_CONTAINERS = 64
 # The API server refuses a larger request.
 MAX_POD_BYTES = 3 * 1024 * 1024
 ROTA_VOLUME = "rota"
+WORKSPACE_VOLUME = "rota-workspace"
 ROTA_DIRECTORY = "/var/run/rota"
 _MUST_BE_NEVER = "must be Never: Rota makes each retry a new pod, see spec.retry"
 

@@ -15,7 +15,11 @@ from rota.resources.errors import SpecError
 
 
 def read_files(paths: Sequence[str]) -> list[Any]:
-    return [document for path in manifests.expand_paths(paths) for document in manifests.read_documents(path)]
+    return [
+        document.value
+        for path in manifests.expand_paths(paths)
+        for document in manifests.read_documents(path)
+    ]
 
 
 async def read_cluster(target: Target, selector: str, namespace: str | None) -> list[Any]:

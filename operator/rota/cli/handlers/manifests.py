@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rota.client import InvalidError, NotFoundError
-from rota.importers import read_yaml
+from rota.importers.lines import Lines
+from rota.importers.yaml_reading import Document, read_yaml_with_lines
 from rota.kube.api import Json
 from rota.resources.base import GROUP
 from rota.resources.errors import SpecError
@@ -23,6 +24,7 @@ class Manifest:
     path: str
     body: Json
     """The object. It always has a `kind`, and its `metadata` and `spec` are mappings."""
+    lines: Lines
 
     @property
     def kind(self) -> str:
@@ -68,9 +70,9 @@ def display_name(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-def read_documents(path: str) -> list[Any]:
+def read_documents(path: str) -> list[Document]:
     try:
-        return read_yaml(read_bytes(path))
+        return read_yaml_with_lines(read_bytes(path))
     except SpecError as error:
         raise InvalidError(f"{display_name(path)}: {error}") from None
 
@@ -80,22 +82,22 @@ def read_manifests(paths: Sequence[str]) -> list[Manifest]:
         manifest
         for path in expand_paths(paths)
         for document in read_documents(path)
-        for manifest in _manifests_in(display_name(path), document)
+        for manifest in _manifests_in(display_name(path), *document)
     ]
 
 
-def _manifests_in(path: str, document: Any) -> Iterator[Manifest]:
+def _manifests_in(path: str, document: Any, lines: Lines) -> Iterator[Manifest]:
     if not isinstance(document, dict) or not isinstance(document.get("kind"), str):
         raise InvalidError(f"{path}: a document is not a Kubernetes object: it has no kind")
     if document["kind"].endswith("List") and isinstance(document.get("items"), list):
-        for item in document["items"]:
-            yield from _manifests_in(path, item)
+        for index, item in enumerate(document["items"]):
+            yield from _manifests_in(path, item, lines.child("items").child(index))
         return
     body: Json = {"metadata": {}, "spec": {}} | _without_nulls(document)
     for field in ("metadata", "spec"):
         if not isinstance(body[field], dict):
             raise InvalidError(f"{path}: {body['kind']}: {field} must be a mapping")
-    yield Manifest(path, body)
+    yield Manifest(path, body, lines)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -22,7 +22,7 @@ from rota.policy.runs.identity import (
 from rota.policy.runs.names import pod_name, trace_ids
 from rota.resources.base import GROUP
 from rota.resources.job import JobSpec
-from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, count_containers
+from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, WORKSPACE_VOLUME, count_containers
 from rota.resources.values import format_instant, in_zone
 from rota.timing import find_zone
 
@@ -38,7 +38,6 @@ _SOURCES = (
     {"downwardAPI": {"items": [_STOP_FILE]}},
     {"serviceAccountToken": {"path": "token", "audience": TOKEN_AUDIENCE, "expirationSeconds": 3600}},
 )
-_WORKSPACE_VOLUME = f"{ROTA_VOLUME}-workspace"
 _VALUES_DIRECTORY = "values"
 
 
@@ -106,7 +105,7 @@ def _volumes(settings: TaskSettings) -> list[Json]:
     volumes: list[Json] = [{"name": ROTA_VOLUME, "projected": {"sources": [*_SOURCES, *files]}}]
     if settings.workspace:
         volumes.append(
-            {"name": _WORKSPACE_VOLUME, "persistentVolumeClaim": {"claimName": settings.workspace.claim}}
+            {"name": WORKSPACE_VOLUME, "persistentVolumeClaim": {"claimName": settings.workspace.claim}}
         )
     return volumes
 
@@ -120,7 +119,7 @@ def _with_variables_and_mounts(
         mounts = [
             mount for mount in mounts if PurePosixPath(mount["mountPath"]) != PurePosixPath(workspace.path)
         ]
-        mounts.append({"name": _WORKSPACE_VOLUME, "mountPath": workspace.path})
+        mounts.append({"name": WORKSPACE_VOLUME, "mountPath": workspace.path})
     return {
         **container,
         "env": [*variables, *(container.get("env") or ())],

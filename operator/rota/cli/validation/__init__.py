@@ -1,0 +1,1 @@
+"""The checks of `rota validate`, which need no cluster, and the JSON Schemas for editors."""

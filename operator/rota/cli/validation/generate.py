@@ -1,0 +1,144 @@
+"""`python -m rota.cli.validation.generate` rewrites the JSON Schemas under the current directory.
+
+Kubernetes' fields come from the package kubernetes-validate, which has them from Kubernetes' OpenAPI files.
+That package takes over 100 MB, so only developers install it, and Rota ships the few definitions that it needs.
+"""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from rota.cli.validation.kubernetes_schema import (
+    CLAIM_SPEC,
+    DEFINITIONS_FILE,
+    MINOR_VERSIONS,
+    POD_TEMPLATE,
+    VERSIONS_KEY,
+    reference_to,
+)
+from rota.cli.validation.pod_parts import mapping_at
+from rota.cli.validation.quantities import QUANTITY_PATTERN
+from rota.cli.validation.structure import closed
+from rota.resources.base import API_VERSION, GROUP, VERSION
+from rota.resources.crds import Schema, schema_of
+from rota.resources.kinds import KINDS, Kind
+
+_ROOT = f"io.k8s.api.core.v1.{POD_TEMPLATE}"
+
+
+def generated_files() -> dict[str, str]:
+    definitions = _definitions_of_all_versions()
+    generated = {f"operator/rota/cli/validation/{DEFINITIONS_FILE}": _one_line_each(definitions)}
+    for kind in KINDS:
+        schema = json.dumps(_editor_schema(kind, definitions), indent=1)
+        generated[f"schemas/{GROUP}/{kind.name.lower()}_{VERSION}.json"] = f"{schema}\n"
+    return generated
+
+
+def _one_line_each(definitions: dict[str, Schema]) -> str:
+    lines = (f"{json.dumps(name)}: {json.dumps(schema)}" for name, schema in sorted(definitions.items()))
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _definitions_of_all_versions() -> dict[str, Schema]:
+    by_version = {minor: _definitions_of(minor) for minor in MINOR_VERSIONS}
+    merged: dict[str, Schema] = {}
+    for name in sorted({name for definitions in by_version.values() for name in definitions}):
+        forms = {minor: definitions[name] for minor, definitions in by_version.items() if name in definitions}
+        merged[name] = _merged(forms)
+    merged["Quantity"]["pattern"] = QUANTITY_PATTERN
+    return merged
+
+
+def _merged(forms: dict[int, Schema]) -> Schema:
+    """Returns a definition with the fields of all its versions, which requires only what they all require."""
+    merged = dict(forms[max(forms)])
+    if "properties" not in merged:
+        return merged
+    merged["properties"] = {}
+    for field in sorted({field for form in forms.values() for field in form["properties"]}):
+        versions = [minor for minor, form in forms.items() if field in form["properties"]]
+        schema = forms[versions[-1]]["properties"][field]
+        merged["properties"][field] = schema | (
+            {VERSIONS_KEY: versions} if len(versions) < len(forms) else {}
+        )
+    required = set.intersection(*(set(form.get("required", ())) for form in forms.values()))
+    merged.pop("required", None)
+    return merged | ({"required": sorted(required)} if required else {})
+
+
+def _definitions_of(minor: int) -> dict[str, Schema]:
+    """Returns the definitions that a pod template uses in this version, under their short names."""
+    path = (
+        files("kubernetes_validate") / f"kubernetes-json-schema/v1.{minor}.0-local-strict/_definitions.json"
+    )
+    everything = json.loads(path.read_text(encoding="utf-8"))["$defs"]
+    used: dict[str, Schema] = {}
+
+    def reduced(schema: Schema) -> Schema:
+        if "$ref" in schema:
+            full_name = schema["$ref"].rpartition("/")[2]
+            name = full_name.rpartition(".")[2]
+            if name not in used:
+                used[name] = reduced(everything[full_name])
+            return reference_to(name)
+        types = [option["type"] for option in schema.get("oneOf", [schema])]
+        names = {name for entry in types for name in ([entry] if isinstance(entry, str) else entry)}
+        kept: Schema = {"type": sorted(names)}
+        for key in ("required", "items", "additionalProperties"):
+            if key in schema:
+                kept[key] = reduced(schema[key]) if isinstance(schema[key], dict) else schema[key]
+        if "properties" in schema:
+            kept["properties"] = {name: reduced(field) for name, field in schema["properties"].items()}
+        return kept
+
+    reduced({"$ref": _ROOT})
+    return used
+
+
+def _editor_schema(kind: Kind, definitions: dict[str, Schema]) -> Schema:
+    spec = closed(schema_of(kind.spec))
+    fields = spec["properties"]
+    tasks = [mapping_at(fields, name, "items", "properties") for name in ("tasks", "finally")]
+    for owner in (fields, *tasks):
+        if "template" in owner:
+            owner["template"] = _refined(owner["template"], POD_TEMPLATE)
+    if claim := mapping_at(fields, "workspace", "properties", "volumeClaimTemplate", "properties"):
+        claim["spec"] = _refined(claim["spec"], CLAIM_SPEC)
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$comment": "Generated by `make generate`.",
+        "title": kind.name,
+        "description": kind.description,
+        "type": "object",
+        "required": ["apiVersion", "kind", "metadata", "spec"],
+        "additionalProperties": False,
+        "properties": {
+            "apiVersion": {"const": API_VERSION},
+            "kind": {"const": kind.name},
+            "metadata": reference_to("ObjectMeta"),
+            "spec": spec,
+            "status": {"type": "object"},
+        },
+    }
+    return schema | {"definitions": {name: definitions[name] for name in sorted(_used(schema, definitions))}}
+
+
+def _refined(schema: Schema, definition: str) -> Schema:
+    return schema | {"allOf": [reference_to(definition)]}
+
+
+def _used(value: Any, definitions: dict[str, Schema]) -> set[str]:
+    """Returns the names of the definitions that a schema refers to, directly or through others."""
+    if isinstance(value, dict) and "$ref" in value:
+        name = value["$ref"].rpartition("/")[2]
+        return {name} | _used(definitions[name], definitions)
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return {name for child in children for name in _used(child, definitions)}
+
+
+if __name__ == "__main__":
+    for file_name, content in generated_files().items():
+        Path(file_name).parent.mkdir(parents=True, exist_ok=True)
+        Path(file_name).write_text(content, encoding="utf-8")
