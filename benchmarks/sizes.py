@@ -21,6 +21,7 @@ from rota.model.leadership import Acquisition
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result
+from rota.receivers import Receivers
 from rota.scheduler.dispatch.loop import DispatchLoop
 from rota.scheduler.fire.loop import FireLoop
 from rota.scheduler.runs.finish import finish
@@ -35,7 +36,9 @@ from sandbox.client import Json
 _SCHEDULES = _QUEUED = 100_000
 _RUNS_PER_GROUP, _SCHEDULES_PER_JOB, _HISTORY = 10, 100, 5_000_000
 _SAMPLES, _PAGE = 10, 50
-_OPTIONS = Options(max_running=None, report_url="", pod_linger=timedelta(), max_finished_pods=0, receivers={})
+_OPTIONS = Options(
+    max_running=None, report_url="", pod_linger=timedelta(), max_finished_pods=0, receivers=Receivers()
+)
 
 
 async def sizes(harness: Harness) -> None:

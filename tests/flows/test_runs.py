@@ -8,6 +8,8 @@ from rota.model.reasons import Reason
 from rota.model.run import Request, Result
 from rota.policy.flows import cycle_runs
 from rota.policy.launch.pod_builder import build_pod
+from rota.policy.notify.notices import about_run
+from rota.policy.notify.results import entries_for_result
 from rota.policy.runs import history
 from rota.policy.runs.identity import identify_object, identity_of
 from tests.flows.simulation import START, Simulation, flow, task
@@ -29,7 +31,7 @@ def values_of(run):
 
 def notices(work, run, result):
     run = history.finish_run(run, result, START)
-    return history.outbox_entries_for_run(work, run, history.notification_events(work.job, run), START)
+    return entries_for_result(about_run(work, run), run, (), was_failing=work.job.failing, now=START)
 
 
 def test_only_the_flows_own_executor_becomes_the_node():

@@ -16,7 +16,15 @@ LIVE_SYNTAX = ["@everyone", "<!channel>", "<@U1>", "<at>ann</at>", "<b>", "[bank
 
 
 @pytest.fixture
-async def mailbox():
+def mail_server_answers():
+    """The mail server takes a message at once, but confirms it only while this is set."""
+    answers = asyncio.Event()
+    answers.set()
+    return answers
+
+
+@pytest.fixture
+async def mailbox(mail_server_answers):
     mails = []
 
     async def converse(reader, writer):
@@ -26,6 +34,7 @@ async def mailbox():
                 writer.write(b"354 go on\r\n")
                 text = await reader.readuntil(b"\r\n.\r\n")
                 mails.append(email.message_from_bytes(text[:-3], policy=email.policy.default))
+                await mail_server_answers.wait()
             writer.write(b"221 bye\r\n" if command == b"QUIT" else b"250 ok\r\n")
         writer.close()
 
@@ -75,6 +84,29 @@ async def test_a_retry_goes_only_to_the_url_that_failed(make_receiver, site, not
     assert sorted(request.path for request in site.requests) == ["/bad", "/bad", "/good"]
 
 
+async def test_a_slow_mail_server_gets_one_copy(make_receiver, mailbox, mail_server_answers, notification):
+    mail_url, mails = mailbox
+    receiver = make_receiver(apprise={"urls": [mail_url]})
+    receiver.timeout = 0.1
+    mail_server_answers.clear()
+    retries_after_arrival = 0
+    while retries_after_arrival < 3:
+        with pytest.raises(DeliveryError, match="no answer"):
+            await receiver.deliver(notification)
+        retries_after_arrival += bool(mails)
+    mail_server_answers.set()
+    receiver.timeout = 60
+    await receiver.deliver(notification)
+    assert len(mails) == 1
+
+
+def test_a_chatty_sidecar_gets_only_the_room_that_is_left(notification):
+    tails = {"main": "the cause\n", "agent": "noise\n" * 5000}
+    body = wording.body(replace(notification, data={"run": "r"}, log_tails=tails), max_length=200)
+    assert len(body) <= 200
+    assert "End of the log:\n[main]\nthe cause\n[agent]\n" in body
+
+
 async def test_an_unusable_url_is_not_repeated(make_receiver, notification, monkeypatch):
     log = io.StringIO()
     monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(log)])
@@ -90,7 +122,8 @@ async def test_a_hung_service_takes_few_threads_and_delays_no_other(make_receive
 
     for _ in range(2):
         faults = await asyncio.gather(
-            *(hung.deliver(notification) for _ in range(40)), return_exceptions=True
+            *(hung.deliver(replace(notification, id=f"n-{index}")) for index in range(40)),
+            return_exceptions=True,
         )
         assert {str(fault) for fault in faults} == {"no answer within 0.1 s"}
     await make_receiver(apprise={"urls": [f"json://{site.address}/"]}).deliver(notification)

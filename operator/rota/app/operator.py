@@ -25,7 +25,7 @@ from rota.kube.reviews import Reviews
 from rota.kube.watches import Watches
 from rota.model.custom_object import Name
 from rota.policy.flows import conditions
-from rota.receivers import Receiver, load_receivers
+from rota.receivers import Receivers
 from rota.scheduler.runtime.context import Options
 from rota.store.migrate import UnusableDatabaseError
 from rota.store.pool import Pool
@@ -33,6 +33,7 @@ from rota.telemetry import health, logs, metrics
 from rota.web import limits, report
 from rota.web.callers import Callers
 from rota.web.namespaces import CurrentNamespaces
+from rota.web.operator_state import OperatorState
 from rota.web.server import application
 from rota.web.services import Replica, Services
 
@@ -42,9 +43,9 @@ _LEASE_NAME = "rota"
 
 
 def run(settings: Settings, access: Access) -> None:
+    """Run the operator until it is told to stop. Raises SettingError if it cannot work with these settings."""
     # Otherwise the first flow with a condition would hold up the leader while the library loads.
     conditions.environment()
-    """Run the operator until it is told to stop. Raises SettingError if it cannot work with these settings."""
     logs.configure(settings.log_level, settings.log_format)
     gc.freeze()
     # A request releases the GIL dozens of times. With the default interval, a Lease renewal could wait 5 ms to
@@ -89,9 +90,9 @@ class _Operator:
         settings, cache = self._settings, self._cache
         async with AsyncExitStack() as stack:
             receivers = _receivers(settings)
-            metrics.initialize(max_running=settings.max_running, receivers=receivers)
-            for receiver in receivers.values():
-                stack.push_async_callback(receiver.close)
+            metrics.initialize(max_running=settings.max_running)
+            stack.push_async_callback(receivers.close)
+            stack.callback(asyncio.create_task(receivers.follow_file()).cancel)
             connection = await Connection.open(self._access)
             await stack.enter_async_context(connection.session)
             options = Options(
@@ -188,6 +189,7 @@ class _Operator:
             why_not_live=self._why_not_live,
             why_not_ready=lambda: self._waiting_for and f"waiting for {self._waiting_for}",
             replica=replica,
+            operator_state=OperatorState(self._settings.database_url, replica.leading, replica.leader),
             cache=self._cache,
             max_running=self._settings.max_running,
             per_job_metrics=self._settings.per_job_metrics,
@@ -205,8 +207,8 @@ def _report_url(address: Address) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{address.port}{report.PATH}"
 
 
-def _receivers(settings: Settings) -> dict[str, Receiver]:
+def _receivers(settings: Settings) -> Receivers:
     try:
-        return load_receivers(settings.receivers_file) if settings.receivers_file else {}
+        return Receivers(settings.receivers_file)
     except ValueError as error:
         raise SettingError(f"{setting_label('receivers_file')}: {error}") from None

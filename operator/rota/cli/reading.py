@@ -58,7 +58,7 @@ async def status(
     from rota.client import AsyncClient
 
     selection.reject_name_with_selector(name, selector, all_namespaces)
-    async with AsyncClient.connect(target) as rota:
+    async with AsyncClient.connect(target) as rota, details.warning_of_outage(rota):
         if name:
             await details.show(rota, name, output)
         else:

@@ -124,6 +124,8 @@ class Client:
     zone_of_flow = _blocking_call(AsyncClient.zone_of_flow)
     action_outcome = _blocking_call(AsyncClient.action_outcome)
 
+    may = _blocking_call(AsyncClient.may)
+    operator_problem = _blocking_call(AsyncClient.operator_problem)
     jobs = _blocking_call(AsyncClient.jobs)
     job = _blocking_call(AsyncClient.job)
     coming = _blocking_call(AsyncClient.coming)

@@ -13,6 +13,7 @@ from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE
 KINDS = (JOB, FLOW, SCHEDULE, RUN, CYCLE, CALENDAR, POOL)
 
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+_SELF_ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 _SELF_REVIEWS = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
 _WRITE_OPTIONS = {"fieldManager": "rota-client", "fieldValidation": "Strict"}
 _PLAIN_KIND_NAMES = {
@@ -67,6 +68,31 @@ class ClusterMethods:
                 review = await self._api.request("POST", _SELF_REVIEWS.collection(), {})
             self._username = review["status"]["userInfo"]["username"]
         return self._username
+
+    async def may(
+        self,
+        verb: str,
+        resource: str,
+        *,
+        group: str = "rota.dev",
+        name: str | None = None,
+        namespace: str | None = None,
+    ) -> bool:
+        """Whether RBAC allows the caller this verb on a resource such as `jobruns` or `pods/log`."""
+        plural, _, subresource = resource.partition("/")
+        attributes = {
+            "verb": verb,
+            "group": group,
+            "resource": plural,
+            "subresource": subresource,
+            "name": name,
+            "namespace": self._namespace_or_default(namespace),
+        }
+        with as_client_errors():
+            review = await self._api.request(
+                "POST", _SELF_ACCESS_REVIEWS.collection(), {"spec": {"resourceAttributes": attributes}}
+            )
+        return bool(review["status"]["allowed"])
 
     async def get(self, kind: str, name: str, *, namespace: str | None = None) -> Json:
         """Returns the object as JSON, or raises NotFoundError."""

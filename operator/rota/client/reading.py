@@ -1,18 +1,23 @@
 """Client methods that read what Rota has recorded: history, queues and statistics."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 
 from rota.client.cluster import ClusterMethods, checked_name
+from rota.client.errors import RotaError
 from rota.client.read_api import ReadApi
 from rota.kube.api import Api
 from rota.model.records import (
+    BACKWARD,
     CycleDetail,
     GroupRecord,
     JobRecord,
     JobState,
     MessageRecord,
+    OperatorRecord,
     Page,
     PoolRecord,
     Record,
@@ -28,12 +33,21 @@ R = TypeVar("R", bound=Record)
 
 _MAX_REQUESTS_PER_PAGE = 10
 _MAX_PAGE_SIZE = 500
+_OPERATOR_TIMEOUT_SECONDS = 5
 
 
 class ReadMethods(ClusterMethods):
     def __init__(self, api: Api, read_api: ReadApi, namespace: str, context: str) -> None:
         super().__init__(api, namespace, context)
         self._read_api = read_api
+
+    async def operator_problem(self, *, namespace: str | None = None) -> str | None:
+        """Returns why Rota is not acting at present. Returns None if it is, or if it cannot be asked."""
+        with suppress(RotaError, TimeoutError):
+            async with asyncio.timeout(_OPERATOR_TIMEOUT_SECONDS):
+                path = f"{self._api_root(self._namespace_or_default(namespace))}/operator"
+                return (await self._read_api.get(OperatorRecord, path)).problem
+        return None
 
     async def jobs(
         self,
@@ -42,6 +56,7 @@ class ReadMethods(ClusterMethods):
         kind: WorkKind | None = None,
         state: JobState | None = None,
         recent: int = 10,
+        started_late: bool = False,
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int = 100,
@@ -54,6 +69,7 @@ class ReadMethods(ClusterMethods):
             "kind": kind,
             "state": state,
             "recent": recent,
+            "startedLate": started_late or None,
             "since": since,
             "until": until,
         }
@@ -62,9 +78,17 @@ class ReadMethods(ClusterMethods):
         )
 
     async def job(
-        self, name: str, *, kind: WorkKind = "Job", recent: int = 10, namespace: str | None = None
+        self,
+        name: str,
+        *,
+        kind: WorkKind = "Job",
+        recent: int = 10,
+        started_late: bool = False,
+        namespace: str | None = None,
     ) -> JobRecord:
-        return await self._read_api.get(JobRecord, self._job_path(kind, name, namespace), recent=recent)
+        return await self._read_api.get(
+            JobRecord, self._job_path(kind, name, namespace), recent=recent, startedLate=started_late or None
+        )
 
     async def history(
         self,
@@ -168,14 +192,18 @@ class ReadMethods(ClusterMethods):
         self, shape: type[Page[R]], path: str, limit: int, after: str | None, query: Mapping[str, object]
     ) -> Page[R]:
         """Returns one page of up to `limit` items. The server's pages may be shorter, so it joins several."""
-        items: list[R] = []
+        backward = (after or "").startswith(BACKWARD)
+        pages: list[Page[R]] = []
         for _ in range(_MAX_REQUESTS_PER_PAGE):
-            size = min(limit - len(items), _MAX_PAGE_SIZE)
-            page = await self._read_api.get(shape, path, limit=size, after=after, **query)
-            items, after = items + page.items, page.next
-            if after is None or len(items) >= limit:
+            page = await self._read_api.get(
+                shape, path, limit=min(limit, _MAX_PAGE_SIZE), after=after, **query
+            )
+            pages.insert(0 if backward else len(pages), page)
+            limit, after = limit - len(page.items), page.previous if backward else page.next
+            if after is None or limit <= 0:
                 break
-        return page.model_copy(update={"items": items})
+        items = [item for page in pages for item in page.items]
+        return pages[-1].model_copy(update={"items": items, "previous": pages[0].previous})
 
     def _api_root(self, namespace: str | None) -> str:
         return (

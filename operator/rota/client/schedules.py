@@ -1,11 +1,11 @@
 """Computes a JobSchedule's due times in the client, from its object and its calendars."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import Self
 
 from rota.client.actions import ActionMethods
@@ -16,11 +16,14 @@ from rota.model.records import JobRecord, Record, ScheduleMark, WorkKind
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.errors import SpecError
+from rota.resources.job import JobSpec
 from rota.resources.schedule import JobScheduleSpec
-from rota.timing import Timetable, compile_schedule, find_zone
+from rota.resources.values import EPOCH
+from rota.timing import JobHours, Timetable, compile_hours, compile_schedule, find_zone
 
 _MICROSECOND = timedelta(microseconds=1)
 _MAX_CONCURRENT_JOBS = 16
+_MAX_CLOSED_PERIODS = 1000
 
 
 class ComingRun(Record):
@@ -76,42 +79,72 @@ class ScheduleMethods(ActionMethods):
 
     async def compile(self, schedule: Json) -> Schedule:
         """Compiles a JobSchedule object, with its calendars as they are now in the cluster."""
-        namespace, calendars = schedule["metadata"]["namespace"], {}
-        for name in schedule["spec"].get("calendars", ()):
-            if found := await self.look_up("JobCalendar", name, namespace=namespace):
-                calendars[name] = found.get("spec", {})
+        calendars = await self._calendars(
+            schedule["spec"].get("calendars", ()), schedule["metadata"]["namespace"]
+        )
         with as_client_errors():
             return Schedule.of(schedule, calendars)
 
+    async def _calendars(self, names: Iterable[str], namespace: str) -> dict[str, Json]:
+        """Returns the specs of those of the calendars that exist."""
+        found = {name: await self.look_up("JobCalendar", name, namespace=namespace) for name in names}
+        return {name: body.get("spec", {}) for name, body in found.items() if body}
+
     async def coming(
-        self, jobs: Sequence[JobRecord], *, until: datetime, limit: int = 50
+        self, jobs: Sequence[JobRecord], *, until: datetime, since: datetime | None = None, limit: int = 50
     ) -> list[list[ComingRun]]:
-        """Returns, for each Job, its next runs up to `until`."""
+        """Returns, for each Job, its next runs from `since` up to `until`, without those that a window will skip."""
         semaphore = asyncio.Semaphore(_MAX_CONCURRENT_JOBS)
 
         async def runs_of_job(job: JobRecord) -> list[ComingRun]:
+            due = [mark for mark in job.schedules if mark.next_run_time and mark.next_run_time <= until]
             async with semaphore:
+                hours = await self._hours_that_skip(job) if due else None
                 runs = [
-                    run
-                    for summary in job.schedules
-                    for run in await self._upcoming_runs(job, summary, until, limit)
+                    ComingRun(time=time, schedule=mark.name)
+                    for mark in due
+                    for time in islice(
+                        await self._start_times(job, mark, hours, since or EPOCH, until), limit
+                    )
                 ]
             return sorted(runs, key=lambda run: run.time)[:limit]
 
         return await asyncio.gather(*map(runs_of_job, jobs))
 
-    async def _upcoming_runs(
-        self, job: JobRecord, summary: ScheduleMark, until: datetime, limit: int
-    ) -> list[ComingRun]:
+    async def _hours_that_skip(self, job: JobRecord) -> JobHours | None:
+        """Returns the Job's windows and calendars, if a tick outside them does not wait for the next opening."""
+        with suppress(ForbiddenError, SpecError):
+            body = await self.look_up("Job", job.name, namespace=job.namespace) if job.kind == "Job" else None
+            if body and (spec := parse(JobSpec, body["spec"])).outside_window != "Wait":
+                found = await self._calendars(spec.calendars, job.namespace)
+                calendars = {name: parse(JobCalendarSpec, calendar) for name, calendar in found.items()}
+                return compile_hours(spec, calendars=calendars)
+        return None
+
+    async def _start_times(
+        self, job: JobRecord, mark: ScheduleMark, hours: JobHours | None, since: datetime, until: datetime
+    ) -> Iterator[datetime]:
         # Start from the next run time that the operator reports, which allows for suspensions and pauses.
-        if (first := summary.next_run_time) is None or first > until:
-            return []
-        try:
-            schedule = await self.compile(
-                await self.get("JobSchedule", summary.name, namespace=job.namespace)
-            )
-        except (InvalidError, NotFoundError):
-            return [ComingRun(time=first, schedule=summary.name)]
-        later = schedule.timetable.runs_after(max(first, datetime.now(UTC) - _MICROSECOND))
-        times = [first, *islice(takewhile(lambda time: time <= until, later), limit)]
-        return [ComingRun(time=time, schedule=summary.name) for time in times]
+        first = mark.next_run_time or until
+        times: Iterator[datetime] = iter(
+            [first] if since <= first and (not hours or hours.is_open(first)) else []
+        )
+        with suppress(InvalidError, NotFoundError):
+            schedule = await self.compile(await self.get("JobSchedule", mark.name, namespace=job.namespace))
+            after = max(first, max(since, datetime.now(UTC)) - _MICROSECOND)
+            times = chain(times, _open_starts(schedule.timetable, hours, after, until))
+        return times
+
+
+def _open_starts(
+    timetable: Timetable, hours: JobHours | None, after: datetime, until: datetime
+) -> Iterator[datetime]:
+    """Yields the start times that lie within the hours. It jumps over the closed times, up to a limit."""
+    for _ in range(_MAX_CLOSED_PERIODS):
+        for time in takewhile(lambda time: time <= until, timetable.runs_after(after)):
+            if hours and not hours.is_open(time):
+                after = (hours.search_opening(time).time or until + _MICROSECOND) - _MICROSECOND
+                break
+            yield time
+        else:
+            return

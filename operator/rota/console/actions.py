@@ -10,6 +10,7 @@ from aiohttp import web
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rota.client import RotaError
+from rota.client.stop_effects import ALREADY_FINISHED, stop_and_describe
 from rota.console.params import CLIENT, JobParams, ObjectParams
 from rota.console.replies import reply
 from rota.resources.durations import parse_duration
@@ -85,7 +86,8 @@ async def start(request: web.Request) -> web.Response:
 
 @routes.post("/stop")
 async def stop(request: web.Request) -> web.Response:
-    return reply({"wasOpen": await request.app[CLIENT].stop(**dict(await StopParams.from_body(request)))})
+    effect = await stop_and_describe(request.app[CLIENT], **dict(await StopParams.from_body(request)))
+    return reply({"wasOpen": effect.text != ALREADY_FINISHED, **effect._asdict()})
 
 
 @routes.post("/prioritize")

@@ -9,6 +9,7 @@ from aiohttp import web
 from rota.client import RotaError
 from rota.console.details import AttemptParams
 from rota.console.params import CLIENT
+from rota.console.refusals import in_plain_words
 
 routes = web.RouteTableDef()
 
@@ -30,7 +31,7 @@ async def log(request: web.Request) -> web.StreamResponse:
                 async for chunk in chunks:
                     await _send(response, chunk.model_dump())
         except RotaError as error:
-            await _send(response, {"end": True, "error": str(error)})
+            await _send(response, {"end": True, "error": in_plain_words(str(error))})
         else:
             await _send(response, {"end": True})
     return response

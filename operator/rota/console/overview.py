@@ -33,6 +33,8 @@ class JobListParams(SearchParams):
 class TimelineParams(JobListParams):
     since: AwareDatetime
     until: AwareDatetime
+    shown_since: AwareDatetime | None = None
+    """The start of the visible period. `since` is earlier, for the runs that reach into it."""
 
 
 class PoolParams(RequestParams):
@@ -73,16 +75,22 @@ async def pools(request: web.Request) -> web.Response:
 @routes.get("/timeline")
 async def timeline(request: web.Request) -> web.Response:
     params = TimelineParams.from_query(request)
-    page = await request.app[CLIENT].jobs(**dict(params), recent=_MAX_TIMELINE_MARKS)
-    coming = await _upcoming_runs(request, page, params.until)
+    page = await request.app[CLIENT].jobs(
+        **params.model_dump(exclude={"shown_since"}), recent=_MAX_TIMELINE_MARKS, started_late=True
+    )
+    coming = await _upcoming_runs(request, page, params.shown_since or params.since, params.until)
     return reply({**dict(page), "coming": coming, "mostMarks": _MAX_TIMELINE_MARKS})
 
 
-async def _upcoming_runs(request: web.Request, page: Page[JobRecord], until: datetime) -> object:
+async def _upcoming_runs(
+    request: web.Request, page: Page[JobRecord], since: datetime, until: datetime
+) -> object:
     if until <= datetime.now(UTC):
         return [[] for _ in page.items]
     try:
-        return await request.app[CLIENT].coming(page.items, until=until, limit=_MAX_TIMELINE_MARKS)
+        return await request.app[CLIENT].coming(
+            page.items, since=since, until=until, limit=_MAX_TIMELINE_MARKS
+        )
     except ForbiddenError:
         # The user may not read JobSchedules, so fall back on the next run time that each Job reports.
         return [[{"time": job.next_run_time}] if job.next_run_time else [] for job in page.items]

@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from rota.client import ForbiddenError, InvalidError, NotFoundError, RotaError
+from rota.console.refusals import in_plain_words
 
 _JAVASCRIPT_INTEGER_LIMIT = 2**53
 
@@ -29,7 +30,7 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
     except InvalidError as error:
         return error_reply(400, str(error), error.field)
     except ForbiddenError as error:
-        return error_reply(403, str(error))
+        return error_reply(403, in_plain_words(str(error)))
     except NotFoundError as error:
         return error_reply(404, str(error))
     except RotaError as error:

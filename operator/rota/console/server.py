@@ -10,7 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from rota.client import AsyncClient, RotaError
-from rota.console import actions, details, guards, logs, overview
+from rota.console import actions, details, guards, logs, overview, refusals
 from rota.console.params import ALL_NAMESPACES_PARAM, CLIENT
 from rota.console.replies import errors_as_json, reply
 
@@ -69,7 +69,7 @@ def _application(rota: AsyncClient, key: str, all_namespaces: bool) -> web.Appli
     api = web.Application(middlewares=[guards.key_required, errors_as_json])
     api[CLIENT], api[guards.KEY] = rota, key
     api.add_routes([web.get("/session", session), *overview.routes, *details.routes, *logs.routes])
-    api.add_routes(actions.routes)
+    api.add_routes([*actions.routes, *refusals.routes])
 
     app = web.Application(middlewares=[guards.same_origin_only])
     app.add_routes([web.get("/", _index), web.static("/static", _STATIC)])

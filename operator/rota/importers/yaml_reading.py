@@ -173,8 +173,8 @@ def _mapping(children: list[tuple[yaml.NodeEvent, _Node]]) -> tuple[Json, dict[s
                 if not isinstance(merged, dict):
                     raise _error(event, "<< takes a mapping or a list of mappings")
                 mapping |= merged
-            sources = node.lines.children.values() if isinstance(node.value, list) else [node.lines]
-            for source in reversed(list(sources)):
+            sources = list(node.lines.children.values()) if isinstance(node.value, list) else [node.lines]
+            for source in reversed(sources):
                 lines |= source.children
         elif key.value is None or isinstance(key.value, dict | list):
             raise _error(event, "a key must be a word; if this is a Helm template, render it first")

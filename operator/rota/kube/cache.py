@@ -86,6 +86,11 @@ class CustomObjectStore(ObjectStore[CustomObject]):
     def __init__(self, kind: Kind) -> None:
         super().__init__(Resource.of(kind), lambda body: read_custom_object(kind.name, body))
 
+    def was_orphaned(self, name: Name, uid: str) -> bool:
+        """Whether this replica saw the object being deleted with `--cascade=orphan`."""
+        deleted = self.recently_deleted.get(name)
+        return deleted is not None and deleted.uid == uid and deleted.orphans_dependents
+
     def _to_store(self, old: CustomObject | None, new: CustomObject, *, gone: bool) -> CustomObject:
         return replace(new, spec_json="{}", status_json="{}") if gone else new
 

@@ -47,6 +47,7 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         pause=read_pause(annotations),
         identity=annotations.get(IDENTITY_ANNOTATION),
         owner_uids=tuple(sys.intern(owner["uid"]) for owner in metadata.get("ownerReferences") or ()),
+        orphans_dependents="deletionTimestamp" in metadata and "orphan" in (metadata.get("finalizers") or ()),
         managed_by_rota=any(entry.get("manager") == USER_AGENT for entry in spec_writes),
     )
 

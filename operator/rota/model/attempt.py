@@ -98,6 +98,8 @@ class Attempt:
     refusal_is_temporary: bool | None = None
     """For an attempt that ended as PodRejected: whether a later attempt could be accepted."""
 
+    read_events_at: datetime | None = None
+    """When to look in the Events for the reason why the pod has not started."""
     check_at: datetime | None = None
     """When the stop loop next looks at the attempt, for a timeout or for the next stage of a stop."""
     stop_cause: Reason | None = None

@@ -61,6 +61,8 @@ class CustomObject:
     owner_uids: tuple[str, ...] = ()
     managed_by_rota: bool = False
     """Whether Rota is a field manager of the spec. A copy loses this, but a client can also call itself Rota."""
+    orphans_dependents: bool = False
+    """Whether the object is being deleted with `--cascade=orphan`."""
     inline_flow: str | None = None
     """Set for a Job that is not in the cluster, but stands for an inline template of the JobFlow of this name."""
 

@@ -79,6 +79,8 @@ class Job:
     """Runs after this queue position may still show an earlier `waiting_reason`, and must be updated."""
     cancel_through: int | None = None
     """Runs up to this queue position waited for a Job that has been deleted, and must be cancelled."""
+    orphaned: bool = False
+    """Whether that deletion was with `--cascade=orphan`, so that the runs in progress may finish."""
     review_delayed_after: int | None = None
     """Runs after this queue position may have an outdated delay or priority, and must be looked at again."""
     refusal: Why | None = None

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     OUTSIDE_WINDOW = "OutsideWindow"
     QUEUE_FULL = "QueueFull"
     JOB_SUSPENDED = "JobSuspended"
+    SCHEDULE_SUSPENDED = "ScheduleSuspended"
     JOB_NOT_FOUND = "JobNotFound"
     JOB_INVALID = "JobInvalid"
     CALENDAR_NOT_FOUND = "CalendarNotFound"
@@ -46,6 +47,7 @@ class Reason(StrEnum):
     POD_PENDING = "PodPending"
     SCHEDULING_GATED = "SchedulingGated"
     NODE_UNREACHABLE = "NodeUnreachable"
+    CONTAINER_FAILED = "ContainerFailed"
 
     # Results
     COMPLETED = "Completed"
@@ -70,6 +72,8 @@ class Reason(StrEnum):
     INVALID_IMAGE_NAME = "InvalidImageName"
     CREATE_CONTAINER_CONFIG_ERROR = "CreateContainerConfigError"
     CREATE_CONTAINER_ERROR = "CreateContainerError"
+    FAILED_MOUNT = "FailedMount"
+    FAILED_CREATE_POD_SAND_BOX = "FailedCreatePodSandBox"
     START_TIMED_OUT = "StartTimedOut"
 
     # Why a run is stopping

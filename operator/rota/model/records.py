@@ -31,6 +31,10 @@ class Record(BaseModel):
 R = TypeVar("R", bound=Record)
 
 
+BACKWARD = "before."
+"""The prefix of a cursor that leads to the previous page."""
+
+
 class Page(Record, Generic[R]):
     # For each Page[...], pydantic would search every loaded module for the source of the docstrings.
     model_config = ConfigDict(use_attribute_docstrings=False)
@@ -40,6 +44,10 @@ class Page(Record, Generic[R]):
         default=None,
         description="Send this as `after` to get the next page. Only its absence marks the end, because a page"
         " may be short or empty.",
+    )
+    previous: str | None = Field(
+        default=None,
+        description="Send this as `after` to get the page before. Lists of Jobs, runs, cycles and skips have it.",
     )
     total: int | None = Field(default=None, description="The count over all pages, where it is cheap to get.")
 
@@ -185,6 +193,11 @@ class ScheduleMark(Record):
     problem: str | None = None
 
 
+class OperatorRecord(Record):
+    problem: str | None = None
+    """Why Rota is not firing schedules or launching pods at present. None if nothing is known to stop it."""
+
+
 class JobRecord(Record):
     """A Job or JobFlow."""
 
@@ -201,6 +214,10 @@ class JobRecord(Record):
     set_aside: str | None = None
     """Why Rota has set aside some work of the Job or of one of its schedules, if it has."""
     running: int
+    cannot_start: int = 0
+    """How many of the running runs have a pod that something keeps from starting."""
+    open_problems: list[str] = Field(default_factory=list)
+    """Which of the events Skipped, Stuck and Late were raised, and have not been followed by a recovery."""
     queued: int
     waiting_reason: str | None = None
     waiting_message: str | None = None
@@ -211,6 +228,8 @@ class JobRecord(Record):
     schedules: list[ScheduleMark] = Field(default_factory=list)
     recent: list[RunMark] = Field(default_factory=list)
     """The latest runs, newest first."""
+    started_late: list[RunMark] = Field(default_factory=list)
+    """On request: the last runs to start over a minute after their scheduled time, as backfills do."""
     skips: list[SkipRecord] = Field(default_factory=list)
     """The latest series of skips, newest first."""
 

@@ -123,7 +123,11 @@ class Run:
     end_by: datetime | None = None
     """When the Job's `runTimeout` passes."""
     late_at: datetime | None = None
-    """When the Job's `finishWithin` passes. It is cleared once the Late event has been raised."""
+    """When the Job's `finishWithin` or `finishBy` passes. It is cleared once the Late event has been raised."""
+    stuck_since: datetime | None = None
+    """Since when the run has waited for something that will not clear by itself."""
+    stuck_check_at: datetime | None = None
+    """When to compare that wait with `stuckAfter`. It is cleared once the Stuck event has been raised."""
     stop: StopLevel = StopLevel.NONE
     """The strongest stop that has been requested."""
     stop_cause: Reason | None = None

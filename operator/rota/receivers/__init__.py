@@ -3,5 +3,6 @@
 from .loading import load_receivers
 from .notification import Notification
 from .receiver import DeliveryError, Receiver
+from .registry import Receivers
 
-__all__ = ["DeliveryError", "Notification", "Receiver", "load_receivers"]
+__all__ = ["DeliveryError", "Notification", "Receiver", "Receivers", "load_receivers"]

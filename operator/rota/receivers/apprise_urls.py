@@ -18,6 +18,7 @@ from .notification import Notification
 from .receiver import DeliveryError, Receiver
 
 _THREADS_PER_URL = 4
+_PATIENCE_SECONDS = 300
 _REMEMBERED_DELIVERIES = 10_000
 # The body may use this share of a service's limit. The rest is for the title and for escape characters.
 _BODY_SHARE = 0.8
@@ -31,25 +32,18 @@ class AppriseReceiver(Receiver):
     def __init__(self, definition: AppriseDefinition, namespaces: Collection[str] | None) -> None:
         super().__init__(namespaces)
         self._services = [_Service(url, position) for position, url in enumerate(definition.urls, start=1)]
-        # Remembers which URLs have received each notification, so that a retry for one URL that is down does
-        # not repeat the message on the others.
-        self._delivered_to: LRUCache[str, set[_Service]] = LRUCache(_REMEMBERED_DELIVERIES)
 
     async def _send(self, notification: Notification) -> None:
-        delivered_to = self._delivered_to.setdefault(notification.id, set())
-
-        async def send_to(service: _Service) -> None:
-            await service.send(notification)
-            delivered_to.add(service)
-
-        pending = [send_to(service) for service in self._services if service not in delivered_to]
-        for error in await asyncio.gather(*pending, return_exceptions=True):
+        sends = (service.send(notification) for service in self._services)
+        for error in await asyncio.gather(*sends, return_exceptions=True):
             if error:
                 raise error
-        self._delivered_to.pop(notification.id, None)
+        for service in self._services:
+            service.sends.pop(notification.id, None)
 
     async def _disconnect(self) -> None:
-        self._delivered_to.clear()
+        for service in self._services:
+            service.sends.clear()
 
 
 class _Service:
@@ -57,8 +51,21 @@ class _Service:
         self._url = url
         self._position = position
         self._threads = asyncio.Semaphore(_THREADS_PER_URL)
+        self.sends: LRUCache[str, asyncio.Future[Exception | None]] = LRUCache(_REMEMBERED_DELIVERIES)
+        """The latest send of each notification that may still be retried. Its result is its error, if any."""
 
     async def send(self, notification: Notification) -> None:
+        """Sends the notification, unless an earlier send has succeeded or still may.
+
+        A retry can be for another URL's sake, or come after the caller gave up waiting for a slow service.
+        """
+        sending = self.sends.get(notification.id)
+        if sending is None or (sending.done() and sending.result()):
+            sending = self.sends[notification.id] = await self._start_thread(notification)
+        if error := await asyncio.shield(sending):
+            raise error
+
+    async def _start_thread(self, notification: Notification) -> asyncio.Future[Exception | None]:
         await self._threads.acquire()
         outcome: Future[Exception | None] = Future()
         finished = asyncio.wrap_future(outcome)
@@ -74,8 +81,7 @@ class _Service:
                 outcome.set_result(None)
 
         threading.Thread(target=run, name="rota-apprise", daemon=True).start()
-        if error := await asyncio.shield(finished):
-            raise error
+        return finished
 
     def _notify(self, notification: Notification) -> None:
         # Import on first use, because its plugins take memory that most installations never need.
@@ -88,6 +94,11 @@ class _Service:
         service = apprise.Apprise.instantiate(self._url, asset=asset)
         if service is None:
             raise DeliveryError(f"Apprise cannot use URL {self._position}; check it in the receivers file")
+        # Apprise waits 15 s for a mail server and 4 s for others, and a message may arrive after it has given up.
+        if "cto=" not in self._url:
+            service.socket_connect_timeout = _PATIENCE_SECONDS
+        if "rto=" not in self._url:
+            service.socket_read_timeout = _PATIENCE_SECONDS
         # Truncate a long message, or the service would refuse it on every retry.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
         if not apprise.Apprise(service, asset=asset).notify(

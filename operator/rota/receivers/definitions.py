@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from rota.resources.values import NotifyEvent
+
 _MIN_KEY_BYTES = 24
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _RESERVED_HEADERS = re.compile(r"webhook-(id|timestamp|signature)|content-(type|length)", re.IGNORECASE)
@@ -99,9 +101,20 @@ class ReceiverDefinition(_Definition):
     apprise: AppriseDefinition | None = None
     amqp: AmqpDefinition | None = None
     namespaces: list[Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]] | None = None
+    default_events: dict[
+        Annotated[str, Field(pattern=r"^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")], list[NotifyEvent]
+    ] = Field(default={}, alias="defaultEvents")
+    """By namespace, the events of Jobs and flows without `notify` that it gets. "*" stands for all others."""
+
+    def default_events_in(self, namespace: str) -> list[NotifyEvent]:
+        if self.namespaces is not None and namespace not in self.namespaces:
+            return []
+        return self.default_events.get(namespace, self.default_events.get("*", []))
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.webhook, self.apprise, self.amqp)) != 1:
             raise ValueError("needs exactly one of webhook, apprise and amqp")
+        if self.namespaces is not None and self.default_events.keys() - {"*", *self.namespaces}:
+            raise ValueError("defaultEvents names a namespace that is not among its namespaces")
         return self

@@ -19,8 +19,12 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
 def load_receivers(path: Path) -> dict[str, Receiver]:
     """Returns the receivers by name. Raises ValueError with a one-line message that contains no secret or URL."""
+    return {name: build_receiver(definition) for name, definition in read_definitions(path).items()}
+
+
+def read_definitions(path: Path) -> dict[str, ReceiverDefinition]:
     try:
-        return {name: _build(_validate(name, value)) for name, value in _read(path).items()}
+        return {name: _validate(name, value) for name, value in _read(path).items()}
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -82,7 +86,7 @@ def _validate(name: str, value: object) -> ReceiverDefinition:
         raise ValueError(f"{field}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
-def _build(definition: ReceiverDefinition) -> Receiver:
+def build_receiver(definition: ReceiverDefinition) -> Receiver:
     if definition.webhook:
         return WebhookReceiver(definition.webhook, definition.namespaces)
     if definition.apprise:

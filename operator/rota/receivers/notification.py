@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,6 +24,8 @@ class Notification:
     kind: str
     name: str
     data: Mapping[str, Any]
+    log_tails: Mapping[str, str] = field(default_factory=dict)
+    """The parts of `logTail` in `data` by container, the most important first."""
 
 
 def cloud_event_type(notification: Notification) -> str:

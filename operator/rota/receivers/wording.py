@@ -12,11 +12,15 @@ _HEADLINES = {
     "Warning": "ended with a warning",
     "Stopped": "was stopped",
     "Missed": "missed a run",
+    "Skipped": "skipped a run",
+    "Stuck": "is stuck",
+    "Invalid": "is not ready",
     "Late": "is late",
 }
 _LABELS = {
     "run": "Run",
     "cycle": "Cycle",
+    "task": "Task",
     "phase": "Phase",
     "reason": "Reason",
     "message": "Message",
@@ -27,6 +31,8 @@ _LABELS = {
     "group": "Group",
     "requestedBy": "Requested by",
     "scheduledTime": "Scheduled",
+    "deadline": "Deadline",
+    "since": "Waiting since",
     "startTime": "Started",
     "finishTime": "Finished",
     "parameters": "Parameters",
@@ -59,9 +65,21 @@ def body(notification: Notification, *, max_length: int) -> str:
         if data.get(key) not in (None, "", {})
     ]
     facts = "\n".join(lines) or title(notification)
-    log = _escape_markup(data.get("logTail") or "").rstrip()
     room = min(max_length - len(facts) - len(_LOG_HEADING), _MAX_LOG_LENGTH)
-    return facts + _LOG_HEADING + log[-room:] if log and room > 0 else facts[:max_length]
+    log = _end_of_log(notification, room)
+    return facts + _LOG_HEADING + log if log else facts[:max_length]
+
+
+def _end_of_log(notification: Notification, room: int) -> str:
+    """Returns the ends of the containers' logs. Each gets the room that those before it have left."""
+    tails = notification.log_tails
+    headed = [(f"[{name}]\n", text) for name, text in tails.items()] if len(tails) > 1 else []
+    parts = []
+    for heading, text in headed or [("", notification.data.get("logTail") or "")]:
+        if room > len(heading):
+            parts.append(heading + _escape_markup(text).rstrip()[len(heading) - room :])
+            room -= len(parts[-1]) + 1
+    return "\n".join(parts)
 
 
 def _single_line(value: object) -> str:

@@ -18,6 +18,7 @@ from rota.resources.values import (
     NotifyRules,
     Paragraph,
     Priority,
+    TimeOfDay,
     Timeout,
     Value,
     VariableName,
@@ -29,6 +30,8 @@ from rota.resources.values import (
 
 _NO_LIMIT = "Allow means no limit: remove limit and limitSchedule, or choose another policy"
 _RESERVED = "names that begin with ROTA_ are Rota's own; choose another name"
+
+DEFAULT_STUCK_AFTER = timedelta(minutes=15)
 
 Limit = Annotated[int, Field(ge=0, le=100000)]
 Weight = Annotated[int, Field(ge=1, le=1000)]
@@ -150,10 +153,18 @@ class RunnableSpec(Model):
     """How soon a run should finish, counted from when it could first have started. A run that takes longer
     raises the event Late, but is not stopped.
     """
+    finish_by: TimeOfDay | None = None
+    """The time of day, as "HH:MM" in timeZone or else in UTC, by which a run should finish. The first such time
+    after a due time counts. If no run for that due time has finished by then, the event Late is raised.
+    """
+    stuck_after: Timeout = DEFAULT_STUCK_AFTER
+    """How long a run may wait for something that will not clear by itself, such as a missing object, before the
+    event Stuck is raised. Nothing is stopped.
+    """
     history: History = History()
     """What is kept of finished runs, and for how long."""
     notify: NotifyRules = ()
-    """Which receivers to notify, and about which events."""
+    """Which receivers to notify, and about which events. It replaces the installation's default for the namespace."""
 
     rules: ClassVar[tuple[CelRule, ...]] = (
         CelRule(

@@ -13,6 +13,7 @@ from rota.resources.values import (
     Duration,
     Instant,
     Line,
+    NotifyRules,
     ObjectName,
     Priority,
     RetryOverride,
@@ -140,6 +141,8 @@ class JobScheduleSpec(Timing):
     """Values for the parameters that the Job declares."""
     retry: RetryOverride = RetryOverride()
     """Retry settings for the schedule's runs. Each field that is set overrides the same field of the Job."""
+    notify: NotifyRules = ()
+    """Which receivers to notify about this schedule and its runs, besides those of its Job or flow."""
 
     rules: ClassVar = (
         CelRule(f"[{', '.join(f'has(self.{form})' for form in _FORMS)}].exists_one(given, given)", _ONE_FORM),

@@ -201,13 +201,15 @@ class RetryOverride(Model):
     """An attempt that exits with one of these codes is not retried."""
 
 
-NotifyEvent = Literal["Succeeded", "Warning", "Failed", "Stopped", "Missed", "Late", "Recovered"]
+NotifyEvent = Literal[
+    "Succeeded", "Warning", "Failed", "Stopped", "Missed", "Skipped", "Stuck", "Invalid", "Late", "Recovered"
+]
 
 
 class NotifyRule(Model):
     receiver: Annotated[Line, Field(min_length=1)]
     """The name of a receiver that is defined in Rota's installation."""
-    events: tuple[NotifyEvent, ...] = Field(("Failed", "Missed"), max_length=7)
+    events: tuple[NotifyEvent, ...] = Field(("Failed", "Missed"), max_length=10)
     """The events about which the receiver is notified."""
 
 

@@ -12,8 +12,9 @@ from rota.scheduler.flows.advance import AdvanceLoop
 from rota.scheduler.flows.verify import VerifyLoop
 from rota.scheduler.launch.check_templates import CheckLoop
 from rota.scheduler.launch.loop import LaunchLoop
+from rota.scheduler.notify.delivery import NotifyLoop
+from rota.scheduler.notify.monitor import MonitorLoop
 from rota.scheduler.publish.loop import PublishLoop
-from rota.scheduler.publish.notify import NotifyLoop
 from rota.scheduler.publish.set_aside import TellLoop
 from rota.scheduler.recovery.recover import recover
 from rota.scheduler.runtime.context import Context
@@ -21,6 +22,7 @@ from rota.scheduler.sync.loop import SyncLoop
 from rota.scheduler.sync.namespaces import NamespaceCheck
 from rota.scheduler.track.collect_logs import CollectLoop
 from rota.scheduler.track.loop import TrackLoop
+from rota.scheduler.track.read_events import InspectLoop
 from rota.scheduler.track.stop_pods import StopLoop
 from rota.telemetry import metrics
 
@@ -36,6 +38,8 @@ _LOOPS = (
     TellLoop,
     ExpireLoop,
     SweepLoop,
+    InspectLoop,
+    MonitorLoop,
     NotifyLoop,
     AdvanceLoop,
     VerifyLoop,

@@ -27,6 +27,13 @@ ATTEMPTS = Table(
     },
 )
 
+NOT_STARTING = DueRows(
+    table="attempts",
+    subject=Subject.ATTEMPT,
+    key="pod_name",
+    time="read_events_at",
+    condition="state <> 'Ended'",
+)
 DUE_FOR_REVIEW = DueRows(
     table="attempts", subject=Subject.ATTEMPT, key="pod_name", time="check_at", condition="state <> 'Unsent'"
 )
@@ -56,6 +63,7 @@ _CHANGING = (
     "waiting_since",
     "refusal_is_temporary",
     "check_at",
+    "read_events_at",
     "stop_cause",
     "stop_stage",
     "stop_stage_time",
@@ -84,6 +92,8 @@ def _wake_loops(tx: Tx, attempts: Sequence[Attempt]) -> None:
             tx.wake(LoopName.LAUNCH)
         elif attempt.check_at and (attempt.check_at - tx.now).total_seconds() < 10:
             tx.wake(LoopName.STOP)
+        if attempt.read_events_at and (attempt.read_events_at - tx.now).total_seconds() < 5:
+            tx.wake(LoopName.INSPECT)
         if attempt.log is LogState.WANTED:
             tx.wake(LoopName.COLLECT)
 

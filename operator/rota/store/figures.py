@@ -5,6 +5,7 @@ These queries do not use the leader's connection, so no launch waits for them.
 
 from rota.model.figures import Backlog, JobFigures, Slots
 from rota.resources.durations import parse_duration
+from rota.store.problems import STILL_APPLIES
 from rota.store.session import Session
 
 
@@ -84,3 +85,12 @@ async def slots(session: Session) -> Slots:
         FROM jobs WHERE kind = 'Job'"""
     )
     return Slots(**row)
+
+
+async def open_problems(session: Session) -> dict[int, list[str]]:
+    """Return, by Job id, which of the events Skipped, Stuck and Late were raised and have not ended."""
+    rows = await session.rows(
+        f"""SELECT job_id, array_agg(DISTINCT event) AS events FROM open_problems
+        WHERE event <> 'Invalid' AND {STILL_APPLIES} GROUP BY job_id"""
+    )
+    return {row["job_id"]: row["events"] for row in rows}

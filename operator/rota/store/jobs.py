@@ -52,6 +52,7 @@ DECLARATION_FIELDS = (
     "calendars",
     "pools",
     "cancel_through",
+    "orphaned",
 )
 SPEC_FIELDS = ("latest_spec", "spec", "accepted_spec", "check_at", "problem")
 DISPATCH_FIELDS = (

@@ -21,6 +21,7 @@ from psycopg.pq import TransactionStatus
 
 from rota.model.leadership import Acquisition
 from rota.model.loop_names import LoopName
+from rota.resources.values import NotifyRule
 from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
 from rota.store.turn_lock import TurnLock
@@ -45,6 +46,10 @@ UNCONFIRMED_SECONDS = 4
 """How long after the last confirmation of its term a leader may still send a write to the API server."""
 
 
+DefaultNotify = Callable[[str], tuple[NotifyRule, ...]]
+"""Gives the installation's `notify` rules for a namespace."""
+
+
 class TermEndedError(Exception):
     """This replica is no longer the leader, or can no longer be sure that it is."""
 
@@ -60,8 +65,11 @@ class _Activity:
 class Tx(Session):
     """One transaction of the leader. `now` is the database's time when the transaction began."""
 
-    def __init__(self, connection: Connection, now: datetime, activity: _Activity) -> None:
+    def __init__(
+        self, connection: Connection, now: datetime, activity: _Activity, default_notify: DefaultNotify
+    ) -> None:
         super().__init__(connection)
+        self.default_notify = default_notify
         self.now, self.work = now, WorkMeter()
         self._began, self._activity = time.monotonic(), activity
         self.loops_to_wake: set[LoopName] = set()
@@ -103,6 +111,7 @@ class Leader:
         self._lock, self._activity, self._ended = TurnLock(), _Activity(), False
         self._url, self._side_lock = url, asyncio.Lock()
         self._statement_seconds = _statement_seconds(lease)
+        self.default_notify: DefaultNotify = lambda _: ()
         self.term: int = token["term"]
         self.since: datetime = token["since"]
 
@@ -172,7 +181,7 @@ class Leader:
             try:
                 with translated_errors():
                     async with self._connection.transaction():
-                        tx = Tx(self._connection, await self._fence(), activity)
+                        tx = Tx(self._connection, await self._fence(), activity, self.default_notify)
                         activity.term_confirmed = began
                         yield tx
                         activity.statement_sent = time.monotonic()

@@ -10,6 +10,7 @@ from rota.model.phases import StopLevel
 from rota.model.run import Run
 from rota.model.trigger import Trigger
 from rota.model.work_item import Subject
+from rota.policy.notify.stuck_runs import with_stuck_clock
 from rota.store import cycles, unpublished
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
@@ -46,6 +47,8 @@ _CHANGING = (
     "start_by",
     "end_by",
     "late_at",
+    "stuck_since",
+    "stuck_check_at",
     "stop",
     "stop_cause",
     "shards",
@@ -66,7 +69,7 @@ async def add(tx: Tx, runs: Sequence[Run]) -> list[Run]:
     """Add the runs at the back of their groups, in this order. Returns those that were not already stored."""
     if not runs:
         return []
-    placed = await with_new_positions(tx, runs)
+    placed = await with_new_positions(tx, [with_stuck_clock(run, tx.now) for run in runs])
     keys = await RUNS.insert(tx, placed, "ON CONFLICT (key) DO NOTHING")
     added = [run for run in placed if run.key in keys]
     await cycles.add(tx, added)
@@ -81,6 +84,7 @@ async def with_new_positions(tx: Tx, runs: Sequence[Run]) -> list[Run]:
 
 
 async def save(tx: Tx, runs: Sequence[Run]) -> None:
+    runs = [with_stuck_clock(run, tx.now) for run in runs]
     await RUNS.update(tx, runs, *_CHANGING)
     await _after_write(tx, runs)
 
@@ -95,6 +99,8 @@ async def _after_write(tx: Tx, runs: Sequence[Run]) -> None:
         tx.wake(LoopName.DISPATCH)
     if any(run.start_by or run.end_by or run.late_at for run in runs):
         tx.wake(LoopName.QUEUE)
+    if any(run.stuck_check_at for run in runs):
+        tx.wake(LoopName.MONITOR)
 
 
 async def existing_keys(tx: Tx, keys: Collection[str]) -> set[str]:
@@ -206,3 +212,18 @@ async def last_success_before(tx: Tx, run: Run) -> datetime | None:
         scheduled_time=run.scheduled_time,
     )
     return last_success_time
+
+
+async def finished_due_times(tx: Tx, wanted: Sequence[tuple[int, datetime]]) -> set[tuple[int, datetime]]:
+    """Return those pairs of a Job's id and a scheduled time for which a run has finished and was not skipped."""
+    if not wanted:
+        return set()
+    rows = await tx.rows(
+        """SELECT * FROM unnest(%(ids)s::bigint[], %(times)s::timestamptz[]) AS wanted (id, time) WHERE EXISTS (
+            SELECT FROM runs WHERE job_id = id AND scheduled_time = time
+                AND finish_time IS NOT NULL AND phase <> 'Skipped'
+        )""",
+        ids=[job_id for job_id, _ in wanted],
+        times=[time for _, time in wanted],
+    )
+    return {(row["id"], row["time"]) for row in rows}

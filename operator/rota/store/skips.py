@@ -1,9 +1,11 @@
 """Stores skipped ticks. Consecutive skips with the same reason share one row, called a series."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from pydantic_core import to_json
 
+from rota.model.reasons import Reason
 from rota.model.trigger import Skip
 from rota.store.leader import Tx
 from rota.store.session import Session
@@ -25,6 +27,7 @@ async def add(tx: Tx, skips: Sequence[Skip]) -> list[Skip]:
                 WHERE schedule_uid = given.schedule_uid AND first_time < given.first_time
             )
             AND (skips.job_id, skips.reason) = (given.job_id, given.reason)
+            AND (skips.reason <> 'Paused' OR skips.message = given.message)
             AND skips.last_tick = given.last_tick - given.count
         RETURNING given.schedule_uid, given.first_time""",
         skips=to_json(skips).decode(),
@@ -43,3 +46,25 @@ async def latest(session: Session, schedule_uids: Collection[str]) -> dict[str, 
         uids=list(schedule_uids),
     )
     return {skip.schedule_uid: skip for skip in found}
+
+
+async def since(
+    session: Session,
+    job_id: int,
+    schedule_uid: str,
+    time: datetime,
+    *,
+    except_for: Collection[Reason],
+    limit: int,
+) -> list[Skip]:
+    """Return the schedule's oldest series that have a due time at or after `time`."""
+    return await SKIPS.select(
+        session,
+        """SELECT * FROM skips WHERE job_id = %(job_id)s AND last_time >= %(time)s AND schedule_uid = %(uid)s
+            AND reason <> ALL(%(reasons)s) ORDER BY last_time LIMIT %(limit)s""",
+        job_id=job_id,
+        uid=schedule_uid,
+        time=time,
+        reasons=[reason.value for reason in except_for],
+        limit=limit,
+    )

@@ -23,6 +23,7 @@ _HELP = {
     "rota_overdue_runs": "Unfinished runs or cycles past their finishWithin.",
     "rota_node_unreachable_runs": "Runs that keep their slot while their pod's node does not answer.",
     "rota_failing_jobs": "Jobs or flows that have not succeeded since they last failed.",
+    "rota_open_problems": "Jobs or flows for which this event was raised, and that have not recovered.",
     "rota_queue_stalled_seconds": "The longest that a Job's runs have waited without any ending.",
     "rota_fire_lag_seconds": "For how long the earliest due time has waited to be fired.",
     "rota_pending_notifications": "Notifications that wait for delivery.",
@@ -36,6 +37,7 @@ _HELP = {
     "rota_job_overdue_runs": "The Job's unfinished runs past its finishWithin, if there are any.",
     "rota_job_node_unreachable_runs": "The Job's runs whose pod's node does not answer, if there are any.",
     "rota_job_failing": "1 if the Job has not succeeded since it last failed.",
+    "rota_job_open_problem": "1 if this event was raised for the Job, and it has not recovered.",
     "rota_job_queue_wait_seconds": "Since the due time of the run that has been in the Job's queue longest.",
     "rota_job_queue_priority": "The highest priority among the runs that wait for the Job's slots.",
     "rota_job_queue_stalled_seconds": "For how long the Job's runs have waited without any ending.",
@@ -77,6 +79,14 @@ class Exposition:
         self._totals = Counter({(name, kind.name): 0 for name in _TOTALS for kind in (JOB, FLOW)})
         self._totals["rota_node_unreachable_runs", JOB.name] = 0
         self._stalls: dict[str, float] = {Reason.WAITING_FOR_SLOT: 0}
+        self._open_problems: Mapping[int, list[str]] = {}
+
+    def add_open_problems(self, events_by_job: Mapping[int, list[str]]) -> None:
+        """Add the totals. Call it before `add_jobs`, which adds each Job's own series."""
+        self._open_problems = events_by_job
+        counts = Counter(event for events in events_by_job.values() for event in events)
+        for event in ("Skipped", "Stuck", "Late"):
+            self._add("rota_open_problems", f'event="{event}"', counts[event])
 
     def add_jobs(
         self, jobs: Iterable[JobFigures], overdue: Mapping[int, int], unreachable: Mapping[int, int]
@@ -90,6 +100,8 @@ class Exposition:
                 self._add_gauges(job, labels, overdue_runs)
                 self._add("rota_job_node_unreachable_runs", labels, unreachable.get(job.id))
                 self._add_counters(job, labels)
+                for event in self._open_problems.get(job.id, ()):
+                    self._add("rota_job_open_problem", f'{labels},event="{event}"', 1)
         self._end_page()
 
     def add_resources(self, kind: str, count: int, invalid: list[InvalidObject]) -> None:

@@ -30,6 +30,7 @@ _SKIP_REASONS = (
     Reason.OUTSIDE_WINDOW,
     Reason.QUEUE_FULL,
     Reason.JOB_SUSPENDED,
+    Reason.SCHEDULE_SUSPENDED,
     Reason.JOB_NOT_FOUND,
     Reason.JOB_INVALID,
     Reason.CALENDAR_NOT_FOUND,
@@ -93,9 +94,13 @@ HTTP_REFUSALS = Counter("rota_http_refusals_total", "Requests that were past a l
 NOTIFICATIONS = Counter(
     "rota_notifications_total", "Tries to deliver a notification.", ["receiver", "result"]
 )
+RECEIVERS_FILE_INVALID = Gauge(
+    "rota_receivers_file_invalid",
+    "1 while the receivers file cannot be used, and its earlier content applies.",
+)
 
 
-def initialize(*, max_running: int | None, receivers: Iterable[str]) -> None:
+def initialize(*, max_running: int | None) -> None:
     """Create the counters' series at zero, because `increase()` misses the first count of a series that is new."""
     BUILD.labels(VERSION).set(1)
     MAX_RUNNING.set(float("inf") if max_running is None else max_running)
@@ -115,6 +120,9 @@ def initialize(*, max_running: int | None, receivers: Iterable[str]) -> None:
             BATCHES_SPLIT.labels(loop_name, cause)
     for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
         API_REQUESTS.labels(method, NO_ANSWER)
+
+
+def initialize_receivers(receivers: Iterable[str]) -> None:
     NOTIFICATIONS.labels("", "dropped")
     for receiver in receivers:
         for result in ("delivered", "failed", "dropped"):

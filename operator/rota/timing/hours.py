@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.job import JobSpec
 from rota.resources.pool import JobPoolSpec
 from rota.resources.runnable import LimitRule, RunnableSpec
+from rota.resources.values import FAR_FUTURE
 from rota.timing.budget import LastSearch, Outlook, search
 from rota.timing.calendars import NO_CALENDARS, compile_calendars
 from rota.timing.clock import END_OF_TIME, WEEK, floor_instant, to_datetime
@@ -53,6 +54,19 @@ class JobHours:
         outlook = search(lambda budget: closure.next_allowed(instant, budget))
         until = outlook.time or outlook.none_before
         return self._last_search.keep(range(instant, floor_instant(until) if until else END_OF_TIME), outlook)
+
+    def next_time_of_day(self, after: datetime, time_of_day: str) -> datetime:
+        """Returns the first moment after `after` at which the zone's clocks show this "HH:MM".
+
+        A time that occurs twice counts the first time, and one that the clocks jump over moves on by that jump.
+        """
+        hours, minutes = map(int, time_of_day.split(":"))
+        local = min(after, FAR_FUTURE).astimezone(self.zone)
+        midnight = local.replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+        times = (midnight + timedelta(days=days, hours=hours, minutes=minutes) for days in (0, 1, 2))
+        return next(
+            time for time in (time.astimezone(UTC) for time in times) if time > min(after, FAR_FUTURE)
+        )
 
     def limit_at(self, time: datetime) -> int | None:
         """Returns the limit of the first limitSchedule rule that matches, or None if none does."""

@@ -72,6 +72,7 @@ async def _collect_job_series(services: Services) -> Iterable[bytes]:
 async def _add_jobs(exposition: Exposition, session: Session) -> None:
     deleted_job_ids, after = TALLIES.job_ids(), 0
     unreachable = await figures.runs_on_unreachable_nodes(session)
+    exposition.add_open_problems(await figures.open_problems(session))
     while page := await figures.of_jobs(session, after=after, limit=_JOBS_PER_PAGE):
         active_ids = [job.id for job in page if job.running or job.queued]
         exposition.add_jobs(

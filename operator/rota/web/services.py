@@ -13,6 +13,7 @@ from rota.store.pool import Pool
 from rota.web import limits
 from rota.web.callers import Callers
 from rota.web.namespaces import CurrentNamespaces
+from rota.web.operator_state import OperatorState
 from rota.web.shares import Shares
 
 
@@ -33,6 +34,7 @@ class Services:
     why_not_live: Callable[[], str | None]
     why_not_ready: Callable[[], str | None]
     replica: Replica
+    operator_state: OperatorState
     cache: Cache
     max_running: int | None
     per_job_metrics: bool

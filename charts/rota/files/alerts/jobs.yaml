@@ -42,6 +42,28 @@ groups:
           summary: The queue of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} does not move.
           description: Its status.waitingReason says why. With WaitingForSlot, look at the run in progress.
 
+      - alert: RotaJobSkipping
+        expr: max by (namespace, kind, name) (last_over_time(rota_job_open_problem{event="Skipped"}[3m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} skipped a due time, and has not succeeded since."
+          description: Its schedule's status.lastSkip has the reason. With Overlap, look at the run in progress.
+
+      - alert: RotaRunStuck
+        expr: max by (namespace, kind, name) (last_over_time(rota_job_open_problem{event="Stuck"}[3m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A run of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has waited longer than stuckAfter.
+          description: The cause will not clear by itself. The run's status.message names it.
+
+      - alert: RotaJobLate
+        expr: max by (namespace, kind, name) (last_over_time(rota_job_open_problem{event="Late"}[3m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has missed its finishBy or finishWithin."
+          description: The run is unfinished, or its due time was skipped, for example by a pause.
+
       - alert: RotaInvalidResource
         expr: max by (namespace, kind, name, reason) (last_over_time(rota_resource_invalid[3m])) > 0
         for: 15m

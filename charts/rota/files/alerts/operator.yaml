@@ -36,6 +36,14 @@ groups:
           summary: Rota cannot deliver to {{ or $labels.receiver "a receiver that is not defined" }}.
           description: The leader's log has the cause. Deliveries are tried for 24 hours.
 
+      - alert: RotaReceiversFileInvalid
+        expr: max by (namespace) (rota_receivers_file_invalid) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Rota's receivers file is invalid. The earlier receivers still work, but a new replica cannot start.
+          description: The operator's log names the mistake, under "The receivers file is invalid".
+
       - alert: RotaNodeLost
         expr: sum by (namespace) (increase(rota_disrupted_attempts_total{reason="NodeLost"}[30m])) > 0
         labels: {severity: warning}

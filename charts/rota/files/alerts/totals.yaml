@@ -36,6 +36,28 @@ groups:
           summary: One of Rota's queues does not move.
           description: kubectl get rjob --all-namespaces -o wide shows what each waits for.
 
+      - alert: RotaJobSkipping
+        expr: max by (namespace) (last_over_time(rota_open_problems{event="Skipped"}[3m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of Rota's Jobs and flows skipped a due time, and have not succeeded since."
+          description: kubectl get rsched --all-namespaces shows each one's last skip.
+
+      - alert: RotaRunStuck
+        expr: max by (namespace) (last_over_time(rota_open_problems{event="Stuck"}[3m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of Rota's Jobs and flows have a run that has waited longer than stuckAfter."
+          description: kubectl get rrun,rcycle --all-namespaces shows what each waits for.
+
+      - alert: RotaJobLate
+        expr: max by (namespace) (last_over_time(rota_open_problems{event="Late"}[3m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of Rota's Jobs and flows have missed their finishBy or finishWithin."
+          description: Look for unfinished runs, and for paused Jobs and schedules.
+
       - alert: RotaInvalidResource
         expr: max by (namespace, kind) (last_over_time(rota_invalid_resources[3m])) > 0
         for: 15m

@@ -261,6 +261,24 @@ spec:
                   longer
 
                   raises the event Late, but is not stopped.'
+              finishBy:
+                maxLength: 8
+                pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
+                type: string
+                description: 'The time of day, as "HH:MM" in timeZone or else in UTC, by which a run should finish. The first
+                  such time
+
+                  after a due time counts. If no run for that due time has finished by then, the event Late is raised.'
+              stuckAfter:
+                description: 'How long a run may wait for something that will not clear by itself, such as a missing object,
+                  before the
+
+                  event Stuck is raised. Nothing is stopped. Default: 15m.'
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                  rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
               history:
                 properties:
                   keepSucceeded:
@@ -293,7 +311,8 @@ spec:
                 type: object
                 description: What is kept of finished runs, and for how long.
               notify:
-                description: Which receivers to notify, and about which events.
+                description: Which receivers to notify, and about which events. It replaces the installation's default for
+                  the namespace.
                 items:
                   properties:
                     receiver:
@@ -310,10 +329,13 @@ spec:
                         - Failed
                         - Stopped
                         - Missed
+                        - Skipped
+                        - Stuck
+                        - Invalid
                         - Late
                         - Recovered
                         type: string
-                      maxItems: 7
+                      maxItems: 10
                       type: array
                   required:
                   - receiver

@@ -205,10 +205,13 @@ spec:
                         - Failed
                         - Stopped
                         - Missed
+                        - Skipped
+                        - Stuck
+                        - Invalid
                         - Late
                         - Recovered
                         type: string
-                      maxItems: 7
+                      maxItems: 10
                       type: array
                   required:
                   - receiver

@@ -335,6 +335,37 @@ spec:
                 type: object
                 description: Retry settings for the schedule's runs. Each field that is set overrides the same field of the
                   Job.
+              notify:
+                description: Which receivers to notify about this schedule and its runs, besides those of its Job or flow.
+                items:
+                  properties:
+                    receiver:
+                      description: The name of a receiver that is defined in Rota's installation.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    events:
+                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
+                      items:
+                        enum:
+                        - Succeeded
+                        - Warning
+                        - Failed
+                        - Stopped
+                        - Missed
+                        - Skipped
+                        - Stuck
+                        - Invalid
+                        - Late
+                        - Recovered
+                        type: string
+                      maxItems: 10
+                      type: array
+                  required:
+                  - receiver
+                  type: object
+                maxItems: 16
+                type: array
             type: object
             x-kubernetes-validations:
             - message: give exactly one of cron, quartz, every, at and recurrence

@@ -26,7 +26,7 @@
   verbs: [create, get]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [create, list]
 {{- end }}
 
 {{- define "rota.leaseRules" -}}

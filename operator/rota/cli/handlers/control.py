@@ -14,6 +14,7 @@ from rota.cli.handlers.output import TableColumn, print_list
 from rota.client import AsyncClient, Backfilled, Phase, RotaError, WaitTimeoutError
 from rota.client.objects import RUN_KINDS, run_record, target_of
 from rota.client.running import Stop
+from rota.client.stop_effects import stop_and_describe
 from rota.client.times import read_duration, read_time, show_time
 from rota.kube.api import Json
 from rota.model.records import WorkKind
@@ -108,14 +109,11 @@ async def stop(
     stopping: list[ObjectRef] = []
 
     async def request_stop(ref: ObjectRef) -> str:
-        if not await rota.stop(ref.name, kind=ref.work_kind, how=how, namespace=ref.namespace):
-            return "had finished already"
-        if how == "IfQueued":
-            run = await rota.status(ref.name, kind=ref.work_kind, namespace=ref.namespace)
-            if run.attempt or run.phase.holds_slot:
-                return "has started, and goes on"
-        stopping.append(ref)
-        return "asked to stop"
+        effect = await stop_and_describe(rota, ref.name, kind=ref.work_kind, how=how, namespace=ref.namespace)
+        if effect.ignored:
+            raise RotaError(f"{ref.name} {effect.text}")
+        stopping.extend([ref] if effect.stops else [])
+        return effect.text
 
     async def wait_for_end(ref: ObjectRef) -> str:
         run = await rota.wait(ref.name, kind=ref.work_kind, namespace=ref.namespace)

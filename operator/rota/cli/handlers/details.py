@@ -1,14 +1,16 @@
 """Prints one Job or run in detail, and the answer to `rota why`."""
 
+import asyncio
 import shlex
 import shutil
 import sys
 import textwrap
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import typer
 
-from rota.cli.common import Format, printable
+from rota.cli.common import Format, fail, print_stderr, printable
 from rota.cli.handlers import cycles, selection
 from rota.cli.handlers.listing import state_of
 from rota.cli.handlers.output import (
@@ -42,6 +44,7 @@ from rota.client.times import show_time
 from rota.model.records import WorkKind
 
 _KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
+_PATIENCE_IN_OUTAGE_SECONDS = 2
 
 _SCHEDULE_COLUMNS: list[TableColumn[ScheduleMark]] = [
     TableColumn("SCHEDULE", lambda schedule: schedule.name),
@@ -79,6 +82,18 @@ _MESSAGE_COLUMNS: list[TableColumn[MessageRecord]] = [
 ]
 
 
+@asynccontextmanager
+async def warning_of_outage(rota: AsyncClient) -> AsyncIterator[None]:
+    """Says so first if Rota is not acting, and then gives the reads in the block only a short time."""
+    if problem := await rota.operator_problem():
+        print_stderr(f"rota: Rota is not acting, because {problem}")
+    try:
+        async with asyncio.timeout(_PATIENCE_IN_OUTAGE_SECONDS if problem else None):
+            yield
+    except TimeoutError:
+        fail("its records cannot be read at present")
+
+
 async def show(rota: AsyncClient, reference: str, output: Format) -> None:
     kind, name = selection.split_reference(reference, _KINDS)
     try:
@@ -114,7 +129,7 @@ async def _show_job(rota: AsyncClient, kind: WorkKind, name: str, output: Format
         "State": state_of(job),
         "Problem": job.problem or job.set_aside,
         "Paused": _describe_pause(job.pause),
-        "Running": job.running,
+        "Running": f"{job.running} ({job.cannot_start} cannot start)" if job.cannot_start else job.running,
         "Queued": f"{job.queued} ({job.waiting_message})" if job.waiting_message else job.queued,
         "Last success": full_time(job.last_success_time),
         "Last skip": skip and f"{full_time(skip.last_time)}: {skip.reason}, {skip.count} in a row",

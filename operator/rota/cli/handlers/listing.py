@@ -134,6 +134,8 @@ def state_of(job: JobRecord) -> str:
         or (job.schedules and all(schedule.suspended for schedule in job.schedules)),
         "Paused": job.pause or (job.schedules and all(schedule.pause for schedule in job.schedules)),
         "Failing": job.failing,
+        "Stuck": "Stuck" in job.open_problems,
+        "Late": "Late" in job.open_problems,
     }
     return ",".join(state for state, applies in states.items() if applies) or "Ready"
 

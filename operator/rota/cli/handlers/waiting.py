@@ -142,7 +142,7 @@ async def print_log(chunks: AsyncGenerator[LogRecord], *, to_stderr: bool = Fals
 
 
 async def resolve_run(rota: AsyncClient, reference: str) -> str:
-    """Returns the name of the run that `reference` means. For a Job, that is its latest run that started."""
+    """Returns the name of the run that `reference` means. For a Job, that is the run that started last."""
     kind, name = selection.split_reference(reference, ("JobRun", "Job"))
     if kind == "JobRun":
         return name
@@ -153,10 +153,10 @@ async def resolve_run(rota: AsyncClient, reference: str) -> str:
         except RotaError:
             # The run may exist only in history.
             return name
-    runs = (
-        await rota.history(name, phases=[phase for phase in Phase if phase is not Phase.QUEUED], limit=20)
-    ).items
-    if (latest := next((run for run in runs if run.attempt), None)) is None:
+    job = await rota.job(name, recent=20, started_late=True)
+    started = [(run.start_time, run) for run in (*job.recent, *job.started_late) if run.start_time]
+    if not started:
         raise NotFoundError(f"the Job {name} has no run that has started; see `rota why {name}`")
+    _, latest = max(started, key=lambda pair: pair[0])
     print_stderr(f"(the latest run of {name} is {latest.name})")
     return latest.name

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -59,8 +60,8 @@ def _parse(kind: Kind, raw_spec: Json) -> tuple[Model | None, list[SpecError]]:
     mistakes = []
     # The first form gives clearer messages. The second is strict, as the API server is: "3" is not 3.
     for validate in (
-        lambda: kind.spec.model_validate(raw_spec, by_name=False),
-        lambda: kind.spec.model_validate_json(json.dumps(raw_spec), strict=True),
+        partial(kind.spec.model_validate, raw_spec, by_name=False),
+        partial(kind.spec.model_validate_json, json.dumps(raw_spec), strict=True),
     ):
         try:
             validate()

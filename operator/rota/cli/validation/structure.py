@@ -80,7 +80,7 @@ def _remove_misfits(value: Json, schema: Schema, keywords: Mapping[str, _Keyword
     return [SpecError(field_path(error.path), error.message) for error in errors]
 
 
-def _check_other_fields(checker: Any, others: Any, value: Any, schema: Schema) -> Iterator[ValidationError]:
+def _check_other_fields(checker: Any, others: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     if others is not False:
         yield from Draft7Validator.VALIDATORS["additionalProperties"](checker, others, value, schema)
     elif isinstance(value, dict):

@@ -29,7 +29,9 @@ _WORK_KIND_OF: dict[str, WorkKind] = {
 
 
 async def explain(client: LogMethods, subject: Name, kind: str | None, at: str | None) -> Explanation:
-    inquiry = Inquiry(client, subject)
+    inquiry = Inquiry(client, subject, await client.operator_problem(namespace=subject.namespace))
+    if inquiry.operator_problem:
+        inquiry.say(f"Rota is not acting, because {inquiry.operator_problem}")
     kind, body = await _identify(inquiry, (find_kind(kind).name,) if kind else _SEARCHED_KINDS)
     if kind == "JobPool" and body:
         if at:

@@ -1,5 +1,6 @@
 """The answer to `why`, and the state that is shared while the answer is put together."""
 
+import asyncio
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
@@ -12,6 +13,8 @@ from rota.model.custom_object import Name
 from rota.model.records import Record
 
 T = TypeVar("T")
+
+_PATIENCE_IN_OUTAGE_SECONDS = 0.75
 
 
 class Explanation(Record):
@@ -34,6 +37,8 @@ class Inquiry:
 
     client: LogMethods
     subject: Name
+    operator_problem: str | None = None
+    """Why Rota is not acting, if it is not. Reads from it may hang then, so they get little time."""
     zone: tzinfo | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     findings: list[str] = field(default_factory=list)
@@ -47,7 +52,11 @@ class Inquiry:
     async def ask(self, question: Awaitable[T]) -> T | None:
         """Awaits a client call. Returns None if it fails, and records any failure other than "not found"."""
         try:
-            return await question
+            async with asyncio.timeout(_PATIENCE_IN_OUTAGE_SECONDS if self.operator_problem else None):
+                return await question
+        except TimeoutError:
+            self.obstacles.append(RotaError("its history cannot be read at present"))
+            return None
         except NotFoundError:
             return None
         except RotaError as error:

@@ -160,9 +160,10 @@ async def _explain_attempts(inquiry: Inquiry, run: RunRecord) -> None:
     if run.reason == Reason.NODE_UNREACHABLE:
         inquiry.suggest("kubectl get nodes")
         inquiry.suggest(f"rota stop --force {run.name}")
-    elif run.phase is Phase.STARTING and run.pod_name:
-        inquiry.suggest(f"kubectl describe pod {run.pod_name}")
-    elif run.phase is not Phase.SUCCEEDED and run.reason not in POOL_REASONS:
+    elif run.phase is Phase.STARTING:
+        if any(attempt.in_cluster and attempt.pod_name == run.pod_name for attempt in attempts):
+            inquiry.suggest(f"kubectl describe pod {run.pod_name}")
+    elif run.phase is not Phase.SUCCEEDED and run.reason not in POOL_REASONS and not inquiry.operator_problem:
         await _quote_log(inquiry, run)
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from rota.client.objects import not_ready_condition
+from rota.client.errors import did_you_mean
+from rota.client.objects import not_ready_condition, target_of
 from rota.client.why.explanation import Inquiry, counted
 from rota.client.why.runs import (
     CHECK_OPERATOR_ADVICE,
@@ -15,12 +16,17 @@ from rota.client.why.runs import (
 from rota.client.why.words import REMEDIES, because
 from rota.kube.api import Json
 from rota.model.phases import Phase
+from rota.model.reasons import Reason
 from rota.model.records import RunRecord, SkipRecord, WorkKind
 from rota.policy.jobs.pauses import in_force, read_pause, why_paused
 from rota.policy.publish.statuses import NO_RUN
 
 _OVERDUE = timedelta(minutes=2)
 _MAX_SCHEDULES = 10
+_OPEN_PROBLEMS = {
+    "Stuck": "had a run that waited longer than stuckAfter, and has not succeeded since",
+    "Late": "has missed its finishBy or finishWithin, and has not finished in time since",
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,9 @@ class ExplainedJob:
 
 async def explain_job(inquiry: Inquiry, job: ExplainedJob) -> None:
     if job.body is None:
-        inquiry.say(f"The {job.kind} {job.name} does not exist, so nothing runs")
+        inquiry.say(
+            f"The {job.kind} {job.name} does not exist, so nothing runs{await _near_name(inquiry, job)}"
+        )
     for body in filter(None, [job.body, *(job.schedules or ())]):
         _explain_obstacles(inquiry, body)
     status = (job.body or {}).get("status", {})
@@ -47,11 +55,39 @@ async def explain_job(inquiry: Inquiry, job: ExplainedJob) -> None:
         inquiry.say(f"{job.name} has {counted(status['queued'], 'run')} waiting{because(reason)}")
         await explain_hold(inquiry, job.kind, job.name, reason)
     await _explain_latest(inquiry, job)
+    await _explain_open_problems(inquiry, job)
     for schedule in (job.schedules or [])[:_MAX_SCHEDULES]:
         _describe_schedule(inquiry, schedule)
     if job.schedules == [] and job.body:
         inquiry.say("No JobSchedule names it, so it runs only when asked")
+        await _point_to_misspelt_schedules(inquiry, job)
         inquiry.suggest(f"rota {'flow run' if job.kind == 'JobFlow' else 'run'} {job.name}")
+
+
+async def _near_name(inquiry: Inquiry, job: ExplainedJob) -> str:
+    names = await inquiry.ask(inquiry.client.names(job.kind, namespace=inquiry.namespace))
+    return did_you_mean(job.name, names or ())
+
+
+async def _point_to_misspelt_schedules(inquiry: Inquiry, job: ExplainedJob) -> None:
+    client, namespace = inquiry.client, inquiry.namespace
+    for schedule in await inquiry.ask(client.find("JobSchedule", namespace=namespace)) or ():
+        kind, name = target_of(schedule)
+        is_missing = (not_ready_condition(schedule) or {}).get("reason") == Reason.JOB_NOT_FOUND
+        if is_missing and did_you_mean(name, [job.name]):
+            inquiry.say(
+                f'The schedule {schedule["metadata"]["name"]} names the {kind} "{name}", which does not exist.'
+                f" Was it meant for the {job.kind} {job.name}?"
+            )
+
+
+async def _explain_open_problems(inquiry: Inquiry, job: ExplainedJob) -> None:
+    record = await inquiry.ask(
+        inquiry.client.job(job.name, kind=job.kind, recent=0, namespace=inquiry.namespace)
+    )
+    for event, text in _OPEN_PROBLEMS.items():
+        if record and event in record.open_problems:
+            inquiry.say(f"{job.name} {text} ({event})")
 
 
 def _explain_obstacles(inquiry: Inquiry, body: Json) -> None:

@@ -9,7 +9,7 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.resources.values import format_instant, time_after
+from rota.resources.values import format_instant
 
 CANCELLED = Result(Phase.STOPPED, Reason.CANCELLED, "Stopped on request before it started")
 
@@ -58,12 +58,9 @@ def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admi
         queued += 1
         waiting_ticks += run.origin is Origin.SCHEDULE and not run.wake_at
         admission.displacing += displaces
-        finish_within = loaded_job.spec.finish_within if loaded_job.spec else None
         if not run.wake_at:
             run = replace(run, reason=waiting_reason.reason, message=waiting_reason.message)
-        admission.admitted.append(
-            replace(run, late_at=time_after(run.earliest_start, finish_within) if finish_within else None)
-        )
+        admission.admitted.append(replace(run, late_at=loaded_job.deadline_after(run.earliest_start)))
     return admission
 
 
@@ -102,10 +99,12 @@ def delay_until(run: Run, until: datetime, reason: Reason) -> Run:
     )
 
 
-def move_deferred(run: Run, until: datetime) -> Run:
+def move_deferred(run: Run, until: datetime, loaded_job: LoadedJob) -> Run:
     """Move a deferred run to another start time. Its deadlines count from that time, so they move too."""
     shift = until - run.earliest_start
     run = replace(
-        run, start_by=run.start_by and run.start_by + shift, late_at=run.late_at and run.late_at + shift
+        run,
+        start_by=run.start_by and run.start_by + shift,
+        late_at=run.late_at and loaded_job.deadline_after(until),
     )
     return delay_until(run, until, Reason.DEFERRED)

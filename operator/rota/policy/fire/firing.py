@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from math import ceil
+from typing import Any
 
 from rota.model.custom_object import Why
 from rota.model.job import Job
@@ -50,7 +51,8 @@ class LoadedSchedule:
 
     def request(self, due_time: datetime) -> Request:
         day = due_time.astimezone(self.timetable.zone).date()
-        return Request(parameters=self.spec.parameters, retry=self.spec.retry, scheduled_date=day)
+        notify: dict[str, Any] = {"notify": self.spec.notify} if self.spec.notify else {}
+        return Request(parameters=self.spec.parameters, retry=self.spec.retry, scheduled_date=day, **notify)
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rota.model.phases import Phase
+from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.trigger import Skip
 
@@ -42,4 +43,10 @@ def _continues(previous: Skip, skip: Skip) -> bool:
         skip.job_id,
         skip.reason,
     )
-    return same_cause and skip.last_tick is not None and previous.last_tick == skip.last_tick - skip.count
+    same_pause = skip.reason is not Reason.PAUSED or previous.message == skip.message
+    return (
+        same_cause
+        and same_pause
+        and skip.last_tick is not None
+        and previous.last_tick == skip.last_tick - skip.count
+    )

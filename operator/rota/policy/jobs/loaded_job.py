@@ -18,7 +18,7 @@ from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 from rota.resources.runnable import Concurrency, Parameter, RunnableSpec
 from rota.resources.template import check_pod_size
-from rota.resources.values import format_instant
+from rota.resources.values import NotifyRule, format_instant, time_after
 from rota.timing import JobHours
 from rota.timing.budget import Outlook
 
@@ -51,6 +51,8 @@ class LoadedJob:
     """The compiled windows, calendars and `limitSchedule`."""
     missing_calendar: str | None = None
     """The name of a calendar that the spec uses, but that does not exist or is invalid."""
+    default_notify: tuple[NotifyRule, ...] = ()
+    """The installation's rules for the Job's namespace."""
     _parameter_problems: dict[object, str | None] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
@@ -73,6 +75,28 @@ class LoadedJob:
     @property
     def concurrency(self) -> Concurrency:
         return self.spec.concurrency if self.spec else _DEFAULT_CONCURRENCY
+
+    @property
+    def own_notify(self) -> tuple[NotifyRule, ...]:
+        return self.spec.notify if self.spec else ()
+
+    @property
+    def notify(self) -> tuple[NotifyRule, ...]:
+        """The spec's rules, even if it gives an empty list, or else the namespace's default."""
+        return (
+            self.own_notify if self.spec and "notify" in self.spec.model_fields_set else self.default_notify
+        )
+
+    def deadline_after(self, start: datetime) -> datetime | None:
+        """Return when work that could start at this time is late: the earlier of `finishWithin` and `finishBy`."""
+        if self.spec is None or self.hours is None:
+            return None
+        within, by = self.spec.finish_within, self.spec.finish_by
+        deadlines = (
+            time_after(start, within) if within else None,
+            self.hours.next_time_of_day(start, by) if by else None,
+        )
+        return min(filter(None, deadlines), default=None)
 
     def with_priority(self, run: Run) -> Run:
         """Return the run with the priority that applies to it under this spec."""
@@ -171,10 +195,15 @@ class LoadedJob:
             ticks_must_wait=True,
         )
 
+    def refuses_start_at(self, time: datetime) -> bool:
+        """Whether the time is outside the windows, and a run may not wait for the next one."""
+        spec = self.job_spec
+        return bool(spec and self.hours and spec.outside_window != "Wait" and not self.hours.is_open(time))
+
     def result_outside_window(self, now: datetime) -> Result | None:
         """Return the result of a run that would start now, if now is outside the windows and it may not wait."""
         spec = self.job_spec
-        if spec is None or self.hours is None or spec.outside_window == "Wait" or self.hours.is_open(now):
+        if spec is None or self.hours is None or not self.refuses_start_at(now):
             return None
         phase = Phase.FAILED if spec.outside_window == "Fail" else Phase.SKIPPED
         return Result(phase, Reason.OUTSIDE_WINDOW, _why_outside(self.hours.search_opening(now)).message)

@@ -68,7 +68,10 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
             "annotations": (metadata.get("annotations") or {})
             | {IDENTITY_ANNOTATION: identity}
             | pools_annotation(attempt.pools),
-            "ownerReferences": owner_of(run, attempt.owner_uid),
+            # Kubernetes deletes an owned pod together with its Job, without waiting for a safe point.
+            "ownerReferences": []
+            if spec.stop_policy.mode == "SafePoint"
+            else owner_of(run, attempt.owner_uid),
         },
         "spec": pod,
     }

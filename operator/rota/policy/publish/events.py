@@ -25,11 +25,12 @@ _WARNING_REASONS = {
     Reason.BACKOFF,
     Reason.JOB_NOT_FOUND,
     Reason.NODE_UNREACHABLE,
+    Reason.CONTAINER_FAILED,
     Reason.WAITING_FOR_VOLUME,
     *START_FAILURES,
 }
 _MAX_ACTION_EVENTS = 10
-_INTENDED_SKIPS = (Reason.EXCLUDED, Reason.PAUSED, Reason.JOB_SUSPENDED)
+_INTENDED_SKIPS = (Reason.EXCLUDED, Reason.PAUSED, Reason.JOB_SUSPENDED, Reason.SCHEDULE_SUSPENDED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Event:
 
 
 def events_between(old: Status, new: Status) -> Iterator[Event]:
-    ready_before, ready = _ready_condition(old), _ready_condition(new)
+    ready_before, ready = ready_condition(old), ready_condition(new)
     if ready.get("status") == "False" and ready["message"] != ready_before.get("message"):
         yield Event(ready["reason"], ready["message"], warning=True)
     if (skip := new.get("lastSkip")) and _skip_needs_event(old, new):
@@ -87,7 +88,7 @@ def event_object(event: Event, about: CustomObject, now: datetime) -> dict[str, 
     }
 
 
-def _ready_condition(status: Status) -> Status:
+def ready_condition(status: Status) -> Status:
     return next((condition for condition in status.get("conditions", ()) if condition["type"] == "Ready"), {})
 
 

@@ -1,6 +1,6 @@
 """Builds the status of each kind of object, and the objects that Rota creates for its own runs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -28,7 +28,7 @@ from rota.resources.durations import format_duration
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_REQUESTED_CYCLE
 from rota.resources.kinds import CYCLE, RUN
-from rota.resources.values import format_instant
+from rota.resources.values import NotifyRule, format_instant
 from rota.timing.budget import Outlook
 
 Json = dict[str, Any]
@@ -54,16 +54,11 @@ def job_status(
     `unready` says what is missing or wrong among a Job's pools, or among the Jobs and the ConfigMap of a flow.
     """
     job, pause = loaded_job.job, pauses.in_force(loaded_job.job.pause, now)
-    unknown_receivers = (
-        [rule.receiver for rule in loaded_job.spec.notify if rule.receiver not in receivers]
-        if loaded_job.spec
-        else []
-    )
     problems = (
         _edit_problem(job.problem, older_in_force=job.spec is not None and job.spec == job.accepted_spec),
         pauses.pause_problem(job.pause),
         why_no_calendar(loaded_job.missing_calendar) if loaded_job.missing_calendar else None,
-        _why_no_receiver(unknown_receivers[0]) if unknown_receivers else None,
+        _receiver_problem(loaded_job.own_notify, receivers),
         _CHECKING if job.check_at else unready,
     )
     average = job.average_duration
@@ -133,12 +128,14 @@ def schedule_status(
     next_run: datetime | None,
     skip: Skip | None,
     now: datetime,
+    receivers: Collection[str] = (),
 ) -> Json:
     problems = (
         _edit_problem(trigger.problem, older_in_force=schedule is not None),
         pauses.pause_problem(trigger.pause),
         why_no_calendar(schedule.missing_calendar) if schedule and schedule.missing_calendar else None,
         _target_problem(schedule, loaded_job) if schedule and loaded_job else None,
+        _receiver_problem(schedule.spec.notify, receivers) if schedule else None,
     )
     no_run = "" if next_run else _why_no_run(trigger, schedule, loaded_job)
     note = " (suspended)" if trigger.suspended else f". {no_run.partition(': ')[0]}" if no_run else ""
@@ -195,7 +192,8 @@ def run_object(run: Run, job_uid: str) -> Json:
     requested = {
         name: value
         for name, value in run.request.as_written().items()
-        if name in ("parameters", "scheduledDate", "cycle" if run.is_cycle else "retry") and value
+        if name in ("parameters", "scheduledDate", *(("cycle",) if run.is_cycle else ("retry", "notify")))
+        and value
     }
     if not 0 <= requested.get("cycle", 0) <= MAX_REQUESTED_CYCLE:
         # The flow's numbers have passed the highest that a spec may ask for. The status shows the number.
@@ -245,7 +243,9 @@ def merge_with_current(status: Json, current: Mapping[str, Any], now: datetime) 
     return kept | status | {"conditions": conditions}
 
 
-def _why_no_receiver(name: str) -> Why:
+def _receiver_problem(rules: Iterable[NotifyRule], receivers: Collection[str]) -> Why | None:
+    if (name := next((rule.receiver for rule in rules if rule.receiver not in receivers), None)) is None:
+        return None
     return Why(
         Reason.RECEIVER_NOT_FOUND,
         f"notify: no receiver {name} serves this namespace; correct the name, or have it added to the installation",

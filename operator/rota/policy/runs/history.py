@@ -1,23 +1,14 @@
-"""Decides what changes when a run ends: the run itself, its Job's latest results, and the notifications to
-send.
-"""
+"""Decides what changes when a run ends: the run itself, and its Job's latest results."""
 
-import uuid
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 from rota.model.job import Job
-from rota.model.outbox_entry import OutboxEntry
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
-from rota.model.trigger import Skip
-from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.track.outcome import COULD_NOT_RUN
 from rota.resources.status import LastRun
-from rota.resources.values import NotifyRule, format_instant
 
 _WEIGHT_OF_NEWEST = 0.2
 # A start check that fails for one of these reasons means "not yet". After an error, its exit code decides.
@@ -79,78 +70,3 @@ def with_finished_run(job: Job, run: Run) -> Job:
     )
     failing = run.phase is Phase.FAILED or (job.failing and not run.phase.successful)
     return replace(job, last_run=last_run, failing=failing)
-
-
-def notification_events(job: Job, run: Run) -> list[str]:
-    """Return the notification events for a finished run. `job` must not yet include this run's result."""
-    return [run.phase.value, "Recovered"] if job.failing and run.phase.successful else [run.phase.value]
-
-
-def outbox_entries_for_run(
-    loaded_job: LoadedJob, run: Run, events: Iterable[str], now: datetime
-) -> list[OutboxEntry]:
-    """Build a notification for each event and each receiver that has subscribed to it."""
-    rules = (*(loaded_job.spec.notify if loaded_job.spec else ()), *run.request.notify)
-    if not rules:
-        return []
-    data = {
-        "run": run.name,
-        "phase": run.phase,
-        "reason": run.reason,
-        "message": run.message,
-        "group": run.group_name,
-        "schedule": run.schedule_name,
-        "scheduledTime": run.scheduled_time,
-        "startTime": run.start_time,
-        "finishTime": run.finish_time,
-        "cycle": run.request.cycle,
-        "attempt": None if run.is_cycle else run.attempt or None,
-        "exitCode": run.exit_code,
-        "parameters": run.request.parameters,
-        "outputs": run.outputs,
-        "requestedBy": run.request.requested_by,
-    }
-    pod_name = run.pod_name if run.phase.finished else None
-    return [
-        replace(entry, pod_name=pod_name)
-        for event in events
-        for entry in _outbox_entries(loaded_job.job, rules, event, run.key, data, now)
-    ]
-
-
-def outbox_entries_for_missed_ticks(loaded_job: LoadedJob, skip: Skip, now: datetime) -> list[OutboxEntry]:
-    data = {
-        "reason": skip.reason,
-        "message": skip.message,
-        "schedule": skip.schedule_name,
-        "scheduledTime": skip.last_time,
-        "count": skip.count,
-    }
-    subject = f"{skip.schedule_uid}/{skip.first_time.timestamp()}"
-    return _outbox_entries(
-        loaded_job.job, loaded_job.spec.notify if loaded_job.spec else (), "Missed", subject, data, now
-    )
-
-
-def _outbox_entries(
-    job: Job, rules: Iterable[NotifyRule], event: str, subject: str, data: dict[str, Any], now: datetime
-) -> list[OutboxEntry]:
-    details = {
-        name: format_instant(value) if isinstance(value, datetime) else value
-        for name, value in data.items()
-        if value not in (None, "", {})
-    }
-    return [
-        OutboxEntry(
-            id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{subject}/{event}/{receiver}/{now.timestamp()}")),
-            receiver=receiver,
-            event=event,
-            time=now,
-            namespace=job.namespace,
-            kind=job.kind,
-            name=job.name,
-            data=details,
-            send_at=now,
-        )
-        for receiver in dict.fromkeys(rule.receiver for rule in rules if event in rule.events)
-    ]

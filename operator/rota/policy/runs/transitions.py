@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from rota.model.attempt import Attempt
+from rota.model.attempt import Attempt, StopStage
 from rota.model.phases import Phase, StopLevel, worst
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.report import Report
@@ -16,7 +16,7 @@ from rota.policy.runs import names, shard_outputs
 from rota.policy.runs.retry import refused_since, retry_time
 from rota.policy.track import outcome
 from rota.resources.job import JobSpec, Retry
-from rota.resources.values import format_instant
+from rota.resources.values import format_instant, time_after
 
 STOP_CAUSES = {
     Reason.STOP_REQUESTED: "on request",
@@ -26,6 +26,7 @@ STOP_CAUSES = {
     Reason.SCHEDULE_DELETED: "because its schedule was deleted",
     Reason.TIMED_OUT: "because runTimeout passed",
 }
+CANNOT_BE_SHORTENED = "Kubernetes cannot shorten a grace period that has begun"
 _RECHECK_INTERVAL = timedelta(seconds=2)
 
 
@@ -86,7 +87,7 @@ def next_transition(
     if waited_for_pools:
         run = replace(run, waiting_pods=0)
     if run.stop_cause:
-        return _while_stopping(run, run.stop_cause, shards)
+        return _while_stopping(run, run.stop_cause, shards, outcome.grace_period(spec))
     if run.stop is StopLevel.IF_QUEUED and not attempts:
         return Transition(run, result=admission.CANCELLED)
     if not (shards.live or shards.startable or shards.retry_times):
@@ -213,11 +214,10 @@ def _ending(run: Run, latest: dict[int, Attempt]) -> Transition:
     )
 
 
-def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
+def _while_stopping(run: Run, cause: Reason, shards: _Shards, grace: timedelta) -> Transition:
     if shards.live:
-        return Transition(
-            _with_unreachable_reason(replace(mark_stopping(run, cause), wake_at=None), shards.live)
-        )
+        run = _with_time_of_kill(replace(mark_stopping(run, cause), wake_at=None), shards.live, grace)
+        return Transition(_with_unreachable_reason(run, shards.live))
     interrupted = [
         attempt for attempt in shards.latest.values() if attempt.stop_cause or attempt.reason in DISRUPTIONS
     ]
@@ -237,6 +237,18 @@ def _while_stopping(run: Run, cause: Reason, shards: _Shards) -> Transition:
         result=replace(result, message=storable(f"{result.message}. {job_message}"))
         if job_message
         else result,
+    )
+
+
+def _with_time_of_kill(run: Run, live: Sequence[Attempt], grace: timedelta) -> Run:
+    """Say how long is left, if Force came after a pod was sent SIGTERM."""
+    graceful = (StopStage.SIGNAL, StopStage.DELETE)
+    signal_times = [attempt.stop_stage_time for attempt in live if attempt.stop_stage in graceful]
+    if run.stop is not StopLevel.FORCE or not (latest := max(filter(None, signal_times), default=None)):
+        return run
+    kill_time = format_instant(time_after(latest, grace).replace(microsecond=0))
+    return replace(
+        run, message=f"{run.message}. {CANNOT_BE_SHORTENED}, so the pod is killed at about {kill_time}"
     )
 
 

@@ -37,7 +37,7 @@ def why_invalid(error: SpecError) -> Why:
     return Why(Reason.INVALID_SPEC, storable(str(error)))
 
 
-def after_deletion(job: Job, last_position: int) -> Job:
+def after_deletion(job: Job, last_position: int, *, orphaned: bool = False) -> Job:
     """Update a Job whose object was deleted. The spec stays, because it says how long the history is kept."""
     return replace(
         job,
@@ -49,7 +49,8 @@ def after_deletion(job: Job, last_position: int) -> Job:
         calendars=(),
         pools=(),
         check_at=None,
-        cancel_through=last_position if job.queued else None,
+        cancel_through=last_position if job.queued or job.running else None,
+        orphaned=orphaned,
     )
 
 

@@ -10,7 +10,7 @@ from rota.model.reasons import IMAGE_FAILURES, Reason
 from rota.model.report import Report
 from rota.model.run import Result
 from rota.model.text import storable
-from rota.policy.track import lost_nodes, outcome, reports
+from rota.policy.track import lost_nodes, outcome, pod_events, reports
 from rota.resources.job import JobSpec
 
 # A node reports times in whole seconds, and a little late. For an event this recent, the database's more
@@ -148,10 +148,11 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
     if unreachable := lost_nodes.unreachable_time(pod):
         attempt = replace(attempt, check_at=min(unreachable, attempt.check_at or unreachable))
     if not attempt.stop_cause and attempt.reason is not Reason.NODE_UNREACHABLE:
-        why = _why_waiting(pod)
+        why = _why_waiting(pod) or _why_half_failed(pod, spec) or pod_events.known_cause(attempt, pod)
         attempt = replace(attempt, reason=why.reason if why else None, message=why.message if why else "")
         if limit := next_timeout(attempt, pod, spec):
             attempt = replace(attempt, check_at=min(limit[0], attempt.check_at or limit[0]))
+    attempt = pod_events.with_read_time(attempt, pod, spec, now)
     may_be_removed = pod.delete_time or pod.eviction is not None or outcome.awaits_final_phase(pod, spec)
     if may_be_removed and started and attempt.log is LogState.LATER:
         # The log goes when the pod is deleted, or as soon as the kubelet has finished evicting it. So it must be
@@ -173,6 +174,21 @@ def _why_waiting(pod: Pod) -> Why | None:
         if reason := _START_FAILURES.get(container.reason):
             return Why(reason, container.message)
     return None
+
+
+def _why_half_failed(pod: Pod, spec: JobSpec | None) -> Why | None:
+    """Explain an attempt that is sure to fail, but goes on because another deciding container still runs."""
+    harmless = (None, 0, *(spec.outcome.warning_exit_codes if spec else ()))
+    deciding = outcome.deciding_containers(pod, spec)
+    failed = next((container for container in deciding if container.exit_code not in harmless), None)
+    awaited = [container.name for container in deciding if container.running]
+    if not (failed and awaited) or pod.delete_time or pod.terminal:
+        return None
+    message = (
+        f"Container {failed.name} exited with code {failed.exit_code}, and the run waits for {', '.join(awaited)}"
+        f" to end. If {failed.name} alone should decide, set mainContainer: {failed.name}"
+    )
+    return Why(Reason.CONTAINER_FAILED, storable(message))
 
 
 def end_from_pod(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:

@@ -24,6 +24,8 @@ START_FAILURES = frozenset(
         Reason.INVALID_IMAGE_NAME,
         Reason.CREATE_CONTAINER_CONFIG_ERROR,
         Reason.CREATE_CONTAINER_ERROR,
+        Reason.FAILED_MOUNT,
+        Reason.FAILED_CREATE_POD_SAND_BOX,
         Reason.START_TIMED_OUT,
     }
 )

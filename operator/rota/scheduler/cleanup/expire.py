@@ -12,7 +12,7 @@ from rota.policy.jobs.loaded_job import LoadedJob
 from rota.resources.runnable import History
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.runtime.loop import IMMEDIATELY, Loop
-from rota.store import jobs, retention, specs, sweeping
+from rota.store import jobs, problems, retention, specs, sweeping
 from rota.store.leader import Tx
 
 _MIN_INTERVAL_PER_JOB = timedelta(seconds=5)
@@ -47,6 +47,7 @@ class ExpireLoop(Loop):
             # The first purge of a term is skipped, because a new leader has more urgent work.
             if self._purge_at is not None:
                 await sweeping.purge_deleted(tx, tx.now - _KEEP_DELETED)
+                await problems.purge(tx)
                 await specs.delete_unused(tx)
             self._purge_at = time.monotonic() + _PURGE_INTERVAL_SECONDS
 

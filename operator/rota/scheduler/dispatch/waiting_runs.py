@@ -14,8 +14,8 @@ from rota.model.reasons import Reason
 from rota.model.run import Run
 from rota.policy.dispatch import waiting
 from rota.policy.fire import admission
-from rota.policy.runs import history
 from rota.scheduler.flows.queueing import review_held_runs
+from rota.scheduler.notify.raising import tell_of_late_runs
 from rota.scheduler.runs import deferred_ticks
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.priorities import save_priorities
@@ -23,7 +23,7 @@ from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.scheduler.runtime.loop import IMMEDIATELY, Loop, earliest_on_monotonic_clock
-from rota.store import jobs, outbox, queue, runs
+from rota.store import jobs, queue, runs
 from rota.store.leader import Tx
 
 _JOBS_PER_PASS = 50
@@ -53,14 +53,7 @@ async def _apply_deadlines(tx: Tx, due_runs: Sequence[Run]) -> None:
     loaded_jobs = await load_jobs_by_id(tx, (run.job_id for run in due_runs))
     late = {run.key: replace(run, late_at=None) for run in due_runs if run.late_at and run.late_at <= tx.now}
     await runs.save(tx, list(late.values()))
-    await outbox.add(
-        tx,
-        [
-            entry
-            for run in late.values()
-            for entry in history.outbox_entries_for_run(loaded_jobs[run.job_id], run, ["Late"], tx.now)
-        ],
-    )
+    await tell_of_late_runs(tx, [run for run in due_runs if run.key in late], loaded_jobs)
     due_runs = [late.get(run.key, run) for run in due_runs]
     await finish(
         tx, [(run, result) for run in due_runs if (result := admission.result_if_missed(run, tx.now))]
@@ -87,7 +80,11 @@ async def _update_queues(batch: Batch, due_jobs: Sequence[Job]) -> None:
 
 async def _stop_runs_of_deleted_job(tx: Tx, job: Job, through_position: int, limit: int) -> None:
     """Stop the runs that the Job had when it was deleted: first those in progress, and then the queued ones."""
-    started = await runs.oldest_to_stop(tx, [job.id], limit, through_position=through_position)
+    started = (
+        []
+        if job.orphaned
+        else await runs.oldest_to_stop(tx, [job.id], limit, through_position=through_position)
+    )
     await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in started), Reason.JOB_DELETED)
     queued = await queue.waiting(tx, job.id, after=0, limit=limit - len(started))
     cancelled = [run for run in queued if run.position <= through_position]

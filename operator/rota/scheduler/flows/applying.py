@@ -14,6 +14,7 @@ from rota.model.work_item import Subject
 from rota.policy.flows import Graph
 from rota.policy.flows import cycle_runs as policy
 from rota.policy.flows.task_settings import with_settings
+from rota.policy.notify import stuck_runs
 from rota.policy.runs import history
 from rota.resources.kinds import JOB
 from rota.scheduler.flows.loading import LoadedCycle
@@ -69,6 +70,7 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
         await runs.save(tx, [after])
     elif step.cycle_stop:
         await request_stop(tx, [(run, step.cycle_stop)], Reason.STOP_REQUESTED)
+    await _keep_stuck_clock(tx, after, record)
     if record.holding != before.holding:
         await review_held_cycles(tx, [run.job_id])
         await jobs.mark_unpublished(tx, [cycle.flow])
@@ -79,6 +81,14 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
         unpublished.NOW if step.outcomes or (step.wanted_volumes and run.uid is None) else unpublished.SOON
     )
     await unpublished.mark(tx, Subject.RUN, [(run.key, run.namespace)], delay)
+
+
+async def _keep_stuck_clock(tx: Tx, cycle: Run, record: CycleRecord) -> None:
+    """Time how long a cycle in progress lacks its ConfigMap or a volume."""
+    if cycle.phase.holds_slot:
+        held_up = record.lacks_config or record.volume_problem
+        timed = stuck_runs.with_clock(cycle, tx.now) if held_up else stuck_runs.without_clock(cycle)
+        await runs.RUNS.update(tx, [timed] if timed is not cycle else [], "stuck_since", "stuck_check_at")
 
 
 async def _store_values(tx: Tx, key: str, step: CycleStep) -> None:

@@ -18,6 +18,7 @@ from rota.policy.publish import statuses
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, KINDS, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.flows.loading import load_cycles
 from rota.scheduler.flows.statuses import flow_status, status_of_cycle
+from rota.scheduler.notify.readiness import readiness_of_job, readiness_of_schedule, tell_of_readiness
 from rota.scheduler.runtime.context import Options
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.scheduler.runtime.pool_loading import load_pools, paths_named_by
@@ -53,6 +54,9 @@ class Publication:
     Recovery trusts a schedule's status, so it must not show a tick as fired before the run has an object.
     """
 
+    def again_by(self, time: datetime) -> "Publication":
+        return replace(self, republish_at=min(time, self.republish_at or time))
+
 
 async def publications_for(
     tx: Tx, marks: Sequence[Mark], options: Options
@@ -60,7 +64,7 @@ async def publications_for(
     """Return the publication for each mark, by subject and key. A mark whose subject is gone has none."""
     keys = {subject: [mark.key for mark in marks if mark.subject is subject] for subject in Subject}
     by_subject = {
-        Subject.TRIGGER: await _schedule_publications(tx, keys[Subject.TRIGGER]),
+        Subject.TRIGGER: await _schedule_publications(tx, keys[Subject.TRIGGER], options),
         Subject.JOB: await _job_publications(tx, keys[Subject.JOB], options),
         Subject.RUN: await _run_publications(tx, keys[Subject.RUN]),
         Subject.CALENDAR: await _calendar_publications(tx, keys[Subject.CALENDAR]),
@@ -76,7 +80,7 @@ async def publications_for(
 async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> dict[str, Publication]:
     if not keys:
         return {}
-    loaded_jobs, publications = await load_jobs_by_id(tx, map(int, keys)), {}
+    loaded_jobs, publications, readiness = await load_jobs_by_id(tx, map(int, keys)), {}, []
     next_runs = await jobs.next_run_times(tx, loaded_jobs)
     named_pools = paths_named_by(loaded_jobs.values())
     loaded_pools = await load_pools(tx, named_pools) if named_pools else {}
@@ -84,7 +88,7 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
         job = loaded_job.job
         if not job.uid or job.inline_flow:
             continue
-        receivers = [name for name, receiver in options.receivers.items() if receiver.serves(job.namespace)]
+        receivers = options.receivers.serving(job.namespace)
         if job.kind == FLOW.name:
             status = await flow_status(tx, loaded_job, next_runs[job.id], receivers)
         else:
@@ -96,10 +100,13 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
         publications[str(job.id)] = Publication(
             _KINDS[job.kind], job.key, job.uid, status, _pause_end(job.pause, tx)
         )
+        readiness.append(readiness_of_job(loaded_job, status))
+    for affected, time in (await tell_of_readiness(tx, readiness)).items():
+        publications[str(affected.job_id)] = publications[str(affected.job_id)].again_by(time)
     return publications
 
 
-async def _schedule_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publication]:
+async def _schedule_publications(tx: Tx, uids: Sequence[str], options: Options) -> dict[str, Publication]:
     """Build the schedules' statuses. If a next run time has changed, store it and mark the Job as unpublished."""
     if not (
         live := [
@@ -112,15 +119,22 @@ async def _schedule_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publi
     last_skips = await skips.latest(tx, uids)
     deferred = await queue.first_deferred(tx, [trigger.uid for trigger in live if trigger.calendars])
     prerequisites = await _missing_run_objects(tx, uids, loaded_jobs)
-    publications, with_new_next_run = {}, []
+    publications, with_new_next_run, readiness = {}, [], []
     for trigger in live:
         tx.work.check()
         schedule, loaded_job = schedules.get(trigger.uid), loaded_jobs.get(trigger.job_id or 0)
         deferred_start = deferred.get(trigger.uid)
         next_run = statuses.next_run_time(trigger, schedule, loaded_job, deferred_start)
         status = statuses.schedule_status(
-            trigger, schedule, loaded_job, next_run, last_skips.get(trigger.uid), tx.now
+            trigger,
+            schedule,
+            loaded_job,
+            next_run,
+            last_skips.get(trigger.uid),
+            tx.now,
+            options.receivers.serving(trigger.namespace),
         )
+        readiness.append(readiness_of_schedule(tx, trigger, schedule, loaded_job, status))
         republish_at = min(filter(None, (deferred_start, _pause_end(trigger.pause, tx))), default=None)
         publications[trigger.uid] = Publication(
             SCHEDULE,
@@ -133,6 +147,8 @@ async def _schedule_publications(tx: Tx, uids: Sequence[str]) -> dict[str, Publi
         )
         if next_run != trigger.next_run:
             with_new_next_run.append(replace(trigger, next_run=next_run))
+    for affected, time in (await tell_of_readiness(tx, readiness)).items():
+        publications[str(affected.schedule_uid)] = publications[str(affected.schedule_uid)].again_by(time)
     await triggers.TRIGGERS.update(tx, with_new_next_run, "next_run")
     await jobs.mark_unpublished(
         tx,

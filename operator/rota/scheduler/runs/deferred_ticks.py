@@ -9,9 +9,15 @@ from rota.policy.fire import admission, firing
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.batches import BATCH_SIZE
-from rota.scheduler.runtime.loading import load_schedules
+from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.store import jobs, queue, runs, triggers
 from rota.store.leader import Tx
+
+_SUSPENDED = Result(
+    Phase.SKIPPED,
+    Reason.SCHEDULE_SUSPENDED,
+    "A calendar had deferred it, and its schedule was suspended meanwhile",
+)
 
 
 async def after_schedules_changed(tx: Tx, schedule_uids: Collection[str]) -> None:
@@ -23,18 +29,22 @@ async def after_schedules_changed(tx: Tx, schedule_uids: Collection[str]) -> Non
 
 
 async def review(tx: Tx, ticks: Sequence[Run]) -> None:
-    """Move or skip each tick as its schedule's calendars now say. Cancel it if its schedule was deleted."""
+    """Move or skip each tick as its schedule now says. Cancel it if its schedule was deleted."""
     found = await triggers.TRIGGERS.get(tx, (tick.schedule_uid for tick in ticks))
     live = {uid: trigger for uid, trigger in found.items() if not trigger.delete_time}
     schedules = await load_schedules(tx, list(live.values()))
+    loaded_jobs = await load_jobs_by_id(tx, (tick.job_id for tick in ticks))
     moved, dropped = [], []
     for tick in ticks:
         tx.work.check()
+        if tick.schedule_uid in live and live[tick.schedule_uid].suspended:
+            dropped.append((tick, _SUSPENDED))
+            continue
         if (schedule := schedules.get(tick.schedule_uid or "")) is None or schedule.missing_calendar:
             continue
         start = schedule.timetable.search_start(tick.scheduled_time)
         if start.time:
-            moved.append(admission.move_deferred(tick, max(start.time, tx.now)))
+            moved.append(admission.move_deferred(tick, max(start.time, tx.now), loaded_jobs[tick.job_id]))
         else:
             dropped.append((tick, Result(Phase.SKIPPED, Reason.EXCLUDED, firing.why_excluded(start).message)))
     await runs.save(tx, moved)

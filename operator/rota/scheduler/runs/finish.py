@@ -6,16 +6,16 @@ from dataclasses import replace
 import structlog
 
 from rota.model.loop_names import LoopName
-from rota.model.outbox_entry import OutboxEntry
-from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.trigger import Skip
 from rota.model.work_item import Subject
 from rota.policy.fire.skips import as_skip, merge_consecutive
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs import history
+from rota.scheduler.notify.raising import tell_of_skips, watch_deadlines_of
+from rota.scheduler.notify.results import tell_of_results
 from rota.scheduler.runtime.loading import load_jobs_by_id
-from rota.store import jobs, outbox, runs, skips, sweeping, unpublished
+from rota.store import jobs, runs, skips, sweeping, unpublished
 from rota.store.leader import Tx
 from rota.telemetry import metrics, traces
 
@@ -35,7 +35,7 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
     rows: list[Run] = []
     ended: list[Run] = []
     skipped: list[Skip] = []
-    outbox_entries: list[OutboxEntry] = []
+    after_failure: set[str] = set()
     for before, result in endings:
         run = history.finish_run(before, result, tx.now)
         if skip := as_skip(before, result):
@@ -45,8 +45,8 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
             continue
         rows.append(run)
         ended.append(run)
-        events = history.notification_events(updated_jobs[run.job_id], run)
-        outbox_entries += history.outbox_entries_for_run(loaded_jobs[run.job_id], run, events, tx.now)
+        if updated_jobs[run.job_id].failing:
+            after_failure.add(run.key)
         updated_jobs[run.job_id] = history.with_finished_run(updated_jobs[run.job_id], run)
     await runs.save(tx, [run for run in rows if run.position])
     await runs.add(tx, [run for run in rows if not run.position])
@@ -57,24 +57,17 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
     tx.wake(LoopName.EXPIRE, LoopName.SWEEP)
     if announce:
         await record_skips(tx, skipped, loaded_jobs)
-        await outbox.add(tx, outbox_entries)
+        await tell_of_results(tx, ended, loaded_jobs, after_failure)
         tx.after_commit(lambda: _announce(ended, loaded_jobs))
 
 
 async def record_skips(tx: Tx, skipped: Iterable[Skip], loaded_jobs: Mapping[int, LoadedJob]) -> None:
-    """Store the skips, joining consecutive ones into series, and notify about each new series of missed ticks."""
+    """Store the skips, joining consecutive ones into series, and notify about each new series."""
     if not (series := merge_consecutive(skipped)):
         return
     new_series = await skips.add(tx, series)
-    missed = (skip for skip in new_series if skip.reason is Reason.MISSED)
-    await outbox.add(
-        tx,
-        [
-            entry
-            for skip in missed
-            for entry in history.outbox_entries_for_missed_ticks(loaded_jobs[skip.job_id], skip, tx.now)
-        ],
-    )
+    await tell_of_skips(tx, new_series, loaded_jobs)
+    await watch_deadlines_of(tx, series, loaded_jobs)
     schedules = ((skip.schedule_uid, loaded_jobs[skip.job_id].job.namespace) for skip in series)
     await unpublished.mark(tx, Subject.TRIGGER, schedules, unpublished.SOON)
     await sweeping.sweep_soon(tx, {skip.job_id for skip in new_series})

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -15,7 +15,7 @@ from rota.kube.cache import Cache
 from rota.model.loop_names import LoopName
 from rota.model.work_item import WorkItem
 from rota.policy.batching import in_turns
-from rota.receivers import Receiver
+from rota.receivers import Receivers
 from rota.scheduler.runtime.set_aside import SetAsideList
 from rota.store.leader import Leader
 
@@ -32,7 +32,7 @@ class Options:
     report_url: str
     pod_linger: timedelta
     max_finished_pods: int
-    receivers: Mapping[str, Receiver]
+    receivers: Receivers
     own_namespace: str = ""
     """The namespace in which Rota is installed."""
     namespaces: Sequence[str] = ()
@@ -66,6 +66,7 @@ class Context:
 
     def __post_init__(self) -> None:
         self.set_aside = SetAsideList(partial(self.hints.wake, LoopName.TELL))
+        self.db.default_notify = self.options.receivers.default_notify
 
     @property
     def in_burst(self) -> bool:

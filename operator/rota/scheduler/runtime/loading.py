@@ -44,7 +44,7 @@ async def load_jobs(tx: Tx, jobs: Iterable[Job]) -> dict[int, LoadedJob]:
     for job in jobs:
         tx.work.check()
         if (spec := parsed.get(job.spec)) is None:
-            loaded_jobs[job.id] = LoadedJob(job)
+            loaded_jobs[job.id] = LoadedJob(job, default_notify=tx.default_notify(job.namespace))
             continue
         calendar_names = spec.calendars if isinstance(spec, JobSpec) else ()
         used = {name: texts.get(Name(job.namespace, name)) for name in calendar_names}
@@ -52,7 +52,7 @@ async def load_jobs(tx: Tx, jobs: Iterable[Job]) -> dict[int, LoadedJob]:
         if (hours := _hours_cache.get(key := (job.spec, *used.values()))) is None:
             found = _parse_calendars(job.namespace, calendar_names, texts)
             hours = _hours_cache[key] = compile_hours(spec, calendars=found)
-        loaded_jobs[job.id] = LoadedJob(job, spec, hours, missing)
+        loaded_jobs[job.id] = LoadedJob(job, spec, hours, missing, tx.default_notify(job.namespace))
     return loaded_jobs
 
 

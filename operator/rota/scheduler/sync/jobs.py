@@ -1,6 +1,6 @@
 """Syncs Job and JobFlow objects into the database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from rota.model.custom_object import CustomObject, Name, Why
@@ -20,8 +20,16 @@ from rota.store import jobs, runs, specs, triggers, unpublished
 from rota.store.leader import Tx
 
 
-async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | None]) -> None:
-    """Store the objects of one kind. An object of None was deleted, and its runs in progress are stopped."""
+async def sync_jobs(
+    tx: Tx,
+    kind: Kind,
+    objects: Mapping[Name, CustomObject | None],
+    was_orphaned: Callable[[Name, str], bool] = lambda *_: False,
+) -> None:
+    """Store the objects of one kind.
+
+    An object of None was deleted. Its runs in progress are stopped, unless it is a Job whose pods were orphaned.
+    """
     rows = await jobs.ensure(
         tx, kind.name, (name for name, custom_object in objects.items() if custom_object)
     )
@@ -31,8 +39,9 @@ async def sync_jobs(tx: Tx, kind: Kind, objects: Mapping[Name, CustomObject | No
         tx.work.check()
         job, custom_object = before, objects[name]
         if job.uid and (custom_object is None or custom_object.uid != job.uid):
-            job = job_objects.after_deletion(job, (await tx.reserve_positions(1))[0])
-            deleted_ids.append(job.id)
+            orphaned = kind is JOB and was_orphaned(name, job.uid)
+            job = job_objects.after_deletion(job, (await tx.reserve_positions(1))[0], orphaned=orphaned)
+            deleted_ids += [] if orphaned else [job.id]
         if custom_object:
             if isinstance(digest_or_problem := _digest_or_problem(custom_object), str):
                 specs_by_digest[digest_or_problem] = custom_object.spec_json

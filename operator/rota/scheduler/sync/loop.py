@@ -69,5 +69,5 @@ class SyncLoop(Loop):
         elif kind is CYCLE:
             await sync_cycles(tx, self.context, objects)
         else:
-            await sync_jobs(tx, kind, objects)
+            await sync_jobs(tx, kind, objects, self.context.cache.custom_objects[kind].was_orphaned)
         return []

@@ -55,8 +55,8 @@ async def runs(
         since=since,
         until=until,
     )
-    rows, cursor = await page(session, listing, scope, limit=limit, after=after)
-    return Page(items=[RunRecord(**run_fields(row)) for row in rows], next=cursor)
+    rows, cursors = await page(session, listing, scope, limit=limit, after=after)
+    return Page(items=[RunRecord(**run_fields(row)) for row in rows], **cursors)
 
 
 async def skips(
@@ -78,8 +78,8 @@ async def skips(
         parameters={"until": until, "schedule": schedule},
         since=since,
     )
-    rows, cursor = await page(session, listing, scope, limit=limit, after=after)
-    return Page(items=list(map(skip_record, rows)), next=cursor)
+    rows, cursors = await page(session, listing, scope, limit=limit, after=after)
+    return Page(items=list(map(skip_record, rows)), **cursors)
 
 
 def latest_started(columns: str, limit: str, where: str = "true") -> str:

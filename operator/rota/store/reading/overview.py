@@ -10,23 +10,37 @@ from pydantic import TypeAdapter
 from rota.model.records import JobRecord, JobState, Page
 from rota.resources.values import EPOCH, LAST_INSTANT, Line
 from rota.store import specs
+from rota.store.problems import STILL_APPLIES
 from rota.store.reading.history import latest_started, skip_record
-from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
+from rota.store.reading.scope import OWNER, JobScope, read_two_way_cursor, write_backward_cursor, write_cursor
 from rota.store.session import Row, Session
 
 _CURSOR: TypeAdapter[tuple[str, str, str]] = TypeAdapter(tuple[Line, Line, Line])
 _PAUSE = "CASE WHEN (pause ->> 'until')::timestamptz > now() THEN pause END"
+_PAUSED = f"(suspended OR {_PAUSE} IS NOT NULL)"
+_MATCHES_SEARCH = """(strpos(namespace || '/' || name, lower(%(search)s)) > 0 OR EXISTS (
+    SELECT FROM specs WHERE digest = jobs.spec AND strpos(lower(display_name), lower(%(search)s)) > 0
+))"""
 _COLUMNS = f"""id, namespace, kind, name, spec, uid IS NOT NULL AS exists, suspended, {_PAUSE} AS pause,
     problem ->> 'message' AS problem, running, queued, failing, last_success_time,
     CASE WHEN ready > 0 THEN hold ->> 'reason' END AS waiting_reason,
     CASE WHEN ready > 0 THEN hold ->> 'message' END AS waiting_message,
+    CASE WHEN running = 0 THEN 0 ELSE (
+        SELECT count(*) FROM runs WHERE job_id = jobs.id AND holds_slot
+            AND phase = 'Starting' AND reason <> 'PodPending'
+    ) END AS cannot_start,
+    ARRAY(
+        SELECT DISTINCT event FROM open_problems WHERE job_id = jobs.id AND event <> 'Invalid' AND {STILL_APPLIES}
+    ) AS open_problems,
     extract(epoch FROM average_duration)::float AS average_seconds"""
 _STATE_FILTERS: dict[JobState | None, str] = {
     None: "true",
     "failing": "failing",
     "running": "running > 0",
     "queued": "queued > 0",
-    "paused": f"(suspended OR {_PAUSE} IS NOT NULL)",
+    "paused": f"""({_PAUSED} OR EXISTS (
+        SELECT FROM triggers WHERE job_id = jobs.id AND delete_time IS NULL AND {_PAUSED}
+    ))""",
     "invalid": "(problem IS NOT NULL OR uid IS NULL)",
 }
 
@@ -38,6 +52,7 @@ class Recent:
     count: int
     since: datetime | None
     until: datetime | None
+    started_late: bool = False
 
 
 async def jobs(
@@ -52,20 +67,27 @@ async def jobs(
 ) -> Page[JobRecord]:
     """Return a page of the Jobs that exist, or that are missing but have unfinished runs."""
     from_where = f"""FROM jobs WHERE {scope.condition} AND (uid IS NOT NULL OR running + queued > 0)
-        AND inline_flow IS NULL AND {_STATE_FILTERS[state]} AND strpos(namespace || '/' || name, %(search)s) > 0"""
-    parameters = {**scope.parameters, "search": search.strip().lower()}
-    cursor = read_cursor(after, _CURSOR) if after else ("", "", "")
+        AND inline_flow IS NULL AND {_STATE_FILTERS[state]} AND {_MATCHES_SEARCH}"""
+    parameters = {**scope.parameters, "search": search.strip()}
+    cursor, backward = read_two_way_cursor(after, _CURSOR) if after else (("", "", ""), False)
+    comparison, direction = ("<=", "DESC") if backward else (">", "ASC")
     rows = await session.rows(
-        f"""SELECT {_COLUMNS} {from_where} AND (namespace, name, kind) > (%(p0)s, %(p1)s, %(p2)s)
-        ORDER BY namespace, name, kind LIMIT %(limit)s""",
+        f"""SELECT {_COLUMNS} {from_where} AND (namespace, name, kind) {comparison} (%(p0)s, %(p1)s, %(p2)s)
+        ORDER BY namespace {direction}, name {direction}, kind {direction} LIMIT %(limit)s""",
         **parameters,
         **{f"p{index}": part for index, part in enumerate(cursor)},
         limit=limit + 1,
     )
-    items = await _job_records(session, rows[:limit], recent)
+    places = [(row["namespace"], row["name"], row["kind"]) for row in rows]
+    following: tuple[str, str, str] | None
+    if backward:
+        following, preceding = cursor, places[limit] if places[limit:] else None
+    else:
+        following, preceding = places[limit - 1] if places[limit:] else None, cursor if after else None
     return Page(
-        items=items,
-        next=write_cursor((items[-1].namespace, items[-1].name, items[-1].kind)) if rows[limit:] else None,
+        items=await _job_records(session, rows[:limit][:: -1 if backward else 1], recent),
+        next=write_cursor(following) if following else None,
+        previous=write_backward_cursor(preceding) if preceding else None,
         total=await session.value(f"SELECT count(*) {from_where}", **parameters),
     )
 
@@ -90,6 +112,7 @@ async def _job_records(session: Session, rows: list[Row], recent: Recent) -> lis
     }
     schedules = _by_job(await session.rows(_SCHEDULES, **parameters))
     runs = _by_job(await session.rows(_RUNS, **parameters))
+    started_late = _by_job(await session.rows(_STARTED_LATE, **parameters) if recent.started_late else ())
     skips = _by_job(await session.rows(_SKIPS, **parameters))
     specs_by_digest = await specs.load(session, (row["spec"] for row in rows))
     return [
@@ -103,6 +126,7 @@ async def _job_records(session: Session, rows: list[Row], recent: Recent) -> lis
                 ),
                 "schedules": schedules[row["id"]],
                 "recent": runs[row["id"]],
+                "started_late": started_late[row["id"]],
                 "skips": list(map(skip_record, skips[row["id"]])),
             }
         )
@@ -126,6 +150,13 @@ _RUN_SUMMARY_COLUMNS = "job_id, key, name, phase, reason, scheduled_time, start_
 _RUNS = f"""SELECT run.* FROM jobs, LATERAL (
     {latest_started(_RUN_SUMMARY_COLUMNS, "%(count)s", "scheduled_time BETWEEN %(since)s AND %(until)s")}
 ) AS run WHERE jobs.id = ANY(%(ids)s) ORDER BY scheduled_time DESC, key DESC"""
+
+# The last condition is that of a partial index, and must match its text.
+_STARTED_LATE = f"""SELECT run.* FROM unnest(%(ids)s::bigint[]) AS id, LATERAL (
+    SELECT {_RUN_SUMMARY_COLUMNS} FROM runs WHERE job_id = id AND start_time BETWEEN %(since)s AND %(until)s
+        AND start_time - scheduled_time > interval '1 minute'
+    ORDER BY start_time DESC LIMIT %(count)s
+) AS run ORDER BY start_time DESC"""
 
 # Selects the series that end within the span, and for each schedule the one that may continue past its end.
 _SKIPS = f"""SELECT skip.*, {OWNER} FROM jobs, LATERAL (

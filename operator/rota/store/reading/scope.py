@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from rota.model.namespace import Namespace
+from rota.model.records import BACKWARD
 from rota.resources.errors import SpecError
 from rota.store import namespaces
 
@@ -57,6 +58,15 @@ class JobScope:
 
 def write_cursor(place: object) -> str:
     return base64.urlsafe_b64encode(to_json(place)).decode().rstrip("=")
+
+
+def write_backward_cursor(place: object) -> str:
+    return BACKWARD + write_cursor(place)
+
+
+def read_two_way_cursor(cursor: str, shape: TypeAdapter[T]) -> tuple[T, bool]:
+    """Return the cursor's place, and whether it leads to the previous page."""
+    return read_cursor(cursor.removeprefix(BACKWARD), shape), cursor.startswith(BACKWARD)
 
 
 def read_cursor(cursor: str, shape: TypeAdapter[T]) -> T:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from aiohttp import web
@@ -45,8 +45,12 @@ class ReadContext:
 class Endpoint:
     path: str
     summary: str
-    handler: Callable[[ReadContext, Any], Awaitable[Record | LogResponse]]
-    """Its type annotations define the route's query parameters and its response."""
+    handler: Callable[[Any, Any], Awaitable[Record | LogResponse]]
+    """Its type annotations define the route's query parameters and its response.
+
+    It gets a ReadContext, or the Services if it must answer without the database.
+    """
+    uses_database: bool = field(default=True, kw_only=True)
     kinds: tuple[str, ...] = ("Job",)
     """The kinds that the route can return. The `kind` query parameter may choose one of them."""
     permission: Permission | None = None
@@ -79,6 +83,8 @@ class Endpoint:
             scope = await self._authorize(request, user, getattr(query, "kind", None))
             # The share is the namespace's, because a tenant can create any number of service accounts.
             owner = scope.namespace or ("all namespaces", tenant_of(user))
+            if not self.uses_database:
+                return await _respond(request, owner, await self.handler(services, query))
             async with (services.log_readers if self.returns_log else services.readers).place(owner):
                 scope = await self._limit_to_readable_owners(services, user, scope)
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
@@ -153,8 +159,8 @@ async def _respond(request: web.Request, owner: Hashable, result: Record | LogRe
 
 
 def _query_parameters(request: web.Request) -> dict[str, str]:
-    for field, value in request.match_info.items():
+    for part, value in request.match_info.items():
         if not _VALID_NAME.fullmatch(value):
-            raise SpecError(field, "must be lower-case letters, digits, - and ., at most 253")
+            raise SpecError(part, "must be lower-case letters, digits, - and ., at most 253")
     # Ignore `timeout`. It is meant for the API server, whose proxy passes it on.
     return {name: ",".join(request.query.getall(name)) for name in request.query if name != "timeout"}

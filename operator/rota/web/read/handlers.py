@@ -7,6 +7,7 @@ from rota.model.records import (
     GroupRecord,
     JobRecord,
     MessageRecord,
+    OperatorRecord,
     Page,
     PoolRecord,
     RunDetail,
@@ -31,13 +32,18 @@ from rota.web.read.queries import (
     RunsQuery,
     SkipsQuery,
 )
+from rota.web.services import Services
+
+
+async def get_operator(services: Services, _: Query) -> OperatorRecord:
+    return OperatorRecord(problem=await services.operator_state.problem())
 
 
 async def list_jobs(context: ReadContext, query: JobsQuery) -> Page[JobRecord]:
     return await overview.jobs(
         context.session,
         context.scope,
-        overview.Recent(query.recent, query.since, query.until),
+        overview.Recent(query.recent, query.since, query.until, query.started_late),
         search=query.search,
         state=query.state,
         limit=query.page_size,
@@ -48,7 +54,7 @@ async def list_jobs(context: ReadContext, query: JobsQuery) -> Page[JobRecord]:
 async def get_job(context: ReadContext, query: JobQuery) -> JobRecord:
     scope = replace(context.scope, name=context.name)
     found = await overview.job(
-        context.session, scope, overview.Recent(query.recent, query.since, query.until)
+        context.session, scope, overview.Recent(query.recent, query.since, query.until, query.started_late)
     )
     if found is None:
         raise _not_found(scope, scope.kinds[0], context.name)

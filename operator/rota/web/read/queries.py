@@ -26,7 +26,7 @@ class PagedQuery(Query):
     limit: int = Field(100, ge=1, le=MAX_LIMIT)
     """The maximum number of items in the page."""
     after: Annotated[str, Field(max_length=2048)] | None = None
-    """The `next` value of the previous page."""
+    """The `next` or the `previous` value of another page."""
 
 
 class TimeRangeQuery(Query):
@@ -39,15 +39,17 @@ class TimeRangeQuery(Query):
 class JobQuery(TimeRangeQuery):
     recent: int = Field(10, ge=0, le=200)
     """How many recent runs, and how many series of skips, to return with each Job."""
+    started_late: bool = False
+    """Also returns as many runs that started in the span of time, but over a minute after their scheduled time."""
 
 
 class JobsQuery(JobQuery, PagedQuery):
     search: Line = ""
-    """Returns only those whose NAMESPACE/NAME contains this text, in any letter case."""
+    """Returns only those whose NAMESPACE/NAME or display name contains this text, in any letter case."""
     kind: WorkKind | None = None
     """Returns only this kind. By default it returns Jobs, and also JobFlows if the caller may list cycles."""
     state: JobState | None = None
-    """Returns only those in this state. `paused` includes suspended ones."""
+    """Returns only those in this state. `paused` includes suspended ones, and those with such a schedule."""
 
     @property
     def page_size(self) -> int:

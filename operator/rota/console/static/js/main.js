@@ -31,6 +31,7 @@ const PAGES = new Map(
 const noPage = () => placeholder("There is no such page");
 
 let drawnPath = null;
+let drawnCursor;
 
 function draw() {
   const here = route();
@@ -41,10 +42,9 @@ function draw() {
   document.title = `${here.name ?? here.page[0].toUpperCase() + here.page.slice(1)} · Rota`;
   patch(document.getElementById("app"), view(here));
   dropUnusedFeeds();
-  if (moved) {
-    scrollTo(0, 0);
-    document.querySelector("main")?.focus({ preventScroll: true });
-  }
+  if (moved || here.query.after !== drawnCursor) scrollTo(0, 0);
+  drawnCursor = here.query.after;
+  if (moved) document.querySelector("main")?.focus({ preventScroll: true });
 }
 
 function view(here) {

@@ -9,8 +9,11 @@ const FAST_POLL_SECONDS = 2;
 const feeds = new Map();
 
 class Feed {
-  constructor(path, query, seconds, data) {
-    Object.assign(this, { path, query, seconds, data, error: null, time: null });
+  /** `earlier` is the feed of the previous query. Its data bridges a short wait, and its outage goes on. */
+  constructor(path, query, seconds, earlier) {
+    const error = earlier?.error && isOutage(earlier.error) ? earlier.error : null;
+    const [data, lastAnswered] = [error ? undefined : earlier?.data, earlier?.lastAnswered];
+    Object.assign(this, { path, query, seconds, data, error, lastAnswered, time: null });
     this.poll();
   }
 
@@ -36,7 +39,7 @@ class Feed {
   applyResponse({ data, error = null }) {
     const changed = this.time && !error && JSON.stringify(data) !== JSON.stringify(this.data);
     this.error = error;
-    if (!error) Object.assign(this, { data, time: Date.now() });
+    if (!error) Object.assign(this, { data, time: Date.now(), lastAnswered: Date.now() });
     else if (!this.time || !isOutage(error)) Object.assign(this, { data: undefined, time: null });
     // Slowly polled data mostly changes together with the rest, so refresh it now to keep the page
     // consistent.
@@ -63,16 +66,19 @@ class Feed {
 
 const isOutage = (error) => !error.status || error.status >= 500;
 
+const hasWaited = ({ requestedAt }, seconds) => requestedAt && performance.now() - requestedAt > 1000 * seconds;
+
 /**
- * Returns the feed, with `{data, error, time}`. While a changed query is in flight, `data` is that of the
- * previous query and `time` is null.
+ * Returns the feed, with `{data, error, time}`. While a changed query is in flight, `data` is briefly that of
+ * the previous query, and `time` is null.
  */
 export function feed(path, query, seconds = FAST_POLL_SECONDS) {
   let found = feeds.get(path);
   if (!found || queryText(found.query) !== queryText(query)) {
     found?.stop();
-    feeds.set(path, (found = new Feed(path, query, seconds, found?.data)));
+    feeds.set(path, (found = new Feed(path, query, seconds, found)));
   }
+  if (!found.time && hasWaited(found, FAST_POLL_SECONDS)) found.data = undefined;
   found.inUse = true;
   return found;
 }
@@ -96,11 +102,10 @@ export function refresh() {
   for (const entry of feeds.values()) entry.poll();
 }
 
-/** Returns a feed that is showing old data because its requests fail or hang, if there is one. */
+/** Returns a feed that has worked, and whose requests now fail or hang, if there is one. */
 export function staleFeed() {
-  const hangs = ({ requestedAt }) =>
-    requestedAt && performance.now() - requestedAt > 1000 * SLOW_POLL_SECONDS;
-  return [...feeds.values()].find((entry) => entry.time && (entry.error || hangs(entry)));
+  const fails = (entry) => (entry.error && isOutage(entry.error)) || hasWaited(entry, SLOW_POLL_SECONDS);
+  return [...feeds.values()].find((entry) => entry.lastAnswered && fails(entry));
 }
 
 export const isLockedOut = () => [...feeds.values()].some((entry) => entry.error?.status === 401);

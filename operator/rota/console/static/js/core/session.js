@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { redraw } from "./redraw.js";
-import { route, setQuery } from "./route.js";
+import { linkWith, route, setQuery } from "./route.js";
 
 export const ALL_NAMESPACES = "*";
 export const session = { known: null, error: null, namespaces: new Set() };
@@ -20,6 +20,9 @@ export async function openSession() {
 
 export function selectedNamespace() {
   session.scope = route().query.namespace ?? session.scope ?? session.known.scope;
+  // A link may leave the namespace out, and a reload would then lose it.
+  if (!route().query.namespace && session.scope !== session.known.scope)
+    history.replaceState(null, "", linkWith({ namespace: session.scope }));
   if (session.scope !== ALL_NAMESPACES) session.namespaces.add(session.scope);
   return session.scope;
 }

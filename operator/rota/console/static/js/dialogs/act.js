@@ -27,6 +27,7 @@ export function openActionDialog(cycle, task, action, item = null) {
   openDialog({
     title: `${action} ${wholeTask ? "" : `item ${item} of `}${task.name} in cycle ${cycle.cycle}`,
     subject: cycle,
+    needs: { intent: "repair", kind: "JobFlow", namespace: cycle.namespace, name: cycle.name },
     verb: action,
     danger: action === "Stop",
     fields: [

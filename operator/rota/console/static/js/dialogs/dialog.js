@@ -1,5 +1,6 @@
 // A modal form. If the server refuses it, it stays open and keeps what the user typed.
 
+import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { refresh } from "../core/feeds.js";
 import { joinWithDots } from "../core/format.js";
@@ -9,9 +10,10 @@ import { button } from "../parts/controls.js";
 
 /**
  * Opens a dialog. `submit` receives the values of the fields by name. `subject` is the object that it acts
- * on, so that the dialog can show the context and namespace.
+ * on, so that the dialog can show the context and namespace. `needs` is the user's intent and its object. If RBAC
+ * does not allow that, the dialog says so in place of its form.
  */
-export function openDialog({ title, subject, fields, verb, danger, submit }) {
+export function openDialog({ title, subject, fields, verb, danger, needs, submit }) {
   if (document.querySelector("dialog")) return;
   const dialog = document.body.appendChild(document.createElement("dialog"));
   const onsubmit = async (event) => {
@@ -60,6 +62,14 @@ export function openDialog({ title, subject, fields, verb, danger, submit }) {
   dialog.onclose = () => dialog.remove();
   draw();
   dialog.showModal();
+  if (!needs) return;
+  const showRefusal = (message) => {
+    if (!message) return;
+    [fields, submit] = [[], null];
+    draw({ message });
+  };
+  // If the question cannot be answered, the form stays, and submitting it will show what is wrong.
+  get("refusal", needs).then(showRefusal, () => {});
 }
 
 function focusInvalidField(form, name) {

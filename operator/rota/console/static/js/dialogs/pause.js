@@ -18,6 +18,7 @@ export function openPauseDialog(subject) {
   openDialog({
     title: `Pause ${subject.name}`,
     subject,
+    needs: { intent: "pause", ...subject },
     verb: "Pause",
     fields: [
       field(
@@ -40,6 +41,7 @@ export function openResumeDialog(subject) {
   openDialog({
     title: `Resume ${subject.name}`,
     subject,
+    needs: { intent: "resume", ...subject },
     verb: "Resume",
     fields: [],
     submit: async () => {

@@ -15,6 +15,7 @@ export function openPriorityDialog({ kind, namespace, name, priority }) {
   openDialog({
     title: `Prioritize ${name}`,
     subject: { namespace },
+    needs: { intent: "prioritize", kind, namespace, name },
     verb: "Set priority",
     fields: [priorityField({ value: String(priority), required: true })],
     submit: async (form) => {

@@ -21,6 +21,7 @@ export async function openStartDialog(job, earlier) {
   openDialog({
     title: `Run ${job.name}`,
     subject: job,
+    needs: { intent: "start", kind: job.kind, namespace: job.namespace },
     verb: "Run",
     fields: [
       spec.suspend && notice("Suspended", "It is suspended, so this run will be skipped."),
@@ -48,11 +49,14 @@ async function start(job, form) {
 }
 
 /** Returns a placeholder for a run that was started here and that the operator has not seen yet. */
-export function pendingRunPlaceholder({ error }, name) {
+export function pendingRunPlaceholder({ data, error }, name) {
   return (
-    error?.status === 404 &&
+    data === undefined &&
+    (error?.status === 404 || error?.status >= 500) &&
     started.has(name) &&
-    placeholder(`${name} is in the cluster`, "Waiting for Rota to take it up…")
+    placeholder(`${name} is in the cluster`, error.status === 404
+        ? "Waiting for Rota to take it up…"
+        : "Rota does not answer, and will start it when it is back. There is no need to run it again.")
   );
 }
 

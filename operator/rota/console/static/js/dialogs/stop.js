@@ -3,12 +3,15 @@
 import { post } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { toast } from "../core/overlays.js";
-import { isFinished } from "../parts/states.js";
 import { openDialog, option } from "./dialog.js";
 
-export function openStopDialog({ kind, namespace, name, phase }) {
+const FORCE = "No safe point and no grace period. Work in hand is lost.";
+const FORCE_WHILE_STOPPING =
+  "Ends the wait for a safe point. If SIGTERM has been sent, Kubernetes lets the grace period run out first.";
+
+export function openStopDialog({ kind, namespace, name, phase, attempt }) {
   const stopOptions = [
-    phase === "Queued" && [
+    phase === "Queued" && !attempt && [
       "IfQueued",
       "Only if it still waits",
       "A run that has started meanwhile is left alone.",
@@ -18,19 +21,21 @@ export function openStopDialog({ kind, namespace, name, phase }) {
       "Gracefully",
       "By the Job's stop policy: at a safe point, or with SIGTERM and the grace period.",
     ],
-    ["Force", "By force", "No safe point and no grace period. Work in hand is lost."],
+    ["Force", "By force", phase === "Stopping" ? FORCE_WHILE_STOPPING : FORCE],
   ].filter(Boolean);
   openDialog({
     title: `Stop ${name}`,
     subject: { namespace },
+    needs: { intent: "stop", kind, namespace, name },
     verb: "Stop",
     danger: true,
     fields: stopOptions.map(([how, label, hint], index) =>
       option("radio", "how", how, label, hint, index === 0),
     ),
     submit: async ({ how }) => {
-      const { wasOpen } = await post("stop", { kind, namespace, name, how });
-      toast(wasOpen || isFinished(phase) ? `Asked ${name} to stop` : `${name} had already finished`);
+      const { wasOpen, stops, text } = await post("stop", { kind, namespace, name, how });
+      if (stops) toast(text.replace("asked to stop", `Asked ${name} to stop`));
+      else toast(`${name} ${text}`, wasOpen ? "bad" : undefined);
     },
   });
 }
@@ -39,6 +44,7 @@ export function openGiveUpDialog({ kind, namespace, name, cycle }) {
   openDialog({
     title: `Give up on cycle ${cycle}`,
     subject: { namespace },
+    needs: { intent: "stop", kind, namespace, name },
     verb: "Give up",
     danger: true,
     fields: [h("p", {}, "The cycle stays failed, and the later cycles that wait for its repair can start.")],

@@ -109,7 +109,7 @@ const cycleLink = ({ namespace, flow, flowRun, task }) =>
 function stateNotice({ namespace, name, phase, message, ...run }) {
   const reason = reasonOf(run);
   const text = h("p", {}, reason && h("strong", {}, `${reason}. `), message);
-  if (phase === "Queued" || phase === "Failed")
+  if (phase === "Queued" || phase === "Failed" || (reason && !isFinished(phase)))
     return whyNotice(phase, { kind: "JobRun", namespace, name }, text);
   return (reason || message) && notice(phase, text);
 }

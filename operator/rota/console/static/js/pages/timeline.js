@@ -64,7 +64,7 @@ function periodText({ start, end }) {
 // starts earlier than the visible period, to include runs that were scheduled before it and ran within it.
 function queryRange({ start, end, length, step }) {
   const rounded = (time) => new Date(Math.ceil(time / step) * step).toISOString();
-  return { since: rounded(start - length), until: rounded(end) };
+  return { since: rounded(start - length), shownSince: rounded(start - step), until: rounded(end) };
 }
 
 function navigation(query, span, { anchor, length }) {

@@ -6,7 +6,6 @@ import { linkWith, route, setQuery } from "../core/route.js";
 import { icon } from "./icons.js";
 
 const TYPING_MILLISECONDS = 150;
-const cursorBefore = new Map();
 let typing;
 
 export function button(label, onclick, { symbol, shortcut, ...props } = {}) {
@@ -80,7 +79,8 @@ export function searchBox(label, value, search) {
 /** Draws the Previous and Next links. The page's cursor is kept in one field of the URL's query. */
 export function pager(page, field = "after") {
   const cursor = route().query[field];
-  if (page.next && page.next !== cursor) cursorBefore.set(page.next, cursor);
+  // Queue groups change places all the time, so only their list has no cursor that leads back.
+  const canGoBack = field === "groupsAfter" ? Boolean(cursor) : Boolean(page.previous);
   const step = (text, shortcut, possible, to) =>
     h(
       "a.button",
@@ -97,7 +97,7 @@ export function pager(page, field = "after") {
       "nav.pager",
       { "aria-label": "Pages" },
       page.total != null && h("span.muted", {}, `${number(page.items.length)} of ${number(page.total)}`),
-      step([icon("left"), "Previous"], "[", Boolean(cursor), cursorBefore.get(cursor)),
+      step([icon("left"), field === "groupsAfter" ? "First" : "Previous"], "[", canGoBack, page.previous),
       step(["Next", icon("right")], "]", Boolean(page.next), page.next),
     )
   );

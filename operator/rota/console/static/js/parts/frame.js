@@ -1,5 +1,6 @@
 // The top bar and the notices that surround every page.
 
+import { queryText } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { staleFeed } from "../core/feeds.js";
 import { clock, joinWithDots, zoneName } from "../core/format.js";
@@ -17,6 +18,7 @@ const TABS = [
 
 export function frame(here, page) {
   const stale = staleFeed();
+  const namespace = session.scope === session.known.scope ? null : session.scope;
   return [
     button("Skip to content", () => document.querySelector("main").focus(), { class: "skip-link" }),
     h(
@@ -30,7 +32,7 @@ export function frame(here, page) {
           h(
             "a",
             {
-              href: `#/${name}`,
+              href: `#/${name}${queryText({ namespace })}`,
               "aria-current": name === here.page && "page",
               "aria-keyshortcuts": index + 1,
             },
@@ -54,7 +56,7 @@ export function frame(here, page) {
         { role: "alert" },
         notice(
           "Invalid",
-          h("strong", {}, `Not updated since ${clock(stale.time)}. `),
+          h("strong", {}, `Not updated since ${clock(stale.lastAnswered)}. `),
           stale.error?.message ?? "Rota is slow to answer.",
         ),
       ),

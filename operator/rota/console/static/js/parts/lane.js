@@ -22,8 +22,9 @@ export function lane(job, coming, maxMarks, period) {
       marks.filter(({ from, to }) => to >= period.start && from <= period.end),
       period,
     );
+  const runs = new Map([...job.recent, ...job.startedLate].map((run) => [run.name, run]));
   const marks = [
-    ...visible(job.recent.map((run) => runMark(job, run, period))),
+    ...visible([...runs.values()].map((run) => runMark(job, run, period))),
     ...visible(job.skips.map((skip) => skipMark(job, skip))),
     ...visible(coming.map((run) => comingMark(job, run)).filter(({ from }) => from > Date.now())),
     ...visible(

@@ -2,6 +2,7 @@
 
 import { getLines } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { feed, SLOW_POLL_SECONDS } from "../core/feeds.js";
 import { number, plural } from "../core/format.js";
 import { toast } from "../core/overlays.js";
 import { preference, togglePreference } from "../core/preferences.js";
@@ -9,6 +10,8 @@ import { redraw } from "../core/redraw.js";
 import { card, notice } from "./content.js";
 import { button, searchBox } from "./controls.js";
 import { LogView, MAX_LINES } from "./log-view.js";
+
+const STORED_AT_THE_END = "Rota stores the log when the attempt ends.";
 
 let view = null;
 
@@ -19,6 +22,8 @@ export function logCard(run, attempt, title) {
     view = new LogView(element, query);
     redraw();
   };
+  const intent = { intent: "follow", namespace: run.namespace, name: attempt.podName };
+  const refusal = !attempt.finishTime && feed("refusal", intent, SLOW_POLL_SECONDS).data;
   const wraps = preference("wrap") === "Wrap";
   const tools = [
     h("span.muted", {}, title),
@@ -49,11 +54,14 @@ export function logCard(run, attempt, title) {
       }),
     ],
     view?.error && h("div.failure", { role: "alert" }, notice("Invalid", view.error)),
-    view && h("footer.log-state", {}, state(view)),
+    refusal && h("div.failure", { role: "alert" }, notice("Invalid", refusal, " ", STORED_AT_THE_END)),
+    view && h("footer.log-state", {}, state(view, attempt, refusal)),
   );
 }
 
-function state({ ended, error, lines, filter, matches, truncated }) {
+function state({ ended, error, lines, filter, matches, truncated }, attempt, refusal) {
+  if (refusal) return null;
+  if (!attempt.startTime && !attempt.finishTime && !lines.length) return "Its container has not started";
   const shown =
     lines.length >= MAX_LINES ? `The last ${number(MAX_LINES)} lines` : plural(lines.length, "line");
   return [

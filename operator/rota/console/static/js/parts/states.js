@@ -80,6 +80,11 @@ function lastFailure({ recent }) {
     : "It has not succeeded since its last failure.";
 }
 
+const OPEN_PROBLEMS = [
+  { state: "Warning", text: "Stuck", detail: "A run waited longer than stuckAfter, and none has succeeded since." },
+  { state: "Warning", text: "Late", detail: "It has missed its finishBy or finishWithin." },
+];
+
 /** Returns every state that applies to a Job, the most urgent first, as `{state, text, detail}`. */
 export function jobStates(job) {
   const states = [
@@ -89,7 +94,13 @@ export function jobStates(job) {
     job.failing && { state: "Failing", detail: lastFailure(job) },
     job.suspended && { state: "Suspended", detail: "Nothing starts while spec.suspend is true." },
     job.pause && { state: "Paused", detail: pauseText(job.pause, "Until") },
-    job.running > 0 && { state: "Running", text: `${job.running} running` },
+    ...OPEN_PROBLEMS.filter(({ text }) => job.openProblems.includes(text)),
+    job.cannotStart > 0 && {
+      state: "Warning",
+      text: `${job.cannotStart} cannot start`,
+      detail: "Something keeps its pod from starting.",
+    },
+    job.running > job.cannotStart && { state: "Running", text: `${job.running - job.cannotStart} running` },
     job.queued > 0 && {
       state: "Queued",
       text: `${job.queued} queued`,

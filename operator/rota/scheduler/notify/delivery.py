@@ -17,8 +17,10 @@ from rota.model.outbox_entry import OutboxEntry
 from rota.policy.runs.retry import exponential_backoff
 from rota.receivers import DeliveryError, Notification
 from rota.scheduler.runtime.batches import Batch
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loading import load_attempt_specs
 from rota.scheduler.runtime.request_loop import RequestLoop
-from rota.store import logs, outbox
+from rota.store import attempts, logs, outbox, unpublished
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
@@ -38,6 +40,10 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
     capacity = _DELIVERIES_PER_RECEIVER
     _trim_at = 0.0
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._published_availability = context.options.receivers.availability
+
     async def record_results(self, tx: Tx, results: Sequence[tuple[OutboxEntry, bool]]) -> None:
         """Remove the outbox entries that are done or too old, and schedule a retry for the others."""
         finished_ids, retries = [], []
@@ -54,6 +60,7 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
 
     async def start_requests(self, batch: Batch) -> float | None:
         tx = batch.tx
+        await self._republish_if_receivers_changed(tx)
         if not (receivers := await outbox.receivers(tx)):
             return None
         await self._trim_outbox(tx)
@@ -68,6 +75,12 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
                 send = partial(self._deliver, entry, await _build_notification(tx, entry))
                 self.start_after_commit(tx, due[entry.id], send, owner=receiver)
         return tx.monotonic(tx.now + _FIRST_BACKOFF)
+
+    async def _republish_if_receivers_changed(self, tx: Tx) -> None:
+        availability = self.context.options.receivers.availability
+        if availability != self._published_availability:
+            await unpublished.mark_all(tx)
+            tx.after_commit(partial(setattr, self, "_published_availability", availability))
 
     async def _trim_outbox(self, tx: Tx) -> None:
         """Drop the oldest notifications of a namespace that has too many waiting for one receiver."""
@@ -107,8 +120,24 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
 
 
 async def _build_notification(tx: Tx, entry: OutboxEntry) -> Notification:
-    tails = await logs.tails(tx, entry.pod_name, _LOG_TAIL_BYTES) if entry.pod_name else {}
+    tails = await _log_tails(tx, entry.pod_name) if entry.pod_name else {}
+    parts = [f"[{name}]\n{text}" if len(tails) > 1 else text for name, text in tails.items()]
+    data = entry.data | {"logTail": "".join(parts)} if tails else entry.data
+    return Notification(
+        entry.id, entry.event, entry.time, entry.namespace, entry.kind, entry.name, data, tails
+    )
+
+
+async def _log_tails(tx: Tx, pod_name: str) -> dict[str, str]:
+    """Return the end of each container's log, with that of the container that decided the result first."""
+    tails = await logs.tails(tx, pod_name, _LOG_TAIL_BYTES)
     texts = {container: tail.decode(errors="replace") for container, tail in tails.items() if tail}
-    tail = "".join(f"[{name}]\n{text}" if len(texts) > 1 else text for name, text in texts.items())
-    data = entry.data | {"logTail": tail} if tail else entry.data
-    return Notification(entry.id, entry.event, entry.time, entry.namespace, entry.kind, entry.name, data)
+    if len(texts) < 2:
+        return texts
+    (attempt,) = await attempts.ATTEMPTS.get_in_order(tx, [pod_name])
+    spec = (await load_attempt_specs(tx, [attempt])).get(attempt.spec)
+    deciding = spec.deciding_containers if spec else ()
+    order = sorted(
+        texts, key=lambda name: (f"Container {name} " not in attempt.message, name not in deciding)
+    )
+    return {name: texts[name] if texts[name].endswith("\n") else f"{texts[name]}\n" for name in order}

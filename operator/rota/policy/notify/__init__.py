@@ -1,0 +1,1 @@
+"""Decides who is told of what: results, and problems that last until work succeeds again."""

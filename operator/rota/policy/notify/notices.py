@@ -1,0 +1,146 @@
+"""Describes an event with the rules that decide who hears of it, and turns it into notifications."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from rota.model.outbox_entry import OutboxEntry
+from rota.model.problem import Affected, OpenProblem
+from rota.model.run import Run
+from rota.model.trigger import Skip
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.resources.values import NotifyRule, format_instant
+
+RECOVERED = "Recovered"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Notice:
+    """What a notification says, apart from its event."""
+
+    namespace: str
+    kind: str
+    name: str
+    occasion: str
+    """Tells this notice from the others that the same transaction raises."""
+    rules: Sequence[NotifyRule]
+    data: dict[str, Any]
+    pod_name: str | None = None
+
+    def subscribers(self, event: str) -> list[str]:
+        return list(dict.fromkeys(rule.receiver for rule in self.rules if event in rule.events))
+
+    def entries(self, event: str, now: datetime, receivers: Iterable[str] | None = None) -> list[OutboxEntry]:
+        """Build a notification for each of the receivers, which by default are the event's subscribers."""
+        return [
+            OutboxEntry(
+                id=str(
+                    uuid.uuid5(uuid.NAMESPACE_URL, f"{self.occasion}/{event}/{receiver}/{now.timestamp()}")
+                ),
+                receiver=receiver,
+                event=event,
+                time=now,
+                namespace=self.namespace,
+                kind=self.kind,
+                name=self.name,
+                data={
+                    name: format_instant(value) if isinstance(value, datetime) else value
+                    for name, value in self.data.items()
+                    if value not in (None, "", {})
+                },
+                pod_name=self.pod_name,
+                send_at=now,
+            )
+            for receiver in dict.fromkeys(self.subscribers(event) if receivers is None else receivers)
+        ]
+
+
+def about_job(loaded_job: LoadedJob, occasion: str, rules: Sequence[NotifyRule], **data: object) -> Notice:
+    job = loaded_job.job
+    return Notice(
+        namespace=job.namespace, kind=job.kind, name=job.name, occasion=occasion, rules=rules, data=data
+    )
+
+
+def about_run(loaded_job: LoadedJob, run: Run) -> Notice:
+    """Describe a run. The namespace's default does not apply to a task's run, because it applies to its flow."""
+    of_job = loaded_job.own_notify if run.cycle_key else loaded_job.notify
+    notice = about_job(
+        loaded_job,
+        run.key,
+        (*of_job, *run.request.notify),
+        run=run.name,
+        phase=run.phase,
+        reason=run.reason,
+        message=run.message,
+        group=run.group_name,
+        schedule=run.schedule_name,
+        scheduledTime=run.scheduled_time,
+        startTime=run.start_time,
+        finishTime=run.finish_time,
+        cycle=run.request.cycle,
+        attempt=None if run.is_cycle else run.attempt or None,
+        exitCode=run.exit_code,
+        parameters=run.request.parameters,
+        outputs=run.outputs,
+        requestedBy=run.request.requested_by,
+    )
+    return replace(notice, pod_name=run.pod_name) if run.phase.finished else notice
+
+
+def with_failed_task(notice: Notice, task: str, task_run: Run | None) -> Notice:
+    """Add a cycle's failed task, with the exit code and the pod of its run if it had one."""
+    details = {"task": task} | (
+        {"taskRun": task_run.name, "exitCode": task_run.exit_code} if task_run else {}
+    )
+    return replace(notice, data=notice.data | details, pod_name=task_run.pod_name if task_run else None)
+
+
+def about_skip(loaded_job: LoadedJob, skip: Skip, rules_of_schedule: Sequence[NotifyRule]) -> Notice:
+    return about_job(
+        loaded_job,
+        f"{skip.schedule_uid}/{skip.first_time.timestamp()}",
+        (*loaded_job.notify, *rules_of_schedule),
+        reason=skip.reason,
+        message=skip.message,
+        schedule=skip.schedule_name,
+        scheduledTime=skip.last_time,
+        count=skip.count,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Occurrence:
+    """One occurrence of a problem that lasts."""
+
+    event: str
+    affected: Affected
+    notice: Notice
+    is_new: bool = False
+    """Whether receivers are told even if they know of an earlier occurrence that has not ended."""
+
+    @property
+    def key(self) -> str:
+        return self.affected.key_for(self.event)
+
+    def opened(self, now: datetime) -> OpenProblem:
+        return OpenProblem(key=self.key, event=self.event, since=now, **self.affected._asdict())
+
+    def told(self, known: OpenProblem | None, now: datetime) -> tuple[OpenProblem, list[OutboxEntry]]:
+        """Return the problem with the receivers that now know of it, and their notifications."""
+        problem = known or self.opened(now)
+        receivers = [
+            receiver
+            for receiver in self.notice.subscribers(self.event)
+            if self.is_new or receiver not in problem.told
+        ]
+        awaiting = set(receivers).intersection(self.notice.subscribers(RECOVERED))
+        problem = replace(
+            problem,
+            job_id=self.affected.job_id,
+            told=tuple(sorted({*problem.told, *receivers})),
+            awaiting_recovery=tuple(sorted({*problem.awaiting_recovery, *awaiting})),
+        )
+        return problem, self.notice.entries(self.event, now, receivers)

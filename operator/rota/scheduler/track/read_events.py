@@ -1,0 +1,50 @@
+"""The inspect loop, which reads the Events of pods that have a node but do not start.
+
+The kubelet reports a volume that it cannot mount, or a network that it cannot set up, nowhere else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from rota.kube.pod_events import latest_warning
+from rota.model.attempt import Attempt
+from rota.model.custom_object import Why
+from rota.model.loop_names import LoopName
+from rota.policy.track import pod_events
+from rota.scheduler.runs.transitions import record_attempts
+from rota.scheduler.runtime.batches import Batch
+from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
+from rota.store import attempts
+from rota.store.leader import Tx
+
+
+class InspectLoop(RequestLoop[tuple[str, Why]]):
+    loop_name = LoopName.INSPECT
+    # For each request, the API server reads all of the namespace's Events.
+    min_interval = 0.5
+    capacity = 4
+
+    async def record_results(self, tx: Tx, results: Sequence[tuple[str, Why]]) -> None:
+        causes = dict(results)
+        found = await attempts.ATTEMPTS.get(tx, causes)
+        explained = [pod_events.with_cause(attempt, causes[name]) for name, attempt in found.items()]
+        await record_attempts(tx, [attempt for attempt in explained if attempt != found[attempt.pod_name]])
+
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, items = batch.tx, await self.take_due(batch, attempts.NOT_STARTING)
+        due = await attempts.ATTEMPTS.get_in_order(tx, [item.key for item in items])
+        rescheduled = [
+            replace(attempt, read_events_at=pod_events.next_read(attempt, tx.now)) for attempt in due
+        ]
+        await attempts.ATTEMPTS.update(tx, rescheduled, "read_events_at")
+        for attempt in due:
+            self.start_after_commit(tx, attempt.item, partial(self._read, attempt))
+        return earliest_on_monotonic_clock(tx, await batch.next_time(attempts.NOT_STARTING))
+
+    async def _read(self, attempt: Attempt) -> tuple[str, Why] | None:
+        why = await latest_warning(
+            self.context.api, attempt.namespace, attempt.pod_uid or "", pod_events.CAUSES
+        )
+        return (attempt.pod_name, why) if why else None
