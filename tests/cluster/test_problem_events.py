@@ -72,7 +72,12 @@ def test_a_queue_that_waits_for_a_service_account_is_told_once_across_a_restart(
     start()
     space.apply(run("second", "sync", notify=tell("Stuck", receiver="chat")))
     inbox.wait("/chat")
-    assert space.operator.metric(f'rota_job_open_problem{{namespace="{space.name}",event="Stuck"}}') == 1
+    assert (
+        space.operator.metric(
+            f'rota_job_open_problem{{namespace="{space.name}",kind="Job",name="sync",event="Stuck"}}'
+        )
+        == 1
+    )
     space.apply(core("ServiceAccount", "absent"))
     for name in ("first", "second"):
         space.end_pod(space.pod_of(name))
@@ -117,7 +122,7 @@ def test_an_invalid_edit_is_told_to_the_receivers_of_the_last_valid_version(spac
 
 def test_a_forgotten_pause_is_late_once_but_a_suspension_and_a_calendar_never(space, inbox):
     flow = {"tasks": [{"name": "load", "jobName": "load"}], "finishWithin": "2s"}
-    always = {"timeZone": "UTC", "exclude": {"periods": [{"from": instant(-3600), "to": instant(3600)}]}}
+    always = {"exclude": {"periods": [{"from": instant(-3600), "to": instant(3600)}]}}
     space.apply(
         unplaced_job("load", concurrency={"policy": "Allow"}), resource("JobCalendar", "closed", always)
     )

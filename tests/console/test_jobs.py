@@ -174,12 +174,11 @@ def test_a_live_log_with_attempts_and_progress(space, page, visit):
 def test_refusals_and_outages_are_told(space, console, page, visit):
     space.apply(unplaced_job("report"))
     button(page, "Run report").click()
-    confirm(page, "Run")
-    expect(page.get_by_role("alert")).to_contain_text('cannot create resource "jobruns"')
+    expect(page.get_by_role("alert")).to_contain_text(f"You may not start runs in {space.name}")
     page.keyboard.press("Escape")
 
     visit("jobs?namespace=default")
-    expect(page.get_by_role("alert")).to_contain_text("may not list")
+    expect(page.get_by_role("alert")).to_contain_text("may not list runs in default")
     expect(page.locator("tbody tr")).to_have_count(0)
     page.get_by_label("Namespace").select_option(space.name)
     expect(page.locator("tbody tr")).to_have_count(1)

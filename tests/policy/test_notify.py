@@ -6,14 +6,15 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from tests.policy.models import START
 
 from rota.client.why.words import because
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.notify import stuck_runs
 from rota.policy.notify.skipped_ticks import NEVER_LATE, TOLD_AS_SKIPPED
-from tests.policy import models
+from tests.support import models
+
+START = datetime(2027, 1, 4, tzinfo=UTC)
 
 ONLY_OF_READY_CONDITIONS = {
     "Valid",

@@ -41,7 +41,16 @@ async def every_page(pool, read, *arguments, **options):
         assert len(page.items) <= options["limit"]
         items += page.items
         if (after := page.next) is None:
-            return items
+            break
+    # Going back from the last page must give the same rows.
+    backward = page.items
+    while page.previous:
+        async with pool.transaction() as session:
+            page = await read(session, *arguments, after=page.previous, **options)
+        assert len(page.items) <= options["limit"]
+        backward = page.items + backward
+    assert backward == items
+    return items
 
 
 async def test_pages_agree_with_a_plain_query(database):

@@ -223,6 +223,10 @@ class Database:
     def disconnect_clients(self):
         self._execute(f"SELECT pg_terminate_backend(pid) FROM {_OTHER_SESSIONS}")
 
+    def make_read_only(self):
+        self._execute(f"ALTER DATABASE {self.name} SET default_transaction_read_only = on")
+        self.disconnect_clients()
+
     def create_database(self, name):
         """Create another, empty database on the same server."""
         self._execute(f"CREATE DATABASE {name}")

@@ -128,3 +128,45 @@ tests:
             exp_annotations:
               summary: Some objects in billing have no series, so no alert covers them.
               description: Delete the objects that are not needed, or raise metrics.objectsPerNamespace.
+
+  - name: skipped ticks are told after half an hour without a success
+    interval: 1m
+    input_series:
+      - {series: 'rota_job_open_problem{namespace="billing",kind="Job",name="report",event="Skipped"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: RotaJobSkipping
+        exp_alerts:
+          - exp_labels: *report
+            exp_annotations:
+              summary: Job billing/report skipped a due time, and has not succeeded since.
+              description: Its schedule's status.lastSkip has the reason. With Overlap, look at the run in progress.
+      - {eval_time: 20m, alertname: RotaJobSkipping}
+
+  - name: a stuck run is told until the Job succeeds
+    interval: 1m
+    input_series:
+      - {series: 'rota_job_open_problem{namespace="billing",kind="Job",name="report",event="Stuck"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RotaRunStuck
+        exp_alerts:
+          - exp_labels: *report
+            exp_annotations:
+              summary: A run of Job billing/report has waited longer than stuckAfter.
+              description: The cause will not clear by itself. The run's status.message names it.
+      - {eval_time: 45m, alertname: RotaRunStuck}
+
+  - name: a missed deadline is told until a run is in time
+    interval: 1m
+    input_series:
+      - {series: 'rota_job_open_problem{namespace="billing",kind="Job",name="report",event="Late"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RotaJobLate
+        exp_alerts:
+          - exp_labels: *report
+            exp_annotations:
+              summary: Job billing/report has missed its finishBy or finishWithin.
+              description: The run is unfinished, or its due time was skipped, for example by a pause.
+      - {eval_time: 45m, alertname: RotaJobLate}

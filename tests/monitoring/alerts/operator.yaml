@@ -126,3 +126,17 @@ tests:
             exp_annotations:
               summary: The log of a finished pod has not been stored for 6m 0s.
               description: Check that the API server can reach the kubelets. Rota gives up on a log after 10 minutes.
+
+  - name: the receivers file is broken, and then repaired
+    interval: 1m
+    input_series:
+      - {series: 'rota_receivers_file_invalid{namespace="rota"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RotaReceiversFileInvalid
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: rota}
+            exp_annotations:
+              summary: Rota's receivers file is invalid. The earlier receivers still work, but a new replica cannot start.
+              description: The operator's log names the mistake, under "The receivers file is invalid".
+      - {eval_time: 45m, alertname: RotaReceiversFileInvalid}

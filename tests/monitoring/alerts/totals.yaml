@@ -78,3 +78,45 @@ tests:
             exp_annotations:
               summary: 2 of Rota's runs are on nodes that do not answer.
               description: kubectl get rrun --all-namespaces shows them with the reason NodeUnreachable.
+
+  - name: skipped ticks are told after half an hour without a success
+    interval: 1m
+    input_series:
+      - {series: 'rota_open_problems{namespace="rota",event="Skipped"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: RotaJobSkipping
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: rota}
+            exp_annotations:
+              summary: 1 of Rota's Jobs and flows skipped a due time, and have not succeeded since.
+              description: kubectl get rsched --all-namespaces shows each one's last skip.
+      - {eval_time: 20m, alertname: RotaJobSkipping}
+
+  - name: a stuck run is told until the Job succeeds
+    interval: 1m
+    input_series:
+      - {series: 'rota_open_problems{namespace="rota",event="Stuck"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RotaRunStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: rota}
+            exp_annotations:
+              summary: 1 of Rota's Jobs and flows have a run that has waited longer than stuckAfter.
+              description: kubectl get rrun,rcycle --all-namespaces shows what each waits for.
+      - {eval_time: 45m, alertname: RotaRunStuck}
+
+  - name: a missed deadline is told until a run is in time
+    interval: 1m
+    input_series:
+      - {series: 'rota_open_problems{namespace="rota",event="Late"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RotaJobLate
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: rota}
+            exp_annotations:
+              summary: 1 of Rota's Jobs and flows have missed their finishBy or finishWithin.
+              description: Look for unfinished runs, and for paused Jobs and schedules.
+      - {eval_time: 45m, alertname: RotaJobLate}
