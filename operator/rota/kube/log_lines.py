@@ -18,7 +18,13 @@ async def stamped_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[tupl
     partial_line = b""
     async for chunk in chunks:
         *complete_lines, partial_line = (partial_line + chunk).split(b"\n")
-        lines = [_split_timestamp(line + b"\n") for line in complete_lines]
+        lines: list[tuple[bytes, bytes]] = []
+        try:
+            lines.extend(_split_timestamp(line + b"\n") for line in complete_lines)
+        except LogBrokeOffError:
+            # The container's last lines may arrive in the same chunk as the error.
+            yield lines
+            raise
         if len(partial_line) > _LONGEST_LINE:
             lines.append(_split_timestamp(partial_line))
             partial_line = lines[-1][0] + b" "
