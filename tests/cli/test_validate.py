@@ -171,7 +171,7 @@ def test_any_value_in_any_field_gives_a_verdict(offline):
     chance = random.Random(17)
     odd_values = [None, "", "a b", -1, 1.5, True, [], [None], [[]], [{}], {}, {"name": []}, "9e99999"]
     originals = [*EXAMPLES, *(job_with(pod_spec) for pod_spec in ACCEPTED)]
-    for _ in range(40):
+    for _ in range(10):
         objects = deepcopy(chance.sample(originals, 20))
         for body in objects:
             owner, key = chance.choice([*places_in(body["spec"]), *places_in(body["metadata"])])

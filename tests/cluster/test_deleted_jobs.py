@@ -9,7 +9,9 @@ UNTIL_SAFE_POINT = "echo hello; until [ -s /var/run/rota/stop ]; do sleep 0.2; d
 
 
 @pytest.mark.node
-def test_a_deleted_jobs_pod_gets_its_safe_point(space):
+def test_a_deleted_jobs_pod_gets_its_safe_point(bare):
+    space = bare
+    space.start_operator(pod_linger="0s")
     space.apply(job("export", UNTIL_SAFE_POINT, stopPolicy={"mode": "SafePoint"}), run("once", "export"))
     pod = space.running("once")
     assert "ownerReferences" not in pod["metadata"]

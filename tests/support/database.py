@@ -61,7 +61,7 @@ class Database:
     def skips(self, **where):
         """Return the series of skipped ticks, oldest first."""
         return self._select(
-            "SELECT reason, count, first_time, last_time FROM skips ORDER BY first_time", where
+            "SELECT reason, message, count, first_time, last_time FROM skips ORDER BY first_time", where
         )
 
     def jobs(self, **where):

@@ -63,7 +63,7 @@ class Receivers(Mapping[str, Receiver]):
             elif isinstance(latest, str):
                 metrics.RECEIVERS_FILE_INVALID.set(1)
                 if latest != complaint:
-                    log.error("The receivers file is invalid, so the earlier receivers stay", cause=latest)
+                    log.warning("The receivers file is invalid, so the earlier receivers stay", cause=latest)
                 complaint = latest
             else:
                 complaint = None
