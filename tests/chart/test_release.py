@@ -335,6 +335,10 @@ def cause_every_kind_of_trouble(space):
         schedule("typo", "slow", cron="61 * * * *"),
     )
     space.apply(resource("JobPool", "closed", {"limit": 0}))
+    space.apply(
+        unplaced_job("refused", pod={"serviceAccountName": "absent"}, stuckAfter="1s"),
+        schedule("overlapping", "refused", every="2s"),
+    )
     on_dead_node = {"nodeName": "dead", "terminationGracePeriodSeconds": 1}
     space.client.apply(core("Node", "dead", spec={"unschedulable": True}))
     space.apply(

@@ -64,7 +64,7 @@ def test_why_tells_of_mistakes_suspensions_and_pauses(space, rota):
     space.ready("jobschedules", "bad", "InvalidSpec")
     space.ready("jobschedules", "new-year")
 
-    assert summary(rota, "typo") == "The Job biling does not exist, so nothing runs."
+    assert summary(rota, "typo") == 'The Job biling does not exist, so nothing runs; did you mean "billing"?'
     assert summary(rota, "idle").startswith("The JobSchedule bad is not ready (InvalidSpec). cron: ")
     assert summary(rota, "rjob/off").startswith("The Job off is suspended")
     assert summary(rota, "billing").startswith("billing has not run yet")

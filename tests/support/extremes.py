@@ -31,6 +31,8 @@ def extreme_value(chance, schema):
         return chance.choice(schema["enum"])
     if schema.get("x-kubernetes-int-or-string"):
         return chance.choice([2**63 - 1, -(2**63), extreme_text(chance, schema["maxLength"])])
+    if "type" not in schema:
+        return chance.choice([extreme_text(chance, 5000), [], [extreme_text(chance, 5000), 2**63 - 1, {}], 0])
     match schema["type"]:
         case "boolean":
             return chance.random() < 0.5
