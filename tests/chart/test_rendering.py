@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from rota.app.settings import Settings, read_settings
-from rota.receivers import load_receivers
+from rota.receivers import Receivers
 from rota.resources.kinds import KINDS
 from sandbox.errors import SandboxError
 from tests.chart.helm import CHART, ROOT, Helm
@@ -113,7 +113,7 @@ def test_receivers_reach_the_operator_whole_and_a_change_restarts_it(helm, defau
     text = base64.b64decode(rendered.only("Secret", "rota-receivers")["data"]["receivers.yaml"])
     (tmp_path / "receivers.yaml").write_bytes(text)
 
-    assert (yaml.safe_load(text), list(load_receivers(tmp_path / "receivers.yaml"))) == (
+    assert (yaml.safe_load(text), list(Receivers(tmp_path / "receivers.yaml"))) == (
         RECEIVERS,
         ["oncall"],
     )

@@ -8,7 +8,7 @@ import yaml
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from rota.receivers import Notification, load_receivers
+from rota.receivers import Notification, Receivers
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ async def make_receiver(tmp_path):
     def make(**definition):
         path = tmp_path / "receivers.yaml"
         path.write_text(yaml.safe_dump({"oncall": definition}))
-        made.append(load_receivers(path)["oncall"])
+        made.append(Receivers(path)["oncall"])
         return made[-1]
 
     yield make

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rota.receivers import load_receivers
+from rota.receivers import Receivers
 
 PAGE = Path(__file__).parents[2] / "docs/notifications.md"
 EXAMPLE = PAGE.read_text().split("```yaml\n")[1].split("```")[0]
@@ -22,7 +22,7 @@ def path(tmp_path):
 )
 def test_the_documented_file_loads(path, encoding, newline):
     path.write_text(EXAMPLE, encoding=encoding, newline=newline)
-    receivers = load_receivers(path)
+    receivers = Receivers(path)
     assert list(receivers) == ["billing-api", "oncall", "results"]
     assert receivers["billing-api"].serves("billing")
     assert not receivers["billing-api"].serves("shop")
@@ -32,12 +32,12 @@ def test_the_documented_file_loads(path, encoding, newline):
 @pytest.mark.parametrize("text", ["", "\ufeff", "# none yet\r\n", "{}", "null"])
 def test_an_empty_file_has_no_receivers(path, text):
     path.write_text(text)
-    assert load_receivers(path) == {}
+    assert Receivers(path) == {}
 
 
 def test_an_empty_list_serves_no_namespace(path):
     path.write_text(f"a: {{webhook: {{{WEBHOOK}}}, namespaces: []}}")
-    assert not load_receivers(path)["a"].serves("default")
+    assert not Receivers(path)["a"].serves("default")
 
 
 @pytest.mark.parametrize(
@@ -73,21 +73,21 @@ def test_a_fault_is_one_line_without_the_secret(tmp_path_factory, text, complain
     path = tmp_path_factory.mktemp("faulty") / "receivers.yaml"
     path.write_text(text)
     with pytest.raises(ValueError, match=r"\A[^\n]+\Z") as raised:
-        load_receivers(path)
+        Receivers(path)
     assert complaint in str(raised.value)
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 
 def test_a_missing_file_is_named(path):
     with pytest.raises(ValueError, match=r"receivers\.yaml: No such file"):
-        load_receivers(path)
+        Receivers(path)
 
 
 def test_loading_imports_neither_apprise_nor_aio_pika(path):
     path.write_text(EXAMPLE)
     code = (
         "import pathlib, sys, rota.receivers as receivers;"
-        "receivers.load_receivers(pathlib.Path(sys.argv[1]));"
+        "receivers.Receivers(pathlib.Path(sys.argv[1]));"
         "print(sys.modules.keys() & {'apprise', 'aio_pika'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "set()\n"

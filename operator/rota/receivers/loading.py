@@ -17,12 +17,8 @@ from .webhook import WebhookReceiver
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
 
-def load_receivers(path: Path) -> dict[str, Receiver]:
-    """Returns the receivers by name. Raises ValueError with a one-line message that contains no secret or URL."""
-    return {name: build_receiver(definition) for name, definition in read_definitions(path).items()}
-
-
 def read_definitions(path: Path) -> dict[str, ReceiverDefinition]:
+    """Returns the definitions by name. Raises ValueError with a one-line message that contains no secret or URL."""
     try:
         return {name: _validate(name, value) for name, value in _read(path).items()}
     except ValueError as error:

@@ -38,7 +38,7 @@ class MonitorLoop(Loop):
             times = [
                 await batch.next_time(rows) for rows in (problems.MAYBE_STUCK, problems.PAST_SKIP_DEADLINE)
             ]
-            return earliest_on_monotonic_clock(tx, min(filter(None, times), default=None))
+            return earliest_on_monotonic_clock(tx, *times)
 
 
 async def _check_waits(tx: Tx, due: Sequence[Run]) -> None:
