@@ -2,19 +2,19 @@
 
 import asyncio
 
-from rota.store.turn_lock import TurnLock
+from rota.store.turn_lock import TurnLock, TurnPriority
 
 
-async def test_urgent_waiters_go_first_but_not_for_ever_and_a_cancelled_one_loses_no_turn():
+async def test_high_priorities_go_first_but_not_for_ever_and_a_cancelled_one_loses_no_turn():
     lock, order = TurnLock(), []
 
     async def take(name):
-        async with lock.held(urgent=name.isupper()):
+        async with lock.held(TurnPriority.HIGH if name.isupper() else TurnPriority.LOW):
             order.append(name)
             await asyncio.sleep(0)
             assert order[-1] == name
 
-    async with lock.held(urgent=False):
+    async with lock.held(TurnPriority.LOW):
         tasks = {name: asyncio.create_task(take(name)) for name in "abXYABCDE"}
         await asyncio.sleep(0)
         tasks.pop("X").cancel()
@@ -23,3 +23,20 @@ async def test_urgent_waiters_go_first_but_not_for_ever_and_a_cancelled_one_lose
     await asyncio.gather(*tasks.values())
 
     assert "".join(order) == "ABaCDEb"
+
+
+async def test_each_priority_gives_every_fourth_of_its_turns_to_those_below_it():
+    lock, order = TurnLock(), []
+
+    async def take(priority):
+        async with lock.held(priority):
+            order.append(priority.name[0])
+
+    async with lock.held(TurnPriority.LOW):
+        tasks = [
+            asyncio.create_task(take(priority)) for priority in reversed(TurnPriority) for _ in range(30)
+        ]
+        await asyncio.sleep(0)
+    await asyncio.gather(*tasks)
+
+    assert "".join(order[:32]) == ("HHHM" * 3 + "HHHL") * 2

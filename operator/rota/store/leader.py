@@ -24,7 +24,7 @@ from rota.model.loop_names import LoopName
 from rota.resources.values import NotifyRule
 from rota.store import leader_lock
 from rota.store.session import Connection, DatabaseError, Row, Session, connect, translated_errors
-from rota.store.turn_lock import TurnLock
+from rota.store.turn_lock import TurnLock, TurnPriority
 from rota.store.work_meter import WorkMeter
 
 # Every statement is written to use an index, and these settings make the planner do so. A table can grow a
@@ -169,13 +169,13 @@ class Leader:
             overdue_before = overdue
 
     @asynccontextmanager
-    async def transaction(self, *, urgent: bool = False) -> AsyncIterator[Tx]:
+    async def transaction(self, priority: TurnPriority = TurnPriority.LOW) -> AsyncIterator[Tx]:
         """Run a transaction, and after its commit wake the loops that it has named.
 
-        An urgent transaction goes before the others that wait.
+        The priority decides its place among the transactions that wait.
         Raises TermEndedError if the term is over, or DatabaseError if the next transaction may still succeed.
         """
-        async with self._lock.held(urgent=urgent):
+        async with self._lock.held(priority):
             activity = self._activity
             began = activity.transaction_began = activity.statement_sent = time.monotonic()
             try:

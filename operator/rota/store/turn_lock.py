@@ -1,24 +1,32 @@
-"""A lock for the leader's connection, at which the transactions between a due time and its pod go first."""
+"""A lock for the leader's connection, at which the transactions that others depend on go first."""
 
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from enum import IntEnum
 
-# After this many urgent turns in a row, an ordinary waiter gets one, so that a burst cannot stop the other loops.
-_URGENT_TURNS_IN_A_ROW = 3
+# After this many turns in a row, a priority gives one to those below it, so that a burst cannot stop the other loops.
+_TURNS_IN_A_ROW = 3
+
+
+class TurnPriority(IntEnum):
+    HIGH = 0
+    MEDIUM = 1
+    LOW = 2
 
 
 class TurnLock:
     def __init__(self) -> None:
-        self._held, self._urgent_turns = False, 0
-        self._urgent, self._ordinary = deque[asyncio.Future[None]](), deque[asyncio.Future[None]]()
+        self._held = False
+        self._waiters = {priority: deque[asyncio.Future[None]]() for priority in TurnPriority}
+        self._turns_in_a_row = dict.fromkeys(TurnPriority, 0)
 
     @asynccontextmanager
-    async def held(self, *, urgent: bool) -> AsyncIterator[None]:
+    async def held(self, priority: TurnPriority) -> AsyncIterator[None]:
         if self._held:
             turn = asyncio.get_running_loop().create_future()
-            (self._urgent if urgent else self._ordinary).append(turn)
+            self._waiters[priority].append(turn)
             try:
                 await turn
             except asyncio.CancelledError:
@@ -32,10 +40,14 @@ class TurnLock:
             self._pass_on()
 
     def _pass_on(self) -> None:
-        while self._urgent or self._ordinary:
-            is_urgent = self._urgent and not (self._ordinary and self._urgent_turns >= _URGENT_TURNS_IN_A_ROW)
-            if not (turn := (self._urgent if is_urgent else self._ordinary).popleft()).cancelled():
-                self._urgent_turns = self._urgent_turns + 1 if is_urgent else 0
-                turn.set_result(None)
+        for waiters in self._waiters.values():
+            while waiters and waiters[0].cancelled():
+                waiters.popleft()
+        waiting = [priority for priority, waiters in self._waiters.items() if waiters]
+        for priority in waiting:
+            if priority == waiting[-1] or self._turns_in_a_row[priority] < _TURNS_IN_A_ROW:
+                self._turns_in_a_row[priority] += 1
+                self._waiters[priority].popleft().set_result(None)
                 return
+            self._turns_in_a_row[priority] = 0
         self._held = False

@@ -19,6 +19,7 @@ from rota.scheduler.runtime.context import Context
 from rota.store.due_rows import DueRows
 from rota.store.leader import TermEndedError, Tx
 from rota.store.session import DatabaseError
+from rota.store.turn_lock import TurnPriority
 from rota.store.work_meter import TooMuchWorkError
 from rota.telemetry import metrics
 
@@ -26,7 +27,16 @@ log = structlog.get_logger()
 
 BATCH_SIZE = 200
 
-_URGENT_LOOPS = (LoopName.FIRE, LoopName.DISPATCH, LoopName.LAUNCH)
+_PRIORITIES = {
+    # These three stand between a due time and its pod.
+    LoopName.FIRE: TurnPriority.HIGH,
+    LoopName.DISPATCH: TurnPriority.HIGH,
+    LoopName.LAUNCH: TurnPriority.HIGH,
+    # If these fall behind, the first three decide from old specs, and count slots as taken that should be free.
+    LoopName.SYNC: TurnPriority.MEDIUM,
+    LoopName.TRACK: TurnPriority.MEDIUM,
+    LoopName.STOP: TurnPriority.MEDIUM,
+}
 
 
 class BatchSplitError(Exception):
@@ -104,6 +114,7 @@ class Batcher:
 
     def __init__(self, context: Context, loop_name: LoopName) -> None:
         self._context, self._loop_name = context, loop_name
+        self._priority = _PRIORITIES.get(loop_name, TurnPriority.LOW)
         self.planner = BatchPlanner()
         self._ran_trial = False
 
@@ -118,7 +129,7 @@ class Batcher:
         scope, batch = self.planner.next_scope(time.monotonic()), None
         self._ran_trial = scope.only is not None
         try:
-            async with self._context.db.transaction(urgent=self._loop_name in _URGENT_LOOPS) as tx:
+            async with self._context.db.transaction(self._priority) as tx:
                 yield (batch := Batch(tx, self.planner, scope))
                 load = tx.work.load
         except Exception as error:
