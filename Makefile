@@ -13,13 +13,16 @@ COMPILE := $(BIN)/uv pip compile --quiet \
 # A CONTEXT that happens to be in the environment must not send the demo to someone's cluster.
 DEMO_ARGS := $(if $(and $(findstring command line,$(origin CONTEXT)),$(CONTEXT)),--context '$(CONTEXT)')
 
-.PHONY: help demo sandbox test test-quick chaos bench lint generate image lock clean
+.PHONY: help demo playground sandbox test test-quick chaos bench lint generate image lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: $(READY) ## Run the examples on the sandbox, or with CONTEXT=name on a cluster of your own
 	@$(BIN)/python -m sandbox.demo $(DEMO_ARGS)
+
+playground: $(READY) ## Keep a cluster up with Rota installed and the examples running, until Ctrl-C
+	@$(BIN)/python -m sandbox.playground
 
 sandbox: $(READY) ## Keep a one-node cluster up until Ctrl-C
 	@$(BIN)/python -m sandbox
@@ -46,8 +49,8 @@ generate: $(READY) ## Write the CRDs, the field reference and the JSON Schemas f
 	$(BIN)/python -m rota.resources.generate
 	$(BIN)/python -m rota.cli.validation.generate
 
-image: ## Build the operator's image (IMAGE, BASE, BUILDER=docker or buildah)
-	$(BUILDER) build --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) .
+image: ## Build the operator's image (IMAGE, BASE, PLATFORM such as linux/amd64, BUILDER=docker or buildah)
+	$(BUILDER) build --tag $(IMAGE) $(if $(PLATFORM),--platform $(PLATFORM)) $(if $(BASE),--build-arg BASE=$(BASE)) .
 
 lock: | $(BIN)/pip ## Pin requirements/ after a change to pyproject.toml
 	$(PIP) install uv==0.13.15

@@ -16,6 +16,7 @@ from chaos import faults as kinds
 from chaos import soak as soaking
 from chaos.campaign import Outcome, Plan, Verdict, judge, run_campaign
 from chaos.checker.reading import skipped_ticks
+from chaos.cutover import round_trip
 from chaos.evidence import load_evidence
 from chaos.isolation import beside_hostile_namespace
 from chaos.leader import measure
@@ -119,6 +120,18 @@ def tenants(runs: int = 1000) -> None:
     """Time one tenant's launches while other tenants overload Rota or have their pods refused."""
     with own_sandbox(node=False) as box:
         delays.beside_noisy_tenants(box, _directory(), runs=runs)
+
+
+@app.command()
+def cutover(cronjobs: int = typer.Option(200, min=2)) -> None:
+    """Move every-minute CronJobs to Rota and back, kill each command halfway, and count the runs."""
+    with own_sandbox(node=False) as box:
+        trial, breaches = round_trip(box, _directory(), cronjobs)
+    for step, seconds in trial.seconds.items():
+        print(f"{seconds:5.1f} s {step}")
+    print(*breaches, sep="\n")
+    print(f"Runs: {_listed(Counter(system for *_, system in trial.starts))}: {len(breaches)} breaches")
+    raise typer.Exit(bool(breaches))
 
 
 def _directory() -> Path:

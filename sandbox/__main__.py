@@ -1,26 +1,13 @@
 """Keep a cluster up until Ctrl-C."""
 
 import argparse
-import os
-import shutil
 import signal
 import sys
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from sandbox import Sandbox, SandboxError
-
-
-def hand_over(box: Sandbox, kubeconfig: Path) -> Path:
-    """Copy kubectl and the kubeconfig to where the user who ran sudo can reach them."""
-    directory = box.directory / "client"
-    directory.mkdir(mode=0o700)
-    copies = [shutil.copy(box.tool("kubectl"), directory), shutil.copy(kubeconfig, directory / "kubeconfig")]
-    if os.geteuid() == 0 and (user := os.environ.get("SUDO_UID")):
-        for path in (*copies, directory):
-            shutil.chown(path, int(user))
-    return directory
+from sandbox.handing_over import hand_over
 
 
 def serve(*, node: bool) -> None:

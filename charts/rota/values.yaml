@@ -9,6 +9,9 @@ imagePullSecrets: []
 
 # One leads, and the others stand by.
 replicaCount: 2
+# The port on the operator's pods. The Service's port is always 8180. The CLI reads through the API server, which
+# on EKS and private GKE clusters reaches only a few ports; 10250 is one of them.
+containerPort: 8180
 
 # The namespaces to serve, with a Role in each. They must exist. Empty: the whole cluster.
 watchNamespaces: []
@@ -85,6 +88,9 @@ rbac:
   proxySubjects: []
   # Who may ask for a token of rota-viewer, which reads the history and logs of every namespace served.
   viewerTokenSubjects: []
+  # The same for one namespace each, with an account rota-viewer in that namespace. The namespaces must exist.
+  # Such as: {billing: [{kind: Group, name: billing}]}
+  namespaceViewers: {}
 
 # Refuses a requestedBy that is not the caller's username.
 admissionPolicy:

@@ -53,7 +53,8 @@ class Release:
         return self._client.get(f"{path_of('pods', self.namespace)}?labelSelector={selector}")["items"]
 
     def fetch(self, pod, path):
-        proxy = path_of("pods", self.namespace, f"{pod['metadata']['name']}:8180/proxy")
+        port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
+        proxy = path_of("pods", self.namespace, f"{pod['metadata']['name']}:{port}/proxy")
         return self._client.send("GET", proxy + path).decode()
 
     def log(self):

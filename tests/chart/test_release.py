@@ -9,6 +9,7 @@ import shutil
 import sys
 from contextlib import closing
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -16,10 +17,12 @@ import yaml
 
 from sandbox import Sandbox, commands
 from sandbox.client import path_of
+from sandbox.tools import Tools
 from tests.chart.helm import CHART, ROOT, Helm
 from tests.chart.prometheus import scraping
 from tests.chart.release import Release
 from tests.monitoring.inbox import Inbox
+from tests.support.cli import Cli
 from tests.support.objects import UNTIL_TOLD, core, instant, job, resource, run, schedule, unplaced_job
 from tests.support.space import Space
 from tests.support.waiting import eventually
@@ -60,7 +63,11 @@ def shared_release(box, inbox, tmp_path_factory):
         HOME,
         receivers=receivers,
         admissionPolicy={"exemptUsers": ["portal"]},
-        rbac={"proxySubjects": [{"kind": "Group", "name": "system:serviceaccounts"}]},
+        containerPort=10250,
+        rbac={
+            "proxySubjects": [{"kind": "Group", "name": "system:serviceaccounts"}],
+            "namespaceViewers": {"default": [{"kind": "Group", "name": "analysts"}]},
+        },
         networkPolicy={"enabled": True},
     )
 
@@ -180,6 +187,68 @@ def test_the_cli_reads_history_and_stored_logs_with_a_token_and_with_a_certifica
     assert "report" in rota(space, "status", kubeconfig=viewer).stdout
     refused = rota(space, "logs", "once", kubeconfig=starter, check=False)
     assert (refused.stdout, "jobruns.rota.dev/log" in refused.stderr) == ("", True)
+
+
+def user_without_token(box, directory, user, *groups):
+    """Return `rota` for a kubeconfig that has a certificate, and only the rights of this user and these groups."""
+    config = json.loads(box.kubeconfig.read_text())
+    config["users"][0]["user"] |= {"as": user, "as-groups": groups}
+    (directory / user).write_text(json.dumps(config))
+    return Cli(KUBECONFIG=str(directory / user))
+
+
+def test_a_team_with_certificates_reads_only_its_own_namespace(box, space, tmp_path):
+    bind(space, "rota-edit", "stranger", "analyst")
+    eventually(lambda: may(space, "stranger", "list", "jobs.rota.dev"))
+    stranger = user_without_token(box, tmp_path, "stranger")
+    analyst = user_without_token(box, tmp_path, "analyst", "analysts")
+
+    assert "rbac.proxySubjects" in stranger(f"status -n {space.name}", exits=1).stderr
+    assert analyst.json("history -n default") == {"items": []}
+    elsewhere = analyst(f"history -n {space.name}", exits=1).stderr
+    assert f"rbac.namespaceViewers for the namespace {space.name}" in elsewhere
+    assert "rbac.viewerTokenSubjects" in analyst("history -A", exits=1).stderr
+    assert not may(space, "system:serviceaccount:default:rota-viewer", "list", "jobruns.rota.dev")
+    assert "no delivery is failing" in rota(space, "doctor").stdout
+
+
+def test_behind_a_firewall_only_a_caller_who_may_forward_ports_reads_history(box, release, space, tmp_path):
+    """A second Service leads to a port of the operator's pods for which the sandbox's network drops packets."""
+    viewer = Cli(KUBECONFIG=str(kubeconfig_with_token(space, "viewer", "view", tmp_path)))
+    release.kubectl(
+        "expose",
+        "deployment/rota",
+        "--name=blocked",
+        "--port=10251",
+        "--labels=a=b",
+        "--overrides",
+        '{"spec": {"ports": [{"name": "http", "port": 10251}]}}',
+    )
+    release.kubectl("create", "role", "blocked", "--verb=get", "--resource=services/proxy")
+    release.kubectl(
+        "create", "rolebinding", "blocked", "--role=blocked", f"--serviceaccount={space.name}:viewer"
+    )
+    space.apply(unplaced_job("report"), run("once", "report"))
+    space.pod_of("once")
+    nft = partial(commands.run, box.tool("nft"), env=Tools.from_environment().node_environment())
+    nft("table ip firewall { chain out { type filter hook output priority 0; tcp dport 10251 drop; }; }")
+    history = f"history -n {space.name} --rota-namespace {HOME} --rota-service blocked"
+
+    refusal = viewer(history, exits=1).stderr
+    forwarded = Cli(KUBECONFIG=str(box.kubeconfig))(history).stdout
+
+    assert all(words in refusal for words in ("firewall rule", "containerPort"))
+    assert "forward" not in refusal
+    assert "once" in forwarded
+
+
+def test_the_database_asks_for_its_password_on_localhost(release):
+    def connect(*options):
+        command = ("psql", "--no-password", "-U", "rota", *options, "-c", "SELECT 1")
+        return release.kubectl("exec", "rota-postgresql-0", "--", *command, check=False).stderr
+
+    assert "no password supplied" in connect("-h", "127.0.0.1")
+    assert connect() == ""
 
 
 def test_the_roles_give_what_they_say_and_no_more(release, space):
@@ -358,6 +427,8 @@ def test_an_upgrade_during_an_every_second_schedule_loses_and_doubles_nothing(re
     space.apply(unplaced_job("clock", concurrency={"policy": "Allow"}), schedule("tick", "clock", every="1s"))
     eventually(lambda: watch.created)
     operators, database = uids("operator"), (uids("postgresql"), password())
+    # kubectl now owns the number of replicas, which Helm 4 would report as a conflict.
+    release.kubectl("scale", "deployment/rota", "--replicas=1")
 
     release.install(next_version(tmp_path), podAnnotations={"example.com/revision": "2"})
     upgraded = instant(1)
@@ -369,6 +440,7 @@ def test_an_upgrade_during_an_every_second_schedule_loses_and_doubles_nothing(re
     times = sorted(map(datetime.fromisoformat, watch.values("ROTA_SCHEDULED_TIME")))
     assert {later - earlier for earlier, later in pairwise(times)} == {timedelta(seconds=1)}
     assert not operators & uids("operator")
+    assert len(uids("operator")) == 1
     assert (uids("postgresql"), password()) == database
     assert "Newer." in release.kubectl("get", "crd/jobs.rota.dev", "-o=json").stdout
 

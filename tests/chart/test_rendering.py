@@ -195,3 +195,7 @@ def test_every_value_and_setting_is_documented():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
     names = [*values, *(f"ROTA_{name.upper()}" for name in Settings.model_fields)]
     assert [name for name in names if not re.search(f"`{name}[`.]", page)] == []
+
+
+def test_plain_manifests_have_no_test_pod(defaults):
+    assert defaults.all("Pod") == []

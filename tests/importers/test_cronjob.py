@@ -236,7 +236,10 @@ def test_an_exported_object_loses_its_bookkeeping():
     result = convert(document | {"status": {"active": [{"name": "report-1"}]}})
     assert result.metadata == {"name": "report", **kept}
     assert result.job["template"]["metadata"] == {"labels": {"app": "a"}}
-    assert re.fullmatch("CronJob shop/report: jobTemplate.metadata is not kept.*: queue", result.warnings)
+    tool_key, job_metadata, pod_name = result.warnings.splitlines()
+    assert tool_key.startswith("CronJob shop/report: meta.helm.sh/release-name: not copied")
+    assert re.fullmatch("CronJob shop/report: jobTemplate.metadata is not kept.*: queue", job_metadata)
+    assert pod_name.endswith("template.metadata.name is not kept")
 
 
 def test_a_schedule_that_never_occurs_leaves_a_job_to_run_by_hand():

@@ -32,6 +32,7 @@ CHOSEN = {
 }
 # These end by themselves, or with a timeout that fails the run. RotaQueueStuck reports a queue that does not move.
 PASSING_WAITS = {
+    "WaitingForBatchJob",
     *("WaitingForSlot", "WaitingForGroup", "WaitingForPool", "MaxRunning", "WaitingForRetry", "PodPending"),
     *("WaitingForTasks", "WaitingForCheck", "WaitingForRun"),
 }

@@ -52,7 +52,7 @@ def test_an_empty_list_serves_no_namespace(path):
         ("a: {}", "a: needs exactly one"),
         (f"a: {{webhook: {{{WEBHOOK}}}, apprise: {{urls: ['json://localhost']}}}}", "a: needs exactly one"),
         (f"a: {{webhook: {{{WEBHOOK}}}, namespaces: }}", "a: namespaces has no value"),
-        (f"a: {{webhook: {{{WEBHOOK}}}, namespaces: ['a, b']}}", "a.namespaces.0: String should match"),
+        (f"a: {{webhook: {{{WEBHOOK}}}, namespaces: ['a, b']}}", "a.namespaces.0: must be lower-case"),
         (f"a: {{webhook: {{{WEBHOOK}, hunter2}}}}", "a.webhook: has an unknown key; the keys are url,"),
         (f"a: {{webhook: {{{WEBHOOK}, headers: {{hunter2}}}}}}", "a.webhook.headers: Input should be"),
         (f'a: {{webhook: {{{WEBHOOK}, headers: {{A: "hunter2\\nB: c"}}}}}}', "HTTP does not allow"),
@@ -61,7 +61,7 @@ def test_an_empty_list_serves_no_namespace(path):
         ("a: {webhook: {url: 'https://localhost', secret: hunter2}}", "a.webhook.secret: must be whsec_"),
         ("a: {webhook: {url: 'https://localhost:hunter2'}}", "a.webhook.url: must be a URL"),
         ("a: {apprise: {urls: []}}", "a.apprise.urls: List should have at least 1"),
-        ("a: {apprise: {urls: [hunter2]}}", "a.apprise.urls: String should match"),
+        ("a: {apprise: {urls: [hunter2]}}", "a.apprise.urls: must be a URL"),
         (
             "a: {amqp: {url: 'http://u:hunter2@localhost'}}",
             "a.amqp.url: must be a URL that starts with amqps",

@@ -10,6 +10,7 @@ import pytest
 from rota.receivers import DeliveryError
 from rota.receivers.definitions import signing_key
 from rota.receivers.webhook import signature_headers
+from tests.support.proxies import proxy
 
 KEY = bytes(range(32))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
@@ -99,3 +100,12 @@ async def test_closing_fails_a_delivery_under_way(make_receiver, site, notificat
     await receiver.close()
     with pytest.raises(DeliveryError, match="closed"):
         await delivery
+
+
+async def test_a_webhook_goes_through_the_proxy(make_receiver, site, notification, monkeypatch):
+    url = f"http://hooks.invalid:{site.address.rpartition(':')[2]}/"
+    with proxy("http") as (proxy_url, hosts):
+        monkeypatch.setenv("http_proxy", proxy_url)
+        await make_receiver(webhook={"url": url, "secret": SECRET}).deliver(notification)
+
+    assert (hosts, len(site.requests)) == (["hooks.invalid"], 1)

@@ -79,6 +79,11 @@ secretKeyRef:
 {{- if .Values.receivers }}rota-receivers{{ else }}{{ .Values.existingReceiversSecret }}{{ end }}
 {{- end }}
 
+{{/* `helm upgrade --reuse-values` from a release without this value leaves it unset. */}}
+{{- define "rota.containerPort" -}}
+{{ int (.Values.containerPort | default 8180) }}
+{{- end }}
+
 {{- define "rota.url" -}}
 http://rota.{{ .Release.Namespace }}.svc:8180
 {{- end }}
@@ -109,4 +114,20 @@ spec:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
   {{- end }}
+{{- end }}
+
+{{/*
+After `kubectl scale`, Helm 4 refuses to set another number of replicas, because kubectl then owns that field. So an
+upgrade keeps the number that is there, unless replicaCount has changed too.
+*/}}
+{{- define "rota.replicas" -}}
+{{- $replicas := int .Values.replicaCount }}
+{{- $live := lookup "apps/v1" "Deployment" .Release.Namespace "rota" }}
+{{- $before := dig "metadata" "annotations" "rota.dev/replica-count" (toString $replicas) $live }}
+{{- range dig "metadata" "managedFields" list $live }}
+{{- if and (eq (.subresource | default "") "scale") (eq $before (toString (int $.Values.replicaCount))) }}
+{{- $replicas = int $live.spec.replicas }}
+{{- end }}
+{{- end }}
+{{- $replicas }}
 {{- end }}

@@ -26,6 +26,7 @@ from rota.kube.watches import Watches
 from rota.model.custom_object import Name
 from rota.policy.flows import conditions
 from rota.receivers import Receivers
+from rota.resources.kinds import KINDS
 from rota.scheduler.runtime.context import Options
 from rota.store.migrate import UnusableDatabaseError
 from rota.store.pool import Pool
@@ -44,8 +45,10 @@ _LEASE_NAME = "rota"
 
 def run(settings: Settings, access: Access) -> None:
     """Run the operator until it is told to stop. Raises SettingError if it cannot work with these settings."""
-    # Otherwise the first flow with a condition would hold up the leader while the library loads.
+    # Otherwise the leader would be held up by its first flow with a condition, and its first object of each kind.
     conditions.environment()
+    for kind in KINDS:
+        kind.spec.model_rebuild()
     logs.configure(settings.log_level, settings.log_format)
     gc.freeze()
     # A request releases the GIL dozens of times. With the default interval, a Lease renewal could wait 5 ms to
@@ -97,7 +100,7 @@ class _Operator:
             await stack.enter_async_context(connection.session)
             options = Options(
                 max_running=settings.max_running,
-                report_url=await self._start_http_server(stack, Api(connection)),
+                report_url=await self._start_http_server(stack, Api(connection), receivers),
                 pod_linger=settings.pod_linger,
                 max_finished_pods=settings.max_finished_pods,
                 receivers=receivers,
@@ -157,10 +160,10 @@ class _Operator:
         finally:
             watches.stop()
 
-    async def _start_http_server(self, stack: AsyncExitStack, api: Api) -> str:
+    async def _start_http_server(self, stack: AsyncExitStack, api: Api, receivers: Receivers) -> str:
         """Start serving HTTP, and return the URL that pods send their reports to."""
         pool = await stack.enter_async_context(Pool(self._settings.database_url, size=limits.CONNECTIONS))
-        services = self._services(pool, api)
+        services = self._services(pool, api, receivers)
         runner = web.AppRunner(application(services), access_log=None, shutdown_timeout=1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -175,7 +178,7 @@ class _Operator:
         log.info("Listening", **address._asdict())
         return str(self._settings.report_url or _report_url(address))
 
-    def _services(self, pool: Pool, api: Api) -> Services:
+    def _services(self, pool: Pool, api: Api, receivers: Receivers) -> Services:
         replica = Replica(
             identity=self._elector.identity,
             start_time=datetime.now(UTC),
@@ -191,6 +194,7 @@ class _Operator:
             replica=replica,
             operator_state=OperatorState(self._settings.database_url, replica.leading, replica.leader),
             cache=self._cache,
+            receivers=receivers,
             max_running=self._settings.max_running,
             per_job_metrics=self._settings.per_job_metrics,
             metrics_objects_per_namespace=self._settings.metrics_objects_per_namespace,

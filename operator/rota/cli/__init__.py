@@ -3,13 +3,28 @@
 Each command imports what it needs only when it runs, so that `--help` and completion are quick.
 """
 
+import atexit
+import gc
 import re
 import sys
 
 import typer
 
-from rota.cli import attach_history, completion, console, files, flow, operator, reading, running
+from rota.cli import (
+    attach_history,
+    completion,
+    console,
+    cutover,
+    doctor,
+    files,
+    flow,
+    operator,
+    reading,
+    running,
+)
 from rota.cli.common import EXIT_USAGE, fail, with_target_options
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     help="Scheduled and on-demand jobs on Kubernetes.",
@@ -43,6 +58,7 @@ for _command in (
 app.command(context_settings={"ignore_unknown_options": True})(running.prioritize)
 app.command("next")(files.next_runs)
 for _command in (
+    *(cutover.cutover, cutover.rollback, doctor.doctor),
     *(files.validate, console.console, operator.operator, attach_history.attach_history),
     *(completion.completion, version),
 ):
@@ -52,6 +68,10 @@ app.add_typer(files.imports, name="import")
 
 
 def main() -> None:
+    if "operator" not in sys.argv:
+        # A command spends most of its time on imports, which leave no garbage that is worth looking for.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     # kubectl accepts -n=billing and -o=json, so remove the "=" that Typer would treat as part of the value.
     app([re.sub(r"^(-[nolfcpg])=(?=.)", r"\1", word) for word in sys.argv[1:]])
 

@@ -116,6 +116,10 @@ async def import_cronjobs(
     suspended: Annotated[
         bool, flag("--suspended", help="Suspend the schedules, so that only the CronJobs run for now.")
     ] = False,
+    verify: Annotated[
+        bool,
+        flag("--verify", help="Instead, compare the next 100 due times of each CronJob and its JobSchedule."),
+    ] = False,
     selector: Selector = "",
     all_namespaces: AllNamespaces = False,
     output: ManifestFormat = Format.YAML,
@@ -132,7 +136,13 @@ async def import_cronjobs(
         documents = importing.read_files(all_paths)
     else:
         documents = await importing.read_cluster(target, selector, namespace_filter(all_namespaces))
-    importing.import_cronjobs(documents, output, suspended=suspended, namespace=target.namespace)
+    if not verify:
+        importing.import_cronjobs(documents, output, suspended=suspended, namespace=target.namespace)
+        return
+    from rota.cli.handlers import verifying
+
+    beside = [] if all_paths else await verifying.rota_objects_beside(target, documents)
+    verifying.verify([*documents, *beside], target.namespace or "default")
 
 
 @imports.command("argo")

@@ -73,25 +73,15 @@ class BackfillMethods(RegisterMethods):
             if missing and times
             else set()
         )
-        shared_spec = {TARGET_FIELDS[kind]: job, "parameters": values, "requestedBy": await self.whoami()}
-        if kind == "Job":
-            shared_spec |= {"group": group, "retry": compiled.spec.retry.as_written()}
+        requester = await self.whoami()
         for due_time in times:
-            name, local_time = (
-                Name(self._namespace_or_default(namespace), _run_name(compiled.name, due_time)),
-                due_time.astimezone(compiled.timetable.zone),
+            request = backfill_request(compiled, due_time, requester, group, values)
+            yield Backfilled(
+                name=request["metadata"]["name"],
+                kind=kind,
+                scheduled_time=due_time.astimezone(compiled.timetable.zone),
+                outcome="ran" if due_time in covered else await self._create_if_absent(request, dry_run),
             )
-            spec = {
-                **shared_spec,
-                "scheduledTime": format_instant(due_time),
-                "scheduledDate": local_time.date().isoformat(),
-            }
-            outcome = (
-                "ran"
-                if due_time in covered
-                else await self._create_if_absent(manifest(RUN_KINDS[kind], name, spec), dry_run)
-            )
-            yield Backfilled(name=name.name, kind=kind, scheduled_time=local_time, outcome=outcome)
 
     async def _create_if_absent(self, body: Json, dry_run: bool) -> Literal["created", "exists"]:
         return "created" if await self._create(body, dry_run=dry_run) else "exists"
@@ -109,6 +99,24 @@ class BackfillMethods(RegisterMethods):
             covered |= {run.scheduled_time for run in counting_runs if run.schedule in (None, schedule)}
             if (after := page.next) is None:
                 return covered
+
+
+def backfill_request(
+    schedule: Schedule, due_time: datetime, requester: str, group: str, values: Parameters | None = None
+) -> Json:
+    """Returns the JobRun or JobFlowRun that stands for one of the schedule's due times."""
+    kind, job = target_of(schedule.body)
+    spec = {
+        TARGET_FIELDS[kind]: job,
+        "parameters": schedule.spec.parameters if values is None else values,
+        "requestedBy": requester,
+        "scheduledTime": format_instant(due_time),
+        "scheduledDate": due_time.astimezone(schedule.timetable.zone).date().isoformat(),
+    }
+    if kind == "Job":
+        spec |= {"group": group, "retry": schedule.spec.retry.as_written()}
+    name = Name(schedule.body["metadata"]["namespace"], backfill_name(schedule.name, due_time))
+    return manifest(RUN_KINDS[kind], name, spec)
 
 
 def _due_times_to_backfill(schedule: Schedule, job_body: Json, first: str, last: str) -> list[datetime]:
@@ -129,7 +137,7 @@ def _due_times_to_backfill(schedule: Schedule, job_body: Json, first: str, last:
         )
     max_queued = job_body["spec"].get("concurrency", {}).get("maxQueued", Concurrency().max_queued)
     room = max(0, max_queued - job_body.get("status", {}).get("queued", 0))
-    times = list(islice(_due_times_between(schedule, start, min(end, now)), max_queued + 1))
+    times = list(islice(due_times_between(schedule, start, min(end, now)), max_queued + 1))
     if len(times) > room:
         raise InvalidError(
             f"the queue of {name} has room for {room} runs (maxQueued); take a shorter span, or wait"
@@ -137,7 +145,7 @@ def _due_times_to_backfill(schedule: Schedule, job_body: Json, first: str, last:
     return times
 
 
-def _due_times_between(schedule: Schedule, start: datetime, end: datetime) -> Iterator[datetime]:
+def due_times_between(schedule: Schedule, start: datetime, end: datetime) -> Iterator[datetime]:
     timetable, due_time = schedule.timetable, start - _MICROSECOND
     while (following := timetable.next_after(due_time)) and (due_time := following) <= end:
         if timetable.defers or not timetable.is_excluded(due_time):
@@ -149,5 +157,5 @@ def backfill_prefix(schedule: str) -> str:
     return f"{head}-backfill-"
 
 
-def _run_name(schedule: str, due: datetime) -> str:
+def backfill_name(schedule: str, due: datetime) -> str:
     return f"{backfill_prefix(schedule)}{due:%Y%m%d-%H%M%S}"

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from rota.client.errors import InvalidError, NotFoundError, RotaError, as_client_errors, did_you_mean
 from rota.kube.api import JSON_PATCH, Api, ApiError, Json, Resource
+from rota.kube.batch_jobs import CRON_JOBS
 from rota.model.custom_object import Name
 from rota.model.target import ALL_NAMESPACES
 from rota.resources.base import API_VERSION
@@ -13,7 +14,6 @@ from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE
 KINDS = (JOB, FLOW, SCHEDULE, RUN, CYCLE, CALENDAR, POOL)
 
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
-_SELF_ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 _SELF_REVIEWS = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
 _WRITE_OPTIONS = {"fieldManager": "rota-client", "fieldValidation": "Strict"}
 _PLAIN_KIND_NAMES = {
@@ -79,20 +79,10 @@ class ClusterMethods:
         namespace: str | None = None,
     ) -> bool:
         """Whether RBAC allows the caller this verb on a resource such as `jobruns` or `pods/log`."""
-        plural, _, subresource = resource.partition("/")
-        attributes = {
-            "verb": verb,
-            "group": group,
-            "resource": plural,
-            "subresource": subresource,
-            "name": name,
-            "namespace": self._namespace_or_default(namespace),
-        }
         with as_client_errors():
-            review = await self._api.request(
-                "POST", _SELF_ACCESS_REVIEWS.collection(), {"spec": {"resourceAttributes": attributes}}
+            return await self._api.allows(
+                verb, resource, group=group, name=name, namespace=self._namespace_or_default(namespace)
             )
-        return bool(review["status"]["allowed"])
 
     async def get(self, kind: str, name: str, *, namespace: str | None = None) -> Json:
         """Returns the object as JSON, or raises NotFoundError."""
@@ -122,7 +112,7 @@ class ClusterMethods:
 
     async def cronjobs(self, *, selector: str = "", namespace: str | None = None) -> list[Json]:
         """Lists Kubernetes CronJobs, in the form that `rota.importers` accepts."""
-        found = await self._list(Resource("batch/v1", "cronjobs"), selector, namespace)
+        found = await self._list(CRON_JOBS, selector, namespace)
         return [{"apiVersion": "batch/v1", "kind": "CronJob", **item} for item in found]
 
     async def _list(self, resource: Resource, selector: str, namespace: str | None) -> list[Json]:

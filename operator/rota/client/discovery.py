@@ -6,12 +6,13 @@ named in the ClusterRole `rota-installation`, or else `rota-system`. A Service f
 the viewer service account in its own namespace, which gives its owner nothing new.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import aiohttp
 
 from rota.client.cluster import checked_name
 from rota.client.errors import ForbiddenError, RotaError, UnavailableError, as_client_errors
+from rota.client.permissions import PROXY_FIX
 from rota.kube.api import Api, ApiError, Resource
 from rota.model.custom_object import Name
 from rota.model.target import Target
@@ -23,12 +24,30 @@ _SERVICES = Resource("v1", "services")
 _CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "clusterroles")
 _INSTALLATION, _NAMESPACE_ANNOTATION = Name("", "rota-installation"), "rota.dev/namespace"
 _NAMESPACE_HINT = "give --rota-namespace (or ROTA_NAMESPACE) to say where Rota is installed"
+_SIGNS_OF_A_TIMEOUT = ("timed out", "timeout", "deadline exceeded")
+_PROBE_TIMEOUT = aiohttp.ClientTimeout(total=8)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Service:
     name: Name
     trusted: bool = False
+    _probe_result: ApiError | bool = False
+
+    async def probe(self, api: Api) -> ApiError | None:
+        """Asks the Service for its health, without a token, and returns the error if there is one."""
+        if self._probe_result is False:
+            try:
+                async with api.stream("GET", f"{self.proxy}/healthz", timeout=_PROBE_TIMEOUT):
+                    self._probe_result = True
+            except ApiError as error:
+                self._probe_result = error
+        return self._probe_result if isinstance(self._probe_result, ApiError) else None
+
+    async def is_blocked(self, api: Api) -> bool:
+        """Whether the API server's packets to Rota's pods seem to be dropped."""
+        error = await self.probe(api)
+        return error is not None and any(sign in str(error) for sign in _SIGNS_OF_A_TIMEOUT)
 
     @property
     def proxy(self) -> str:
@@ -42,13 +61,13 @@ async def find_service(api: Api, target: Target, own_namespace: str) -> Service:
     """Finds Rota's Service. `own_namespace` is the namespace of the kubeconfig context."""
     wanted = target.rota_service and checked_name(target.rota_service, "Service name")
     if named := await named_namespace(api, target):
-        return Service(await _first_that_answers(api, [named], wanted), trusted=True)
+        return replace(await _first_that_answers(api, [named], wanted), trusted=True)
     usual_namespaces = list(dict.fromkeys([DEFAULT_SERVICE.namespace, own_namespace]))
     if everywhere := await _list_labelled(api, None, wanted):
-        name = _choose_service(everywhere, usual_namespaces)
+        service = Service(_choose_service(everywhere, usual_namespaces))
     else:
-        name = await _first_that_answers(api, usual_namespaces, wanted)
-    return Service(name, trusted=name.namespace == DEFAULT_SERVICE.namespace)
+        service = await _first_that_answers(api, usual_namespaces, wanted)
+    return replace(service, trusted=service.name.namespace == DEFAULT_SERVICE.namespace)
 
 
 async def named_namespace(api: Api, target: Target) -> str | None:
@@ -105,24 +124,20 @@ async def _list_labelled(api: Api, namespace: str | None, wanted: str | None) ->
     return [name for name in found if wanted in (None, name.name)]
 
 
-async def _first_that_answers(api: Api, namespaces: list[str], wanted: str | None) -> Name:
+async def _first_that_answers(api: Api, namespaces: list[str], wanted: str | None) -> Service:
     """Returns the first Service that exists and that the caller may use. No token is sent to find out."""
     refusals: dict[str, int] = {}
     for namespace in namespaces:
         labelled = [] if wanted else await _list_labelled(api, namespace, None)
         service = Service(_require_single(labelled or [Name(namespace, wanted or DEFAULT_SERVICE.name)]))
-        try:
-            async with api.stream("GET", f"{service.proxy}/healthz", timeout=aiohttp.ClientTimeout(total=15)):
-                return service.name
-        except ApiError as error:
-            if error.status not in (403, 404):
-                # The Service exists. The real request will report what is wrong with it.
-                return service.name
-            refusals[str(service)] = error.status
+        if (error := await service.probe(api)) is None or error.status not in (403, 404):
+            # The Service exists. The real request will report what is wrong with it.
+            return service
+        refusals[str(service)] = error.status
     if forbidden := [name for name, status in refusals.items() if status == 403]:
         raise ForbiddenError(
             f"you may not use the Service {' or '.join(forbidden)} (get on services/proxy, for"
-            f" {wanted or DEFAULT_SERVICE.name}:http); ask for that right, or {_NAMESPACE_HINT}",
+            f" {wanted or DEFAULT_SERVICE.name}:http); {PROXY_FIX}. If Rota is elsewhere, {_NAMESPACE_HINT}",
             status=403,
         )
     raise UnavailableError(f"there is no Service {' or '.join(refusals)}; {_NAMESPACE_HINT}, or --server")

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from rota.client.permissions import with_fix
 from rota.kube.api import ApiError
 from rota.kube.connection import NoClusterError
 from rota.resources.errors import SpecError
+from rota.resources.patterns import with_patterns_in_words
 
 
 class RotaError(Exception):
@@ -50,6 +52,7 @@ _BY_STATUS: dict[int, type[RotaError]] = {
 
 
 def error_for_status(status: int, message: str) -> RotaError:
+    message = with_fix(message) if status == 403 else with_patterns_in_words(message)
     temporary = status in (0, 429) or status >= 500
     return _BY_STATUS.get(status, UnavailableError if temporary else RotaError)(message, status=status)
 

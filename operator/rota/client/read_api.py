@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Mapping
 from datetime import datetime
@@ -10,7 +11,7 @@ from typing import TypeVar
 import aiohttp
 from pydantic import ValidationError
 
-from rota.client.discovery import DEFAULT_SERVICE, Service, find_service, named_namespace
+from rota.client.discovery import DEFAULT_SERVICE, find_service, named_namespace
 from rota.client.errors import (
     ForbiddenError,
     InvalidError,
@@ -19,18 +20,21 @@ from rota.client.errors import (
     as_client_errors,
     error_for_status,
 )
+from rota.client.service_route import ServiceRoute
 from rota.client.viewer import ViewerTokens, viewer_account
 from rota.kube.api import Api, ApiError
 from rota.kube.connection import Connection
 from rota.model.custom_object import Name
 from rota.model.records import Record
 from rota.model.target import Target
+from rota.proxies import proxy_for
 from rota.resources.values import format_instant
 
 R = TypeVar("R", bound=Record)
 
 _TIMEOUT = aiohttp.ClientTimeout(total=90, sock_connect=10)
 _BUSY_SECONDS = 15
+_NAMESPACE_IN_PATH = re.compile(r"/api/v1/namespaces/([^/]+)/")
 
 
 class _BusyError(Exception):
@@ -44,26 +48,57 @@ class ReadApi:
         self._connection, self._direct, self._target = connection, direct, target
         self._api = Api(connection)
         self._viewer = ViewerTokens(self._api)
-        self._service: Service | None = None
+        self._route: ServiceRoute | None = None
+        self._refused_own_token: str | None = None
         self._setup_lock = asyncio.Lock()
         if target.server and not target.server.startswith(("http://", "https://")):
             raise InvalidError(f'the server "{target.server}" is not a URL such as http://localhost:8180')
 
+    @property
+    def address(self) -> str:
+        """Where the requests go, in words for a message."""
+        return self._target.server or f"the Service {self._route and self._route.service}"
+
     async def get(self, shape: type[R], path: str, **query: object) -> R:
         params = {name: _query_value(value) for name, value in query.items() if value is not None}
-        token = await self._token()
+        namespace = match[1] if (match := _NAMESPACE_IN_PATH.match(path)) else None
+        token = await self._token(namespace)
         try:
             body = await self._send_patiently(path, params, token)
         except ForbiddenError as error:
-            if error.status != 401 or not (fresh := await self._renew_token(token)):
+            if error.status != 401:
                 raise
-            body = await self._send_patiently(path, params, fresh)
+            body = await self._send_with_another_token(path, params, namespace, token)
+        return self._parsed(shape, body)
+
+    async def get_public(self, shape: type[R], path: str) -> R:
+        """Reads a route that needs no token."""
+        return self._parsed(shape, await self._send_patiently(path, {}, ""))
+
+    def _parsed(self, shape: type[R], body: bytes) -> R:
         try:
             return shape.model_validate_json(body)
         except ValidationError as error:
-            raise RotaError(
-                f"{self._target.server or self._service} does not answer as Rota does; check the address"
-            ) from error
+            raise RotaError(f"{self.address} does not answer as Rota does; check the address") from error
+
+    async def _send_with_another_token(
+        self, path: str, params: Mapping[str, str], namespace: str | None, refused: str
+    ) -> bytes:
+        """Tries the caller's renewed token, and then a viewer token.
+
+        The second is for a token that only a proxy in front of the cluster understands, as with Rancher.
+        """
+        self._viewer.forget()
+        with as_client_errors():
+            renewed = await self._connection.renewed_token(refused)
+        if renewed and renewed == await self._token(namespace):
+            try:
+                return await self._send_patiently(path, params, renewed)
+            except ForbiddenError as error:
+                if error.status != 401:
+                    raise
+        self._refused_own_token = await self._connection.bearer_token()
+        return await self._send_patiently(path, params, await self._token(namespace))
 
     async def _send_patiently(self, path: str, params: Mapping[str, str], token: str) -> bytes:
         """Sends a request, and repeats it for a while if Rota says that it is past a limit."""
@@ -81,23 +116,25 @@ class ReadApi:
     async def _send(self, path: str, params: Mapping[str, str], token: str) -> bytes:
         if server := self._target.server:
             return await self._send_direct(server.rstrip("/") + path, params, token)
-        service = await self._find_service()
+        route = await self._find_route()
         try:
-            async with self._api.stream(
-                "GET", service.proxy + path, params=params, headers={"X-Rota-Token": token}, timeout=_TIMEOUT
-            ) as response:
-                return await response.read()
+            return await route.get(path, params, {"X-Rota-Token": token})
         except ApiError as error:
             if error.status == 429:
                 raise _BusyError(str(error), error.retry_after) from error
-            where = f"Rota does not answer at the Service {service}: " if error.status > 500 else ""
+            where = f"Rota does not answer at {self.address}: " if error.status > 500 else ""
             raise error_for_status(error.status, f"{where}{error}") from error
 
     async def _send_direct(self, url: str, params: Mapping[str, str], token: str) -> bytes:
         headers = {"Authorization": f"Bearer {token}"}
         try:
             async with self._direct.get(
-                url, params=params, headers=headers, timeout=_TIMEOUT, allow_redirects=False
+                url,
+                params=params,
+                headers=headers,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+                proxy=proxy_for(url),
             ) as response:
                 if response.status == 200:
                     return await response.read()
@@ -112,51 +149,51 @@ class ReadApi:
             raise error_for_status(response.status, str(error_body["message"]))
         raise UnavailableError(f"{self._target.server} does not answer as Rota does: HTTP {response.status}")
 
-    async def _find_service(self) -> Service:
+    async def _find_route(self) -> ServiceRoute:
         async with self._setup_lock:
-            if self._service is None:
-                self._service = await find_service(self._api, self._target, self._connection.namespace)
-            return self._service
+            if self._route is None:
+                service = await find_service(self._api, self._target, self._connection.namespace)
+                self._route = ServiceRoute(self._connection, service)
+            return self._route
 
-    async def _token(self) -> str:
+    async def _token(self, namespace: str | None) -> str:
         """Returns the caller's own token if the Service is trusted with it, and otherwise a viewer token."""
-        service = None if self._target.server else await self._find_service()
-        own_token = await self._connection.bearer_token()
-        if own_token and (service is None or service.trusted):
+        service = None if self._target.server else (await self._find_route()).service
+        own_token, trusted = await self._connection.bearer_token(), service is None or service.trusted
+        if own_token and trusted and own_token != self._refused_own_token:
             return own_token
-        candidates = [service.name] if service else await self._likely_services()
+        homes = [service.name.namespace] if service else await self._likely_homes()
+        # The installation's account goes first, because a namespace's own reads only that namespace.
+        own_viewer = [namespace] if namespace and trusted else []
         async with self._setup_lock:
-            for candidate in candidates:
+            for candidate in (*homes, *own_viewer):
                 if token := await self._viewer.token(candidate):
                     return token
-        raise ForbiddenError(_why_no_token(candidates[0], has_own=bool(own_token)), status=403)
+        if own_token and service and not trusted:
+            raise ForbiddenError(_why_untrusted(service.name), status=403)
+        message = _why_no_viewer_token(homes[0], namespace, has_own=bool(own_token))
+        raise ForbiddenError(message, status=401 if own_token else 403)
 
-    async def _likely_services(self) -> list[Name]:
+    async def _likely_homes(self) -> list[str]:
+        """Returns the namespaces in which Rota may be installed."""
         named = await named_namespace(self._api, self._target)
-        namespaces = [named] if named else [DEFAULT_SERVICE.namespace, self._connection.namespace]
-        return [
-            Name(namespace, self._target.rota_service or DEFAULT_SERVICE.name) for namespace in namespaces
-        ]
-
-    async def _renew_token(self, refused: str) -> str | None:
-        """Returns a new token to replace one that was refused, or None if only the same one is available."""
-        self._viewer.forget()
-        with as_client_errors():
-            await self._connection.renewed_token(refused)
-        fresh = await self._token()
-        return None if fresh == refused else fresh
+        return [named] if named else [DEFAULT_SERVICE.namespace, self._connection.namespace]
 
 
-def _why_no_token(service: Name, *, has_own: bool) -> str:
-    if has_own:
-        return (
-            f"the Service {'/'.join(service)} looks like Rota's, but anyone in that namespace could have made it,"
-            f" so it is not shown your token; if it is Rota's, give --rota-namespace {service.namespace}"
-        )
+def _why_untrusted(service: Name) -> str:
     return (
-        "Rota's read API needs a token, your kubeconfig has none, and you cannot get one of the service account"
-        f" {'/'.join(viewer_account(service))} (create on serviceaccounts/token); ask for that right, or use a"
-        " kubeconfig with a token"
+        f"the Service {'/'.join(service)} looks like Rota's, but anyone in that namespace could have made it,"
+        f" so it is not shown your token; if it is Rota's, give --rota-namespace {service.namespace}"
+    )
+
+
+def _why_no_viewer_token(home: str, namespace: str | None, *, has_own: bool) -> str:
+    own = "the API server does not accept this token of yours" if has_own else "your kubeconfig has none"
+    for_namespace = f"rbac.namespaceViewers for the namespace {namespace}, or to " if namespace else ""
+    return (
+        f"Rota's read API needs a token, {own}, and you cannot get one of the service account"
+        f" {'/'.join(viewer_account(home))} (create on serviceaccounts/token); an administrator can add you to"
+        f" the chart value {for_namespace}rbac.viewerTokenSubjects for all namespaces"
     )
 
 

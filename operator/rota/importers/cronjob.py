@@ -1,15 +1,41 @@
 """Finds the CronJobs among manifests, and converts each into a Job and a JobSchedule."""
 
+from collections import Counter
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
-from rota.importers.conversion import Conversion, Json, Warn, Warnings, errors_at, manifest, without_defaults
+from rota.importers.conversion import (
+    Conversion,
+    Json,
+    Warn,
+    Warnings,
+    errors_at,
+    manifest,
+    one_line,
+    without_defaults,
+)
 from rota.importers.cronjob_job import job_spec
 from rota.importers.cronjob_schedule import schedule_spec
 from rota.importers.cronjob_schema import CronJob, CronJobMetadata
 from rota.importers.manifests import name_of, objects_in, without_tool_keys
+from rota.model.handover import HANDOVER, HANDOVER_TIME
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
+
+_ADVICE = {
+    "batch/v1 Job": "a batch/v1 Job has no schedule, so put its pod template into a Job of Rota's",
+    "CronWorkflow": "convert it with `rota import argo`",
+    "WorkflowTemplate": "convert it with `rota import argo`",
+    "Kustomization": "render it first: `kubectl kustomize DIRECTORY | rota import cronjob -`",
+    "HelmRelease": "import the CronJobs that it has installed, by running `rota import cronjob` without a file",
+    "Application": "import the CronJobs that it has installed, by running `rota import cronjob` without a file",
+    "Job": "those are Rota's objects already, so give them to `kubectl apply`",
+}
+_DEFAULT_ADVICE = (
+    "give a file that has one, or run `rota import cronjob` without a file to read the cluster's"
+)
+_UNREPORTED_KEYS = ("kubectl.kubernetes.io/last-applied-configuration", HANDOVER, HANDOVER_TIME)
 
 
 def convert_cronjobs(documents: Iterable[Any], *, suspended: bool = False) -> Conversion:
@@ -18,7 +44,7 @@ def convert_cronjobs(documents: Iterable[Any], *, suspended: bool = False) -> Co
     The documents are not modified. With `suspended`, every JobSchedule is suspended. If one CronJob cannot be
     converted, the whole conversion fails.
     """
-    objects, warnings, seen = [], Warnings(), set()
+    objects, warnings, seen, other_kinds = [], Warnings(), set(), Counter[str]()
     for position, document in enumerate(documents, start=1):
         with errors_at(f"document {position}"):
             items = list(objects_in(document))
@@ -27,6 +53,7 @@ def convert_cronjobs(documents: Iterable[Any], *, suspended: bool = False) -> Co
             warn = warnings.about(item["kind"], name)
             if item["kind"] != "CronJob":
                 warn("left out, as it is not a CronJob")
+                other_kinds[_kind_in_words(item)] += 1
                 continue
             if name in seen:
                 warn("given more than once; the last one applied wins")
@@ -34,13 +61,29 @@ def convert_cronjobs(documents: Iterable[Any], *, suspended: bool = False) -> Co
             with errors_at(f"CronJob {name}"):
                 objects += _convert(parse(CronJob, item), suspended, warn)
     if not objects:
-        raise SpecError("", "the input holds no CronJob")
+        raise SpecError("", one_line(_why_no_cronjob(other_kinds)))
     return Conversion(objects, warnings.lines())
 
 
+def _kind_in_words(item: Json) -> str:
+    is_batch_job = item["kind"] == "Job" and not str(item.get("apiVersion")).startswith("rota.dev")
+    return "batch/v1 Job" if is_batch_job else str(item["kind"])
+
+
+def _why_no_cronjob(other_kinds: Counter[str]) -> str:
+    if not other_kinds:
+        return f"the input holds no CronJob, and no other object either; {_DEFAULT_ADVICE}"
+    held = ", ".join(f"{count} {kind}" for kind, count in other_kinds.most_common(10))
+    if get_close_matches("cronjob", [kind.lower().strip() for kind in other_kinds], cutoff=0.85):
+        advice = "write the kind exactly as CronJob"
+    else:
+        advice = next((_ADVICE[kind] for kind in other_kinds if kind in _ADVICE), _DEFAULT_ADVICE)
+    return f"the input holds no CronJob, only {held}; {advice}"
+
+
 def _convert(cronjob: CronJob, suspended: bool, warn: Warn) -> list[Json]:
-    for field in cronjob.spec.unknown_fields("spec"):
-        warn(f"{field} is not kept")
+    for message in cronjob.unkept_fields(""):
+        warn(message)
     metadata = _metadata(cronjob.metadata, warn)
     job = manifest("Job", metadata, job_spec(cronjob.spec, warn))
     schedule = schedule_spec(cronjob, suspended, warn)
@@ -51,6 +94,10 @@ def _metadata(metadata: CronJobMetadata, warn: Warn) -> Json:
     if metadata.owner_references:
         warn("ownerReferences are not kept; the owner may bring the CronJob back once you delete it")
     labels, annotations = map(without_tool_keys, (metadata.labels, metadata.annotations))
+    given = {*metadata.labels, *metadata.annotations}
+    if dropped := sorted(given - {*labels, *annotations, *_UNREPORTED_KEYS}):
+        warn(f"{', '.join(dropped)}: not copied, as a deployment tool would take the copy for its own")
+    annotations = {key: value for key, value in annotations.items() if key not in _UNREPORTED_KEYS}
     return without_defaults(
         name=metadata.name, namespace=metadata.namespace, labels=labels, annotations=annotations
     )

@@ -17,6 +17,8 @@ def job_spec(cronjob: CronJobSpec, warn: Warn) -> Json:
     batch, metadata = cronjob.job_template.spec, cronjob.job_template.metadata
     if keys := [*metadata.labels, *metadata.annotations]:
         warn(f"jobTemplate.metadata is not kept, as no batch/v1 Job is made: {', '.join(keys)}")
+    if batch.pod_replacement_policy == "TerminatingOrFailed":
+        warn("podReplacementPolicy is not kept: a pod is replaced only when it has ended")
     template, pod_deadline = pod_template(batch, warn)
     spec = without_defaults(
         suspend=_never_starts(batch, warn),
@@ -59,6 +61,10 @@ def _shards(batch: BatchJobSpec, warn: Warn) -> Json:
 def _history(cronjob: CronJobSpec, warn: Warn) -> Json:
     lifetime = cronjob.job_template.spec.ttl_seconds_after_finished
     if lifetime == 0:
+        if cronjob.model_fields_set & {"successful_jobs_history_limit", "failed_jobs_history_limit"}:
+            warn(
+                "ttlSecondsAfterFinished is 0, so no finished pods are kept, whatever the history limits say"
+            )
         return {"keepSucceeded": 0, "keepFailed": 0}
     if lifetime:
         warn("ttlSecondsAfterFinished is not kept: finished pods go by history.keepSucceeded and keepFailed")

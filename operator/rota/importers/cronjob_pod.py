@@ -3,7 +3,7 @@
 import json
 import re
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -37,12 +37,17 @@ class _CronJobPodSpec(KubernetesModel):
     init_containers: list[_CronJobContainer] = Field(default_factory=list)
     volumes: list[Json] = Field(default_factory=list)
     active_deadline_seconds: Count | None = None
+    restart_policy: Literal["Never", "OnFailure"] = "Never"
+
+
+class _PodMetadata(Metadata):
+    finalizers: tuple[str, ...] = ()
 
 
 class _CronJobTemplate(KubernetesModel):
     """Describes only the fields that the conversion touches. The Job's own model checks the result."""
 
-    metadata: Metadata = Metadata()
+    metadata: _PodMetadata = _PodMetadata()
     spec: _CronJobPodSpec
 
 
@@ -50,7 +55,10 @@ def pod_template(batch: BatchJobSpec, warn: Warn) -> tuple[Json, int | None]:
     """Returns the template, and the pod's deadline in seconds, which becomes the Job's `timeout`."""
     template = _without_nulls(batch.template)
     with errors_at(TEMPLATE_PATH):
-        parse(_CronJobTemplate, template)
+        parsed = parse(_CronJobTemplate, template)
+    # The Job controller ignores the other metadata, such as a name.
+    for message in parsed.metadata.unkept_fields(f"{TEMPLATE_PATH}.metadata."):
+        warn(message)
     pod = template["spec"]
     if pod.pop("restartPolicy", None) == "OnFailure" and batch.backoff_limit != 0:
         warn("restartPolicy OnFailure is not kept: a retry is a new pod, with empty emptyDir volumes")
@@ -64,7 +72,6 @@ def pod_template(batch: BatchJobSpec, warn: Warn) -> tuple[Json, int | None]:
         warn(f"the template refers to {key}, which Rota's pods lack; they have rota.dev/job and rota.dev/run")
     deadline = pod.pop("activeDeadlineSeconds", None)
     metadata = template.pop("metadata", {})
-    # The Job controller ignores the other metadata, such as a name.
     kept = without_defaults(**{key: metadata.get(key) for key in ("labels", "annotations", "finalizers")})
     return without_defaults(metadata=kept) | template, deadline
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from rota.importers import limits
 from rota.importers.conversion import Json, Warn, without_defaults
 from rota.importers.cronjob_schema import CronJob, CronJobSpec
+from rota.model.handover import HANDOVER
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.schedule import Timing
@@ -29,8 +30,31 @@ def schedule_spec(cronjob: CronJob, suspended: bool, warn: Warn) -> Json | None:
 
     People write such a schedule for a CronJob that they only run by hand.
     """
-    spec = cronjob.spec
-    expression, zone = _split_zone(spec, warn)
+    spec, timing = cronjob.spec, _timing(cronjob, warn)
+    if timing is None:
+        warn("the schedule never occurs, so there is no JobSchedule; start the Job with `rota run`")
+        return None
+    # A CronJob that a cutover has suspended is one whose due times should run.
+    was_suspended = spec.suspend and HANDOVER not in cronjob.metadata.annotations
+    if suspended and was_suspended:
+        warn("it was suspended already; leave its JobSchedule so when you switch the others on")
+    return without_defaults(
+        jobName=cronjob.metadata.name,
+        **timing,
+        suspend=suspended or was_suspended,
+        misfire=dict(_ONLY_THE_LATEST),
+        startDeadline=limits.duration(spec.starting_deadline_seconds, "startingDeadlineSeconds", warn),
+    )
+
+
+def cronjob_timing(cronjob: CronJob) -> Timing | None:
+    """Returns the due times that Kubernetes gives the CronJob, which differ from Rota's when the clocks change."""
+    timing = _timing(cronjob, lambda _: None)
+    return parse(Timing, timing | {"daylightSaving": {"gap": "Skip", "repeat": "Both"}}) if timing else None
+
+
+def _timing(cronjob: CronJob, warn: Warn) -> Json | None:
+    expression, zone = _split_zone(cronjob.spec, warn)
     try:
         parsed = parse_cron(expression)
     except ExpressionError as error:
@@ -40,18 +64,8 @@ def schedule_spec(cronjob: CronJob, suspended: bool, warn: Warn) -> Json | None:
     elif parsed.days.can_match():
         timing = _wall_clock(expression, parsed, zone, warn)
     else:
-        warn("the schedule never occurs, so there is no JobSchedule; start the Job with `rota run`")
         return None
-    if suspended and spec.suspend:
-        warn("it was suspended already; leave its JobSchedule so when you switch the others on")
-    return without_defaults(
-        jobName=cronjob.metadata.name,
-        **timing,
-        timeZone=zone,
-        suspend=suspended or spec.suspend,
-        misfire=dict(_ONLY_THE_LATEST),
-        startDeadline=limits.duration(spec.starting_deadline_seconds, "startingDeadlineSeconds", warn),
-    )
+    return without_defaults(**timing, timeZone=zone)
 
 
 def _split_zone(spec: CronJobSpec, warn: Warn) -> tuple[str, str | None]:
@@ -61,6 +75,8 @@ def _split_zone(spec: CronJobSpec, warn: Warn) -> tuple[str, str | None]:
         if zone and zone != prefix[1]:
             warn(f"timeZone {zone} is not kept: as in Kubernetes, the schedule's {prefix[0].strip()} wins")
         expression, zone, field = expression[prefix.end() :], prefix[1], "spec.schedule"
+    if zone == "Local":
+        warn("the time zone Local becomes UTC; set timeZone if kube-controller-manager runs in another zone")
     return expression, find_zone(zone, field=field).key if zone and zone != "Local" else None
 
 

@@ -1,7 +1,8 @@
 """The fields of a CronJob that the importer understands, with Kubernetes' defaults."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
@@ -23,17 +24,38 @@ class KubernetesModel(Model):
             raise ValueError("must be a mapping")
         return {key: item for key, item in value.items() if item is not None}
 
-    def unknown_fields(self, path: str) -> Iterator[str]:
-        yield from (f"{path}.{key}" for key in self.model_extra or ())
-        for name, field in type(self).model_fields.items():
-            part = getattr(self, name)
-            if isinstance(part, KubernetesModel) and not isinstance(part, Metadata):
-                yield from part.unknown_fields(f"{path}.{field.alias}")
+    written_by_kubernetes: ClassVar[tuple[str, ...]] = ()
+    """The fields that only record the object's life in a cluster, so that nothing is lost with them."""
+
+    def unkept_fields(self, path: str) -> Iterator[str]:
+        """Yields a warning for each unknown field, here and below. `path` is empty or ends in a dot."""
+        fields = type(self).model_fields
+        for key in self.model_extra or ():
+            if key not in self.written_by_kubernetes:
+                close = get_close_matches(
+                    key, [str(field.alias) for field in fields.values()], n=1, cutoff=0.8
+                )
+                yield f"{path}{key} is not kept" + (f"; did you mean {close[0]}?" if close else "")
+        for name, field in fields.items():
+            if isinstance(part := getattr(self, name), KubernetesModel):
+                yield from part.unkept_fields(f"{path}{field.alias}.")
+            for index, item in enumerate(part if isinstance(part, tuple) else ()):
+                if isinstance(item, KubernetesModel):
+                    yield from item.unkept_fields(f"{path}{field.alias}[{index}].")
 
 
 class Metadata(KubernetesModel):
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
+
+    written_by_kubernetes = (
+        "uid",
+        "resourceVersion",
+        "generation",
+        "managedFields",
+        "selfLink",
+        "creationTimestamp",
+    )
 
 
 class CronJobMetadata(Metadata):
@@ -75,11 +97,8 @@ class BatchJobSpec(KubernetesModel):
     active_deadline_seconds: Count | None = None
     ttl_seconds_after_finished: Count | None = None
     suspend: StrictBool = False
-    # Dropping these fields loses nothing. Rota finds its pods itself, and replaces a pod only when it has
-    # ended.
-    selector: Any = None
-    manual_selector: Any = None
-    pod_replacement_policy: Any = None
+    # Rota always replaces a pod only when it has ended, which is what Failed asks for.
+    pod_replacement_policy: Literal["Failed", "TerminatingOrFailed"] = "Failed"
 
     @property
     def pods(self) -> int:
@@ -106,9 +125,12 @@ class CronJobSpec(KubernetesModel):
 class CronJobStatus(KubernetesModel):
     last_schedule_time: Instant | None = None
 
+    written_by_kubernetes = ("active", "lastSuccessfulTime")
+
 
 class CronJob(KubernetesModel):
     api_version: Literal["batch/v1", "batch/v1beta1", "batch/v2alpha1"] = "batch/v1"
+    kind: str = "CronJob"
     metadata: CronJobMetadata
     spec: CronJobSpec
     status: CronJobStatus = CronJobStatus()

@@ -18,7 +18,7 @@ from rota.model.custom_object import Name
 from rota.model.text import storable
 from rota.resources.base import API_VERSION
 from rota.resources.kinds import Kind
-from rota.telemetry import metrics
+from rota.telemetry import api_requests
 
 Json = dict[str, Any]
 
@@ -67,6 +67,7 @@ class Resource:
 
 PODS = Resource("v1", "pods")
 EVENTS = Resource("v1", "events")
+_SELF_ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews")
 
 
 class Api:
@@ -111,16 +112,16 @@ class Api:
         if method != "GET" and not self._may_write():
             raise ApiError(0, "this replica could not confirm that it is still the leader", unsent=True)
         with _translated_errors(method):
-            async with self._connection.session.request(
+            async with self._connection.request(
                 method,
-                self._connection.server + path,
+                path,
                 data=None if body is None else to_json(body),
                 params=params,
                 headers={"Content-Type": "application/json", **(headers or {})},
                 timeout=timeout,
                 allow_redirects=False,
             ) as response:
-                metrics.API_REQUESTS.labels(method, response.status).inc()
+                api_requests.count(method, response.status)
                 if response.status >= 300:
                     raise await _error_from_response(response)
                 yield response
@@ -179,6 +180,16 @@ class Api:
             if error.status not in (404, 409):
                 raise
 
+    async def allows(
+        self, verb: str, resource: str, *, group: str, namespace: str | None, name: str | None = None
+    ) -> bool:
+        """Whether RBAC allows the caller this verb on a resource such as `jobruns` or `pods/log`."""
+        plural, _, subresource = resource.partition("/")
+        attributes = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
+        spec = {"resourceAttributes": attributes | {"name": name, "namespace": namespace}}
+        review = await self.request("POST", _SELF_ACCESS_REVIEWS.collection(), {"spec": spec})
+        return bool(review["status"]["allowed"])
+
     async def pages(
         self,
         resource: Resource,
@@ -211,7 +222,7 @@ def _translated_errors(method: str) -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, OSError, NoClusterError) as error:
-        metrics.API_REQUESTS.labels(method, 0).inc()
+        api_requests.count(method, 0)
         unsent = isinstance(error, aiohttp.ClientConnectorError | NoClusterError)
         raise ApiError(
             0, f"no answer from the API server: {str(error) or 'timed out'}", unsent=unsent

@@ -1,22 +1,29 @@
 """Reads kubeconfig files the way kubectl does.
 
 The client library differs from kubectl: it lets the last file choose the context, keeps a token file's
-newline, and continues without credentials when a plugin fails. So this module merges the files and runs the
-plugins, and gives the library the result.
+newline, continues without credentials when a plugin fails, and never renews a plugin's certificate. It is also
+slow to import.
 """
 
 import asyncio
 import base64
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from rota.kube import oidc
+
 Json = dict[str, Any]
+
+EXPIRES_AT = "expires-at"
+"""The key under which a user has the time at which a plugin's credentials expire."""
 
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _SECTIONS = ("context", "cluster", "user")
@@ -33,16 +40,6 @@ class SelectedContext:
     cluster: Json
     user: Json
 
-    def as_kubeconfig(self) -> Json:
-        entries = {
-            "context": {"cluster": "selected", "user": "selected"},
-            "cluster": self.cluster,
-            "user": self.user,
-        }
-        return {"current-context": "selected"} | {
-            f"{key}s": [{"name": "selected", key: entry}] for key, entry in entries.items()
-        }
-
 
 async def choose(paths: str, context: str | None) -> SelectedContext:
     """Return the named context, or else the current one, with its credentials. Raises ValueError or OSError."""
@@ -54,20 +51,57 @@ async def choose(paths: str, context: str | None) -> SelectedContext:
     if not str(cluster.get("server")).startswith(("https://", "http://")):
         raise ValueError(f'the cluster "{names["cluster"]}" needs a server such as https://host:6443')
     user = _find_entry(entries_by_section, "user", names["user"]) if names.get("user") else {}
+    if "auth-provider" in user:
+        user = user | {"token": await _provider_token(user["auth-provider"], paths, str(names["user"]))}
     return SelectedContext(
         context, names.get("namespace") or "default", cluster, await _with_credentials(user, cluster)
     )
 
 
+async def _provider_token(provider: Json, paths: str, user_name: str) -> str:
+    """Return the OIDC token. A refreshed one is saved, because the old refresh token may no longer work."""
+    if provider.get("name") != "oidc":
+        raise ValueError(
+            f"kubectl no longer has the auth-provider {provider.get('name')}; use its exec plugin"
+        )
+    config = provider.get("config") or {}
+    if oidc.is_current(token := str(config.get("id-token"))):
+        return token
+    path = next(path for path in _existing_files(paths) if _user_in(_read(path), user_name)).resolve()
+    if not os.access(path, os.W_OK):
+        raise ValueError(f"its OIDC token has expired, and a new one could not be saved in {path}")
+    tokens = await oidc.refreshed_tokens(config)
+    content = _read(path)
+    _user_in(content, user_name)["auth-provider"]["config"] |= tokens
+    # The file is replaced in one step, so that an interruption cannot leave half of it.
+    replacement = path.with_name(f".{path.name}.{os.getpid()}")
+    replacement.touch(mode=0o600)
+    replacement.write_text(yaml.safe_dump(content, sort_keys=False))
+    shutil.copymode(path, replacement)
+    replacement.replace(path)
+    return tokens["id-token"]
+
+
+def _user_in(content: Json, name: str) -> Json:
+    return next((entry["user"] for entry in content.get("users") or () if str(entry["name"]) == name), {})
+
+
+def _existing_files(paths: str) -> list[Path]:
+    return [path for name in paths.split(os.pathsep) if name and (path := Path(name).expanduser()).exists()]
+
+
+def _read(path: Path) -> Json:
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+
+
 def _merge_files(paths: str) -> tuple[str | None, dict[str, dict[str, Json]]]:
     """Return the current context and all entries. Where files disagree, the first file wins."""
-    files = [path for name in paths.split(os.pathsep) if name and (path := Path(name).expanduser()).exists()]
-    if not files:
+    if not (files := _existing_files(paths)):
         raise ValueError("there is no such file")
     current, entries_by_section = None, {section: dict[str, Json]() for section in _SECTIONS}
     for path in files:
         try:
-            content = yaml.safe_load(path.read_bytes()) or {}
+            content = _read(path)
             current = current or content.get("current-context")
             for section, entries in entries_by_section.items():
                 for entry in content.get(f"{section}s") or ():
@@ -115,9 +149,12 @@ async def _credentials_from_plugin(plugin: Json, cluster: Json) -> Json:
     command = plugin.get("command", "")
     try:
         status = json.loads(await _run_plugin(plugin, cluster))["status"]
+        expiry = status.get("expirationTimestamp")
+        expires_at = datetime.fromisoformat(expiry).astimezone() if expiry else None
         if status.get("token"):
-            return {"token": status["token"]}
+            return {"token": status["token"], EXPIRES_AT: expires_at}
         return {
+            EXPIRES_AT: expires_at,
             "client-certificate-data": base64.b64encode(status["clientCertificateData"].encode()).decode(),
             "client-key-data": base64.b64encode(status["clientKeyData"].encode()).decode(),
         }

@@ -53,6 +53,11 @@ class Job:
     check_at: datetime | None = None
     """When the template is next tried in a dry run."""
 
+    running_batch_jobs: tuple[str, ...] = ()
+    """The names in the spec's `countBatchJobs` that are not known to have ended. Each takes a slot."""
+    read_batch_jobs_at: datetime | None = None
+    """When Rota next looks whether they have ended."""
+
     # Triggers in the database keep these counts up to date.
     running: int = 0
     queued: int = 0

@@ -16,6 +16,7 @@ class LoopName(StrEnum):
     STOP = auto()
     COLLECT = auto()
     INSPECT = auto()
+    COUNT = auto()
     ADVANCE = auto()
     VERIFY = auto()
     PUBLISH = auto()

@@ -40,6 +40,7 @@ class Reason(StrEnum):
     DEFERRED = "Deferred"
     BACKOFF = "Backoff"
     WAITING_FOR_RETRY = "WaitingForRetry"
+    WAITING_FOR_BATCH_JOB = "WaitingForBatchJob"
     QUOTA_EXCEEDED = "QuotaExceeded"
     API_ERROR = "ApiError"
 

@@ -6,10 +6,13 @@ The operator writes them, the client reads them, and the OpenAPI document descri
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 from rota.model.phases import Phase
+from rota.resources.docstrings import describe_fields
 
 WorkKind = Literal["Job", "JobFlow"]
 JobState = Literal["failing", "running", "queued", "paused", "invalid"]
@@ -23,9 +26,14 @@ class Record(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         frozen=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        schema = handler(core)
+        describe_fields(cls, handler.resolve_ref_schema(schema))
+        return schema
 
 
 R = TypeVar("R", bound=Record)
@@ -36,9 +44,6 @@ BACKWARD = "before."
 
 
 class Page(Record, Generic[R]):
-    # For each Page[...], pydantic would search every loaded module for the source of the docstrings.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
     items: list[R]
     next: str | None = Field(
         default=None,
@@ -196,6 +201,20 @@ class ScheduleMark(Record):
 class OperatorRecord(Record):
     problem: str | None = None
     """Why Rota is not firing schedules or launching pods at present. None if nothing is known to stop it."""
+
+
+class ReceiverRecord(Record):
+    name: str
+    failing: int
+    """How many of the namespace's notifications wait for another try, because this receiver did not take them."""
+
+
+class ReceiversRecord(Record):
+    """The receivers that serve one namespace."""
+
+    items: list[ReceiverRecord]
+    file_is_valid: bool
+    """False if the latest edit of the receivers file was refused, so that the earlier receivers are in force."""
 
 
 class JobRecord(Record):

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from rota.resources import patterns
 from rota.resources.values import NotifyEvent
 
 _MIN_KEY_BYTES = 24
@@ -81,7 +82,7 @@ class WebhookDefinition(_Definition):
 
 class AppriseDefinition(_Definition):
     # Only the form of each URL is checked. A full check would load Apprise and all its plugins at startup.
-    urls: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9]+://")]] = Field(min_length=1, repr=False)
+    urls: list[Annotated[str, Field(pattern=patterns.URL_START)]] = Field(min_length=1, repr=False)
 
 
 class AmqpDefinition(_Definition):
@@ -100,10 +101,10 @@ class ReceiverDefinition(_Definition):
     webhook: WebhookDefinition | None = None
     apprise: AppriseDefinition | None = None
     amqp: AmqpDefinition | None = None
-    namespaces: list[Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]] | None = None
-    default_events: dict[
-        Annotated[str, Field(pattern=r"^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")], list[NotifyEvent]
-    ] = Field(default={}, alias="defaultEvents")
+    namespaces: list[Annotated[str, Field(pattern=patterns.NAMESPACE)]] | None = None
+    default_events: dict[Annotated[str, Field(pattern=patterns.NAMESPACE_OR_STAR)], list[NotifyEvent]] = (
+        Field(default={}, alias="defaultEvents")
+    )
     """By namespace, the events of Jobs and flows without `notify` that it gets. "*" stands for all others."""
 
     def default_events_in(self, namespace: str) -> list[NotifyEvent]:

@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from rota.resources.errors import SpecError
+
 from .amqp import AmqpReceiver
 from .apprise_urls import AppriseReceiver
 from .definitions import ReceiverDefinition
@@ -79,7 +81,7 @@ def _validate(name: str, value: object) -> ReceiverDefinition:
         # Name only two levels of the path. Below them come header names, which the user wrote and may be
         # secret.
         field = ".".join(map(str, (name, *problem["loc"][:2])))
-        raise ValueError(f"{field}: {problem['msg'].removeprefix('Value error, ')}") from None
+        raise ValueError(f"{field}: {SpecError.first_of(error).cause}") from None
 
 
 def build_receiver(definition: ReceiverDefinition) -> Receiver:

@@ -21,7 +21,7 @@ _POLL_SECONDS = 1
 class Receivers(Mapping[str, Receiver]):
     def __init__(self, path: Path | None = None) -> None:
         """Reads the file. Raises ValueError if it is not valid."""
-        self._path = path
+        self._path, self.file_is_valid = path, True
         self._definitions: dict[str, ReceiverDefinition] = {}
         self._receivers: dict[str, Receiver] = {}
         self._install(read_definitions(path) if path else {})
@@ -62,11 +62,12 @@ class Receivers(Mapping[str, Receiver]):
                 previous = latest
             elif isinstance(latest, str):
                 metrics.RECEIVERS_FILE_INVALID.set(1)
+                self.file_is_valid = False
                 if latest != complaint:
                     log.warning("The receivers file is invalid, so the earlier receivers stay", cause=latest)
                 complaint = latest
             else:
-                complaint = None
+                complaint, self.file_is_valid = None, True
                 metrics.RECEIVERS_FILE_INVALID.set(0)
                 if latest != self._definitions:
                     replaced = self._install(latest)

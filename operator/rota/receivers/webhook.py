@@ -7,6 +7,8 @@ from collections.abc import Collection
 
 import aiohttp
 
+from rota.proxies import proxy_for
+
 from .definitions import WebhookDefinition, signing_key
 from .notification import CLOUD_EVENT_MEDIA_TYPE, Notification, cloud_event
 from .receiver import DeliveryError, Receiver
@@ -31,7 +33,9 @@ class WebhookReceiver(Receiver):
         # Each receiver has its own session, so that a receiver that hangs cannot use up another's
         # connections.
         self._session = self._session or aiohttp.ClientSession(
-            headers=self._definition.headers, cookie_jar=aiohttp.DummyCookieJar()
+            headers=self._definition.headers,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=proxy_for(self._definition.url),
         )
         body = cloud_event(notification)
         # Sign with the current time. Verifiers refuse an old timestamp, and a retry may be hours late.

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
+from rota.resources.docstrings import describe_fields
 from rota.resources.errors import SpecError
 
 GROUP = "rota.dev"
@@ -40,7 +41,7 @@ class Model(BaseModel):
         serialize_by_alias=True,
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
     rules: ClassVar[tuple[CelRule, ...]] = ()
@@ -49,6 +50,7 @@ class Model(BaseModel):
     def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
         schema = handler(core)
         definition = handler.resolve_ref_schema(schema)
+        describe_fields(cls, definition)
         definition.pop("x-kubernetes-validations", None)
         for rule in cls.rules:
             definition.update(rule.add_to(definition))

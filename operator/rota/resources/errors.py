@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from pydantic_core import ErrorDetails, ValidationError
 
+from rota.resources.patterns import IN_WORDS
+
 
 def field_path(parts: Iterable[str | int]) -> str:
     """Write the keys and indexes that lead to a field as Kubernetes does, as in `tasks[0].name`."""
@@ -37,5 +39,7 @@ def _converted(details: ErrorDetails) -> SpecError:
     path, raised = field_path(details["loc"]), details.get("ctx", {}).get("error")
     if isinstance(raised, SpecError):
         return raised.below(path)
+    if details["type"] == "string_pattern_mismatch":
+        return SpecError(path, IN_WORDS.get(details["ctx"]["pattern"], "has the wrong form"))
     detail = raised if isinstance(raised, Exception) else details["msg"]
     return SpecError(path, "unknown field" if details["type"] == "extra_forbidden" else str(detail))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from rota.resources import patterns
 from rota.resources.base import CelRule, Model, immutable
 from rota.resources.errors import SpecError
 from rota.resources.run import RequestSpec
@@ -55,7 +56,7 @@ class ClaimTemplate(Model):
 
 
 class Workspace(Model):
-    mount_path: Annotated[Line, Field(pattern=r"^/[^:]+$")]
+    mount_path: Annotated[Line, Field(pattern=patterns.MOUNT_PATH)]
     """The absolute path at which every container of the cycle's tasks and checks mounts the volume."""
     volume_claim_template: ClaimTemplate
     """The PersistentVolumeClaim to create for each cycle. It is deleted with the cycle's JobFlowRun."""

@@ -4,12 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from rota.resources import patterns
 from rota.resources.base import Model
 from rota.resources.status import JobStatus, RunStatus
 from rota.resources.task import MAX_ITEMS
 from rota.resources.values import MAX_PARAMETERS, Instant, Value, VariableName
 
-IndexRanges = Annotated[str, Field(pattern=r"^[-,0-9]*$", max_length=6 * MAX_ITEMS)]
+IndexRanges = Annotated[str, Field(pattern=patterns.INDEX_RANGES, max_length=6 * MAX_ITEMS)]
 
 
 class JobFlowStatus(JobStatus):

@@ -97,6 +97,10 @@ class JobSpec(RunnableSpec):
     """Whether a run that would start outside the windows fails, is skipped, or waits for the next window."""
     pools: tuple[PoolUse, ...] = Field((), max_length=8)
     """The JobPools in which each pod needs slots. A pod takes its slots in all of them at once."""
+    count_batch_jobs: tuple[ObjectName, ...] = Field((), max_length=8)
+    """The names of batch/v1 Jobs in this namespace. Each counts against the concurrency limit until it has ended
+    or is deleted. `rota cutover` sets this while the last run of a CronJob is in progress.
+    """
     retry: Retry = Retry()
     """How a failed attempt is retried. Each attempt gets a new pod."""
     timeout: Timeout | None = None

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from rota.resources import patterns
 from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
 from rota.resources.runnable import Limit, LimitRule, Weight
@@ -12,13 +13,11 @@ from rota.resources.values import ObjectName, Timeout, Word, keyed_by_name, refu
 
 EVERY_NAMESPACE = "*"
 
-_NAMESPACE = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-
 
 class PoolUse(Model):
     name: ObjectName
     """The JobPool's name."""
-    namespace: Annotated[str, StringConstraints(max_length=63, pattern=f"^{_NAMESPACE}$")] | None = None
+    namespace: Annotated[str, StringConstraints(max_length=63, pattern=patterns.NAMESPACE)] | None = None
     """The JobPool's namespace. If unset, it is the Job's own."""
     slots: int = Field(1, ge=1, le=100000)
     """How many of the pool's slots each pod takes."""
@@ -35,7 +34,7 @@ class Rate(Model):
 
 
 class PoolNamespace(Model):
-    name: Annotated[str, StringConstraints(max_length=63, pattern=f"^([*]|{_NAMESPACE})$")]
+    name: Annotated[str, StringConstraints(max_length=63, pattern=patterns.NAMESPACE_OR_STAR)]
     """The name of a namespace, or "*" for each namespace that has no entry of its own."""
     weight: Weight = 1
     """The namespace's share while several wait. With 3, it gets three slots for each one of a namespace with 1."""

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, WithJsonSchema, model_validator
 
+from rota.resources import patterns
 from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
 from rota.resources.template import PodTemplate
 from rota.resources.values import (
     MAX_PARAMETERS,
-    VARIABLE_NAME,
     ExitCodes,
     ObjectName,
     Paragraph,
@@ -25,9 +25,7 @@ MAX_TASKS = 1000
 MAX_ITEMS = 10_000
 MAX_PARALLELISM = 1000
 
-TaskName = Annotated[
-    str, StringConstraints(min_length=1, max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")
-]
+TaskName = Annotated[str, StringConstraints(min_length=1, max_length=63, pattern=patterns.TASK_NAME)]
 TaskNames = Annotated[tuple[TaskName, ...], Field(max_length=MAX_TASKS)]
 CountAs = Literal["Succeeded", "Warning", "Failed"]
 
@@ -37,7 +35,7 @@ _ONE_TARGET = "give exactly one of flowName and jobName"
 
 def _validate_names(values: dict[str, object]) -> dict[str, object]:
     for name in values:
-        if not re.fullmatch(VARIABLE_NAME, name):
+        if not re.fullmatch(patterns.VARIABLE_NAME, name):
             raise ValueError(f'"{name}" is not a name: use letters, digits and _, and no digit first')
     return values
 

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from rota.resources import patterns
 from rota.resources.base import CelRule, Model
 from rota.resources.durations import (
     DURATION_HINT,
@@ -33,7 +34,6 @@ LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
 MAX_PARAMETERS = 64
 MAX_PRIORITY = 1_000_000_000
 MAX_VALUE_LENGTH = 32768
-VARIABLE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
 
 
 def in_zone(instant: datetime, zone: tzinfo | None) -> datetime:
@@ -127,13 +127,11 @@ Instant = Annotated[
 # An instant that is stored as a timestamp, which PostgreSQL returns in UTC.
 StoredInstant = Annotated[Instant, AfterValidator(_before_year_10000)]
 Day = Annotated[date, WithJsonSchema({"type": "string", "format": "date", "maxLength": 10})]
-ObjectName = Annotated[
-    str, StringConstraints(min_length=1, max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
-]
+ObjectName = Annotated[str, StringConstraints(min_length=1, max_length=253, pattern=patterns.OBJECT_NAME)]
 Word = Annotated[str, StringConstraints(max_length=64), AfterValidator(_without_nul)]
 Line = Annotated[str, StringConstraints(max_length=253), AfterValidator(_without_nul)]
 Paragraph = Annotated[str, StringConstraints(max_length=4096), AfterValidator(_without_nul)]
-VariableName = Annotated[str, StringConstraints(max_length=128, pattern=VARIABLE_NAME)]
+VariableName = Annotated[str, StringConstraints(max_length=128, pattern=patterns.VARIABLE_NAME)]
 Value = Annotated[
     str | int,
     PlainValidator(_string_or_integer),
@@ -146,9 +144,7 @@ CalendarNames = Annotated[tuple[ObjectName, ...], Field(max_length=16)]
 ExitCodes = Annotated[tuple[Annotated[int, Field(ge=1, le=255)], ...], Field(max_length=255)]
 TimeOfDay = Annotated[
     str,
-    StringConstraints(
-        strip_whitespace=True, max_length=8, pattern=r"^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$"
-    ),
+    StringConstraints(strip_whitespace=True, max_length=8, pattern=patterns.TIME_OF_DAY),
 ]
 
 

@@ -21,6 +21,7 @@ from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.loop import SyncLoop
 from rota.scheduler.sync.namespaces import NamespaceCheck
 from rota.scheduler.track.collect_logs import CollectLoop
+from rota.scheduler.track.count_batch_jobs import CountLoop
 from rota.scheduler.track.loop import TrackLoop
 from rota.scheduler.track.read_events import InspectLoop
 from rota.scheduler.track.stop_pods import StopLoop
@@ -39,6 +40,7 @@ _LOOPS = (
     ExpireLoop,
     SweepLoop,
     InspectLoop,
+    CountLoop,
     MonitorLoop,
     NotifyLoop,
     AdvanceLoop,

@@ -33,6 +33,7 @@ JOBS = Table(
 
 DUE_FOR_DISPATCH = DueRows(table="jobs", subject=Subject.JOB, key="id", time="dispatch_at")
 DUE_FOR_CHECK = DueRows(table="jobs", subject=Subject.JOB, key="id", time="check_at")
+COUNTING_BATCH_JOBS = DueRows(table="jobs", subject=Subject.JOB, key="id", time="read_batch_jobs_at")
 WITH_OUTDATED_QUEUE = DueRows(
     table="jobs",
     subject=Subject.JOB,
@@ -55,6 +56,7 @@ DECLARATION_FIELDS = (
     "orphaned",
 )
 SPEC_FIELDS = ("latest_spec", "spec", "accepted_spec", "check_at", "problem")
+BATCH_JOB_FIELDS = ("running_batch_jobs", "read_batch_jobs_at")
 DISPATCH_FIELDS = (
     "turn",
     "turns_by_priority",

@@ -11,6 +11,7 @@ from rota.model.outbox_entry import OutboxEntry
 from rota.model.work_item import Subject
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
+from rota.store.session import Session
 from rota.store.table import Table
 
 OUTBOX = Table("outbox", OutboxEntry, key="id")
@@ -34,6 +35,15 @@ async def receivers(tx: Tx) -> list[str]:
             FROM receivers WHERE name IS NOT NULL
         ) SELECT name FROM receivers WHERE name IS NOT NULL"""
     )
+
+
+async def failing_by_receiver(session: Session, namespace: str) -> dict[str, int]:
+    """Count the namespace's notifications whose delivery has failed at least once."""
+    rows = await session.rows(
+        "SELECT receiver, count(*) FROM outbox WHERE namespace = %(namespace)s AND tries > 0 GROUP BY receiver",
+        namespace=namespace,
+    )
+    return {row["receiver"]: row["count"] for row in rows}
 
 
 def due(receiver: str) -> DueRows:

@@ -12,6 +12,7 @@ from rota.model.phases import Phase
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.model.trigger import Skip
+from rota.telemetry import api_requests
 from rota.telemetry.tallies import TALLIES
 
 disable_created_metrics()
@@ -98,6 +99,8 @@ RECEIVERS_FILE_INVALID = Gauge(
     "rota_receivers_file_invalid",
     "1 while the receivers file cannot be used, and its earlier content applies.",
 )
+
+api_requests.listeners.append(lambda method, status: API_REQUESTS.labels(method, status).inc())
 
 
 def initialize(*, max_running: int | None) -> None:

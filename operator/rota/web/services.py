@@ -9,6 +9,7 @@ from datetime import datetime
 from aiohttp import web
 
 from rota.kube.cache import Cache
+from rota.receivers import Receivers
 from rota.store.pool import Pool
 from rota.web import limits
 from rota.web.callers import Callers
@@ -36,6 +37,7 @@ class Services:
     replica: Replica
     operator_state: OperatorState
     cache: Cache
+    receivers: Receivers
     max_running: int | None
     per_job_metrics: bool
     metrics_objects_per_namespace: int

@@ -460,6 +460,18 @@ spec:
                   type: object
                 maxItems: 8
                 type: array
+              countBatchJobs:
+                description: 'The names of batch/v1 Jobs in this namespace. Each counts against the concurrency limit until
+                  it has ended
+
+                  or is deleted. `rota cutover` sets this while the last run of a CronJob is in progress.'
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 8
+                type: array
               retry:
                 properties:
                   limit:

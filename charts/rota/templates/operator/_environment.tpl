@@ -14,7 +14,7 @@
 {{- end }}
 
 {{- define "rota.ownEnvironment" -}}
-- {name: ROTA_LISTEN, value: ":8180"}
+- {name: ROTA_LISTEN, value: ":{{ include "rota.containerPort" . }}"}
 - {name: ROTA_REPORT_URL, value: "{{ include "rota.url" . }}/api/v1/report"}
 {{- $settings := dict
   "ROTA_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)

@@ -6,9 +6,12 @@
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "rota.metadata" (list . "rota" "operator") | nindent 2 }}
+metadata:
+  {{- include "rota.metadata" (list . "rota" "operator") | nindent 2 }}
+  annotations:
+    rota.dev/replica-count: {{ int .Values.replicaCount | quote }}
 spec:
-  replicas: {{ int .Values.replicaCount }}
+  replicas: {{ include "rota.replicas" . }}
   # A replica is ready once it could take over, so an upgrade always has one that can.
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
@@ -48,7 +51,7 @@ spec:
           env:
             {{- include "rota.environment" . | trim | nindent 12 }}
           ports:
-            - {name: http, containerPort: 8180}
+            - {name: http, containerPort: {{ include "rota.containerPort" . }}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1

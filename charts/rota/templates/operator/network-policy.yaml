@@ -7,7 +7,7 @@ spec:
     matchLabels: {{- include "rota.selector" (list . "operator") | nindent 6 }}
   policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
   ingress:
-    - ports: [{port: 8180}]
+    - ports: [{port: {{ include "rota.containerPort" . }}}]
       {{- with .Values.networkPolicy.from }}
       from:
         - podSelector:

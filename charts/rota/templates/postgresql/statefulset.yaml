@@ -29,6 +29,7 @@ spec:
           {{- include "rota.image" $postgresql.image | nindent 10 }}
           args:
             - postgres
+            - --hba_file=/etc/rota/pg_hba.conf
             {{- range $name, $value := $postgresql.parameters }}
             - {{ printf "--%s=%s" $name (include "rota.text" $value) | quote }}
             {{- end }}
@@ -55,9 +56,11 @@ spec:
             - {name: data, mountPath: /var/lib/postgresql/data}
             - {name: socket, mountPath: /var/run/postgresql}
             - {name: tmp, mountPath: /tmp}
+            - {name: authentication, mountPath: /etc/rota, readOnly: true}
       volumes:
         - {name: socket, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        - {name: authentication, configMap: {name: rota-postgresql}}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim

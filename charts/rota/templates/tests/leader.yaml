@@ -1,3 +1,5 @@
+{{/* Without a cluster, as in `helm template`, a lookup is empty. That output is applied as it is, hooks included. */}}
+{{- if lookup "v1" "ServiceAccount" .Release.Namespace "" }}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -36,3 +38,4 @@ spec:
         requests: {cpu: 10m, memory: 32Mi}
         limits: {cpu: 500m, memory: 64Mi}
       securityContext: {{- toYaml (.Values.securityContext | default dict) | nindent 8 }}
+{{- end }}

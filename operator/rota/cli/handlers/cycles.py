@@ -5,7 +5,7 @@ from typing import Any
 import typer
 
 from rota.cli.common import Format, fail
-from rota.cli.handlers import control, manifests, selection, waiting
+from rota.cli.handlers import control, selection, waiting
 from rota.cli.handlers.output import (
     MACHINE_FORMATS,
     TableColumn,
@@ -138,6 +138,9 @@ async def stop(target: Target, reference: str, *, force: bool, wait: bool) -> No
 async def print_documentation(target: Target, reference: str | None, files: list[str] | None) -> None:
     name = reference and selection.plain_name(reference, "JobFlow")
     if files:
+        # Reading files needs the importers, which are slow to import.
+        from rota.cli.handlers import manifests
+
         flows = [
             manifest.body for manifest in manifests.of_kind(manifests.read_manifests(files), "JobFlow", name)
         ]

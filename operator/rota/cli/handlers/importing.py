@@ -1,6 +1,7 @@
 """Carries out `rota import`. Objects go to standard output, and warnings to standard error."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,12 @@ import typer
 from rota.cli.common import EXIT_USAGE, Format, fail, print_stderr
 from rota.cli.handlers import manifests
 from rota.cli.handlers.output import MACHINE_FORMATS, print_json
+from rota.cli.validation.kubernetes_schema import POD_TEMPLATE
+from rota.cli.validation.structure import remove_kubernetes_misfits
 from rota.client import ALL_NAMESPACES, AsyncClient, NotFoundError, Target
 from rota.importers import Conversion, convert_argo, convert_batch, convert_cronjobs, write_yaml
+from rota.importers.cronjob_pod import TEMPLATE_PATH
+from rota.importers.manifests import name_of
 from rota.resources.errors import SpecError
 
 
@@ -33,7 +38,17 @@ async def read_cluster(target: Target, selector: str, namespace: str | None) -> 
 def import_cronjobs(
     documents: Sequence[Any], output: Format, *, suspended: bool, namespace: str | None
 ) -> None:
-    _print_conversion(convert_cronjobs(documents, suspended=suspended), output, namespace)
+    conversion = convert_cronjobs(documents, suspended=suspended)
+    conversion.warnings.extend(_mistakes_in_templates(conversion))
+    _print_conversion(conversion, output, namespace)
+
+
+def _mistakes_in_templates(conversion: Conversion) -> Iterator[str]:
+    """kubectl may have dropped a misspelt pod field from the CronJob, but Rota refuses a template that has one."""
+    for body in conversion.objects:
+        if body["kind"] == "Job":
+            for mistake in remove_kubernetes_misfits(deepcopy(body["spec"]["template"]), POD_TEMPLATE, None):
+                yield f"CronJob {name_of(body)}: {mistake.below(TEMPLATE_PATH)}; correct it, or Rota refuses the Job"
 
 
 def import_argo(paths: Sequence[str], output: Format, *, suspended: bool, namespace: str | None) -> None:

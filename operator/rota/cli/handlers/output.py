@@ -11,7 +11,6 @@ import typer
 
 from rota.cli.common import Format, print_stderr, printable
 from rota.client.times import show_distance, show_seconds, show_time
-from rota.importers import write_yaml
 from rota.model.records import Record, RunMark, RunRecord
 
 T = TypeVar("T")
@@ -36,7 +35,13 @@ class TableColumn(Generic[T]):
 
 
 def print_json(value: Mapping[str, Any], output: Format) -> None:
-    text = write_yaml([value]) if output is Format.YAML else json.dumps(value, indent=2, ensure_ascii=False)
+    if output is Format.YAML:
+        # The importers are slow to import, and only this format needs them.
+        from rota.importers import write_yaml
+
+        text = write_yaml([value])
+    else:
+        text = json.dumps(value, indent=2, ensure_ascii=False)
     typer.echo(text.rstrip("\n"))
 
 

@@ -109,6 +109,8 @@ async def explain_hold(inquiry: Inquiry, kind: WorkKind, job: str, reason: str |
         inquiry.suggest(f"rota resume {'flow' if kind == 'JobFlow' else 'job'}/{job}")
     if reason == Reason.QUOTA_EXCEEDED:
         inquiry.suggest("kubectl describe resourcequota")
+    if reason == Reason.WAITING_FOR_BATCH_JOB:
+        inquiry.suggest("kubectl get jobs.batch")
     if reason in POOL_REASONS:
         await explain_pools_of(inquiry, job)
     if reason == Reason.WAITING_FOR_GROUP:

@@ -25,6 +25,7 @@ _BECAUSE: dict[str, str] = {
     Reason.DEFERRED: "a calendar defers it",
     Reason.BACKOFF: "an attempt failed, and the retry is not due yet",
     Reason.WAITING_FOR_RETRY: "an earlier tick waits to retry, and ticks run in order",
+    Reason.WAITING_FOR_BATCH_JOB: "a batch/v1 Job, such as the last run of a CronJob, still has the slot",
     Reason.QUOTA_EXCEEDED: "the namespace's quota has no room for its pod",
     Reason.API_ERROR: "the API server does not take its pod for now",
     Reason.POD_PENDING: "its pod has not started yet",

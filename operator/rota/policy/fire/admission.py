@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from rota.model.job import WAITING_FOR_SLOT
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
@@ -31,13 +30,13 @@ def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admi
     limit, queued, waiting_ticks = loaded_job.concurrency_limit(now), job.queued, job.waiting_ticks
     blocked = loaded_job.blocked(now)
     waiting_reason = (
-        blocked.waiting_reason if blocked else job.waiting_reason if job.ready else WAITING_FOR_SLOT
+        blocked.waiting_reason if blocked else job.waiting_reason if job.ready else loaded_job.why_no_slot
     )
     # Runs that are about to take a free slot do not count against maxQueued.
-    free_slots = max(0, limit - job.running) if waiting_reason == WAITING_FOR_SLOT else 0
+    free_slots = max(0, limit - loaded_job.slots_in_use) if waiting_reason == loaded_job.why_no_slot else 0
     for run in map(loaded_job.with_priority, arrivals):
         policy_applies = run.origin is Origin.SCHEDULE and not run.ignores_concurrency_policy
-        at_limit = policy_applies and job.running + job.retrying_ticks + waiting_ticks >= limit
+        at_limit = policy_applies and loaded_job.slots_in_use + job.retrying_ticks + waiting_ticks >= limit
         displaces = at_limit and concurrency.policy in ("QueueLatest", "Replace")
         refusal = _result_if_refused(loaded_job, run, now)
         if not refusal and at_limit and limit and concurrency.policy == "Skip":

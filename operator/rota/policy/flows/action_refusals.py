@@ -9,7 +9,7 @@ from rota.model.report import MAX_OUTPUT_BYTES, outputs_fit
 from rota.policy.flows import finally_tasks
 from rota.policy.flows.working_cycle import WorkingCycle
 from rota.resources.flow import Action
-from rota.resources.values import VARIABLE_NAME
+from rota.resources.patterns import VARIABLE_NAME
 
 _VERBS_OF_OPTION = {
     "downstream": ("Rerun",),

@@ -135,6 +135,10 @@ class LoadedJob:
         scheduled = self.hours.limit_at(now)
         return self.spec.concurrency.limit if scheduled is None else scheduled
 
+    @property
+    def slots_in_use(self) -> int:
+        return self.job.running + len(self.job.running_batch_jobs)
+
     def is_over_limit(self, now: datetime) -> bool:
         return self.job.running > self.concurrency_limit(now)
 
@@ -171,20 +175,27 @@ class LoadedJob:
         free_slots = (
             0
             if self.job.cancel_through is not None
-            else max(0, self.concurrency_limit(now) - self.job.running)
+            else max(0, self.concurrency_limit(now) - self.slots_in_use)
         )
         next_change = self.hours.next_limit_change(now) if self.hours else None
         if self.job.refusal and free_slots and (self.job.refusals or free_slots > self.job.trial_runs):
             # Only a few runs start, to find out whether the API server still refuses the pods.
             return StartAllowance(min(free_slots, self.job.trial_runs), self.job.refusal, next_change)
-        return StartAllowance(free_slots, WAITING_FOR_SLOT, next_change)
+        return StartAllowance(free_slots, self.why_no_slot, next_change)
+
+    @property
+    def why_no_slot(self) -> Why:
+        if names := self.job.running_batch_jobs:
+            message = f"The batch/v1 Job {names[0]} counts against the concurrency limit until it has ended"
+            return Why(Reason.WAITING_FOR_BATCH_JOB, message)
+        return WAITING_FOR_SLOT
 
     def _reserve_slots_for_retries(self, allowance: StartAllowance, now: datetime) -> StartAllowance:
         """Reserve a slot for each tick that waits to retry, so that later ticks cannot finish before it."""
         job = self.job
         if not (allowance.free_slots and job.retrying_ticks and job.waiting_ticks):
             return allowance
-        if (slots_for_ticks := self.concurrency_limit(now) - job.running - job.retrying_ticks) > 0:
+        if (slots_for_ticks := self.concurrency_limit(now) - self.slots_in_use - job.retrying_ticks) > 0:
             return replace(allowance, free_slots=min(allowance.free_slots, slots_for_ticks))
         other_runs = job.ready - job.waiting_ticks
         waiting_reason = allowance.waiting_reason if other_runs else _BEHIND_RETRY

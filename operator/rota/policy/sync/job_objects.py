@@ -48,6 +48,8 @@ def after_deletion(job: Job, last_position: int, *, orphaned: bool = False) -> J
         problem=None,
         calendars=(),
         pools=(),
+        running_batch_jobs=(),
+        read_batch_jobs_at=None,
         check_at=None,
         cancel_through=last_position if job.queued or job.running else None,
         orphaned=orphaned,
@@ -86,12 +88,15 @@ def updated_from_object(
     calendars = tuple(dict.fromkeys((*spec.get("calendars", ()), *job.calendars)))[:64]
     named_pools = (PoolUse(**use).path(job.namespace) for use in spec.get("pools", ()))
     pools = tuple(dict.fromkeys((*named_pools, *job.pools)))[:32]
+    batch_jobs = tuple(dict.fromkeys(spec.get("countBatchJobs", ())))
     return replace(
         job,
         latest_spec=digest_or_problem,
         spec=digest_or_problem,
         calendars=calendars,
         pools=pools,
+        running_batch_jobs=batch_jobs,
+        read_batch_jobs_at=now if batch_jobs else None,
         problem=None,
         check_at=now if needs_dry_run else None,
     )

@@ -15,6 +15,7 @@ from rota.policy.launch.refusals import classify_refusal
 from rota.policy.sync import job_objects
 from rota.resources.job import JobSpec
 from rota.resources.kinds import FLOW
+from rota.resources.patterns import with_patterns_in_words
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.request_loop import RequestLoop
 from rota.store import flows, jobs, specs, triggers, unpublished
@@ -74,7 +75,7 @@ class CheckLoop(RequestLoop[_DryRunResult]):
             )
         except ApiError as error:
             if classify_refusal(error.status, str(error)).blames_template:
-                return _DryRunResult(job, _SAMPLE_POD_PREFIX.sub("", str(error)))
+                return _DryRunResult(job, with_patterns_in_words(_SAMPLE_POD_PREFIX.sub("", str(error))))
             # Any other 403, such as for a quota or a missing service account, says nothing about the template.
             if error.status != 403:
                 raise

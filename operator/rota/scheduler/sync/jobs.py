@@ -49,7 +49,7 @@ async def sync_jobs(
         if job != before:
             changed.append(job)
     await specs.add(tx, kind.name, specs_by_digest)
-    await jobs.JOBS.update(tx, changed, *jobs.DECLARATION_FIELDS, *jobs.SPEC_FIELDS)
+    await jobs.JOBS.update(tx, changed, *jobs.DECLARATION_FIELDS, *jobs.SPEC_FIELDS, *jobs.BATCH_JOB_FIELDS)
     if deleted_ids:
         # The queue loop stops any others, and cancels the queued runs.
         in_progress = await runs.oldest_to_stop(tx, deleted_ids, BATCH_SIZE)
@@ -69,6 +69,8 @@ async def sync_jobs(
     else:
         await on_jobs_changed(tx, changed)
     tx.wake(LoopName.CHECK)
+    if any(job.running_batch_jobs for job in changed):
+        tx.wake(LoopName.COUNT)
 
 
 async def _sync_inline_jobs(

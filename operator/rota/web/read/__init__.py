@@ -53,6 +53,7 @@ _NAMESPACED = (
     *_job_endpoints("Job", "/jobs/{name}"),
     *_job_endpoints("JobFlow", "/flows/{name}"),
     Endpoint("/pools", "The pools that the namespace owns or uses", handlers.list_pools),
+    Endpoint("/receivers", "The receivers that serve the namespace", handlers.list_receivers),
     Endpoint(
         "/operator", "Whether Rota is acting", handlers.get_operator, ("Job", *_FLOWS), uses_database=False
     ),

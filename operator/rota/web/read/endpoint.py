@@ -10,6 +10,7 @@ from aiohttp import web
 from rota.kube.api import ApiError
 from rota.kube.reviews import Permission
 from rota.model.records import LogRecord, Page, Record
+from rota.receivers import Receivers
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.store.reading.scope import JobScope
@@ -39,6 +40,7 @@ class ReadContext:
     """The namespace and kinds that the caller may see."""
     name: str
     """The name in the URL path, or "" if the route has none."""
+    receivers: Receivers
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ class Endpoint:
             async with (services.log_readers if self.returns_log else services.readers).place(owner):
                 scope = await self._limit_to_readable_owners(services, user, scope)
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
-                    context = ReadContext(session, scope, request.match_info.get("name", ""))
+                    context = ReadContext(
+                        session, scope, request.match_info.get("name", ""), services.receivers
+                    )
                     result = await self.handler(context, query)
                 if isinstance(result, Record):
                     result = with_set_aside(result, services.cache)

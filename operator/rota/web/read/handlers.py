@@ -10,11 +10,14 @@ from rota.model.records import (
     OperatorRecord,
     Page,
     PoolRecord,
+    ReceiverRecord,
+    ReceiversRecord,
     RunDetail,
     RunRecord,
     SkipRecord,
     Statistics,
 )
+from rota.store import outbox
 from rota.store.reading import cycles, history, logs, overview, pools, queue, runs
 from rota.store.reading.scope import JobScope
 from rota.store.session import Row
@@ -37,6 +40,18 @@ from rota.web.services import Services
 
 async def get_operator(services: Services, _: Query) -> OperatorRecord:
     return OperatorRecord(problem=await services.operator_state.problem())
+
+
+async def list_receivers(context: ReadContext, _: Query) -> ReceiversRecord:
+    namespace = context.scope.namespace or ""
+    failing = await outbox.failing_by_receiver(context.session, namespace)
+    return ReceiversRecord(
+        items=[
+            ReceiverRecord(name=name, failing=failing.get(name, 0))
+            for name in context.receivers.serving(namespace)
+        ],
+        file_is_valid=context.receivers.file_is_valid,
+    )
 
 
 async def list_jobs(context: ReadContext, query: JobsQuery) -> Page[JobRecord]:

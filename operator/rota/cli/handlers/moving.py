@@ -1,0 +1,84 @@
+"""Carries out `rota cutover` and `rota rollback`. A CronJob that cannot be moved does not hold up the others."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import typer
+
+from rota.cli.common import EXIT_FAILURE, EXIT_TIMEOUT, EXIT_USAGE, fail, namespace_filter, print_stderr
+from rota.cli.handlers.selection import reject_name_with_selector
+from rota.client import NotFoundError, RotaError, Target
+from rota.client.errors import did_you_mean
+from rota.cutover.client import HandoverClient, name_of
+from rota.cutover.move import Move
+from rota.kube.api import Json
+from rota.resources.errors import SpecError
+
+_KIND_PREFIX = re.compile(r"^(cronjobs?|cj)(\.batch)?/")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The CronJobs that the user has named."""
+
+    names: Sequence[str]
+    selector: str
+    everything: bool
+    all_namespaces: bool
+
+    def check(self) -> None:
+        reject_name_with_selector(self.names, self.selector, self.all_namespaces)
+        if self.names and self.everything:
+            fail("a name cannot be combined with --all; give one or the other", EXIT_USAGE)
+        if not (self.names or self.selector.strip() or self.everything or self.all_namespaces):
+            fail("give the names of CronJobs, labels with -l, --all or -A", EXIT_USAGE)
+
+    async def find(self, client: HandoverClient) -> list[Json]:
+        found = await client.cronjobs(selector=self.selector, namespace=namespace_filter(self.all_namespaces))
+        where = "any namespace" if self.all_namespaces else f"the namespace {client.namespace}"
+        by_name = {name_of(cronjob).name: cronjob for cronjob in found}
+        wanted = dict.fromkeys(_KIND_PREFIX.sub("", name.strip().lower()) for name in self.names)
+        for name in wanted:
+            if name not in by_name:
+                raise NotFoundError(f'there is no CronJob "{name}" in {where}{did_you_mean(name, by_name)}')
+        if not found:
+            raise NotFoundError(f"no CronJob found in {where}")
+        return [by_name[name] for name in wanted] or found
+
+
+async def move_all(
+    target: Target, kind: type[Move], choice: Choice, *, dry_run: bool, timeout: float | None = None
+) -> None:
+    choice.check()
+    async with HandoverClient.connect(target) as client:
+        cronjobs = await choice.find(client)
+        for namespace in dict.fromkeys(name_of(cronjob).namespace for cronjob in cronjobs):
+            await client.require(kind.rights, namespace)
+        await client.set_clock()
+        codes = await asyncio.gather(
+            *(_move(kind, client, cronjob, dry_run, timeout) for cronjob in cronjobs)
+        )
+    if failures := [code for code in codes if code]:
+        fail(f"{len(failures)} of {len(codes)} not moved; it is safe to run the command again", min(failures))
+
+
+async def _move(
+    kind: type[Move], client: HandoverClient, cronjob: Json, dry_run: bool, timeout: float | None
+) -> int:
+    """Moves one CronJob, prints what happened, and returns an exit code."""
+    name = "/".join(name_of(cronjob))
+    move = kind(client, cronjob, lambda text: print_stderr(f"warning: {name}: {text}"), dry_run=dry_run)
+    try:
+        async with asyncio.timeout(timeout):
+            typer.echo(f"{name} {await move.run()}{' (dry run)' if dry_run else ''}")
+    except (RotaError, SpecError) as error:
+        print_stderr(f"error: {name}: {error}")
+        return EXIT_FAILURE
+    except TimeoutError:
+        print_stderr(
+            f"error: {name}: gave up waiting; nothing runs its due times until you run the command again"
+        )
+        return EXIT_TIMEOUT
+    return 0
