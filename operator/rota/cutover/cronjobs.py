@@ -57,8 +57,7 @@ def last_started_due_time(cronjob: Json, batch_jobs: Iterable[Json] = ()) -> dat
     Its Jobs count too, because the controller cannot write the status if the CronJob was edited meanwhile.
     """
     texts = [
-        cronjob["metadata"]["creationTimestamp"],
-        cronjob.get("status", {}).get("lastScheduleTime"),
+        cronjob.get("status", {}).get("lastScheduleTime") or cronjob["metadata"]["creationTimestamp"],
         *(batch_job["metadata"].get("annotations", {}).get(_SCHEDULED_TIME) for batch_job in batch_jobs),
     ]
     return max(filter(None, map(read_timestamp, texts)), default=EPOCH)
