@@ -141,7 +141,8 @@ class _Judge:
         """Return until when a run can have counted against the limit.
 
         The history is believed only as far as the pods bear it out: a run without a pod never counts, and a run
-        stops counting once Rota has had the time to see its last pod end.
+        stops counting once Rota has had the time to see its last pod end. For a run that was recovered
+        from the cluster after its pods had ended, that time begins with the recovery.
         """
         outlived_a_database = run.created_at < self._opened_at or run.finished_at > self._closed_at
         if outlived_a_database or (run.phase == "Stopped" and run.job in self._evidence.deleted_jobs):
@@ -154,4 +155,4 @@ class _Judge:
         if last_end is None:
             # A run that Replace stops before it has a pod held the slot until then.
             return run.finished_at if self._evidence.policies[run.job] == "Replace" else -math.inf
-        return min(run.finished_at, reacted_by(self._evidence, last_end))
+        return min(run.finished_at, reacted_by(self._evidence, max(last_end, run.created_at)))

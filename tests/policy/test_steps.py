@@ -97,3 +97,18 @@ def test_work_that_ended_before_the_stop_reached_it_keeps_its_result():
     run = mark_stopping(replace(models.run(), attempt=1), Reason.STOP_REQUESTED)
     done = end(models.attempt(), RESULTS[0], NOON)
     assert next_transition(run, [done], models.work(), NOON, may_start=None).result.phase is Phase.SUCCEEDED
+
+
+@pytest.mark.parametrize(
+    ("runs_with_a_slot", "phase", "pods"), [(1, Phase.STARTING, 2), (2, Phase.QUEUED, 0)]
+)
+def test_a_run_without_a_live_pod_starts_no_shard_while_its_job_is_over_the_limit(
+    runs_with_a_slot, phase, pods
+):
+    spec = models.job_spec(shards={"count": 3}, concurrency={"limit": 1})
+    adopted = models.run(phase=Phase.STARTING, shards=3, attempt=1, start_time=NOON)
+    finished_shard = end(models.attempt(), RESULTS[0], NOON)
+
+    step = next_transition(adopted, [finished_shard], models.work(spec, running=runs_with_a_slot), NOON, True)
+
+    assert (step.run.phase, len(step.new_attempts)) == (phase, pods)

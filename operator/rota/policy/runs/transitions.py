@@ -95,7 +95,9 @@ def next_transition(
     free_parallelism = ((spec and spec.shards.parallelism) or run.shards) - len(shards.live)
     starting = shards.startable[: max(free_parallelism, 0)]
     next_retry = min(shards.retry_times, default=None)
-    if starting and may_start:
+    # An adopted run took its slot regardless of the limit. That excuses the pods that it had, but no new ones.
+    lacks_slot = run.phase.holds_slot and not shards.live and loaded_job.is_over_limit(now)
+    if starting and may_start and not lacks_slot:
         return _start(run, shards, starting, grant, loaded_job, now)
     if waited_for_pools and may_start is None:
         run = replace(run, waiting_pods=min(waited_for_pools, len(starting)))
