@@ -10,7 +10,7 @@ from typing import Annotated
 import structlog
 import typer
 
-from benchmarks import burst, flows, large_scale, pools, report, sizes, throughput
+from benchmarks import burst, flows, gateway, large_scale, pools, report, sizes, throughput
 from benchmarks.api import Api
 from benchmarks.harness import Harness
 from benchmarks.results import Recorder, Results
@@ -32,6 +32,7 @@ SCENARIOS = {
         sizes.sizes,
         pools.pool_handover,
         pools.pool_sizes,
+        gateway.post_to_pod,
     )
 }
 

@@ -93,6 +93,8 @@ _LINES = (
         ("pool-sizes/tenth", "dispatch"),
         2,
     ),
+    Line("From a POST to its pod, median", ("post-to-pod/alone", "median"), "s", most=0.1),
+    Line("The same during a flood of bad tokens", ("post-to-pod/flooded", "median"), "s", most=0.1),
     Line("From a freed pool slot to the next pod, median", ("pool-handover/rota", "median"), "s", most=0.2),
     Line("From a task's end to the next pod, median", ("flow-steps/small", "median"), "s", most=0.2),
     Line("The same in a flow of 1,000 tasks", ("flow-steps/large", "median"), "s", most=0.2),

@@ -17,6 +17,7 @@ from chaos import soak as soaking
 from chaos.campaign import Outcome, Plan, Verdict, judge, run_campaign
 from chaos.checker.reading import skipped_ticks
 from chaos.cutover import round_trip
+from chaos.events import exactly_one_run_each
 from chaos.evidence import load_evidence
 from chaos.isolation import beside_hostile_namespace
 from chaos.leader import measure
@@ -28,15 +29,18 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_
 
 _SHOWN_PER_RULE = 5
 _HOSTILE_MINUTES = 2.5
+_EVENTS = 5000
 
 
 @app.command(name="all")
 def hostile_and_campaign(seed: int = 1, faults: int = 500) -> None:
-    """Run `hostile`, and then `campaign`."""
+    """Run `hostile`, `events` and `campaign`."""
     isolated = _run_hostile(_HOSTILE_MINUTES)
+    once_each = _run_events(_EVENTS, seed)
     passed = _run_campaign(_full_plan(seed, faults))
-    print(f"The hostile namespace alone: {_word(isolated)}. The campaign: {_word(passed)}.")
-    raise typer.Exit(not (isolated and passed))
+    print(f"The hostile namespace alone: {_word(isolated)}. The events: {_word(once_each)}.")
+    print(f"The campaign: {_word(passed)}.")
+    raise typer.Exit(not (isolated and once_each and passed))
 
 
 @app.command()
@@ -132,6 +136,17 @@ def cutover(cronjobs: int = typer.Option(200, min=2)) -> None:
     print(*breaches, sep="\n")
     print(f"Runs: {_listed(Counter(system for *_, system in trial.starts))}: {len(breaches)} breaches")
     raise typer.Exit(bool(breaches))
+
+
+@app.command()
+def events(count: int = typer.Option(_EVENTS, min=1), seed: int = 1) -> None:
+    """Send each event three times to two gateways, kill them and the leader, and count the runs."""
+    raise typer.Exit(not _run_events(count, seed))
+
+
+def _run_events(count: int, seed: int) -> bool:
+    with own_sandbox(node=False) as box:
+        return exactly_one_run_each(box, _directory(), count, seed)
 
 
 def _directory() -> Path:

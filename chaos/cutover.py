@@ -3,25 +3,23 @@
 No kubelet is needed, because each pod is marked as succeeded as soon as it exists.
 """
 
-import json
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from chaos.succeeding import on_each_added, succeed, variables_of
 from sandbox import Sandbox, SandboxError
-from sandbox.client import Client, Json, RefusedError, path_of
+from sandbox.client import Client, Json, path_of
+from sandbox.gateway_process import account_kubeconfig
 from sandbox.operator_process import OperatorProcess
 
 _POLICIES = ("Allow", "Forbid", "Replace")
 _PATIENCE_SECONDS = 180
-_MERGE = "application/merge-patch+json"
 
 
 def cronjob(name: str, schedule: str = "* * * * *", **spec: object) -> Json:
@@ -54,8 +52,8 @@ class Trial:
 
     def run(self, count: int, *, whole_minutes: bool) -> list[str]:
         """Return what was lost or doubled. With `whole_minutes`, each system also runs a due time undisturbed."""
-        self._watch(self._path("jobs", "batch/v1"), self._see_batch_job)
-        self._watch(self._path("pods"), self._see_pod)
+        on_each_added(self.client, self._path("jobs", "batch/v1"), self._see_batch_job)
+        on_each_added(self.client, self._path("pods"), self._see_pod)
         for number in range(count):
             body = cronjob(f"cron-{number}", concurrencyPolicy=_POLICIES[number % len(_POLICIES)])
             metadata = self.client.apply(body, self.namespace)["metadata"]
@@ -107,42 +105,15 @@ class Trial:
             raise SandboxError(f"rota {command} failed:\n{output}")
         self.seconds[f"{command}, run again"] = time.monotonic() - began
 
-    def _watch(self, path: str, see: Callable[[Json], None]) -> None:
-        def follow(version: str) -> None:
-            with suppress(OSError, ValueError):  # The watch breaks when the cluster stops.
-                for event in self.client.watch(path, resourceVersion=version):
-                    if event["type"] == "ADDED":
-                        see(event["object"])
-
-        version = self.client.get(path)["metadata"]["resourceVersion"]
-        threading.Thread(target=follow, args=[version], daemon=True).start()
-
     def _see_batch_job(self, batch_job: Json) -> None:
         name, _, minute = batch_job["metadata"]["name"].rpartition("-")
         self.starts.append((name, 60 * int(minute), "CronJob"))
 
     def _see_pod(self, pod: Json) -> None:
-        variables = {
-            entry["name"]: entry.get("value") for entry in pod["spec"]["containers"][0].get("env", ())
-        }
-        if due_time := variables.get("ROTA_SCHEDULED_TIME"):
+        if due_time := variables_of(pod).get("ROTA_SCHEDULED_TIME"):
             name = pod["metadata"]["labels"]["rota.dev/job"]
             self.starts.append((name, int(datetime.fromisoformat(due_time).timestamp()), "Rota"))
-        created = pod["metadata"]["creationTimestamp"]
-        state = {"terminated": {"exitCode": 0, "startedAt": created, "finishedAt": created}}
-        container = {
-            "name": "main",
-            "image": "",
-            "imageID": "",
-            "ready": False,
-            "restartCount": 0,
-            "state": state,
-        }
-        status = {"status": {"phase": "Succeeded", "containerStatuses": [container]}}
-        with suppress(RefusedError):
-            self.client.send(
-                "PATCH", f"{self._path('pods')}/{pod['metadata']['name']}/status", status, _MERGE
-            )
+        succeed(self.client, pod)
 
     def _breaches(self, last_due_time: int) -> list[str]:
         expected = [
@@ -176,13 +147,7 @@ def round_trip(box: Sandbox, directory: Path, count: int) -> tuple[Trial, list[s
     # With the default of 20 requests a second, the controllers themselves could lose due times.
     box.stop_component("controller-manager")
     box.start_component("controller-manager", ["--kube-api-qps=100", "--kube-api-burst=100"])
-    box.kubectl("create", "serviceaccount", "mover")
-    box.kubectl(
-        "create", "rolebinding", "mover", "--clusterrole=cluster-admin", "--serviceaccount=default:mover"
-    )
-    config = json.loads(box.kubeconfig.read_text())
-    config["users"][0]["user"] = {"token": box.kubectl("create", "token", "mover").stdout.strip()}
-    (kubeconfig := directory / "kubeconfig").write_text(json.dumps(config))
+    kubeconfig = account_kubeconfig(box, "default", directory / "kubeconfig")
     with OperatorProcess(
         directory / "operator.log", kubeconfig=box.kubeconfig, database_url=box.postgres.create_database()
     ) as operator:

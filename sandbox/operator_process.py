@@ -40,12 +40,14 @@ def own_sandbox(*, node: bool) -> Iterator[Sandbox]:
 class OperatorProcess:
     """A running operator. It ends, at the latest, when the thread that started it ends."""
 
+    subcommand = "operator"
+
     def __init__(
         self,
         log: Path,
         *,
         kubeconfig: Path | str,
-        database_url: str,
+        database_url: str = "",
         host: str = LOOPBACK,
         port: int = 0,
         command: Sequence[str | Path] = (sys.executable, "-m", "rota"),
@@ -64,7 +66,7 @@ class OperatorProcess:
     def _start(self, command: Sequence[str | Path], variables: Mapping[str, str]) -> subprocess.Popen[bytes]:
         with self.log.open("wb") as output:
             return subprocess.Popen(
-                [*command, "operator"],
+                [*command, self.subcommand],
                 env=variables,
                 cwd=self.log.parent,
                 stdout=output,

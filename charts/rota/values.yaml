@@ -31,6 +31,34 @@ receivers: {}
 # Or a Secret of your own, with that mapping under the key receivers.yaml.
 existingReceiversSecret: ""
 
+# The shared console, and the HTTP endpoint of JobTriggers. Put an Ingress or an HTTPRoute before its Service.
+gateway:
+  enabled: false
+  replicaCount: 2
+  # Where people reach it, such as https://rota.example.com. Notifications link there if sign-in is configured.
+  url: ""
+  # Without an issuer, the gateway serves only triggers. The claims and prefixes must match the API server's.
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret with the key sessionKey (32 random characters or more), and clientSecret unless the client is public.
+    existingSecret: ""
+    # A ConfigMap whose key ca.crt has the provider's certificate authority, if that is a private one.
+    caConfigMap: ""
+    scopes: [openid, email, profile]
+    usernameClaim: email
+    usernamePrefix: ""
+    groupsClaim: groups
+    groupsPrefix: ""
+  sessionDuration: 1h
+  # Keys for signed requests by name, as in docs/triggers.md. They are stored in a Secret.
+  keys: {}
+  # Or a Secret of your own, with that mapping under the key keys.yaml.
+  existingKeysSecret: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  extraEnv: []
+
 # A PostgreSQL of your own. Naming a Secret here turns the built-in one off.
 externalDatabase:
   existingSecret: ""

@@ -21,6 +21,7 @@ from sandbox.tools import Tools
 from tests.chart.helm import CHART, ROOT, Helm
 from tests.chart.prometheus import scraping
 from tests.chart.release import Release
+from tests.gateway.requests import TOKEN, send, trigger
 from tests.monitoring.inbox import Inbox
 from tests.support.cli import Cli
 from tests.support.objects import UNTIL_TOLD, core, instant, job, resource, run, schedule, unplaced_job
@@ -64,6 +65,12 @@ def shared_release(box, inbox, tmp_path_factory):
         receivers=receivers,
         admissionPolicy={"exemptUsers": ["portal"]},
         containerPort=10250,
+        gateway={
+            "enabled": True,
+            "replicaCount": 1,
+            "url": "https://rota.example.com",
+            "oidc": {"issuer": "https://issuer.invalid", "clientId": "rota", "existingSecret": "sign-in"},
+        },
         rbac={
             "proxySubjects": [{"kind": "Group", "name": "system:serviceaccounts"}],
             "namespaceViewers": {"default": [{"kind": "Group", "name": "analysts"}]},
@@ -75,6 +82,8 @@ def shared_release(box, inbox, tmp_path_factory):
 @pytest.fixture
 def release(shared_release):
     if not shared_release.installed:
+        secret = json.dumps(core("Secret", "sign-in", stringData={"sessionKey": "k" * 32}))
+        shared_release.kubectl("apply", "-f", "-", input=secret)
         shared_release.install()
     yield shared_release
     print(shared_release.describe())
@@ -275,6 +284,44 @@ def test_the_roles_give_what_they_say_and_no_more(release, space):
 
     eventually(lambda: all(may(space, *permission) for permission in allowed))
     assert [permission for permission in refused if may(space, *permission)] == []
+
+
+def test_the_gateway_starts_runs_and_can_do_little_else(release, space):
+    space.apply(unplaced_job("report"), trigger("hook", "report"))
+    address = release.kubectl("get", "service/rota-gateway", "-o=jsonpath={.spec.clusterIP}").stdout
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    post = partial(send, f"http://{address}", "POST", f"/hooks/{space.name}/hook", "{}", headers)
+    name = eventually(lambda: json.loads(post().text).get("run"))
+    space.wait("jobtriggers", "hook", lambda status: status.get("lastEvent", {}).get("run") == name)
+    assert send(f"http://{address}", "GET", "/api/session", headers={"X-Rota-Key": "none"}).status == 401
+    assert 'code="202"' in send(f"http://{address}:8281", "GET", "/metrics").text
+    gateway = f"system:serviceaccount:{HOME}:rota-gateway"
+
+    def refusal(*arguments, **options):
+        return space.kubectl(*arguments, f"--as={gateway}", check=False, **options).stderr
+
+    def patch(target, **change):
+        return refusal("patch", target, "--type=merge", "-p", json.dumps(change))
+
+    def create(name, metadata=None, **spec):
+        body = resource("JobRun", name, {"jobName": "report", **spec}, **metadata or {})
+        return refusal("create", "-f", "-", input=json.dumps(body))
+
+    for until in (instant(3600), None):
+        assert patch("rjob/report", metadata={"annotations": {"rota.dev/paused-until": until}}) == ""
+    assert patch(f"rrun/{name}", spec={"stop": "Force"}) == create("for-ana", requestedBy="ana") == ""
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "a"}
+    for refused in (
+        patch("rjob/report", spec={"suspend": True}),
+        patch("rjob/report", metadata={"labels": {"a": "b"}}),
+        patch("rjob/report", metadata={"annotations": {"a": "b"}}),
+        patch("rjob/report", metadata={"ownerReferences": [owner]}),
+        create("a", {"annotations": {"rota.dev/identity": "{}"}}),
+        create("b", serviceAccountName="admin"),
+    ):
+        assert "the gateway may" in refused
+    rights = (("create", "pods"), ("get", "secrets"), ("impersonate", "users"), ("create", "jobs.rota.dev"))
+    assert [right for right in rights if may(space, gateway, *right)] == []
 
 
 def test_a_false_requested_by_is_refused(release, space):
@@ -501,7 +548,7 @@ def test_two_namespaced_releases_each_serve_only_their_own(box, shared_release, 
     if shared_release.installed:
         shared_release.uninstall()
     first, second, unserved = (Space(box, tmp_path) for _ in range(3))
-    shared_release.install(watchNamespaces=[first.name], replicaCount=1)
+    shared_release.install(watchNamespaces=[first.name], replicaCount=1, gateway={"enabled": False})
     url = box.postgres.create_database(host=box.host_address)
     second.apply(core("Secret", "database", stringData={"uri": url}))
     tenant = Release(box, tmp_path, second.name, externalDatabase={"existingSecret": "database"})

@@ -199,3 +199,27 @@ def test_every_value_and_setting_is_documented():
 
 def test_plain_manifests_have_no_test_pod(defaults):
     assert defaults.all("Pod") == []
+
+
+def test_the_gateway_is_off_by_default_and_needs_its_admission_policy(helm, defaults):
+    assert not [key for key in defaults if "gateway" in key[1]]
+    with pytest.raises(SandboxError, match=r"needs admissionPolicy\.enabled"):
+        helm.render(gateway={"enabled": True}, admissionPolicy={"enabled": False})
+    with pytest.raises(SandboxError, match=r"also needs gateway\.url"):
+        helm.render(gateway={"enabled": True, "oidc": {"issuer": "https://issuer.example.com"}})
+
+    only_triggers = helm.render(
+        gateway={"enabled": True, "keys": {"github": {"secret": "s"}}}, metrics=MONITORING
+    )
+    pod = json.dumps(only_triggers.only("Deployment", "rota-gateway"))
+    assert ("ROTA_KEYS_FILE" in pod, "PGPASSWORD" in pod, "OIDC" in pod) == (True, False, False)
+    rules = only_triggers.only("ClusterRole", "rota:rota-system:gateway")["rules"]
+    assert [rule["resources"] for rule in rules if "patch" in rule["verbs"]] == [["jobtriggers/status"]]
+
+
+def test_the_values_of_the_recipe_for_a_team_are_accepted(helm):
+    values = yaml.safe_load(
+        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.DOTALL)[1]
+    )
+
+    assert ("ServiceAccount", "rota-viewer", "billing") in helm.render(**values)

@@ -21,6 +21,7 @@ LEAST = {
     "JobRun": {"jobName": "x"},
     "JobCalendar": {},
     "JobPool": {"limit": 1},
+    "JobTrigger": {"jobName": "x", "after": {"jobName": "y"}},
     "JobFlow": {"tasks": [{"name": "a", "jobName": "x"}]},
     "JobFlowRun": {"flowName": "x"},
 }

@@ -1,6 +1,9 @@
 {{- if .Values.admissionPolicy.enabled -}}
 {{- $name := printf "requested-by.%s.rota.dev" .Release.Namespace -}}
 {{- $exempt := prepend (.Values.admissionPolicy.exemptUsers | default list) (printf "system:serviceaccount:%s:rota" .Release.Namespace) -}}
+{{- if (.Values.gateway).enabled }}
+{{- $exempt = append $exempt (printf "system:serviceaccount:%s:rota-gateway" .Release.Namespace) }}
+{{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -1,6 +1,7 @@
 """Attaches the history of a deleted namespace to the namespace that now has its name."""
 
-from rota.app.settings import SettingError, Settings
+from rota.app.process_settings import SettingError
+from rota.app.settings import Settings
 from rota.kube.api import Api, ApiError
 from rota.kube.connection import Access, Connection, NoClusterError
 from rota.kube.namespaces import read_namespace

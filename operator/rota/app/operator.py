@@ -14,7 +14,8 @@ import structlog
 from aiohttp import web
 
 from rota.app.leadership import Leadership, wait_for_database
-from rota.app.settings import Address, SettingError, Settings, setting_label
+from rota.app.process_settings import Address, SettingError
+from rota.app.settings import Settings, setting_label
 from rota.kube.api import Api
 from rota.kube.cache import Cache, RolledBackError
 from rota.kube.connection import Access, Connection, NoClusterError
@@ -104,6 +105,7 @@ class _Operator:
                 pod_linger=settings.pod_linger,
                 max_finished_pods=settings.max_finished_pods,
                 receivers=receivers,
+                gateway_url=str(settings.gateway_url or "") or None,
                 own_namespace=settings.namespace,
                 namespaces=settings.watch_namespaces,
             )
@@ -195,6 +197,7 @@ class _Operator:
             operator_state=OperatorState(self._settings.database_url, replica.leading, replica.leader),
             cache=self._cache,
             receivers=receivers,
+            gateway_url=str(self._settings.gateway_url or "") or None,
             max_running=self._settings.max_running,
             per_job_metrics=self._settings.per_job_metrics,
             metrics_objects_per_namespace=self._settings.metrics_objects_per_namespace,

@@ -18,9 +18,11 @@ from rota.cli import (
     doctor,
     files,
     flow,
+    gateway,
     operator,
     reading,
     running,
+    trigger,
 )
 from rota.cli.common import EXIT_USAGE, fail, with_target_options
 
@@ -59,11 +61,12 @@ app.command(context_settings={"ignore_unknown_options": True})(running.prioritiz
 app.command("next")(files.next_runs)
 for _command in (
     *(cutover.cutover, cutover.rollback, doctor.doctor),
-    *(files.validate, console.console, operator.operator, attach_history.attach_history),
+    *(files.validate, console.console, operator.operator, gateway.gateway, attach_history.attach_history),
     *(completion.completion, version),
 ):
     app.command()(_command)
 app.add_typer(flow.flow, name="flow")
+app.add_typer(trigger.trigger, name="trigger")
 app.add_typer(files.imports, name="import")
 
 

@@ -21,7 +21,7 @@ from rota.cli.common import (
 )
 from rota.cli.completion import name_argument
 from rota.cli.files import Files
-from rota.cli.running import Force, Priority, RunName, ScheduledTime, Ttl
+from rota.cli.running import Force, IdempotencyKey, Priority, RunName, ScheduledTime, Ttl
 
 flow = typer.Typer(help="Run, inspect and repair flows.", no_args_is_help=True)
 
@@ -48,6 +48,7 @@ async def run(
     name: RunName = None,
     scheduled_time: ScheduledTime = None,
     ttl: Ttl = None,
+    idempotency_key: IdempotencyKey = None,
     priority: Priority = None,
     output: Output = Format.TABLE,
 ) -> None:
@@ -73,6 +74,7 @@ async def run(
             scheduled_time=instant,
             scheduled_date=day,
             ttl=ttl,
+            idempotency_key=idempotency_key,
             priority=priority,
         )
         await waiting.report_submitted(rota, "JobFlow", name, output, wait=wait, timeout=timeout_seconds)

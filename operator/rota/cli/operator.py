@@ -28,6 +28,9 @@ def operator(
     report_url: Annotated[
         OptionalText, _setting("URL", "The whole URL that pods report to. Default: from --listen.")
     ] = None,
+    gateway_url: Annotated[
+        OptionalText, _setting("URL", "Where people reach the gateway, for links. Default: no links.")
+    ] = None,
     max_running: Annotated[
         OptionalText, _setting("N", "The most runs in progress over all Jobs. Default: no limit.")
     ] = None,
@@ -65,7 +68,8 @@ def operator(
     # often, because a full collection would delay a launch.
     gc.set_threshold(50_000, 20, 100)
     from rota.app import operator as process
-    from rota.app.settings import SettingError, read_settings
+    from rota.app.process_settings import SettingError
+    from rota.app.settings import read_settings
     from rota.kube.connection import Access
 
     flags = {

@@ -31,6 +31,10 @@ ScheduledTime = Annotated[
     OptionalText, option(metavar="TIME", help="The time that it stands for. Default: now.")
 ]
 Ttl = Annotated[OptionalText, option(metavar="DURATION", help="Delete its object this long after it ends.")]
+IdempotencyKey = Annotated[
+    OptionalText,
+    option(metavar="TEXT", help="Start nothing if a run in history has this key, and show that run."),
+]
 Priority = Annotated[int | None, option(metavar="N", help="A higher one starts first within the namespace.")]
 Force = Annotated[bool, flag("--force", help="Do not wait for a safe point or a grace period.")]
 PauseTargets = Annotated[
@@ -61,6 +65,7 @@ async def run(
         OptionalText, option(metavar="NAME", help="A service account that the Job allows.")
     ] = None,
     ttl: Ttl = None,
+    idempotency_key: IdempotencyKey = None,
     priority: Priority = None,
     output: Output = Format.TABLE,
 ) -> None:
@@ -79,6 +84,7 @@ async def run(
             not_before=selection.parse_time(not_before, ahead=True),
             service_account=service_account,
             ttl=ttl,
+            idempotency_key=idempotency_key,
             priority=priority,
         )
         await waiting.report_submitted(

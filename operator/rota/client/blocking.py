@@ -126,6 +126,8 @@ class Client:
 
     may = _blocking_call(AsyncClient.may)
     operator_problem = _blocking_call(AsyncClient.operator_problem)
+    operator_state = _blocking_call(AsyncClient.operator_state)
+    set_trigger_token = _blocking_call(AsyncClient.set_trigger_token)
     jobs = _blocking_call(AsyncClient.jobs)
     job = _blocking_call(AsyncClient.job)
     coming = _blocking_call(AsyncClient.coming)

@@ -9,9 +9,9 @@ from rota.kube.batch_jobs import CRON_JOBS
 from rota.model.custom_object import Name
 from rota.model.target import ALL_NAMESPACES
 from rota.resources.base import API_VERSION
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, JOB_TRIGGER, POOL, RUN, SCHEDULE, Kind
 
-KINDS = (JOB, FLOW, SCHEDULE, RUN, CYCLE, CALENDAR, POOL)
+KINDS = (JOB, FLOW, SCHEDULE, RUN, CYCLE, CALENDAR, POOL, JOB_TRIGGER)
 
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _SELF_REVIEWS = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
@@ -24,6 +24,7 @@ _PLAIN_KIND_NAMES = {
     "JobFlowRun": "cycle",
     "JobCalendar": "calendar",
     "JobPool": "pool",
+    "JobTrigger": "trigger",
 }
 
 

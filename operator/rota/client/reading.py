@@ -43,11 +43,15 @@ class ReadMethods(ClusterMethods):
 
     async def operator_problem(self, *, namespace: str | None = None) -> str | None:
         """Returns why Rota is not acting at present. Returns None if it is, or if it cannot be asked."""
+        return (await self.operator_state(namespace=namespace)).problem
+
+    async def operator_state(self, *, namespace: str | None = None) -> OperatorRecord:
+        """Returns what the operator says of itself. The record is empty if it cannot be asked."""
         with suppress(RotaError, TimeoutError):
             async with asyncio.timeout(_OPERATOR_TIMEOUT_SECONDS):
                 path = f"{self._api_root(self._namespace_or_default(namespace))}/operator"
-                return (await self._read_api.get(OperatorRecord, path)).problem
-        return None
+                return await self._read_api.get(OperatorRecord, path)
+        return OperatorRecord()
 
     async def jobs(
         self,

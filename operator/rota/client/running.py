@@ -26,6 +26,7 @@ from rota.model.custom_object import Name
 from rota.model.phases import Phase, StopLevel
 from rota.model.records import RunRecord, WorkKind
 from rota.policy.jobs.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
+from rota.policy.runs.names import name_for_key
 from rota.resources.base import parse
 from rota.resources.run import RequestSpec
 
@@ -49,9 +50,14 @@ class RunMethods(ActionListMethods):
         service_account: str | None = None,
         ttl: timedelta | str | None = None,
         priority: int | None = None,
+        idempotency_key: str | None = None,
         namespace: str | None = None,
     ) -> str:
-        """Creates a JobRun and returns its name. Repeating a call with the same `name` starts no second run."""
+        """Creates a JobRun and returns its name.
+
+        Repeating a call with the same `name` starts no second run while the object exists. Repeating it with the
+        same `idempotency_key` starts none while the run is in history.
+        """
         spec = {
             "group": group,
             "scheduledTime": write_instant(scheduled_time, "scheduled_time"),
@@ -59,6 +65,7 @@ class RunMethods(ActionListMethods):
             "serviceAccountName": service_account,
             "ttlAfterFinished": write_duration(ttl),
             "priority": priority,
+            "idempotencyKey": idempotency_key,
         }
         return await self._create_run(
             "Job", self._full_name(job, namespace), name, parameters_as_text(parameters), spec
@@ -76,6 +83,7 @@ class RunMethods(ActionListMethods):
         scheduled_date: date | None = None,
         ttl: timedelta | str | None = None,
         priority: int | None = None,
+        idempotency_key: str | None = None,
         namespace: str | None = None,
     ) -> str:
         """Creates a JobFlowRun and returns its name. It is the equivalent of `submit` for a JobFlow."""
@@ -86,6 +94,7 @@ class RunMethods(ActionListMethods):
             "scheduledDate": scheduled_date and scheduled_date.isoformat(),
             "ttlAfterFinished": write_duration(ttl),
             "priority": priority,
+            "idempotencyKey": idempotency_key,
         }
         return await self._create_run(
             "JobFlow", self._full_name(flow, namespace), name, parameters_as_text(parameters), spec
@@ -99,7 +108,9 @@ class RunMethods(ActionListMethods):
             job_body = await self.get(kind, job.name, namespace=job.namespace)
             check_parameters(job_body, values)
             check_tasks(job_body["spec"].get("tasks", ()), spec.get("startAt", ()), f"the JobFlow {job.name}")
-        name = name if name is not None else f"{job.name[:50].rstrip('-.')}-{secrets.token_hex(5)}"
+        if name is None:
+            key, random_name = spec["idempotencyKey"], f"{job.name[:50].rstrip('-.')}-{secrets.token_hex(5)}"
+            name = name_for_key(job.name, job.name, key) if key else random_name
         spec = {
             TARGET_FIELDS[kind]: job.name,
             "parameters": values,
@@ -110,8 +121,12 @@ class RunMethods(ActionListMethods):
         with as_client_errors():
             parse(find_kind(body["kind"]).spec, body["spec"])
         if not await self._create(body):
-            existing = run_record(await self.get(body["kind"], name, namespace=job.namespace))
-            if (existing.job, parameters_as_text(existing.parameters)) != (job.name, values):
+            other = await self.get(body["kind"], name, namespace=job.namespace)
+            existing, key = run_record(other), spec["idempotencyKey"]
+            same_key = key is not None and other["spec"].get("idempotencyKey") == key
+            if existing.job != job.name or not (
+                same_key or parameters_as_text(existing.parameters) == values
+            ):
                 message = (
                     f'the {body["kind"]} "{name}" exists already, for another {kind} or other parameters;'
                     " choose another name"
@@ -219,6 +234,16 @@ class RunMethods(ActionListMethods):
         pause_annotations = dict.fromkeys((PAUSED_UNTIL, PAUSE_REASON, PAUSED_BY))
         await self._annotate(kind, self._full_name(name, namespace), pause_annotations)
         return True
+
+    async def set_trigger_token(self, trigger: str, sha256: str, *, namespace: str | None = None) -> None:
+        """Makes a JobTrigger accept the bearer token that has this digest, and no other."""
+        if "tokenSha256" not in (await self.get("JobTrigger", trigger, namespace=namespace))["spec"].get(
+            "http", {}
+        ):
+            raise InvalidError(f"the trigger {trigger} does not use a bearer token")
+        await self._merge(
+            "JobTrigger", self._full_name(trigger, namespace), {"spec": {"http": {"tokenSha256": sha256}}}
+        )
 
     async def _annotate(self, kind: str, name: Name, annotations: Json) -> None:
         try:

@@ -5,13 +5,17 @@ from typing import Any
 
 from rota.policy.flows import check_flow, checkable_parameters
 from rota.policy.sync.job_objects import check_spec
+from rota.policy.triggers.expressions import check_expressions
+from rota.policy.triggers.loops import refused_triggers
 from rota.resources.base import Model, parse
 from rota.resources.calendar import JobCalendarSpec
+from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 from rota.resources.kinds import Kind
 from rota.resources.pool import JobPoolSpec
 from rota.resources.schedule import JobScheduleSpec
+from rota.resources.trigger import JobTriggerSpec
 from rota.timing import check_calendar, compile_schedule
 from rota.timing.hours import compile_pool_hours
 
@@ -30,4 +34,8 @@ def check_object(kind: Kind, raw_spec: Mapping[str, Any]) -> Model:
         check_calendar(spec)
     elif isinstance(spec, JobPoolSpec):
         compile_pool_hours(spec)
+    elif isinstance(spec, JobTriggerSpec):
+        check_expressions(spec)
+        if spec.after and (cause := refused_triggers([("", spec)], {}).get("")):
+            raise SpecError("after", cause)
     return spec

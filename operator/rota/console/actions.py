@@ -64,7 +64,7 @@ class TaskActionParams(ObjectParams):
 
 @routes.post("/start")
 async def start(request: web.Request) -> web.Response:
-    rota, params = request.app[CLIENT], await StartParams.from_body(request)
+    rota, params = request[CLIENT], await StartParams.from_body(request)
     if params.kind == "JobFlow":
         started = rota.start_cycle(
             params.name,
@@ -86,34 +86,34 @@ async def start(request: web.Request) -> web.Response:
 
 @routes.post("/stop")
 async def stop(request: web.Request) -> web.Response:
-    effect = await stop_and_describe(request.app[CLIENT], **dict(await StopParams.from_body(request)))
+    effect = await stop_and_describe(request[CLIENT], **dict(await StopParams.from_body(request)))
     return reply({"wasOpen": effect.text != ALREADY_FINISHED, **effect._asdict()})
 
 
 @routes.post("/prioritize")
 async def prioritize(request: web.Request) -> web.Response:
     params = dict(await PriorityParams.from_body(request))
-    return reply({"wasOpen": await request.app[CLIENT].prioritize(**params)})
+    return reply({"wasOpen": await request[CLIENT].prioritize(**params)})
 
 
 @routes.post("/pause")
 async def pause(request: web.Request) -> web.Response:
     params = dict(await PauseParams.from_body(request))
     until = (datetime.now(UTC) + params.pop("length")).replace(microsecond=0)
-    await request.app[CLIENT].pause(**params, until=until)
+    await request[CLIENT].pause(**params, until=until)
     return reply({"until": until})
 
 
 @routes.post("/resume")
 async def resume(request: web.Request) -> web.Response:
-    await request.app[CLIENT].resume(**dict(await PauseTargetParams.from_body(request)))
+    await request[CLIENT].resume(**dict(await PauseTargetParams.from_body(request)))
     return reply({})
 
 
 @routes.post("/act")
 async def act(request: web.Request) -> web.Response:
     """Requests an action and replies with its outcome, or with null if Rota has not handled it yet."""
-    rota, params = request.app[CLIENT], dict(await TaskActionParams.from_body(request))
+    rota, params = request[CLIENT], dict(await TaskActionParams.from_body(request))
     cycle = params.pop("name")
     index = await rota.act(cycle, **params)
     try:

@@ -8,11 +8,12 @@ import re
 import secrets
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
+from rota.client import AsyncClient
+from rota.console.params import CLIENT
 from rota.console.replies import error_reply
 
-KEY = web.AppKey("key", str)
 KEY_HEADER = "X-Rota-Key"
 
 # Any port is allowed, because an SSH tunnel may change it. DNS rebinding shows in the host name.
@@ -42,14 +43,22 @@ async def same_origin_only(request: web.Request, handler: Handler) -> web.Stream
     return await handler(request)
 
 
-@web.middleware
-async def key_required(request: web.Request, handler: Handler) -> web.StreamResponse:
-    given = request.headers.get(KEY_HEADER, "").encode(errors="replace")
-    if not secrets.compare_digest(given, request.app[KEY].encode()):
-        return error_reply(401, "open the link that rota console printed: it holds the key to this launch")
-    return await handler(request)
+def key_required(key: str, rota: AsyncClient) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.headers.get(KEY_HEADER, "").encode(errors="replace")
+        if not secrets.compare_digest(given, key.encode()):
+            return error_reply(
+                401, "open the link that rota console printed: it holds the key to this launch"
+            )
+        request[CLIENT] = rota
+        return await handler(request)
+
+    return guard
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
-    response.headers["Cache-Control"] = "no-store" if request.path.startswith("/api/") else "no-cache"
+    response.headers["Cache-Control"] = (
+        "no-store" if request.path.startswith(("/api/", "/auth/")) else "no-cache"
+    )

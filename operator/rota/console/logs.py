@@ -27,7 +27,7 @@ async def log(request: web.Request) -> web.StreamResponse:
     with suppress(ConnectionResetError):
         await response.prepare(request)
         try:
-            async with aclosing(request.app[CLIENT].logs(params.pop("name"), **params)) as chunks:
+            async with aclosing(request[CLIENT].logs(params.pop("name"), **params)) as chunks:
                 async for chunk in chunks:
                     await _send(response, chunk.model_dump())
         except RotaError as error:

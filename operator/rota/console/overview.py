@@ -55,27 +55,27 @@ class HistoryParams(RequestParams):
 @routes.get("/jobs")
 async def jobs(request: web.Request) -> web.Response:
     params = JobListParams.from_query(request)
-    return reply(await request.app[CLIENT].jobs(**dict(params), recent=_RESULTS_PER_JOB))
+    return reply(await request[CLIENT].jobs(**dict(params), recent=_RESULTS_PER_JOB))
 
 
 @routes.get("/counts")
 async def counts(request: web.Request) -> web.Response:
     params, states = SearchParams.from_query(request), (None, *get_args(JobState))
     pages = await asyncio.gather(
-        *(request.app[CLIENT].jobs(**dict(params), state=state, recent=0, limit=1) for state in states)
+        *(request[CLIENT].jobs(**dict(params), state=state, recent=0, limit=1) for state in states)
     )
     return reply({state or "all": page.total for state, page in zip(states, pages, strict=True)})
 
 
 @routes.get("/pools")
 async def pools(request: web.Request) -> web.Response:
-    return reply(await request.app[CLIENT].pools(**dict(PoolParams.from_query(request))))
+    return reply(await request[CLIENT].pools(**dict(PoolParams.from_query(request))))
 
 
 @routes.get("/timeline")
 async def timeline(request: web.Request) -> web.Response:
     params = TimelineParams.from_query(request)
-    page = await request.app[CLIENT].jobs(
+    page = await request[CLIENT].jobs(
         **params.model_dump(exclude={"shown_since"}), recent=_MAX_TIMELINE_MARKS, started_late=True
     )
     coming = await _upcoming_runs(request, page, params.shown_since or params.since, params.until)
@@ -88,9 +88,7 @@ async def _upcoming_runs(
     if until <= datetime.now(UTC):
         return [[] for _ in page.items]
     try:
-        return await request.app[CLIENT].coming(
-            page.items, since=since, until=until, limit=_MAX_TIMELINE_MARKS
-        )
+        return await request[CLIENT].coming(page.items, since=since, until=until, limit=_MAX_TIMELINE_MARKS)
     except ForbiddenError:
         # The user may not read JobSchedules, so fall back on the next run time that each Job reports.
         return [[{"time": job.next_run_time}] if job.next_run_time else [] for job in page.items]
@@ -100,4 +98,4 @@ async def _upcoming_runs(
 async def history(request: web.Request) -> web.Response:
     params = dict(HistoryParams.from_query(request))
     phase = params.pop("phase")
-    return reply(await request.app[CLIENT].history(**params, phases=[phase] if phase else []))
+    return reply(await request[CLIENT].history(**params, phases=[phase] if phase else []))

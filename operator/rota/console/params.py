@@ -10,7 +10,10 @@ from pydantic.alias_generators import to_camel
 from rota.client import ALL_NAMESPACES, AsyncClient
 from rota.model.records import WorkKind
 
-CLIENT = web.AppKey("client", AsyncClient)
+CLIENT = web.RequestKey("client", AsyncClient)
+"""The client that acts for whoever sent the request."""
+NO_LIVE_LOGS = web.RequestKey("no live logs", str)
+"""Why the server cannot follow pods' logs for anyone, if it cannot."""
 ALL_NAMESPACES_PARAM = "*"
 
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")

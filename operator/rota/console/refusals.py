@@ -6,7 +6,7 @@ from typing import Literal
 from aiohttp import web
 
 from rota.client.cluster import find_kind
-from rota.console.params import CLIENT, RequestParams, ValidName
+from rota.console.params import CLIENT, NO_LIVE_LOGS, RequestParams, ValidName
 from rota.resources.base import GROUP
 
 routes = web.RouteTableDef()
@@ -17,6 +17,7 @@ _NOUNS = {
     "jobschedules": "schedules",
     "jobcalendars": "calendars",
     "jobpools": "pools",
+    "jobtriggers": "triggers",
     "jobruns": "runs",
     "jobflowruns": "cycles",
     "jobruns/log": "stored logs",
@@ -29,7 +30,7 @@ _REFUSALS = (
         r'User ".*" cannot (\w+) resource "([\w/]+)".*? (?:in the namespace "(.+?)"|at the cluster scope)'
     ),
     re.compile(
-        rf"\S+ may not (\w+) (\w+\.{re.escape(GROUP)}(?:/log)?) in (?:the namespace (\S+)|all namespaces)$"
+        rf"\S+ may not (\w+) (\w+\.{re.escape(GROUP)}(?:/log)?) in (?:the namespace ([-a-z0-9]+)|all namespaces)(?:;|$)"
     ),
 )
 
@@ -63,13 +64,13 @@ async def refusal(request: web.Request) -> web.Response:
     params = IntentParams.from_query(request)
     intent: str = params.intent
     if intent == "follow":
+        if NO_LIVE_LOGS in request:
+            return web.json_response(request[NO_LIVE_LOGS])
         intent, verb, group, resource = "read", "get", "", "pods/log"
     else:
         of_run = "JobFlowRun" if params.kind == "JobFlow" else "JobRun"
         kind = params.kind if intent in ("pause", "resume") else of_run
         verb, group, resource = "create" if intent == "start" else "patch", GROUP, find_kind(kind).plural
     name = None if intent == "start" else params.name
-    allowed = await request.app[CLIENT].may(
-        verb, resource, group=group, name=name, namespace=params.namespace
-    )
+    allowed = await request[CLIENT].may(verb, resource, group=group, name=name, namespace=params.namespace)
     return web.json_response(None if allowed else _sentence(intent, verb, resource, params.namespace))

@@ -5,19 +5,18 @@ import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 from aiohttp import web
 
 from rota.client import AsyncClient, RotaError
-from rota.console import actions, details, guards, logs, overview, refusals
-from rota.console.params import ALL_NAMESPACES_PARAM, CLIENT
-from rota.console.replies import errors_as_json, reply
+from rota.console import guards
+from rota.console.application import add_pages
+from rota.console.params import ALL_NAMESPACES_PARAM
+from rota.console.replies import reply
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8181
 
-_STATIC = Path(__file__).parent / "static"
 # A live log never ends by itself, so waiting longer for open requests would not help.
 _SHUTDOWN_SECONDS = 0.2
 
@@ -66,17 +65,6 @@ def _application(rota: AsyncClient, key: str, all_namespaces: bool) -> web.Appli
         scope = ALL_NAMESPACES_PARAM if all_namespaces else rota.namespace
         return reply({"user": user, "context": rota.context, "namespace": rota.namespace, "scope": scope})
 
-    api = web.Application(middlewares=[guards.key_required, errors_as_json])
-    api[CLIENT], api[guards.KEY] = rota, key
-    api.add_routes([web.get("/session", session), *overview.routes, *details.routes, *logs.routes])
-    api.add_routes([*actions.routes, *refusals.routes])
-
     app = web.Application(middlewares=[guards.same_origin_only])
-    app.add_routes([web.get("/", _index), web.static("/static", _STATIC)])
-    app.add_subapp("/api", api)
-    app.on_response_prepare.append(guards.add_headers)
+    add_pages(app, guards.key_required(key, rota), [web.get("/session", session)])
     return app
-
-
-async def _index(_: web.Request) -> web.FileResponse:
-    return web.FileResponse(_STATIC / "index.html")

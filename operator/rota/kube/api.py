@@ -43,6 +43,11 @@ class ApiError(Exception):
         super().__init__(storable(message))
         self.status, self.retry_after, self.unsent = status, retry_after, unsent
 
+    @property
+    def already_exists(self) -> bool:
+        """Whether a create was refused because the name is taken. A quota's conflict has the same status."""
+        return self.status == 409 and "already exists" in str(self)
+
 
 @dataclass(frozen=True)
 class Resource:

@@ -68,7 +68,7 @@ class PodWatch:
         }
         path = self._store.resource.collection(self._namespace)
         async with self._api.stream("GET", path, params=params, timeout=_TIMEOUT) as response:
-            async for event in _events(response):
+            async for event in watch_events(response):
                 event_type, body = event["type"], event["object"]
                 if event_type == "ERROR":
                     raise ApiError(body.get("code") or 500, body.get("message", ""))
@@ -77,7 +77,7 @@ class PodWatch:
                 self._version = body["metadata"]["resourceVersion"]
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+async def watch_events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
     async for line in lines_of(response.content.iter_any()):
         try:
             yield read_json(line)

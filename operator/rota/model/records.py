@@ -201,6 +201,8 @@ class ScheduleMark(Record):
 class OperatorRecord(Record):
     problem: str | None = None
     """Why Rota is not firing schedules or launching pods at present. None if nothing is known to stop it."""
+    gateway_url: str | None = None
+    """Where people reach the shared console, if the installation has one."""
 
 
 class ReceiverRecord(Record):

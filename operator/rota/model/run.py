@@ -33,6 +33,7 @@ class Request(Model):
     notify: NotifyRules = ()
     service_account_name: str | None = None
     requested_by: str | None = None
+    idempotency_key: str | None = None
     ttl_after_finished: Duration | None = None
     scheduled_date: date | None = None
     """The date that the run stands for, in its schedule's zone. If unset, the Job's zone decides."""

@@ -14,6 +14,7 @@ class Subject(StrEnum):
     RUN = auto()
     ATTEMPT = auto()
     NOTIFICATION = auto()
+    EVENT = auto()
 
 
 class WorkItem(NamedTuple):

@@ -19,6 +19,7 @@ _HEADLINES = {
 }
 _LABELS = {
     "run": "Run",
+    "url": "Link",
     "cycle": "Cycle",
     "task": "Task",
     "phase": "Phase",

@@ -11,6 +11,7 @@ from rota.resources.pool import JobPoolSpec, JobPoolStatus
 from rota.resources.run import JobRunSpec
 from rota.resources.schedule import JobScheduleSpec
 from rota.resources.status import JobRunStatus, JobScheduleStatus, JobStatus, ReadyStatus
+from rota.resources.trigger import JobTriggerSpec, JobTriggerStatus
 
 
 @dataclass(frozen=True)
@@ -141,5 +142,20 @@ POOL = Kind(
         *READY_COLUMNS,
     ),
 )
+JOB_TRIGGER = Kind(
+    "JobTrigger",
+    "rtrig",
+    "A JobTrigger starts a Job or JobFlow when an HTTP request comes, or when another run ends.",
+    JobTriggerSpec,
+    JobTriggerStatus,
+    (
+        Column("Job", ".spec.jobName"),
+        Column("Flow", ".spec.flowName", wide=True),
+        *READY_COLUMNS,
+        Column("Last Event", ".status.lastEvent.time", "date"),
+        Column("Outcome", ".status.lastEvent.outcome"),
+        Column("Last Refusal", ".status.lastRefusal.message", wide=True),
+    ),
+)
 
-KINDS = (JOB, SCHEDULE, RUN, CALENDAR, FLOW, CYCLE, POOL)
+KINDS = (JOB, SCHEDULE, RUN, CALENDAR, FLOW, CYCLE, POOL, JOB_TRIGGER)

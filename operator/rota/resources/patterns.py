@@ -11,6 +11,7 @@ TASK_NAME = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
 VARIABLE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*$"
 TIME_OF_DAY = r"^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$"
 MOUNT_PATH = r"^/[^:]+$"
+SHA256 = r"^[0-9A-Fa-f]{64}$"
 URL_START = r"^[A-Za-z0-9]+://"
 INDEX_RANGES = r"^[-,0-9]*$"
 
@@ -23,6 +24,7 @@ IN_WORDS = {
     VARIABLE_NAME: "must be letters, digits and _, and not begin with a digit",
     TIME_OF_DAY: 'must be a time of day such as "06:30"',
     MOUNT_PATH: "must be an absolute path without a colon, such as /work",
+    SHA256: "must be a SHA-256 digest of 64 hexadecimal digits, as `rota trigger token` prints",
     URL_START: "must be a URL that begins with a scheme, such as slack://",
     INDEX_RANGES: "must be numbers and ranges such as 1,4-7",
 }

@@ -8,6 +8,7 @@ from rota.resources.base import CelRule, Model, immutable
 from rota.resources.values import (
     Day,
     Duration,
+    IdempotencyKey,
     Line,
     NotifyRules,
     ObjectName,
@@ -37,6 +38,10 @@ class RequestSpec(Model):
     """
     requested_by: Line | None = None
     """Who requested the run. It is kept in the history."""
+    idempotency_key: IdempotencyKey | None = None
+    """Identifies the request among those for the same Job or flow, for as long as its history is kept. An object
+    that repeats a key starts nothing, and shows the state of the first run.
+    """
     ttl_after_finished: Duration | None = None
     """How long after the run has finished to delete this object. If unset, Rota never deletes an object that
     a user created.
@@ -51,7 +56,14 @@ class RequestSpec(Model):
     """
 
     rules: ClassVar[tuple[CelRule, ...]] = (
-        *immutable("parameters", "scheduledTime", "scheduledDate", "requestedBy", "ttlAfterFinished"),
+        *immutable(
+            "parameters",
+            "scheduledTime",
+            "scheduledDate",
+            "requestedBy",
+            "ttlAfterFinished",
+            "idempotencyKey",
+        ),
         CelRule(
             f"!has(oldSelf.stop) || has(self.stop) && {_STRENGTH}[self.stop] >= {_STRENGTH}[oldSelf.stop]",
             "stop can only grow stronger: it can change from IfQueued to Graceful to Force, but not back",

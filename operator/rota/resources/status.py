@@ -119,6 +119,8 @@ class RunStatus(Model):
     """The progress that the job reported, from 0 to 1000."""
     outputs: dict[str, Value] | None = None
     """The output values that the job reported."""
+    repeat_of: str | None = None
+    """Set if this object repeats an earlier idempotencyKey: the name of the run whose state it shows."""
 
 
 class JobRunStatus(RunStatus):

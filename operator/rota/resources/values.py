@@ -130,6 +130,7 @@ Day = Annotated[date, WithJsonSchema({"type": "string", "format": "date", "maxLe
 ObjectName = Annotated[str, StringConstraints(min_length=1, max_length=253, pattern=patterns.OBJECT_NAME)]
 Word = Annotated[str, StringConstraints(max_length=64), AfterValidator(_without_nul)]
 Line = Annotated[str, StringConstraints(max_length=253), AfterValidator(_without_nul)]
+IdempotencyKey = Annotated[str, StringConstraints(min_length=1, max_length=512), AfterValidator(_without_nul)]
 Paragraph = Annotated[str, StringConstraints(max_length=4096), AfterValidator(_without_nul)]
 VariableName = Annotated[str, StringConstraints(max_length=128, pattern=patterns.VARIABLE_NAME)]
 Value = Annotated[

@@ -15,6 +15,7 @@ from rota.scheduler.launch.loop import LaunchLoop
 from rota.scheduler.notify.delivery import NotifyLoop
 from rota.scheduler.notify.monitor import MonitorLoop
 from rota.scheduler.publish.loop import PublishLoop
+from rota.scheduler.publish.repeats import RepeatLoop
 from rota.scheduler.publish.set_aside import TellLoop
 from rota.scheduler.recovery.recover import recover
 from rota.scheduler.runtime.context import Context
@@ -25,6 +26,8 @@ from rota.scheduler.track.count_batch_jobs import CountLoop
 from rota.scheduler.track.loop import TrackLoop
 from rota.scheduler.track.read_events import InspectLoop
 from rota.scheduler.track.stop_pods import StopLoop
+from rota.scheduler.triggers.judge_loop import JudgeLoop
+from rota.scheduler.triggers.react_loop import ReactLoop
 from rota.telemetry import metrics
 
 _LOOPS = (
@@ -45,6 +48,9 @@ _LOOPS = (
     NotifyLoop,
     AdvanceLoop,
     VerifyLoop,
+    ReactLoop,
+    JudgeLoop,
+    RepeatLoop,
 )
 
 

@@ -16,6 +16,7 @@ _RESULT_PUBLISHED = """finish_time IS NOT NULL
 _STATEMENTS = {
     "JobCalendar": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM calendars",
     "JobPool": f"SELECT namespace, name, uid, version, generation, {_INVALID} FROM pools",
+    "JobTrigger": "SELECT namespace, name, uid, version, generation FROM job_triggers",
     "Job": f"""SELECT namespace, name, uid, version, generation, pause, {_INVALID} FROM jobs
         WHERE uid IS NOT NULL AND kind = 'Job' AND inline_flow IS NULL""",
     "JobSchedule": f"""SELECT namespace, name, uid, version, generation, pause, cursor AS through, {_INVALID}

@@ -20,6 +20,7 @@ _OWNER_OF: dict[str, str] = {
     Subject.POOL: "SELECT 'JobPool' AS kind, name FROM pools WHERE path = %(key)s",
     Subject.RUN: f"{_OF_RUN} %(key)s",
     Subject.ATTEMPT: f"{_OF_RUN} (SELECT run_key FROM attempts WHERE pod_name = %(key)s)",
+    Subject.EVENT: "SELECT 'JobTrigger' AS kind, trigger_name AS name FROM trigger_events WHERE id = %(key)s",
     Subject.NOTIFICATION: "SELECT kind, name FROM outbox WHERE id = %(key)s",
 }
 _RUNS = (Subject.RUN, "key", "runs", "listed")
@@ -44,6 +45,9 @@ async def owner_of(tx: Tx, item: WorkItem) -> tuple[str, Name] | None:
 
 async def mark_unpublished(tx: Tx, kind: str, names: Collection[Name]) -> None:
     """Have the statuses of these objects written again."""
+    if kind not in _ROWS_OF:
+        # The judge loop compares every trigger's status by itself.
+        return
     subject, key, table, condition = _ROWS_OF[kind]
     rows = await tx.rows(
         f"SELECT {key} AS key, namespace FROM {NAMED} JOIN {table} USING (namespace, name) WHERE {condition}",

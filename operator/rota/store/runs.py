@@ -108,6 +108,21 @@ async def existing_keys(tx: Tx, keys: Collection[str]) -> set[str]:
     return set(await tx.column("SELECT key FROM runs WHERE key = ANY(%(keys)s)", keys=list(keys)))
 
 
+async def by_idempotency_key(tx: Tx, wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], Run]:
+    """Return the run for each pair of a Job's id and a key that has one."""
+    if not wanted:
+        return {}
+    found = await RUNS.select(
+        tx,
+        """SELECT run.* FROM unnest(%(ids)s::bigint[], %(keys)s::text[]) AS wanted (id, given), LATERAL (
+            SELECT * FROM runs WHERE job_id = wanted.id AND request ->> 'idempotencyKey' = given LIMIT 1
+        ) AS run""",
+        ids=[job_id for job_id, _ in wanted],
+        keys=[key for _, key in wanted],
+    )
+    return {(run.job_id, run.request.idempotency_key or ""): run for run in found}
+
+
 async def by_object_name(tx: Tx, names: Collection[Name], *, of_flows: bool = False) -> list[Run]:
     """Return the runs whose objects have these names and existed when last seen."""
     statement = f"""SELECT run.* FROM {NAMED}, LATERAL (

@@ -12,6 +12,8 @@ _STATEMENTS = (
     f"DELETE FROM triggers WHERE {_UNSERVED}",
     f"DELETE FROM calendars WHERE {_UNSERVED}",
     f"DELETE FROM pools WHERE {_UNSERVED}",
+    f"DELETE FROM job_triggers WHERE {_UNSERVED}",
+    f"DELETE FROM trigger_events WHERE {_UNSERVED}",
     f"DELETE FROM pool_waiters WHERE {_UNSERVED}",
     f"DELETE FROM unpublished WHERE {_UNSERVED}",
     f"DELETE FROM runs WHERE phase = 'Queued' AND {_UNSERVED}",
@@ -28,6 +30,7 @@ async def drop_unserved_namespaces(tx: Tx, served: Collection[str]) -> None:
     namespaces = await tx.column(
         """SELECT namespace FROM jobs WHERE namespace <> ALL(%(served)s)
         UNION SELECT namespace FROM triggers WHERE namespace <> ALL(%(served)s)
+        UNION SELECT namespace FROM job_triggers WHERE namespace <> ALL(%(served)s)
         UNION SELECT namespace FROM pools WHERE namespace <> ALL(%(served)s)
         UNION SELECT namespace FROM calendars WHERE namespace <> ALL(%(served)s)""",
         served=list(served),

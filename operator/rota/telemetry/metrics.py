@@ -99,6 +99,11 @@ RECEIVERS_FILE_INVALID = Gauge(
     "rota_receivers_file_invalid",
     "1 while the receivers file cannot be used, and its earlier content applies.",
 )
+TRIGGER_EVENTS = Counter(
+    "rota_after_trigger_events", "Ends of runs that JobTriggers have handled.", ["outcome"]
+)
+HOOK_REQUESTS = Counter("rota_gateway_hook_requests", "Requests to JobTriggers, by HTTP status.", ["code"])
+SIGN_INS = Counter("rota_gateway_sign_ins", "Sign-ins to the shared console.", ["result"])
 
 api_requests.listeners.append(lambda method, status: API_REQUESTS.labels(method, status).inc())
 

@@ -38,6 +38,7 @@ class Services:
     operator_state: OperatorState
     cache: Cache
     receivers: Receivers
+    gateway_url: str | None
     max_running: int | None
     per_job_metrics: bool
     metrics_objects_per_namespace: int

@@ -99,6 +99,14 @@ spec:
                 maxLength: 253
                 type: string
                 description: Who requested the run. It is kept in the history.
+              idempotencyKey:
+                maxLength: 512
+                minLength: 1
+                type: string
+                description: 'Identifies the request among those for the same Job or flow, for as long as its history is kept.
+                  An object
+
+                  that repeats a key starts nothing, and shows the state of the first run.'
               ttlAfterFinished:
                 maxLength: 32
                 type: string
@@ -235,6 +243,9 @@ spec:
             - message: ttlAfterFinished cannot be changed; create another object
               rule: 'has(self.ttlAfterFinished) ? has(oldSelf.ttlAfterFinished) && self.ttlAfterFinished == oldSelf.ttlAfterFinished
                 : !has(oldSelf.ttlAfterFinished)'
+            - message: idempotencyKey cannot be changed; create another object
+              rule: 'has(self.idempotencyKey) ? has(oldSelf.idempotencyKey) && self.idempotencyKey == oldSelf.idempotencyKey
+                : !has(oldSelf.idempotencyKey)'
             - message: 'stop can only grow stronger: it can change from IfQueued to Graceful to Force, but not back'
               rule: '!has(oldSelf.stop) || has(self.stop) && {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[self.stop] >=
                 {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[oldSelf.stop]'
@@ -325,6 +336,9 @@ spec:
                   x-kubernetes-int-or-string: true
                 type: object
                 description: The output values that the job reported.
+              repeatOf:
+                type: string
+                description: 'Set if this object repeats an earlier idempotencyKey: the name of the run whose state it shows.'
               attempt:
                 type: integer
                 description: The number of the latest attempt, counted from 1.

@@ -31,6 +31,9 @@
 - {name: {{ $name }}, value: {{ include "rota.text" $value | quote }}}
 {{- end }}
 {{- end }}
+{{- if and (.Values.gateway).enabled ((.Values.gateway).oidc).issuer }}
+- {name: ROTA_GATEWAY_URL, value: {{ quote .Values.gateway.url }}}
+{{- end }}
 {{- if include "rota.receiversSecret" . }}
 - {name: ROTA_RECEIVERS_FILE, value: /etc/rota/receivers.yaml}
 {{- end }}

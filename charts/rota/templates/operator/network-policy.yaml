@@ -12,6 +12,10 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- include "rota.selector" (list $ "test") | nindent 14 }}
+        {{- if ($.Values.gateway).enabled }}
+        - podSelector:
+            matchLabels: {{- include "rota.selector" (list $ "gateway") | nindent 14 }}
+        {{- end }}
         {{- toYaml . | nindent 8 }}
       {{- end }}
   {{- with .Values.networkPolicy.egress }}

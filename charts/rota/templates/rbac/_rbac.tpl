@@ -38,7 +38,7 @@ subjects: {{- toYaml . | nindent 2 }}
 
 {{- define "rota.viewRules" -}}
 - apiGroups: [rota.dev]
-  resources: [jobs, jobschedules, jobruns, jobcalendars, jobflows, jobflowruns, jobpools]
+  resources: [jobs, jobschedules, jobruns, jobcalendars, jobflows, jobflowruns, jobpools, jobtriggers]
   verbs: [get, list, watch]
 - apiGroups: [rota.dev]
   resources: [jobruns/log]

@@ -1,6 +1,6 @@
 {{- define "rota.operatorRules" -}}
 - apiGroups: [rota.dev]
-  resources: [jobs, jobschedules, jobruns, jobcalendars, jobflows, jobflowruns, jobpools]
+  resources: [jobs, jobschedules, jobruns, jobcalendars, jobflows, jobflowruns, jobpools, jobtriggers]
   verbs: [get, list, watch]
 - apiGroups: [rota.dev]
   resources:
@@ -11,6 +11,7 @@
     - jobflows/status
     - jobflowruns/status
     - jobpools/status
+    - jobtriggers/status
   verbs: [patch]
 - apiGroups: [rota.dev]
   resources: [jobruns, jobflowruns]

@@ -191,6 +191,7 @@ def show_explanation(explanation: Explanation, output: Format, *, context: str |
         [_wrap_first_line(explanation.summary)],
         list(map(_wrap_first_line, explanation.details)),
         hints,
+        [f"In the console: {explanation.link}"] if explanation.link else [],
     ]
     return typer.echo("\n\n".join("\n".join(block) for block in blocks if block))
 

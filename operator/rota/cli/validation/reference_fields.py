@@ -36,7 +36,7 @@ def references_in(spec: Json) -> Iterator[Reference]:
         yield Reference(f"spec.calendars[{index}]", "JobCalendar", name)
     for path, pool in mappings_in(spec, "spec", "pools"):
         yield Reference(f"{path}.name", "JobPool", pool["name"], pool.get("namespace"))
-    parts = [("spec", spec), *tasks_in(spec)]
+    parts = [("spec", spec), ("spec.after", spec.get("after", {})), *tasks_in(spec)]
     for path, task in tasks_in(spec):
         parts += [(f"{path}.{field}", task.get(field, {})) for field in ("check", "waitFor")]
     for path, part in parts:

@@ -15,9 +15,12 @@ from rota.model.pool import Pool
 from rota.policy.flows import check_flow, check_references
 from rota.policy.pools import job_claims
 from rota.policy.pools.loaded_pool import load_pool
+from rota.policy.triggers.readiness import check_parameter_names
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
+from rota.resources.runnable import RunnableSpec
+from rota.resources.trigger import JobTriggerSpec
 
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 _KINDS_THAT_MAKE_A_SECRET = ("SealedSecret", "ExternalSecret")
@@ -65,6 +68,8 @@ class ObjectsInFiles:
             yield from self._check_pools(subject.spec, namespace)
         elif isinstance(subject.spec, JobFlowSpec):
             yield from self._check_tasks(subject, subject.spec, namespace)
+        elif isinstance(subject.spec, JobTriggerSpec):
+            yield from self._check_trigger(subject.spec, namespace)
         elif subject.spec:
             yield from self._check_request(subject, namespace)
 
@@ -98,6 +103,16 @@ class ObjectsInFiles:
                 jobs[reference.name] = job.spec.parameters
         if not spec.config_map_name and (problem := check_references(check_flow(spec), jobs, None)):
             yield SpecError("", f"spec.{problem.message}")
+
+    def _check_trigger(self, spec: JobTriggerSpec, namespace: str) -> Iterator[SpecError]:
+        """Checks the names of a trigger's parameters. Their values are expressions, which only an event decides."""
+        kind, name = spec.target
+        target = self._rota_objects.get((namespace, kind, name))
+        if target and isinstance(target.spec, RunnableSpec):
+            try:
+                check_parameter_names(spec, target.spec)
+            except SpecError as error:
+                yield error.below("spec")
 
     def _check_request(self, subject: CheckedObject, namespace: str) -> Iterator[SpecError]:
         """Checks a schedule or a run against the Job or the flow that it starts."""

@@ -12,6 +12,7 @@ from rota.client.why.explanation import Explanation, Inquiry
 from rota.client.why.moment import explain_moment
 from rota.client.why.pools import explain_pool
 from rota.client.why.runs import explain_run, fetch_run_detail
+from rota.client.why.triggers import explain_trigger
 from rota.client.why.work import ExplainedJob, explain_job
 from rota.kube.api import Json
 from rota.model.custom_object import Name
@@ -19,7 +20,7 @@ from rota.model.records import WorkKind
 
 __all__ = ["Explanation", "explain"]
 
-_SEARCHED_KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun", "JobPool")
+_SEARCHED_KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun", "JobPool", "JobTrigger")
 _WORK_KIND_OF: dict[str, WorkKind] = {
     "Job": "Job",
     "JobRun": "Job",
@@ -29,7 +30,8 @@ _WORK_KIND_OF: dict[str, WorkKind] = {
 
 
 async def explain(client: LogMethods, subject: Name, kind: str | None, at: str | None) -> Explanation:
-    inquiry = Inquiry(client, subject, await client.operator_problem(namespace=subject.namespace))
+    operator = await client.operator_state(namespace=subject.namespace)
+    inquiry = Inquiry(client, subject, operator.problem, operator.gateway_url)
     if inquiry.operator_problem:
         inquiry.say(f"Rota is not acting, because {inquiry.operator_problem}")
     kind, body = await _identify(inquiry, (find_kind(kind).name,) if kind else _SEARCHED_KINDS)
@@ -39,6 +41,12 @@ async def explain(client: LogMethods, subject: Name, kind: str | None, at: str |
                 f"{subject.name} is a JobPool, which has no history; ask about a Job that uses it"
             )
         explain_pool(inquiry, body)
+    elif kind == "JobTrigger" and body:
+        if at:
+            raise InvalidError(
+                f"{subject.name} is a JobTrigger, which keeps only its last event; leave out the time"
+            )
+        explain_trigger(inquiry, body)
     elif kind.endswith("Run"):
         if at:
             raise InvalidError(
@@ -79,6 +87,13 @@ async def _identify(inquiry: Inquiry, kinds: tuple[str, ...]) -> tuple[str, Json
 
 
 async def _explain_named_run(inquiry: Inquiry, kind: WorkKind, body: Json | None) -> None:
+    if first := body and body.get("status", {}).get("repeatOf"):
+        inquiry.say(
+            f"{inquiry.subject.name} started nothing, because the run {first} already had its idempotencyKey"
+        )
+        if first_run := await fetch_run_detail(inquiry, kind, first):
+            await explain_run(inquiry, first_run)
+        return
     run = await fetch_run_detail(inquiry, kind, inquiry.subject.name)
     if body and (run is None or run.uid not in (None, body["metadata"]["uid"])):
         run = run_record(body)
@@ -106,7 +121,17 @@ async def _explain_job_or_time(inquiry: Inquiry, job: ExplainedJob, at: str | No
             schedules.append(await inquiry.client.compile(body))
     zones = {schedule.timetable.zone for schedule in schedules}
     inquiry.zone = zones.pop() if len(zones) == 1 else None
+    inquiry.link_to(job.kind, job.name)
     if at is None:
         await explain_job(inquiry, job)
+        await _mention_triggers(inquiry, job)
     else:
         await explain_moment(inquiry, job, schedules, read_time(at, inquiry.zone, inquiry.now))
+
+
+async def _mention_triggers(inquiry: Inquiry, job: ExplainedJob) -> None:
+    with suppress(ForbiddenError, NotFoundError):
+        for trigger in await inquiry.client.find("JobTrigger", namespace=inquiry.namespace):
+            if target_of(trigger) == (job.kind, job.name):
+                inquiry.say(f"The trigger {trigger['metadata']['name']} starts it for events")
+                inquiry.suggest(f"rota why trigger/{trigger['metadata']['name']}")

@@ -10,6 +10,7 @@ from rota.client.errors import NotFoundError, RotaError
 from rota.client.logs import LogMethods
 from rota.client.times import show_distance, show_time
 from rota.model.custom_object import Name
+from rota.model.links import console_link
 from rota.model.records import Record
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ class Explanation(Record):
     details: list[str]
     hints: list[str]
     """Commands that the user can try next."""
+    link: str | None = None
+    """The page in the shared console, if the installation has one."""
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Inquiry:
     subject: Name
     operator_problem: str | None = None
     """Why Rota is not acting, if it is not. Reads from it may hang then, so they get little time."""
+    gateway_url: str | None = None
+    link: str | None = None
     zone: tzinfo | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     findings: list[str] = field(default_factory=list)
@@ -73,6 +78,9 @@ class Inquiry:
     def suggest(self, command: str) -> None:
         self.hints.append(f"{command} -n {self.namespace}")
 
+    def link_to(self, kind: str, job: str, run: str | None = None) -> None:
+        self.link = self.gateway_url and console_link(self.gateway_url, self.namespace, kind, job, run)
+
     def time(self, moment: datetime) -> str:
         return show_time(moment, self.zone)
 
@@ -90,6 +98,7 @@ class Inquiry:
             summary=summary,
             details=details + caveats,
             hints=[*dict.fromkeys(self.hints)],
+            link=self.link,
         )
 
 

@@ -43,6 +43,7 @@ async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = No
     `lead` replaces its name in the first sentence.
     """
     lead = lead or run.name
+    inquiry.link_to(run.kind, run.job, run.name)
     if run.phase is Phase.QUEUED and run.reason is None:
         overdue = inquiry.now - run.create_time > NOTICED_WITHIN
         inquiry.say(f"{lead} has not been seen by Rota yet", CHECK_OPERATOR_ADVICE if overdue else None)

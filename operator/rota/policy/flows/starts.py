@@ -6,7 +6,8 @@ from dataclasses import replace
 from rota.model.cycle import Revision, RevisionStage
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.policy.flows.conditions import ConditionError, evaluate
+from rota.policy.expressions import ExpressionError
+from rota.policy.flows.conditions import evaluate
 from rota.policy.flows.item_starts import begin_items, start_items
 from rota.policy.flows.launcher import Launcher, VolumeNotCreatedError
 from rota.policy.flows.naming import job_of
@@ -58,7 +59,7 @@ class Starter:
                 continue
             except TemplateError as error:
                 self._fail(task, Reason.INVALID_PARAMETERS, str(error))
-            except ConditionError as error:
+            except ExpressionError as error:
                 self._fail(task, Reason.CONDITION_ERROR, f"when: {error}")
             if task.propagate and not working.lacks_config:
                 try:

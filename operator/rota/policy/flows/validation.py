@@ -15,9 +15,10 @@ from typing import TypeVar
 
 from rota.model.cycle import NodeTemplate
 from rota.model.reasons import Reason
+from rota.policy.expressions import ExpressionError
 from rota.policy.flows import finally_tasks
 from rota.policy.flows.built_ins import ITEM_INDEX, NODE, VARIABLES
-from rota.policy.flows.conditions import ConditionError, check_condition
+from rota.policy.flows.conditions import check_condition
 from rota.policy.flows.effort import CHARACTERS_PER_UNIT, Effort
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.item_lists import list_as_text, read_items
@@ -205,7 +206,7 @@ def _errors_attributed_to(field: str, task: Task | None = None) -> Iterator[None
     """Turn a mistake in a value or a condition into a SpecError that names this field."""
     try:
         yield
-    except (TemplateError, ConditionError) as error:
+    except (TemplateError, ExpressionError) as error:
         raise SpecError(field, f"task {task.name}: {error}" if task else str(error)) from None
 
 

@@ -63,7 +63,7 @@ def job_status(
     )
     average = job.average_duration
     return _with_fields(
-        _ready_fields(job.generation, next(filter(None, problems), _VALID)),
+        ready_fields(job.generation, next(filter(None, problems), _VALID)),
         running=job.running,
         queued=job.queued,
         waitingReason=job.waiting_reason.reason if job.ready else None,
@@ -140,7 +140,7 @@ def schedule_status(
     no_run = "" if next_run else _why_no_run(trigger, schedule, loaded_job)
     note = " (suspended)" if trigger.suspended else f". {no_run.partition(': ')[0]}" if no_run else ""
     return _with_fields(
-        _ready_fields(trigger.generation, next(filter(None, problems), Why(Reason.VALID, no_run))),
+        ready_fields(trigger.generation, next(filter(None, problems), Why(Reason.VALID, no_run))),
         summary=schedule and schedule.timetable.summary + note,
         nextRunTime=next_run,
         lastScheduleTime=trigger.last_schedule_time,
@@ -152,13 +152,13 @@ def schedule_status(
 
 def calendar_status(calendar: Calendar) -> Json:
     problem = _edit_problem(calendar.problem, older_in_force=calendar.spec is not None)
-    return _ready_fields(calendar.generation, problem or _VALID)
+    return ready_fields(calendar.generation, problem or _VALID)
 
 
 def pool_status(pool: Pool, *, limit: int | None, in_use: int, waiting: int) -> Json:
     problem = _edit_problem(pool.problem, older_in_force=pool.spec is not None)
     return _with_fields(
-        _ready_fields(pool.generation, problem or _VALID), limit=limit, inUse=in_use, waiting=waiting
+        ready_fields(pool.generation, problem or _VALID), limit=limit, inUse=in_use, waiting=waiting
     )
 
 
@@ -183,6 +183,14 @@ def run_status(run: Run) -> Json:
         progress=run.progress,
         outputs=run.outputs or None,
     )
+
+
+def repeat_status(first: Run) -> Json:
+    """Build the status of an object that repeats this run's idempotency key."""
+    left_out = ("attempt", "podName", "exitCode") if first.is_cycle else ()
+    return {name: value for name, value in run_status(first).items() if name not in left_out} | {
+        "repeatOf": first.name
+    }
 
 
 def run_object(run: Run, job_uid: str) -> Json:
@@ -276,7 +284,7 @@ def _edit_problem(problem: Why | None, *, older_in_force: bool) -> Why | None:
     return problem
 
 
-def _ready_fields(generation: int, why: Why) -> Json:
+def ready_fields(generation: int, why: Why) -> Json:
     status = {Reason.VALID: "True", Reason.CHECKING: "Unknown"}.get(why.reason, "False")
     ready = {"type": "Ready", "status": status, "reason": why.reason, "message": why.message}
     return {"conditions": [ready | {"observedGeneration": generation}], "observedGeneration": generation}

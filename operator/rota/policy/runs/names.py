@@ -33,6 +33,11 @@ def tick_name(schedule_name: str, due_time: datetime, key: str) -> str:
     return f"{_truncate(schedule_name, 41)}-{due_time.astimezone(UTC):%Y%m%d-%H%M%S}-{key[:5]}"
 
 
+def name_for_key(prefix: str, job_name: str, idempotency_key: str) -> str:
+    """Name the object of a request, so that requests with the same key also have the same name."""
+    return f"{_truncate(prefix, 42)}-{digest(job_name, idempotency_key)[:20]}"
+
+
 def pod_name(job_name: str, key: str, shard: int, attempt: int) -> str:
     return f"{_truncate(job_name, 38).replace('.', '-')}-{key[:14]}-{shard}-{attempt}"
 

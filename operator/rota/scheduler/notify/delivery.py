@@ -12,6 +12,7 @@ from functools import partial
 
 import structlog
 
+from rota.model.links import console_link
 from rota.model.loop_names import LoopName
 from rota.model.outbox_entry import OutboxEntry
 from rota.policy.runs.retry import exponential_backoff
@@ -72,7 +73,11 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
                 for item in batch.take(await outbox.due(receiver).find(tx, scope, limit), limit)
             }
             for entry in await outbox.OUTBOX.get_in_order(tx, list(due)):
-                send = partial(self._deliver, entry, await _build_notification(tx, entry))
+                send = partial(
+                    self._deliver,
+                    entry,
+                    await _build_notification(tx, entry, self.context.options.gateway_url),
+                )
                 self.start_after_commit(tx, due[entry.id], send, owner=receiver)
         return tx.monotonic(tx.now + _FIRST_BACKOFF)
 
@@ -119,10 +124,14 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
         return entry, True
 
 
-async def _build_notification(tx: Tx, entry: OutboxEntry) -> Notification:
+async def _build_notification(tx: Tx, entry: OutboxEntry, gateway_url: str | None) -> Notification:
     tails = await _log_tails(tx, entry.pod_name) if entry.pod_name else {}
     parts = [f"[{name}]\n{text}" if len(tails) > 1 else text for name, text in tails.items()]
     data = entry.data | {"logTail": "".join(parts)} if tails else entry.data
+    if gateway_url and entry.kind in ("Job", "JobFlow"):
+        data = data | {
+            "url": console_link(gateway_url, entry.namespace, entry.kind, entry.name, data.get("run"))
+        }
     return Notification(
         entry.id, entry.event, entry.time, entry.namespace, entry.kind, entry.name, data, tails
     )

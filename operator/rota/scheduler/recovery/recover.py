@@ -11,7 +11,7 @@ from functools import partial
 from rota.kube.resync import refresh_all
 from rota.model.custom_object import Name
 from rota.policy.runs.identity import identify_pod
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, JOB_TRIGGER, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.launch.loop import CREATE_UNCERTAINTY
 from rota.scheduler.recovery.adopt import adopt
 from rota.scheduler.recovery.comparison import Comparison
@@ -44,7 +44,7 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
             name for name in await attempts.unfinished_pods(tx) if name in context.cache.pods.recently_deleted
         ]
     comparison = Comparison(context, rolled_back=after_rollback)
-    for kind in (POOL, JOB, FLOW):
+    for kind in (POOL, JOB, FLOW, JOB_TRIGGER):
         await sync_in_batches(kind, await comparison.differences(kind))
     pods = [
         name

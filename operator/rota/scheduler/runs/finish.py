@@ -15,6 +15,7 @@ from rota.policy.runs import history
 from rota.scheduler.notify.raising import tell_of_skips, watch_deadlines_of
 from rota.scheduler.notify.results import tell_of_results
 from rota.scheduler.runtime.loading import load_jobs_by_id
+from rota.scheduler.triggers.recording import record_events
 from rota.store import jobs, runs, skips, sweeping, unpublished
 from rota.store.leader import Tx
 from rota.telemetry import metrics, traces
@@ -58,6 +59,7 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
     if announce:
         await record_skips(tx, skipped, loaded_jobs)
         await tell_of_results(tx, ended, loaded_jobs, after_failure)
+        await record_events(tx, ended)
         tx.after_commit(lambda: _announce(ended, loaded_jobs))
 
 

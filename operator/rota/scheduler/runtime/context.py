@@ -12,6 +12,7 @@ from cachetools import TTLCache
 
 from rota.kube.api import Api
 from rota.kube.cache import Cache
+from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.work_item import WorkItem
 from rota.policy.batching import in_turns
@@ -35,6 +36,7 @@ class Options:
     receivers: Receivers
     own_namespace: str = ""
     """The namespace in which Rota is installed."""
+    gateway_url: str | None = None
     namespaces: Sequence[str] = ()
     """The namespaces that this installation serves. Empty means all of them."""
 
@@ -57,6 +59,8 @@ class Context:
     hints: Hints
     options: Options
     set_aside: SetAsideList = field(init=False)
+    repeats: dict[tuple[str, Name], tuple[int, str]] = field(default_factory=dict)
+    """The objects that repeat an idempotency key, by kind and name. Each has its Job's id and that key."""
     pending_launches: Counter[str] = field(default_factory=Counter)
     """How many pod creates each namespace has pending."""
     backlogged_namespaces: frozenset[str] = frozenset()

@@ -7,7 +7,6 @@ A JobFlowRun that a user created requests a new cycle. On any JobFlowRun, a user
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.flow import CycleRecord
 from rota.model.phases import StopLevel
@@ -32,6 +31,7 @@ from rota.scheduler.runs.priorities import save_priorities
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
+from rota.scheduler.sync.repeats import without_repeats
 from rota.scheduler.sync.runs import apply_own_priority, has_expired, link_objects, record_deleted_objects
 from rota.store import cycles, jobs, runs
 from rota.store.leader import Tx
@@ -41,7 +41,7 @@ async def sync_cycles(tx: Tx, context: Context, objects: Mapping[Name, CustomObj
     matches = await match_objects(tx, context, objects, of_flows=True)
     await record_deleted_objects(tx, matches.gone)
     await cycles.step_now(tx, [run.key for run in matches.gone])
-    await _add_new_cycles(tx, context.cache, matches.new)
+    await _add_new_cycles(tx, context, matches.new)
     present = {run.key: custom_object for run, custom_object in matches.known}
     present |= {new.key: new.custom_object for new in matches.new}
     found = await runs.RUNS.get(tx, present)
@@ -58,7 +58,7 @@ async def sync_cycles(tx: Tx, context: Context, objects: Mapping[Name, CustomObj
     )
 
 
-async def _add_new_cycles(tx: Tx, cache: Cache, new_objects: Sequence[NewObject]) -> None:
+async def _add_new_cycles(tx: Tx, context: Context, new_objects: Sequence[NewObject]) -> None:
     """Store the cycles that the database does not know. After a restore, some have already started or ended."""
     owners = await jobs.ensure(tx, FLOW.name, (new.target for new in new_objects))
     loaded_jobs = await load_jobs(tx, owners.values())
@@ -66,9 +66,9 @@ async def _add_new_cycles(tx: Tx, cache: Cache, new_objects: Sequence[NewObject]
     waiting: list[Run] = []
     invalid: list[tuple[Run, Result]] = []
     ended_without_starting: list[tuple[Run, Result]] = []
-    for new in new_objects:
+    for new in await without_repeats(tx, context, new_objects, owners):
         custom_object = new.custom_object
-        run, problem = new.as_run(owners[new.target], cache, tx.now)
+        run, problem = new.as_run(owners[new.target], context.cache, tx.now)
         status = published_status(custom_object)
         if is_possible_number(status.cycle):
             run = replace(run, request=run.request.model_copy(update={"cycle": status.cycle}))

@@ -7,7 +7,7 @@ from functools import partial
 
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
-from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, POOL, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, JOB_TRIGGER, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.runtime.batches import Batch, BatchSplitError
 from rota.scheduler.runtime.changes import Changes
 from rota.scheduler.runtime.context import Context
@@ -18,9 +18,10 @@ from rota.scheduler.sync.jobs import sync_jobs
 from rota.scheduler.sync.pools import sync_pools
 from rota.scheduler.sync.runs import sync_runs
 from rota.scheduler.sync.schedules import sync_schedules
+from rota.scheduler.triggers.recording import sync_job_triggers
 
 # A kind comes before the kinds that refer to it.
-_KINDS_IN_SYNC_ORDER = (CALENDAR, POOL, JOB, FLOW, SCHEDULE, RUN, CYCLE)
+_KINDS_IN_SYNC_ORDER = (CALENDAR, POOL, JOB, FLOW, JOB_TRIGGER, SCHEDULE, RUN, CYCLE)
 
 
 class SyncLoop(Loop):
@@ -40,7 +41,7 @@ class SyncLoop(Loop):
             with suppress(BatchSplitError):
                 await changes.handle_batch(partial(self.sync, kind), skip_namespaces=unfinished)
             # A namespace finishes these kinds first, because objects of the later kinds may refer to them.
-            if kind in (CALENDAR, POOL, JOB, FLOW):
+            if kind in (CALENDAR, POOL, JOB, FLOW, JOB_TRIGGER):
                 unfinished |= changes.waiting_namespaces
         return IMMEDIATELY if any(changes.waiting_namespaces for changes in self.changes.values()) else None
 
@@ -64,6 +65,8 @@ class SyncLoop(Loop):
             await sync_schedules(tx, objects, last_recovered_due_times or {})
         elif kind is POOL:
             await sync_pools(tx, objects, self.context.options.own_namespace)
+        elif kind is JOB_TRIGGER:
+            await sync_job_triggers(tx, objects)
         elif kind is RUN:
             await sync_runs(tx, self.context, objects)
         elif kind is CYCLE:

@@ -17,7 +17,7 @@ from rota.kube.cache import Listener
 from rota.kube.namespaces import read_namespace
 from rota.model.custom_object import CustomObject, Name
 from rota.model.namespace import Namespace
-from rota.resources.kinds import CYCLE, FLOW, JOB, RUN, SCHEDULE, Kind
+from rota.resources.kinds import CYCLE, FLOW, JOB, JOB_TRIGGER, RUN, SCHEDULE, Kind
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.jobs import sync_jobs
 from rota.store import namespaces
@@ -137,6 +137,6 @@ class NamespaceCheck:
 
     def _sync_again(self, namespace: str) -> None:
         """Give new rows to any of the new namespace's objects that were synced before the check."""
-        for kind in (JOB, FLOW, SCHEDULE):
+        for kind in (JOB, FLOW, SCHEDULE, JOB_TRIGGER):
             cached = self._context.cache.custom_objects[kind].objects
             self._pass_on_or_hold(kind, [name for name in cached if name.namespace == namespace])

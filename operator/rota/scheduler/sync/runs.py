@@ -7,7 +7,6 @@ deletion matters.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
@@ -24,6 +23,7 @@ from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
+from rota.scheduler.sync.repeats import without_repeats
 from rota.store import jobs, runs, unpublished
 from rota.store.leader import Tx
 
@@ -34,7 +34,7 @@ async def sync_runs(tx: Tx, context: Context, objects: Mapping[Name, CustomObjec
     matches = await match_objects(tx, context, objects)
     await record_deleted_objects(tx, matches.gone)
     await _update_known_runs(tx, matches.known)
-    await _add_new_runs(tx, context.cache, matches.new)
+    await _add_new_runs(tx, context, matches.new)
 
 
 async def record_deleted_objects(tx: Tx, gone: Sequence[Run]) -> None:
@@ -87,16 +87,16 @@ async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) 
     await request_stop(tx, stops, Reason.STOP_REQUESTED)
 
 
-async def _add_new_runs(tx: Tx, cache: Cache, new_objects: Sequence[NewObject]) -> None:
+async def _add_new_runs(tx: Tx, context: Context, new_objects: Sequence[NewObject]) -> None:
     """Store the runs that the database does not know. Those that already show a result are not run again."""
     owners = await jobs.ensure(tx, JOB.name, (new.target for new in new_objects))
     loaded_jobs = await load_jobs(tx, owners.values())
     waiting: list[Run] = []
     invalid: list[tuple[Run, Result]] = []
     finished: list[tuple[Run, Result]] = []
-    for new in new_objects:
+    for new in await without_repeats(tx, context, new_objects, owners):
         custom_object = new.custom_object
-        run, problem = new.as_run(owners[new.target], cache, tx.now)
+        run, problem = new.as_run(owners[new.target], context.cache, tx.now)
         if run_objects.has_finished_status(custom_object):
             finished.append(run_objects.with_status_result(run, custom_object))
         elif problem:

@@ -88,7 +88,7 @@ class Endpoint:
             if not self.uses_database:
                 return await _respond(request, owner, await self.handler(services, query))
             async with (services.log_readers if self.returns_log else services.readers).place(owner):
-                scope = await self._limit_to_readable_owners(services, user, scope)
+                scope = await self._limit_to_readable_owners(services, user, scope, query.former_namespaces)
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
                     context = ReadContext(
                         session, scope, request.match_info.get("name", ""), services.receivers
@@ -125,14 +125,17 @@ class Endpoint:
         return JobScope(namespace, kinds)
 
     async def _limit_to_readable_owners(
-        self, services: Services, user: dict[str, Any], scope: JobScope
+        self, services: Services, user: dict[str, Any], scope: JobScope, wants_former: bool
     ) -> JobScope:
         """A right in one namespace covers only that namespace's data, and not that of an earlier one of its name."""
         permissions = (self.permission or LIST_PERMISSIONS[kind] for kind in scope.kinds)
-        if scope.namespace is None or all(
-            [await services.callers.allows_everywhere(user, permission) for permission in permissions]
+        if scope.namespace is None or (
+            wants_former
+            and all(
+                [await services.callers.allows_everywhere(user, permission) for permission in permissions]
+            )
         ):
-            return replace(scope, with_former_namespaces=self.shows_former_namespaces)
+            return replace(scope, with_former_namespaces=self.shows_former_namespaces and wants_former)
         try:
             namespace = await services.namespaces.get(scope.namespace)
         except ApiError as error:

@@ -39,7 +39,7 @@ from rota.web.services import Services
 
 
 async def get_operator(services: Services, _: Query) -> OperatorRecord:
-    return OperatorRecord(problem=await services.operator_state.problem())
+    return OperatorRecord(problem=await services.operator_state.problem(), gateway_url=services.gateway_url)
 
 
 async def list_receivers(context: ReadContext, _: Query) -> ReceiversRecord:
@@ -77,11 +77,15 @@ async def get_job(context: ReadContext, query: JobQuery) -> JobRecord:
 
 
 async def list_groups(context: ReadContext, query: PagedQuery) -> Page[GroupRecord]:
-    return await queue.groups(context.session, await _scope_for_job(context, context.name), **dict(query))
+    return await queue.groups(
+        context.session, await _scope_for_job(context, context.name), **query.arguments()
+    )
 
 
 async def list_waiting(context: ReadContext, query: QueueQuery) -> Page[RunRecord]:
-    return await queue.waiting(context.session, await _scope_for_job(context, context.name), **dict(query))
+    return await queue.waiting(
+        context.session, await _scope_for_job(context, context.name), **query.arguments()
+    )
 
 
 async def list_pools(context: ReadContext, query: PoolsQuery) -> Page[PoolRecord]:
@@ -93,14 +97,14 @@ async def get_statistics(context: ReadContext, _: Query) -> Statistics:
 
 
 async def list_runs(context: ReadContext, query: RunsQuery) -> Page[RunRecord]:
-    filters = {name: value for name, value in query if name not in ("job", "phase")}
+    filters = query.arguments("job", "phase")
     return await history.runs(
         context.session, await _scope_for_job(context, query.job), phases=query.phase, **filters
     )
 
 
 async def list_skips(context: ReadContext, query: SkipsQuery) -> Page[SkipRecord]:
-    filters = {name: value for name, value in query if name not in ("job", "kind")}
+    filters = query.arguments("job", "kind")
     return await history.skips(context.session, await _scope_for_job(context, query.job), **filters)
 
 

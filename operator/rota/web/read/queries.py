@@ -1,8 +1,8 @@
 """The query parameters of the read API."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from rota.model.phases import Phase
 from rota.model.records import JobState, WorkKind
@@ -19,7 +19,12 @@ def _split_phases(text: str) -> list[str]:
 
 
 class Query(Model):
-    model_config = ConfigDict(defer_build=True)
+    former_namespaces: bool = True
+    """With false, a cluster-wide reader does not get the records of deleted namespaces that had the same name."""
+
+    def arguments(self, *without: str) -> dict[str, Any]:
+        """Return the parameters for the store, which learns of `former_namespaces` through the scope."""
+        return {name: value for name, value in self if name not in (*without, "former_namespaces")}
 
 
 class PagedQuery(Query):

@@ -1,4 +1,7 @@
-// Calls the console's server. Each request carries the key from the link that `rota console` printed.
+// Calls the console's server. Each request carries the key from the link that `rota console` printed. The gateway
+// uses a cookie instead, and takes the header as proof that one of its own pages sent the request.
+
+import { signInSoon } from "./sign-in.js";
 
 const STORED_KEY = "rota.key";
 
@@ -44,15 +47,16 @@ export async function* getLines(path, query, signal) {
 }
 
 async function send(path, options) {
-  const headers = { "X-Rota-Key": localStorage.getItem(STORED_KEY) ?? "" };
+  const headers = { "X-Rota-Key": localStorage.getItem(STORED_KEY) ?? "none" };
   const response = await fetch(`/api/${path}`, { ...options, headers }).catch(() => {
-    throw new RequestError(0, "rota console does not answer. Is it still running?");
+    throw new RequestError(0, "The console's server does not answer. Is it still running?");
   });
   if (response.ok) return response;
-  const { message, field } = await response.json().catch(() => ({}));
+  const { message, field, signIn } = await response.json().catch(() => ({}));
+  if (signIn) signInSoon(signIn);
   throw new RequestError(
     response.status,
-    message ?? `rota console answered ${response.status}; see its terminal`,
+    message ?? `The console's server answered ${response.status}; see its log`,
     field,
   );
 }

@@ -1,8 +1,9 @@
 // Holds who the user is, and which namespace the lists show.
 
-import { get } from "./api.js";
+import { get, post } from "./api.js";
 import { redraw } from "./redraw.js";
 import { linkWith, route, setQuery } from "./route.js";
+import { noteSignedIn, staySignedOut } from "./sign-in.js";
 
 export const ALL_NAMESPACES = "*";
 export const session = { known: null, error: null, namespaces: new Set() };
@@ -11,11 +12,18 @@ export async function openSession() {
   try {
     session.known = await get("session");
     session.error = null;
-    session.namespaces.add(session.known.namespace);
+    noteSignedIn();
+    for (const name of session.known.namespaces ?? [session.known.namespace]) session.namespaces.add(name);
   } catch (error) {
     session.error = error;
   }
   redraw();
+}
+
+export async function signOut() {
+  staySignedOut();
+  await post("sign-out", {});
+  location.reload();
 }
 
 export function selectedNamespace() {

@@ -5,7 +5,8 @@ import { h } from "../core/dom.js";
 import { staleFeed } from "../core/feeds.js";
 import { clock, joinWithDots, zoneName } from "../core/format.js";
 import { preference, togglePreference } from "../core/preferences.js";
-import { session } from "../core/session.js";
+import { session, signOut } from "../core/session.js";
+import { signInLink } from "../core/sign-in.js";
 import { showShortcuts } from "../dialogs/shortcuts.js";
 import { notice, placeholder } from "./content.js";
 import { button } from "./controls.js";
@@ -44,7 +45,9 @@ export function frame(here, page) {
         "span.identity",
         {
           class: stale ? "bad" : "good",
-          "data-tip": "The kubeconfig's context, and the user that the console acts as",
+          "data-tip": session.known.signIn
+            ? "The user whose rights apply"
+            : "The kubeconfig's context, and the user that the console acts as",
         },
         joinWithDots(session.known.context, session.known.user),
       ),
@@ -86,10 +89,13 @@ function settings() {
       shortcut: "?",
       "aria-label": "Keyboard shortcuts",
     }),
+    session.known.signIn && button("Sign out", signOut, { class: "plain" }),
   );
 }
 
 export function lockedOut(error) {
+  if (signInLink())
+    return h("main", {}, placeholder("You are not signed in", h("a", { href: signInLink() }, "Sign in")));
   if (error && error.status !== 401)
     return h("main", {}, placeholder("The console cannot start", error.message));
   return h(

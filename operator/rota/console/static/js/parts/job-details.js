@@ -10,6 +10,7 @@ import { button, pager } from "./controls.js";
 import { objectRef, pauseButton } from "./job-header.js";
 import { poolsCard } from "./pools.js";
 import { phasePicker, runTable } from "./runs.js";
+import { triggersCard } from "./triggers.js";
 
 export function jobDetails(job) {
   const statistics = feed("statistics", objectRef(job), SLOW_POLL_SECONDS).data;
@@ -29,6 +30,7 @@ export function jobDetails(job) {
         "div.stack",
         {},
         job.kind === "Job" && poolsCard(job.namespace, job.name),
+        triggersCard(job),
         queue(job),
         schedules(job),
         skips(job),

@@ -1,0 +1,1 @@
+"""Turns the requests at /hooks/NAMESPACE/NAME into runs."""

@@ -1,0 +1,1 @@
+"""Signs people in, and serves the console with their own Kubernetes rights."""

@@ -1,0 +1,145 @@
+"""Checks and evaluates a trigger's CEL expressions, within a fixed amount of work for each event."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from rota.policy.expressions import TOO_MUCH_WORK, Compiled, ExpressionError, cause_of, compile_expression
+from rota.policy.triggers.events import UNUSABLE_CHARACTER, Event
+from rota.resources.errors import SpecError
+from rota.resources.trigger import JobTriggerSpec
+from rota.resources.values import format_instant
+
+if TYPE_CHECKING:
+    from cel_expr_python import cel
+
+_NANOSECONDS_PER_EVENT = 500_000_000
+# The library converts all of its input before it evaluates anything, and Rota measures that input first.
+_NANOSECONDS_PER_VALUE = 2000
+_VALUE_AS_CHARACTERS = 10
+_MAX_TOTAL_LENGTH = 8192
+
+_BODY_FIELD = re.compile(r"\bbody\s*\.\s*(\w+)\b(?!\s*(?:\(|//))", re.ASCII)
+_BODY = re.compile(r"\bbody\b")
+
+
+@cache
+def environment() -> "cel.Env":
+    from cel_expr_python import cel
+
+    headers = cel.Type.Map(cel.Type.STRING, cel.Type.STRING)
+    return cel.NewEnv(variables={"body": cel.Type.DYN, "headers": headers})
+
+
+def expressions_of(spec: JobTriggerSpec) -> Iterator[tuple[str, str]]:
+    """Yield the field and the text of each expression."""
+    named = {"when": spec.when, "key": spec.key, "group": spec.group}
+    yield from ((field, text) for field, text in named.items() if text)
+    yield from ((f"parameters.{name}", text) for name, text in spec.parameters.items())
+
+
+def check_expressions(spec: JobTriggerSpec) -> None:
+    """Raise SpecError if an expression is invalid whatever the event is."""
+    if sum(len(text) for _, text in expressions_of(spec)) > _MAX_TOTAL_LENGTH:
+        raise SpecError("parameters", f"the expressions may have {_MAX_TOTAL_LENGTH} characters in all")
+    for field, text in expressions_of(spec):
+        try:
+            compiled = _compile(text, is_condition=field == "when")
+            if compiled.worst_nanoseconds(longest_text=0, elements=0) > _NANOSECONDS_PER_EVENT:
+                raise ExpressionError(TOO_MUCH_WORK)
+        except ExpressionError as error:
+            hint = (
+                "; text needs quotes of its own, as in \"'text'\""
+                if "undeclared reference" in str(error)
+                else ""
+            )
+            raise SpecError(field, f"{error}{hint}") from None
+
+
+class Evaluator:
+    """Evaluates expressions over one event. Its methods raise SpecError, which names the trigger's field."""
+
+    def __init__(self, event: Event) -> None:
+        self._event, self._nanoseconds_left = event, _NANOSECONDS_PER_EVENT
+
+    def holds(self, field: str, text: str) -> bool:
+        if not isinstance(result := self._evaluate(field, text, is_condition=True), bool):
+            raise SpecError(field, "must be true or false; compare it with something")
+        return result
+
+    def text(self, field: str, text: str) -> str | None:
+        """Return the result as text, or None if it is null. Anything but a string or a time is written as JSON."""
+        if (result := self._evaluate(field, text, is_condition=False)) is None:
+            return None
+        if isinstance(result, datetime):
+            return format_instant(result)
+        try:
+            written = result if isinstance(result, str) else _JSON.encode(result)
+        except (TypeError, ValueError):
+            raise SpecError(field, "cannot be written as text; convert it with string()") from None
+        if UNUSABLE_CHARACTER in written or "\0" in written:
+            raise SpecError(field, "has a NUL or another character that text cannot hold")
+        return written
+
+    def _evaluate(self, field: str, text: str, *, is_condition: bool) -> Any:
+        try:
+            compiled = _compile(text, is_condition=is_condition)
+            data = {"body": _part_used_by(text, self._event.body), "headers": dict(self._event.headers)}
+            self._spend(compiled, _measure(data))
+            result = compiled.program.eval(data=data)
+            value = result.plain_value()
+        except (RuntimeError, ValueError, TypeError, OverflowError) as error:
+            raise SpecError(field, cause_of(str(error))[:300]) from None
+        if result.type().name() == "ERROR":
+            raise SpecError(
+                field, cause_of(value).replace("Key not found in map :", "the event has no")[:300]
+            )
+        return value
+
+    def _spend(self, compiled: Compiled, size: "_Size") -> None:
+        longest = max(size.characters, _VALUE_AS_CHARACTERS * size.values)
+        self._nanoseconds_left -= size.values * _NANOSECONDS_PER_VALUE
+        self._nanoseconds_left -= compiled.worst_nanoseconds(
+            longest_text=longest, elements=size.most_elements
+        )
+        if self._nanoseconds_left < 0:
+            raise ExpressionError(f"{TOO_MUCH_WORK}, or send a smaller event")
+
+
+_JSON = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False)
+
+
+@lru_cache(maxsize=4096)
+def _compile(text: str, *, is_condition: bool) -> Compiled:
+    return compile_expression(environment(), text, is_condition=is_condition)
+
+
+def _part_used_by(text: str, body: Any) -> Any:
+    """Leave out the fields that the expression cannot see, so that a large body costs little."""
+    fields = _BODY_FIELD.findall(text)
+    if isinstance(body, dict) and len(fields) == len(_BODY.findall(text)):
+        return {name: body[name] for name in fields if name in body}
+    return body
+
+
+@dataclass
+class _Size:
+    values: int = 0
+    characters: int = 0
+    most_elements: int = 0
+
+
+def _measure(data: Any) -> _Size:
+    size, pending = _Size(), [data]
+    while pending:
+        size.values += 1
+        if isinstance(value := pending.pop(), str):
+            size.characters += len(value)
+        elif isinstance(value, dict | list):
+            size.most_elements = max(size.most_elements, len(value))
+            pending += [*value, *value.values()] if isinstance(value, dict) else value
+    return size

@@ -1,0 +1,63 @@
+"""Decides which run an event asks for."""
+
+import secrets
+from typing import Any
+
+from rota.model.custom_object import Name
+from rota.policy.runs.names import label_value, name_for_key
+from rota.policy.triggers.events import UNUSABLE_CHARACTER, Event
+from rota.policy.triggers.expressions import Evaluator
+from rota.resources.base import API_VERSION, GROUP, parse
+from rota.resources.durations import format_duration
+from rota.resources.errors import SpecError
+from rota.resources.kinds import CYCLE, RUN
+from rota.resources.trigger import JobTriggerSpec
+
+TRIGGER_LABEL = f"{GROUP}/trigger"
+
+_MAX_KEY_LENGTH = 256
+
+
+class RunRequest:
+    """What one event asks of one trigger. Each step raises SpecError if the event does not fit the trigger."""
+
+    def __init__(self, trigger: Name, spec: JobTriggerSpec, event: Event) -> None:
+        self._trigger, self._spec, self._event = trigger, spec, event
+        self._evaluator = Evaluator(event)
+        self.kind = RUN if spec.job_name else CYCLE
+        self.target_kind = spec.target[0]
+        self.is_wanted = spec.when is None or self._evaluator.holds("when", spec.when)
+        self.key = self._idempotency_key() if self.is_wanted else None
+        # Events with the same key get the same name, so the API server refuses a second object.
+        self.name = Name(
+            trigger.namespace, name_for_key(trigger.name, spec.target[1], self.key or secrets.token_hex(16))
+        )
+
+    def _idempotency_key(self) -> str | None:
+        field, text = "key", self._spec.key
+        key = self._evaluator.text(field, text) if text else self._event.default_key
+        if text and not key:
+            raise SpecError(field, "is empty for this event")
+        if key and (len(key) > _MAX_KEY_LENGTH or UNUSABLE_CHARACTER in key):
+            raise SpecError(field, f"must be text of at most {_MAX_KEY_LENGTH} characters")
+        return key and f"{self._trigger.name}/{key}"
+
+    def as_object(self) -> dict[str, Any]:
+        """Build the JobRun or JobFlowRun."""
+        trigger, evaluator = self._spec, self._evaluator
+        values = {
+            name: evaluator.text(f"parameters.{name}", text) for name, text in trigger.parameters.items()
+        }
+        fields = {
+            "jobName": trigger.job_name,
+            "flowName": trigger.flow_name,
+            "group": trigger.group and evaluator.text("group", trigger.group),
+            "parameters": {name: value for name, value in values.items() if value is not None},
+            "idempotencyKey": self.key,
+            "requestedBy": f"trigger/{self._trigger.name}"[:253],
+            "ttlAfterFinished": format_duration(trigger.ttl_after_finished),
+        }
+        spec = {name: value for name, value in fields.items() if value}
+        parse(self.kind.spec, spec)
+        metadata = {**self.name._asdict(), "labels": {TRIGGER_LABEL: label_value(self._trigger.name)}}
+        return {"apiVersion": API_VERSION, "kind": self.kind.name, "metadata": metadata, "spec": spec}

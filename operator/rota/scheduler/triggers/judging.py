@@ -1,0 +1,105 @@
+"""Works out from the cache whether a JobTrigger can act, and remembers the answers until an object changes."""
+
+from collections.abc import Hashable
+
+from cachetools import LRUCache
+
+from rota.kube.cache import Cache
+from rota.model.custom_object import CustomObject, Name, Why
+from rota.model.reasons import Reason
+from rota.model.text import storable
+from rota.policy.triggers import loops
+from rota.policy.triggers.expressions import check_expressions
+from rota.policy.triggers.readiness import check_parameter_names
+from rota.resources.base import parse
+from rota.resources.errors import SpecError
+from rota.resources.kinds import FLOW, JOB, JOB_TRIGGER
+from rota.resources.trigger import JobTriggerSpec
+from rota.store import specs
+
+_REMEMBERED = 20_000
+
+
+class Judge:
+    def __init__(self, cache: Cache) -> None:
+        self._triggers = cache.custom_objects[JOB_TRIGGER].objects
+        self._work = {kind.name: cache.custom_objects[kind].objects for kind in (JOB, FLOW)}
+        self._specs: LRUCache[Hashable, JobTriggerSpec | Why] = LRUCache(_REMEMBERED)
+        self._target_problems: LRUCache[Hashable, Why | None] = LRUCache(_REMEMBERED)
+        self._loops: dict[str, tuple[Hashable, dict[str, str]]] = {}
+        self._after_triggers: dict[str, list[CustomObject]] = {}
+        self._refused: dict[str, dict[str, str]] = {}
+
+    def look_again(self) -> None:
+        """Take in the triggers as they are now. Call this before each batch of questions."""
+        self._after_triggers, self._refused = {}, {}
+        for trigger in self._triggers.values():
+            # The keys are sorted, so this finds the field without parsing every spec.
+            if trigger.spec_json.startswith('{"after":'):
+                self._after_triggers.setdefault(trigger.namespace, []).append(trigger)
+        self._loops = {key: known for key, known in self._loops.items() if key in self._after_triggers}
+
+    def usable_spec(self, trigger: CustomObject) -> JobTriggerSpec | Why:
+        """Return the spec, or the reason why the trigger must not act on any event."""
+        if (key := (trigger.uid, trigger.generation)) not in self._specs:
+            try:
+                check_expressions(spec := parse(JobTriggerSpec, trigger.spec))
+                self._specs[key] = spec
+            except SpecError as error:
+                self._specs[key] = Why(Reason.INVALID_SPEC, storable(str(error)))
+        found = self._specs[key]
+        if isinstance(found, JobTriggerSpec) and found.after:
+            if trigger.namespace not in self._refused:
+                self._refused[trigger.namespace] = self._find_loops(trigger.namespace)
+            if cause := self._refused[trigger.namespace].get(trigger.name):
+                return Why(Reason.INVALID_SPEC, f"after: {cause}")
+        return found
+
+    def readiness(self, trigger: CustomObject) -> Why:
+        if isinstance(spec := self.usable_spec(trigger), Why):
+            return spec
+        for kind, name in (spec.target, *([spec.after.source] if spec.after else ())):
+            if Name(trigger.namespace, name) not in self._work[kind]:
+                return Why(Reason.JOB_NOT_FOUND, f"{kind} {name} does not exist")
+        target = self._work[spec.target[0]][Name(trigger.namespace, spec.target[1])]
+        if (
+            key := (trigger.uid, trigger.generation, target.uid, target.generation)
+        ) not in self._target_problems:
+            self._target_problems[key] = _problem_with(spec, target)
+        return self._target_problems[key] or Why(Reason.VALID)
+
+    def _find_loops(self, namespace: str) -> dict[str, str]:
+        triggers = sorted(
+            self._after_triggers.get(namespace, ()), key=lambda trigger: (trigger.write_time, trigger.name)
+        )
+        considered = triggers[: loops.MAX_AFTER_TRIGGERS]
+        flow_names = {trigger.spec.get("flowName", "") for trigger in considered}
+        flows = [flow for name in flow_names if (flow := self._work[FLOW.name].get(Name(namespace, name)))]
+        inputs = frozenset((entry.uid, entry.generation) for entry in (*triggers, *flows))
+        if self._loops.get(namespace, (None,))[0] != inputs:
+            # Only the fields that the API server has checked are needed here.
+            edges = [(trigger.name, parse(JobTriggerSpec, _edge_of(trigger.spec))) for trigger in triggers]
+            refused = loops.refused_triggers(edges, {flow.name: _jobs_of(flow) for flow in flows})
+            self._loops[namespace] = inputs, refused
+        return self._loops[namespace][1]
+
+
+def _edge_of(spec: dict[str, object]) -> dict[str, object]:
+    return {field: spec[field] for field in ("after", "jobName", "flowName") if field in spec}
+
+
+def _jobs_of(flow: CustomObject) -> set[str]:
+    spec = flow.spec
+    return {task.get("jobName", "") for field in ("tasks", "finally") for task in spec.get(field, ())}
+
+
+def _problem_with(spec: JobTriggerSpec, target: CustomObject) -> Why | None:
+    try:
+        target_spec = specs.parsed(target.kind, target.spec_json)
+    except SpecError:
+        return Why(Reason.JOB_INVALID, f"{target.kind} {target.name} is invalid")
+    try:
+        check_parameter_names(spec, target_spec)
+    except SpecError as error:
+        return Why(Reason.INVALID_PARAMETERS, storable(str(error)))
+    return None

@@ -1,0 +1,112 @@
+"""The react loop, which creates the JobRun or JobFlowRun for each event of an `after` trigger.
+
+An event stays in the database until its object exists. The object has an idempotency key, so creating it a second
+time after a failover starts nothing.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from rota.kube.api import ApiError, Resource
+from rota.kube.trigger_statuses import TriggerStatuses
+from rota.model.custom_object import CustomObject, Name, Why
+from rota.model.job_trigger import PendingEvent
+from rota.model.loop_names import LoopName
+from rota.policy.runs.retry import exponential_backoff
+from rota.policy.triggers.events import Event
+from rota.policy.triggers.requests import RunRequest
+from rota.policy.triggers.status import Outcome
+from rota.resources.errors import SpecError
+from rota.resources.kinds import JOB_TRIGGER
+from rota.resources.trigger import JobTriggerSpec
+from rota.scheduler.runtime.batches import Batch
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loop import earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
+from rota.scheduler.triggers.judging import Judge
+from rota.store import job_triggers
+from rota.store.leader import Tx
+from rota.telemetry import metrics
+
+_FIRST_BACKOFF, _LONGEST_BACKOFF = timedelta(seconds=1), timedelta(minutes=5)
+_GIVE_UP_AFTER = timedelta(hours=24)
+
+
+class ReactLoop(RequestLoop[tuple[PendingEvent, bool]]):
+    loop_name = LoopName.REACT
+    min_interval = 0.02
+    capacity = 16
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._judge, self._statuses = Judge(context.cache), TriggerStatuses(context.api)
+        self._writing_statuses = asyncio.create_task(self._statuses.keep_writing())
+
+    async def close(self) -> None:
+        self._writing_statuses.cancel()
+        await super().close()
+
+    async def record_results(self, tx: Tx, results: Sequence[tuple[PendingEvent, bool]]) -> None:
+        retries = {
+            event.id: replace(event, tries=event.tries + 1, try_at=_next_try(event, tx.now))
+            for event, done in results
+            if not done and tx.now < event.time + _GIVE_UP_AFTER
+        }
+        await job_triggers.remove_events(tx, [event.id for event, _ in results if event.id not in retries])
+        await job_triggers.EVENTS.update(tx, list(retries.values()), "tries", "try_at")
+
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx, items = batch.tx, {item.key: item for item in await self.take_due(batch, job_triggers.DUE_EVENTS)}
+        if items:
+            self._judge.look_again()
+        for event in await job_triggers.EVENTS.get_in_order(tx, list(items)):
+            self.start_after_commit(tx, items[event.id], partial(self._react, event))
+        next_try = await batch.next_time(job_triggers.DUE_EVENTS)
+        # Events that are due now are in progress, and their ends wake the loop.
+        return earliest_on_monotonic_clock(tx, next_try and max(next_try, tx.now + _FIRST_BACKOFF))
+
+    async def _react(self, event: PendingEvent) -> tuple[PendingEvent, bool]:
+        """Return the event, and True if it needs no further try."""
+        name = Name(event.namespace, event.trigger_name)
+        trigger = self.context.cache.custom_objects[JOB_TRIGGER].objects.get(name)
+        if trigger is None or trigger.uid != event.trigger_uid:
+            return event, True
+        about = f"the end of {event.body['name']}"
+        try:
+            if isinstance(spec := self._judge.usable_spec(trigger), Why):
+                raise SpecError("", spec.message)
+            self._record(trigger, *await self._start_run(trigger, spec, event))
+        except SpecError as error:
+            self._record(trigger, Outcome.REFUSED, f"{about} started nothing: {error}")
+        except ApiError as error:
+            if error.status and not event.tries:
+                self._record(
+                    trigger, Outcome.REFUSED, f"the run for {about} is tried again for a day: {error}"
+                )
+            return event, False
+        return event, True
+
+    async def _start_run(
+        self, trigger: CustomObject, spec: JobTriggerSpec, event: PendingEvent
+    ) -> tuple[Outcome, str | None]:
+        request = RunRequest(trigger.key, spec, Event(event.body, default_key=event.default_key))
+        if not request.is_wanted:
+            return Outcome.IGNORED, None
+        try:
+            await self.context.api.create(Resource.of(request.kind), request.as_object(), brief=True)
+        except ApiError as error:
+            if not error.already_exists:
+                raise
+            return Outcome.REPEATED, request.name.name
+        return Outcome.STARTED, request.name.name
+
+    def _record(self, trigger: CustomObject, outcome: Outcome, detail: str | None) -> None:
+        self._statuses.record(trigger.key, trigger.uid, outcome, detail)
+        metrics.TRIGGER_EVENTS.labels(outcome).inc()
+
+
+def _next_try(event: PendingEvent, now: datetime) -> datetime:
+    return now + exponential_backoff(_FIRST_BACKOFF, event.tries, _LONGEST_BACKOFF)

@@ -1,0 +1,37 @@
+"""Reads and writes JobTriggers, and the events that wait for them."""
+
+from collections.abc import Collection, Sequence
+
+from rota.model.job_trigger import PendingEvent, StoredJobTrigger
+from rota.model.loop_names import LoopName
+from rota.model.work_item import Subject
+from rota.store.due_rows import DueRows
+from rota.store.leader import Tx
+from rota.store.table import Table
+
+JOB_TRIGGERS = Table("job_triggers", StoredJobTrigger, key="path")
+EVENTS = Table("trigger_events", PendingEvent, key="id")
+
+DUE_EVENTS = DueRows(table="trigger_events", subject=Subject.EVENT, key="id", time="try_at")
+
+
+async def put(tx: Tx, triggers: Sequence[StoredJobTrigger], deleted_paths: Collection[str]) -> None:
+    await JOB_TRIGGERS.upsert(tx, triggers)
+    await tx.execute("DELETE FROM job_triggers WHERE path = ANY(%(paths)s)", paths=list(deleted_paths))
+
+
+async def following(tx: Tx, job_ids: Collection[int]) -> list[StoredJobTrigger]:
+    """Return the triggers whose `after` names one of these Jobs or JobFlows."""
+    statement = "SELECT * FROM job_triggers WHERE source_id = ANY(%(ids)s) ORDER BY version"
+    return await JOB_TRIGGERS.select(tx, statement, ids=list(job_ids))
+
+
+async def add_events(tx: Tx, events: Sequence[PendingEvent]) -> None:
+    if events:
+        await EVENTS.insert(tx, events, "ON CONFLICT DO NOTHING")
+        tx.wake(LoopName.REACT)
+
+
+async def remove_events(tx: Tx, ids: Collection[str]) -> None:
+    if ids:
+        await tx.execute("DELETE FROM trigger_events WHERE id = ANY(%(ids)s)", ids=list(ids))

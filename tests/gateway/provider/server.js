@@ -1,0 +1,43 @@
+// Runs an OpenID provider on the loopback, whose sign-in page takes a name without a password.
+// The arguments are the client's redirect URI, and each user's groups as JSON. It prints its issuer URL.
+
+import { generateKeyPairSync } from "node:crypto";
+import { createServer } from "node:http";
+import Provider from "oidc-provider";
+
+const [redirectUri, groupsByUser] = [process.argv[2], JSON.parse(process.argv[3])];
+const server = createServer();
+await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+// Another host name than the gateway's makes this another site for the browser's cookies.
+const issuer = `http://localhost:${server.address().port}`;
+
+const provider = new Provider(issuer, {
+  clients: [{ client_id: "rota", client_secret: "client-secret", redirect_uris: [redirectUri] }],
+  jwks: { keys: [generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" })] },
+  cookies: { keys: ["cookie-key"] },
+  pkce: { required: () => true },
+  claims: { email: ["email", "email_verified"], profile: ["groups"] },
+  conformIdTokenClaims: false,
+  features: { devInteractions: { enabled: false } },
+  findAccount: (_, name) => ({
+    accountId: name,
+    claims: () => ({ sub: name, email: `${name}@example.com`, email_verified: true, groups: groupsByUser[name] }),
+  }),
+});
+
+async function signIn(request, response, name) {
+  const grant = new provider.Grant({ accountId: name, clientId: "rota" });
+  grant.addOIDCScope("openid email profile");
+  const result = { login: { accountId: name }, consent: { grantId: await grant.save() } };
+  await provider.interactionFinished(request, response, result);
+}
+
+const handle = provider.callback();
+server.on("request", (request, response) => {
+  const url = new URL(request.url, issuer);
+  if (!url.pathname.startsWith("/interaction/")) return handle(request, response);
+  if (url.searchParams.has("name")) return signIn(request, response, url.searchParams.get("name"));
+  response.setHeader("Content-Type", "text/html");
+  response.end('<form><input name="name" aria-label="Name"><button>Continue</button></form>');
+});
+console.log(`issuer ${issuer}`);
