@@ -47,6 +47,7 @@ def test_each_answer_in_the_table(space, hooks, rota):
     for body, cause in (
         (b'{"type": ', "body: is not valid JSON"),
         ({"type": "invoice.paid"}, 'key: the event has no "id"'),
+        (paid("c", invoice="7"), "parameters.INVOICE: asks for a field, but"),
         (paid("c", note="a\0b"), "parameters.NOTE: has a NUL"),
         (paid("c", invoice={"id": "x"}), 'parameters.INVOICE: "x" is not an Integer'),
     ):

@@ -95,9 +95,7 @@ class Evaluator:
         except (RuntimeError, ValueError, TypeError, OverflowError) as error:
             raise SpecError(field, cause_of(str(error))[:300]) from None
         if result.type().name() == "ERROR":
-            raise SpecError(
-                field, cause_of(value).replace("Key not found in map :", "the event has no")[:300]
-            )
+            raise SpecError(field, _in_terms_of_the_event(cause_of(value))[:300])
         return value
 
     def _spend(self, compiled: Compiled, size: "_Size") -> None:
@@ -111,6 +109,12 @@ class Evaluator:
 
 
 _JSON = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False)
+
+
+def _in_terms_of_the_event(cause: str) -> str:
+    if cause == "Applying SELECT to non-message type":
+        return "asks for a field, but the body or that part of it is not a JSON object"
+    return cause.replace("Key not found in map :", "the event has no")
 
 
 @lru_cache(maxsize=4096)
