@@ -215,3 +215,22 @@ def test_a_restored_attempt_gets_no_pod_while_an_adopted_pod_has_its_slot(bare, 
     assert space.pods("first") == []
     space.end_pod(second)
     space.pod_of("first")
+
+
+def test_a_restored_attempt_gets_no_pod_if_a_later_attempt_has_one(space):
+    space.apply(unplaced_job("work", retry={"backoff": "0s", "disruptionLimit": 1}), run("r", "work"))
+    first = space.pod_of("r")["metadata"]["name"]
+    space.operator.stop()
+    backup_url = space.db.copy()
+    Database(backup_url).mark_attempts_unsent()
+
+    space.start_operator()
+    space.delete("pods", first)
+    (second,) = eventually(lambda: [pod for pod in space.pods("r") if pod["metadata"]["name"] != first])
+    eventually(lambda: len(space.pods("r")) == 1)
+    space.operator.stop()
+
+    space.start_operator(database_url=backup_url)
+    space.end_pod(second)
+    assert space.finished("r")["phase"] == "Succeeded"
+    assert [pod["metadata"]["name"] for pod in space.pods("r")] == [second["metadata"]["name"]]

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from rota.kube.cache import Cache
+from rota.model.attempt import Attempt, AttemptState
 from rota.model.custom_object import Name
 from rota.model.job import Job
 from rota.model.phases import StopLevel
@@ -61,11 +63,31 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
         new_attempts.append(replace(attempt, pools=unasked | read_claims(pod.pools)))
     await runs.save(tx, [run for run in adopted_runs.values() if run.key in known])
     added = await runs.add(tx, [run for run in adopted_runs.values() if run.key not in known])
+    await _drop_overtaken_attempts(
+        tx, cache, [attempt for attempt in new_attempts if attempt.run_key in known]
+    )
     await attempts.add(tx, new_attempts, adopted=True)
     without_object = (
         (run, StopLevel.GRACEFUL) for run in added if not run.created_by_rota and not run.has_object
     )
     await request_stop(tx, without_object, Reason.RUN_DELETED)
+
+
+async def _drop_overtaken_attempts(tx: Tx, cache: Cache, adopted: Sequence[Attempt]) -> None:
+    """Forget the unsent attempts of a restored database that have had their pods, as a later attempt proves."""
+    latest = {
+        (attempt.run_key, attempt.shard): attempt.number
+        for attempt in sorted(adopted, key=lambda attempt: attempt.number)
+    }
+    stored = await attempts.of_runs(tx, {attempt.run_key for attempt in adopted})
+    overtaken = [
+        attempt
+        for attempt in chain.from_iterable(stored.values())
+        if attempt.state is AttemptState.UNSENT
+        and attempt.number < latest.get((attempt.run_key, attempt.shard), 0)
+        and not cache.pods.last_known(Name(attempt.namespace, attempt.pod_name), None)
+    ]
+    await attempts.delete_unsent(tx, overtaken)
 
 
 async def _rebuild_run(tx: Tx, cache: Cache, pod: Pod, identity: Identity, job: Job) -> Run:
