@@ -93,6 +93,9 @@ def test_extreme_specs_get_a_status_and_extreme_statuses_do_not_stop_a_recovery(
         return [(kind, name) for kind, name, body in found if body and "status" not in body]
 
     eventually(lambda: not without_status(), describe=without_status)
+    # An automatic pool with a limit of 0 would be right to hold up the runs below.
+    for name in (name for kind, name in created if kind is POOL):
+        space.patch(POOL.plural, name, spec={"automatic": False})
     space.apply(unplaced_job("work"))
     assert_still_works(space, "before")
 
