@@ -40,6 +40,11 @@ class ObjectStore(Generic[T]):
         self.on_change: Listener | None = None
         """Receives the names of changed objects. It is set only while this replica leads."""
 
+    def copy_of_deleted(self) -> dict[Name, T]:
+        # The clock is stopped, because an entry that expired during the copy would raise KeyError.
+        with self.recently_deleted.timer:
+            return dict(self.recently_deleted)
+
     def counts_as_deleted(self, metadata: Json) -> bool:
         """Whether to treat the object as deleted, even though it may still wait for someone's finalizer."""
         return "deletionTimestamp" in metadata

@@ -145,7 +145,7 @@ class Resync:
 
     async def _resync_store(self, store: ObjectStore[Any]) -> None:
         """Compare one store with a list, and read the objects that differ. Raises RolledBackError or ApiError."""
-        before, deleted_before = dict(store.objects), dict(store.recently_deleted)
+        before, deleted_before = dict(store.objects), store.copy_of_deleted()
         listed = await self._list_versions(store)
         # A list is never older than what the cache held before the request, unless etcd has been restored.
         for name, version in listed.items():
