@@ -15,15 +15,14 @@ _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _SHORTEST_SESSION_KEY = 32
 
 
-def _check_secure(url: HttpUrl) -> HttpUrl:
-    if url.scheme != "https" and url.host not in _LOOPBACK:
-        raise ValueError("must begin with https://")
-    return url
+def _is_secure(url: HttpUrl) -> bool:
+    return url.scheme == "https" or url.host in _LOOPBACK
 
 
 def _check_issuer(text: str) -> str:
     # The text is kept as it is, because it must equal the tokens' `iss` exactly.
-    _check_secure(HttpUrl(text))
+    if not _is_secure(HttpUrl(text)):
+        raise ValueError("must begin with https://")
     return text
 
 
@@ -55,7 +54,7 @@ class GatewaySettings(ProcessSettings):
         if len(self.session_key.get_secret_value()) < _SHORTEST_SESSION_KEY:
             raise SpecError("session_key", f"must be at least {_SHORTEST_SESSION_KEY} random characters")
         url = self.gateway_url
-        if url is None or url.path != "/" or (url.scheme != "https" and url.host not in _LOOPBACK):
+        if url is None or url.path != "/" or not _is_secure(url):
             raise SpecError("gateway_url", "must be an https:// URL without a path, for signing in")
         return self
 

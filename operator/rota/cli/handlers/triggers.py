@@ -14,7 +14,7 @@ from rota.client.objects import check_parameters, target_of
 from rota.kube.api import Json
 from rota.model.custom_object import Name
 from rota.policy.triggers.events import MAX_BODY_BYTES, event_from_request
-from rota.policy.triggers.expressions import check_expressions
+from rota.policy.triggers.expressions import parse_trigger
 from rota.policy.triggers.requests import RunRequest
 from rota.resources.base import parse
 from rota.resources.trigger import JobTriggerSpec
@@ -40,7 +40,7 @@ async def try_event(
 ) -> None:
     name = reference and selection.plain_name(reference, "JobTrigger")
     trigger, job = _from_files(files, name) if files else await _from_cluster(target, name)
-    check_expressions(spec := parse(JobTriggerSpec, trigger["spec"]))
+    spec = parse_trigger(trigger["spec"])
     if len(content := manifests.read_bytes(path)) > MAX_BODY_BYTES:
         fail("the event is over 1 MiB, so the gateway would answer 413")
     namespace = trigger["metadata"].get("namespace") or target.namespace or "default"

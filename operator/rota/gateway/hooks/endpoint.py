@@ -22,10 +22,9 @@ from rota.kube.informer import Informer
 from rota.kube.trigger_statuses import TriggerStatuses
 from rota.model.custom_object import Name
 from rota.policy.triggers.events import MAX_BODY_BYTES, event_from_request
-from rota.policy.triggers.expressions import check_expressions
+from rota.policy.triggers.expressions import parse_trigger
 from rota.policy.triggers.requests import RunRequest
 from rota.policy.triggers.status import Outcome
-from rota.resources.base import parse
 from rota.resources.durations import parse_duration
 from rota.resources.errors import SpecError
 from rota.resources.trigger import JobTriggerSpec
@@ -131,11 +130,10 @@ class Hooks:
     def _spec_of(self, trigger: Json) -> JobTriggerSpec:
         if (key := (trigger["metadata"]["uid"], trigger["metadata"]["generation"])) not in self._specs:
             try:
-                check_expressions(spec := parse(JobTriggerSpec, trigger["spec"]))
+                self._specs[key] = parse_trigger(trigger["spec"])
             except SpecError as error:
                 # The sender is not at fault, so it should try again.
                 raise RefusalError(503, f"the trigger is invalid: {error}", retry_after=60) from None
-            self._specs[key] = spec
         return self._specs[key]
 
     async def _result_of(self, run: RunRequest, seconds: float) -> Json:

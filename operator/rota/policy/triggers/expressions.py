@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rota.policy.expressions import TOO_MUCH_WORK, Compiled, ExpressionError, cause_of, compile_expression
 from rota.policy.triggers.events import UNUSABLE_CHARACTER, Event
+from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.trigger import JobTriggerSpec
 from rota.resources.values import format_instant
@@ -40,6 +41,12 @@ def expressions_of(spec: JobTriggerSpec) -> Iterator[tuple[str, str]]:
     named = {"when": spec.when, "key": spec.key, "group": spec.group}
     yield from ((field, text) for field, text in named.items() if text)
     yield from ((f"parameters.{name}", text) for name, text in spec.parameters.items())
+
+
+def parse_trigger(raw_spec: Mapping[str, Any]) -> JobTriggerSpec:
+    """Raise SpecError if the spec or one of its expressions is invalid."""
+    check_expressions(spec := parse(JobTriggerSpec, raw_spec))
+    return spec
 
 
 def check_expressions(spec: JobTriggerSpec) -> None:

@@ -9,7 +9,7 @@ from rota.model.custom_object import CustomObject, Name, Why
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.triggers import loops
-from rota.policy.triggers.expressions import check_expressions
+from rota.policy.triggers.expressions import parse_trigger
 from rota.policy.triggers.readiness import check_parameter_names
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
@@ -43,8 +43,7 @@ class Judge:
         """Return the spec, or the reason why the trigger must not act on any event."""
         if (key := (trigger.uid, trigger.generation)) not in self._specs:
             try:
-                check_expressions(spec := parse(JobTriggerSpec, trigger.spec))
-                self._specs[key] = spec
+                self._specs[key] = parse_trigger(trigger.spec)
             except SpecError as error:
                 self._specs[key] = Why(Reason.INVALID_SPEC, storable(str(error)))
         found = self._specs[key]
