@@ -1,6 +1,7 @@
 """Tests migrations, and that a deposed leader cannot commit, on a real PostgreSQL."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -43,6 +44,27 @@ async def test_a_leader_frozen_in_a_transaction_neither_blocks_its_successor_nor
                 async with term(url) as new:
                     await write(new, "new")
     assert sql(url, "SELECT namespace FROM namespace_turns") == [("new",)]
+
+
+async def test_a_leader_cut_off_in_the_middle_of_a_statement_does_not_block_its_successor(url):
+    async with term(url, lease=2) as old:
+        with pytest.raises(TermEndedError):
+            async with old.transaction() as tx:
+                await tx.execute("INSERT INTO namespace_turns VALUES ('old', 1)")
+                # This is a statement's first message. No timeout applies while PostgreSQL waits for the others.
+                os.write(old._connection.fileno(), b"P" + (16).to_bytes(4) + b"\0SELECT 1\0\0\0")
+                async with term(url, lease=10) as new:
+                    await write(new, "new")
+    assert sql(url, "SELECT namespace FROM namespace_turns") == [("new",)]
+
+
+async def test_a_replica_that_has_lost_the_lease_does_not_end_a_session_that_blocks_it(url):
+    async with term(url) as leader, leader.transaction() as tx:
+        with pytest.raises(TermEndedError):
+            async with term(url, holds_lease=False):
+                pass
+        await tx.execute("INSERT INTO namespace_turns VALUES ('leader', 1)")
+    assert sql(url, "SELECT namespace FROM namespace_turns") == [("leader",)]
 
 
 async def test_a_replica_that_has_lost_the_lease_begins_no_term(url):

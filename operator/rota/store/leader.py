@@ -16,7 +16,7 @@ from datetime import datetime, timedelta
 from typing import Self
 
 from psycopg import AsyncCursor
-from psycopg.errors import Error, ReadOnlySqlTransaction, UndefinedTable
+from psycopg.errors import Error, LockNotAvailable, ReadOnlySqlTransaction, UndefinedTable
 from psycopg.pq import TransactionStatus
 
 from rota.model.leadership import Acquisition
@@ -40,6 +40,7 @@ _SETTINGS = {
     "enable_material": "off",
 }
 _LONGEST_TRANSACTION_SECONDS = 15
+_WAIT_FOR_PREDECESSOR_SECONDS = 1
 _WATCH_SECONDS, _IDLE_SECONDS = 0.25, 1
 
 UNCONFIRMED_SECONDS = 4
@@ -247,23 +248,39 @@ async def _take_term(
         values=list(settings.values()),
     )
     lock_key = await leader_lock.take(session)
-    async with connection.transaction():
-        (token,) = await session.rows(
-            """INSERT INTO leadership AS latest (term, locked_term, holder, since, lease_acquired, lock_key)
-            VALUES (1, 1, %(holder)s, now(), %(acquired)s, %(lock_key)s)
-            ON CONFLICT (singleton) DO UPDATE SET
-                term = latest.term + 1, locked_term = latest.term + 1, holder = excluded.holder, since = now(),
-                lease_acquired = excluded.lease_acquired, lock_key = excluded.lock_key
-            RETURNING term, since, xmin::text AS written""",
-            holder=acquisition.holder,
-            acquired=acquisition.time,
-            lock_key=lock_key,
-        )
-        # Check with the row locked. Otherwise a replica that froze before this point could depose its
-        # successor.
-        if not holds_lease():
-            raise TermEndedError("the Lease was lost")
+    while True:
+        try:
+            async with connection.transaction():
+                token = await _write_next_term(session, acquisition, lock_key)
+                # Check with the row locked. Otherwise a replica that froze before this point could depose its
+                # successor.
+                _require_lease(holds_lease)
+                return token
+        except LockNotAvailable:
+            # None of PostgreSQL's timeouts ends a session that was cut off between the messages of a statement.
+            _require_lease(holds_lease)
+            await leader_lock.end_other_sessions(session)
+
+
+async def _write_next_term(session: Session, acquisition: Acquisition, lock_key: int) -> Row:
+    await session.execute(f"SET LOCAL lock_timeout = '{_WAIT_FOR_PREDECESSOR_SECONDS}s'")
+    (token,) = await session.rows(
+        """INSERT INTO leadership AS latest (term, locked_term, holder, since, lease_acquired, lock_key)
+        VALUES (1, 1, %(holder)s, now(), %(acquired)s, %(lock_key)s)
+        ON CONFLICT (singleton) DO UPDATE SET
+            term = latest.term + 1, locked_term = latest.term + 1, holder = excluded.holder, since = now(),
+            lease_acquired = excluded.lease_acquired, lock_key = excluded.lock_key
+        RETURNING term, since, xmin::text AS written""",
+        holder=acquisition.holder,
+        acquired=acquisition.time,
+        lock_key=lock_key,
+    )
     return token
+
+
+def _require_lease(holds_lease: Callable[[], bool]) -> None:
+    if not holds_lease():
+        raise TermEndedError("the Lease was lost")
 
 
 def _hang_up(connection: Connection) -> None:

@@ -25,6 +25,17 @@ async def take(session: Session) -> int:
     return key
 
 
+async def end_other_sessions(session: Session) -> None:
+    """End the sessions of all other replicas that have begun a term in this database, or have tried to."""
+    await session.execute(
+        """SELECT pg_terminate_backend(pid) FROM pg_locks
+        WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND classid = %(lock_class)s::integer AND objsubid = 2
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND pid <> pg_backend_pid()""",
+        lock_class=_LOCK_CLASS,
+    )
+
+
 async def watch(url: str, term_has_ended: Callable[[Acquisition], object]) -> None:
     """Call `term_has_ended` whenever the lock of the latest term is free. Runs until it is cancelled."""
     while True:

@@ -30,9 +30,10 @@ async def migrate(url: str) -> None:
 
 
 async def _migrate(session: Session) -> None:
-    # A replica that freezes in here must not hold the lock for long.
+    # A replica that freezes in here must not hold the lock for long. The timeout does not apply between the
+    # messages of a statement that has parameters, so none has any.
     await session.execute("SET LOCAL idle_in_transaction_session_timeout = '3s'")
-    await session.execute("SELECT pg_advisory_xact_lock(%(lock)s)", lock=_LOCK)
+    await session.execute(f"SELECT pg_advisory_xact_lock({_LOCK})")
     if (encoding := await session.value("SHOW server_encoding")) != "UTF8":
         raise UnusableDatabaseError(f"the database's encoding is {encoding}; create it with ENCODING 'UTF8'")
     await session.execute("CREATE TABLE IF NOT EXISTS schema_versions (version integer PRIMARY KEY)")
@@ -49,4 +50,4 @@ async def _migrate(session: Session) -> None:
             )
     for version, script in enumerate(known[applied:], start=applied + 1):
         await session.execute(script)
-        await session.execute("INSERT INTO schema_versions VALUES (%(version)s)", version=version)
+        await session.execute(f"INSERT INTO schema_versions VALUES ({version})")
