@@ -19,6 +19,16 @@ RUN /builder/bin/pip wheel --no-cache-dir --no-deps --no-build-isolation --wheel
  && python -m venv --without-pip /opt/rota \
  && /builder/bin/pip --python /opt/rota/bin/python install --no-cache-dir --no-deps /wheels/*.whl
 
+FROM ${BASE} AS gate
+COPY requirements/dev.txt /dev.txt
+COPY gate /gate
+# The compiler is large, so it is removed again before the layer is stored.
+RUN sed -n '/^ziglang==/,/[^\\]$/p' /dev.txt > /compiler.txt \
+ && python -m venv /compiler \
+ && /compiler/bin/pip install --no-cache-dir --require-hashes -r /compiler.txt \
+ && ZIG_GLOBAL_CACHE_DIR=/compiler/cache sh /gate/build.sh /compiler/bin/python /rota-gate \
+ && rm -r /compiler
+
 FROM ${BASE}
 LABEL org.opencontainers.image.title="Rota" \
       org.opencontainers.image.description="A Kubernetes operator for scheduled and on-demand jobs" \
@@ -26,6 +36,8 @@ LABEL org.opencontainers.image.title="Rota" \
 # Two layers, so that a change to the source leaves the large one as it was.
 COPY --from=dependencies /opt/rota /opt/rota
 COPY --from=package /opt/rota /opt/rota
+# Prestarted pods copy this program out of the image.
+COPY --from=gate /rota-gate /rota-gate
 ENV PATH=/opt/rota/bin:$PATH PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 # kopf asks for the user's name, and /etc/passwd has none for this uid, or for one that a cluster assigns.
 ENV USER=rota

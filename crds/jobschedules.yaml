@@ -50,6 +50,10 @@ spec:
     - name: Last Skip
       type: string
       jsonPath: .status.lastSkip.reason
+    - name: Prestart
+      type: string
+      jsonPath: .status.prestart.state
+      priority: 1
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -278,6 +282,16 @@ spec:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                 description: A tick that has not started within this long is skipped as Missed. Time in the queue counts.
+              prestart:
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
+                  rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
+                description: 'Creates each tick''s pod this long ahead, at most 1h, and holds it until the due time. The pod''s
+                  requests
+
+                  are reserved while it waits. It cannot be used with flowName.'
               group:
                 description: 'The queue group of the schedule''s runs. A Job''s groups take turns to start their runs. Default:
                   default.'
@@ -448,6 +462,36 @@ spec:
                 - count
                 type: object
                 description: The latest series of ticks that were skipped.
+              prestart:
+                properties:
+                  state:
+                    description: 'Prestarting while pods are created and held, Stuck if they cannot start, or Unavailable
+                      if the tick will
+
+                      launch as usual.'
+                    type: string
+                  dueTime:
+                    description: The due time of the tick that the pods are for.
+                    format: date-time
+                    maxLength: 64
+                    type: string
+                  pods:
+                    description: 'How many pods are held. Default: 0.'
+                    type: integer
+                  readyPods:
+                    description: 'How many of them wait for nothing but their release. Default: 0.'
+                    type: integer
+                  reason:
+                    type: string
+                    description: Why the pods are not ready, or why none is held, as one word for programs.
+                  message:
+                    type: string
+                    description: The reason, explained for people.
+                required:
+                - state
+                - dueTime
+                type: object
+                description: The pods that are held for the next tick, once that is within spec.prestart.
               pause:
                 properties:
                   until:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from sandbox import Postgres, Sandbox, SandboxError
+from sandbox.addresses import LOOPBACK
 from sandbox.commands import run
 from sandbox.operator_process import CRDS, OperatorProcess
 from sandbox.tools import Tools
@@ -23,7 +24,7 @@ from sandbox.tools import Tools
 EXAMPLES = CRDS.parent / "examples"
 
 _TIMEOUT_SECONDS = 300
-_ENDLESS = "transfer-1"
+_ENDLESS, _PRESTARTED = "transfer-1", "on-the-second"
 
 say = partial(print, flush=True)
 
@@ -36,6 +37,10 @@ class DemoCluster:
     kubeconfig: Path
     database_url: str
     namespace: str
+    gate_image: str = ""
+    """Without it, prestarted schedules launch their pods as usual."""
+    host: str = LOOPBACK
+    """The address on which the operator listens."""
 
     def kubectl(self, *arguments: str | Path) -> str:
         cache = self.kubeconfig.parent / "demo-cache"
@@ -50,8 +55,10 @@ class DemoCluster:
 def on_sandbox() -> Iterator[DemoCluster]:
     with Sandbox.start(progress=say) as box:
         program = box.tool("kubectl")
+        gate_image = box.ensure_gate_image()
         box.enter_network()
-        yield DemoCluster(program, box.kubeconfig, box.postgres.create_database(), "default")
+        database_url = box.postgres.create_database()
+        yield DemoCluster(program, box.kubeconfig, database_url, "default", gate_image, box.host_address)
 
 
 @contextmanager
@@ -86,6 +93,8 @@ def run_demo(cluster: DemoCluster, scratch: Path) -> None:
         database_url=cluster.database_url,
         namespace=cluster.namespace,
         watch_namespaces=cluster.namespace,
+        gate_image=cluster.gate_image,
+        host=cluster.host,
     ) as operator:
         operator.wait_for("Leading")
         say(
@@ -98,6 +107,7 @@ def run_demo(cluster: DemoCluster, scratch: Path) -> None:
         runs.follow(runs.demo_is_complete)
         cluster.show("get", "rsched")
         cluster.show("logs", runs.finished_of("hello")[-1]["status"]["podName"])
+        cluster.show("logs", runs.finished_of(_PRESTARTED)[-1]["status"]["podName"], "--container=main")
         cluster.show("logs", runs.finished[_ENDLESS]["status"]["podName"], "--tail=3")
         say("\nThe groups took turns:", *(job_run["spec"]["group"] for job_run in runs.finished_of("export")))
         operator.stop()
@@ -121,11 +131,12 @@ class Runs:
         return [job_run for job_run in self.finished.values() if job_run["spec"]["jobName"] == job]
 
     def demo_is_complete(self) -> bool:
-        """Whether every JobRun from the examples has finished, and the Job `hello` has run twice."""
+        """Whether every JobRun from the examples has finished, and the scheduled Jobs have run."""
         asked_for = (
             name for name, job_run in self._latest.items() if "ownerReferences" not in job_run["metadata"]
         )
-        return all(name in self.finished for name in asked_for) and len(self.finished_of("hello")) >= 2
+        have_run = len(self.finished_of("hello")) >= 2 and bool(self.finished_of(_PRESTARTED))
+        return have_run and all(name in self.finished for name in asked_for)
 
     def follow(self, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _TIMEOUT_SECONDS

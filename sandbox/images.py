@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +15,9 @@ from sandbox.tools import Tools
 PAUSE = "localhost/pause:sandbox"
 PYTHON = "python:3.11-slim"
 POSTGRES = "postgres:17"
+GATE = "localhost/rota-gate:sandbox"
 
+_GATE_SOURCE = Path(__file__).parents[1] / "gate"
 _ENTRYPOINT = Path(__file__).with_name("postgres-entrypoint.sh")
 _RECIPES = cache.fingerprint(Path(__file__), Path(archive.__file__))
 _VARIABLES = ("PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8")
@@ -77,6 +80,22 @@ def postgres(tools: Tools) -> Path:
         Volumes={f"/{_POSTGRES_DATA}": {}},
         StopSignal="SIGINT",
     )
+
+
+def gate_program(progress: cache.Progress = cache.silent) -> Path:
+    def build(target: Path) -> None:
+        progress("Compiling the gate (once)")
+        environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(cache.root() / "zig")}
+        run("sh", _GATE_SOURCE / "build.sh", sys.executable, target / "rota-gate", env=environment)
+
+    source = cache.fingerprint(_GATE_SOURCE / "gate.c", _GATE_SOURCE / "build.sh")
+    return cache.once(cache.root() / f"gate-{source}", build) / "rota-gate"
+
+
+def gate(tools: Tools) -> Path:
+    """Build an image with nothing but the gate, which is much quicker than building Rota's whole image."""
+    program = gate_program(tools.progress)
+    return _image(program.parent.name, [GATE], lambda root: shutil.copy(program, root), User="65532:65532")
 
 
 def _image(name: str, tags: list[str], fill: Callable[[Path], object], **settings: object) -> Path:

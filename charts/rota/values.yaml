@@ -22,6 +22,12 @@ leaseDuration: 5s
 # The least that a finished pod stays, and how many stay over all Jobs.
 podLinger: 1m
 maxFinishedPods: 2000
+# For schedules with prestart.
+prestart:
+  # The most pods that one namespace may hold ahead of their due times. 0 turns prestart off.
+  maxHeldPods: 100
+  # The image that held pods copy the gate from. Tenants' pods must be able to pull it. Empty: the image above.
+  gateImage: ""
 # debug, info, warning or error; json or text.
 logLevel: info
 logFormat: json

@@ -156,6 +156,14 @@ def test_the_examples_run_with_the_charts_own_rights(release, space):
     assert set(phases.values()) == {"Succeeded"}
     space.finished(space.wait("jobs", "hello", lambda status: "lastSuccessTime" in status)["lastRun"]["name"])
     assert space.finished("january", "jobflowruns")["phase"] == "Succeeded"
+    released = "rota.dev/job=on-the-second,!rota.dev/held"
+    eventually(
+        lambda: [
+            pod
+            for pod in space.list("pods", released)
+            if pod["spec"].get("initContainers") and pod["status"]["phase"] == "Succeeded"
+        ]
+    )
     assert space.events("export-a1")
     eventually(lambda: "Exporting for tenant-a" in release.db.text_of_all_logs())
     metrics = "".join(release.fetch(pod, "/metrics") for pod in release.pods("operator"))

@@ -79,6 +79,7 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
         "lease_duration",
         "pod_linger",
         "max_finished_pods",
+        "max_held_pods",
         "per_job_metrics",
         "metrics_objects_per_namespace",
     ):
@@ -87,6 +88,7 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
         helm.render(
             maxRunning=0,
             maxFinishedPods=1_000_000,
+            prestart={"maxHeldPods": 0, "gateImage": "mirror/gate:1"},
             watchNamespaces=["a", "b"],
             metrics={"perJob": False, "objectsPerNamespace": 7},
             extraEnv=[{"name": "ROTA_LOG_LEVEL", "value": "debug"}],
@@ -95,6 +97,7 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
     assert (chosen.max_running, chosen.max_finished_pods, chosen.per_job_metrics) == (0, 1_000_000, False)
     assert (chosen.watch_namespaces, chosen.log_level) == (("a", "b"), "debug")
     assert chosen.metrics_objects_per_namespace == 7
+    assert (plain.gate_image, chosen.gate_image, chosen.max_held_pods) == ("rota:dev", "mirror/gate:1", 0)
 
 
 def test_an_external_database_replaces_the_built_in_one(helm):

@@ -11,7 +11,7 @@ from tests.flows.simulation import task
 from tests.read_api.callers import EVERYTHING, account, ask
 from tests.support import releases
 from tests.support.database import column
-from tests.support.objects import UNTIL_TOLD, job, run, schedule, unplaced_job, variables
+from tests.support.objects import UNTIL_TOLD, instant, job, run, schedule, unplaced_job, variables
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.node
@@ -69,13 +69,15 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     history = [read_api(space, old_leader, token, path) for path in history_paths]
 
     # The first new replica migrates the database, and the old leader goes on working on the new schema.
-    first_new = space.start_operator(until="Standing by")
+    first_new = space.start_operator(until="Standing by", gate_image="gate")
     assert space.db.schema_version() == len(migrations())
     wait_for_more_ticks(pods)
     space.apply(job("during", "true"), run("during", "during"))
     assert space.finished("during")["phase"] == "Succeeded"
     space.apply(unplaced_job("newer", lostNodeTimeout="1m"))
     space.ready("jobs", "newer", "InvalidSpec")
+    space.apply(unplaced_job("early"), schedule("early", "early", at=instant(1800), prestart="1h"))
+    space.ready("jobschedules", "early", "InvalidSpec")
     space.end_pod(space.pod_of("a1"))
     space.pod_of("a2")
     assert (len(old_leader.entries("Leading")), first_new.entries("Leading")) == (1, [])
@@ -90,6 +92,7 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     wait_for_more_ticks(pods)
 
     space.ready("jobs", "newer")
+    space.wait("jobschedules", "early", lambda status: status.get("prestart", {}).get("pods") == 1)
     assert space.get("pods", running_pod["metadata"]["name"])["status"]["phase"] == "Running"
     space.patch("jobruns", "running", spec={"stop": "Graceful"})
     assert space.finished("running")["reason"] == "StoppedBySignal"

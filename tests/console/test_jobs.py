@@ -139,6 +139,13 @@ def test_the_timeline_and_pausing(space, page, visit):
     expect(region(page, "Schedules")).to_contain_text("Paused until")
 
 
+def test_a_schedule_shows_why_it_prestarts_nothing(space, page, visit):
+    space.apply(unplaced_job("work"), schedule("soon", "work", at=instant(1800), prestart="1h"))
+    visit()
+    page.get_by_role("link", name="work", exact=True).click()
+    expect(region(page, "Schedules")).to_contain_text("Unavailable (NoGateImage): The installation has no")
+
+
 @pytest.mark.node
 def test_a_live_log_with_attempts_and_progress(space, page, visit):
     # On a busy node, the runtime can drop what a container writes in its last instant.

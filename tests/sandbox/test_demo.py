@@ -15,6 +15,7 @@ def test_the_demo_runs_the_examples():
     assert demo.returncode == 0, demo.stderr
     for words in (
         "Hello from hello-",
+        ", started at ",
         "at a safe point",
         "2 pages had no text",
         "The groups took turns: tenant-a",

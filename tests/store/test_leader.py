@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from datetime import timedelta
 
 import pytest
 
@@ -11,6 +12,7 @@ from rota.store.jobs import JOBS
 from rota.store.leader import TermEndedError
 from rota.store.migrate import UnusableDatabaseError, migrate, migrations
 from rota.store.session import DatabaseError, Session, connect
+from rota.store.turn_lock import TurnPriority
 from tests.store.terms import sql, term
 from tests.support.waiting import eventually
 
@@ -109,6 +111,21 @@ async def test_a_newer_schema_that_only_adds_is_accepted_and_ends_no_term(url):
             await read_jobs(leader)
         assert failure.value.temporary
         assert await read_jobs(leader) == {}
+
+
+async def test_while_the_leader_is_ahead_only_urgent_transactions_run_and_time_never_goes_back(url):
+    async with term(url) as leader:
+        async with leader.transaction(TurnPriority.HIGH) as first:
+            first.run_ahead_to(due := first.now + timedelta(seconds=1))
+        async with leader.transaction(TurnPriority.HIGH) as urgent:
+            assert urgent.now >= first.now == due
+        async with leader.transaction() as other:
+            assert await other.value("SELECT now()") >= due
+
+        async with leader.transaction(TurnPriority.HIGH) as tx:
+            tx.run_ahead_to(due := tx.now + timedelta(seconds=1))
+        await tx.wait_until(due)
+        assert sql(url, "SELECT now()")[0][0] >= due
 
 
 async def ended_term(url):

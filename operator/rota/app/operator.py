@@ -19,6 +19,7 @@ from rota.app.settings import Settings, setting_label
 from rota.kube.api import Api
 from rota.kube.cache import Cache, RolledBackError
 from rota.kube.connection import Access, Connection, NoClusterError
+from rota.kube.gates import Gates
 from rota.kube.lease import Elector
 from rota.kube.pod_watch import PodWatch
 from rota.kube.resync import Resync
@@ -77,7 +78,7 @@ class _Operator:
     def __init__(self, settings: Settings, access: Access) -> None:
         self._settings, self._access = settings, access
         self._waiting_for: str | None = "the database"
-        self._cache = Cache()
+        self._cache, self._gates = Cache(), Gates()
         self._leadership: Leadership | None = None
         self._lease_changed, self._rolled_back = asyncio.Event(), asyncio.Event()
         self._elector = Elector(
@@ -108,6 +109,9 @@ class _Operator:
                 gateway_url=str(settings.gateway_url or "") or None,
                 own_namespace=settings.namespace,
                 namespaces=settings.watch_namespaces,
+                gate_image=settings.gate_image,
+                max_held_pods=settings.max_held_pods,
+                gates=self._gates,
             )
             await wait_for_database(settings.database_url)
             self._waiting_for = "the API server"
@@ -196,6 +200,7 @@ class _Operator:
             replica=replica,
             operator_state=OperatorState(self._settings.database_url, replica.leading, replica.leader),
             cache=self._cache,
+            gates=self._gates,
             receivers=receivers,
             gateway_url=str(self._settings.gateway_url or "") or None,
             max_running=self._settings.max_running,

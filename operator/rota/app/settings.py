@@ -39,6 +39,8 @@ class Settings(ProcessSettings):
     lease_duration: Annotated[Duration, AfterValidator(_check_lease_duration)] = timedelta(seconds=5)
     pod_linger: Duration = timedelta(minutes=1)
     max_finished_pods: int = Field(2000, ge=0)
+    gate_image: str | None = None
+    max_held_pods: int = Field(100, ge=0)
     receivers_file: Path | None = None
     per_job_metrics: bool = True
     metrics_objects_per_namespace: int = Field(1000, ge=1)

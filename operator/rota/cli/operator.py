@@ -43,6 +43,12 @@ def operator(
     max_finished_pods: Annotated[
         OptionalText, _setting("N", "The most finished pods over all Jobs. Default: 2000.")
     ] = None,
+    gate_image: Annotated[
+        OptionalText, _setting("IMAGE", "An image with /rota-gate, such as Rota's. Default: no prestart.")
+    ] = None,
+    max_held_pods: Annotated[
+        OptionalText, _setting("N", "The most prestarted pods that one namespace holds. Default: 100.")
+    ] = None,
     receivers_file: Annotated[
         OptionalText, _setting("FILE", "The receivers of notifications, as YAML.")
     ] = None,

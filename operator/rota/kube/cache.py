@@ -6,8 +6,10 @@ deleted object never comes back. Only a restore of etcd breaks those two rules, 
 emptied and filled again.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from cachetools import TTLCache
@@ -17,9 +19,11 @@ from rota.kube.object_reading import read_custom_object
 from rota.kube.pod_reading import read_pod
 from rota.model.custom_object import CustomObject, Name
 from rota.model.pod import Pod
+from rota.model.work_item import Subject, WorkItem
 from rota.policy.runs.identity import RUN_LABEL
 from rota.policy.track.pod_history import with_history
 from rota.resources.kinds import KINDS, Kind
+from rota.resources.values import FAR_FUTURE
 
 T = TypeVar("T", CustomObject, Pod)
 Listener = Callable[[list[Name]], None]
@@ -44,6 +48,10 @@ class ObjectStore(Generic[T]):
         # The clock is stopped, because an entry that expired during the copy would raise KeyError.
         with self.recently_deleted.timer:
             return dict(self.recently_deleted)
+
+    def clear(self) -> None:
+        self.objects.clear()
+        self.recently_deleted.clear()
 
     def counts_as_deleted(self, metadata: Json) -> bool:
         """Whether to treat the object as deleted, even though it may still wait for someone's finalizer."""
@@ -106,6 +114,36 @@ class CustomObjectStore(ObjectStore[CustomObject]):
 class PodStore(ObjectStore[Pod]):
     def __init__(self) -> None:
         super().__init__(PODS, read_pod, RUN_LABEL)
+        self.on_held_change: Callable[[WorkItem], None] | None = None
+        """Receives each schedule whose held pods have changed. It is set only while this replica leads."""
+        self._held: dict[WorkItem, dict[Name, Pod]] = {}
+
+    def held_for(self, namespace: str, schedule_uid: str) -> list[Pod]:
+        return list(self._held.get(WorkItem(Subject.TRIGGER, schedule_uid, namespace), {}).values())
+
+    def schedules_with_held_pods(self, *, due_by: datetime = FAR_FUTURE) -> list[WorkItem]:
+        return [
+            schedule
+            for schedule, pods in self._held.items()
+            if any(pod.hold and pod.hold.due_time <= due_by for pod in pods.values())
+        ]
+
+    def count_held(self) -> Counter[str]:
+        """Count the held pods of each namespace, other than those that are being deleted."""
+        return Counter(
+            pod.namespace for pods in self._held.values() for pod in pods.values() if not pod.delete_time
+        )
+
+    def announce(self, name: Name) -> None:
+        """Have the leader look at the pod again, although it has not changed."""
+        if self.on_change:
+            self.on_change([name])
+        if self.on_held_change and (schedule := _holding_schedule(self.objects.get(name))):
+            self.on_held_change(schedule)
+
+    def clear(self) -> None:
+        super().clear()
+        self._held.clear()
 
     def last_known(self, name: Name, uid: str | None) -> Pod | None:
         """Return the pod with this name and UID, even if it was recently deleted.
@@ -122,7 +160,28 @@ class PodStore(ObjectStore[Pod]):
     def _to_store(self, old: Pod | None, new: Pod, *, gone: bool) -> Pod:
         if old and old.uid == new.uid:
             new = with_history(old, new)
+        self._index_held(old, None if gone else new)
         return replace(new, gone=True) if gone else new
+
+    def _index_held(self, old: Pod | None, new: Pod | None) -> None:
+        before, after = _holding_schedule(old), _holding_schedule(new)
+        if old and before:
+            del self._held[before][old.key]
+            if not self._held[before]:
+                del self._held[before]
+        if new and after:
+            self._held.setdefault(after, {})[new.key] = new
+        if self.on_held_change:
+            for schedule in filter(None, {before, after}):
+                self.on_held_change(schedule)
+
+
+def _holding_schedule(pod: Pod | None) -> WorkItem | None:
+    return (
+        WorkItem(Subject.TRIGGER, pod.hold.schedule_uid, pod.namespace)
+        if pod and pod.hold and pod.is_held
+        else None
+    )
 
 
 class Cache:
@@ -133,8 +192,7 @@ class Cache:
     def clear(self) -> None:
         stores: list[ObjectStore[Any]] = [*self.custom_objects.values(), self.pods]
         for store in stores:
-            store.objects.clear()
-            store.recently_deleted.clear()
+            store.clear()
 
     def listen(self, listeners_by_kind: Mapping[Kind, Listener], pods: Listener | None) -> None:
         """Pass the names of changed objects to these listeners from now on."""

@@ -2,14 +2,17 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from rota.model.pod import Container, Pod
 from rota.model.text import storable
 from rota.policy.pools.annotation import POOLS_ANNOTATION
+from rota.policy.prestart.marks import GATE_NAME, RELEASE_ANNOTATION, read_hold, read_release_time
 from rota.policy.runs.identity import IDENTITY_ANNOTATION, STOP_ANNOTATION
 from rota.policy.track.lost_nodes import KUBELET_LAG
+from rota.policy.track.outcome import START_FAILURES
 from rota.resources.values import EPOCH, FAR_FUTURE, read_timestamp
 
 Json = dict[str, Any]
@@ -38,7 +41,7 @@ def read_pod(body: Json) -> Pod:
     containers = _containers(spec, status, restarting_all=("AllContainersRestarting", "True") in conditions)
     create_time = datetime.fromisoformat(metadata["creationTimestamp"])
     delete_time, deadline = _deletion_times(metadata, create_time)
-    return Pod(
+    pod = Pod(
         namespace=sys.intern(metadata["namespace"]),
         name=metadata["name"],
         uid=metadata["uid"],
@@ -66,6 +69,34 @@ def read_pod(body: Json) -> Pod:
         and (not disruption or disruption.get("reason") == "TerminationByKubelet"),
         safe_point_requested=bool(annotations.get(STOP_ANNOTATION)),
         signalled=spec.get("activeDeadlineSeconds") == SIGNAL_DEADLINE_SECONDS,
+    )
+    if (hold := read_hold(annotations, pod.name)) is None:
+        return pod
+    pod = replace(pod, hold=hold, deadline_seconds=spec.get("activeDeadlineSeconds"))
+    return _as_prestarted(pod, annotations.get(RELEASE_ANNOTATION))
+
+
+def _as_prestarted(pod: Pod, release: str | None) -> Pod:
+    """Add the pod's release, and leave out the gate's own containers, unless they are why it does not start."""
+    own = [
+        container
+        for container in pod.containers
+        if container.role == "init" and container.name.startswith(GATE_NAME)
+    ]
+    others = [container for container in pod.containers if container not in own]
+    in_trouble = [
+        replace(container, role="gate", start_time=None)
+        for container in own
+        if container.exit_code or container.reason in START_FAILURES
+    ]
+    # Without further init containers, the gates are the commands of the user's containers.
+    gates = own[-1:] if len(own) > 1 else others
+    return replace(
+        pod,
+        containers=(*in_trouble, *others),
+        is_held=not release,
+        waits_at_gate=not release and all(container.running for container in gates),
+        create_time=read_release_time(release, pod.create_time) if release else pod.create_time,
     )
 
 

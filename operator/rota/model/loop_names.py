@@ -13,6 +13,7 @@ class LoopName(StrEnum):
     DISPATCH = auto()
     LAUNCH = auto()
     TRACK = auto()
+    PRESTART = auto()
     STOP = auto()
     COLLECT = auto()
     INSPECT = auto()

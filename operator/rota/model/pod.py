@@ -5,13 +5,17 @@ from datetime import datetime
 from typing import Literal
 
 from rota.model.custom_object import Name
+from rota.model.prestart import Hold
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Container:
     name: str
-    role: Literal["init", "sidecar", "main"] = "main"
-    """"sidecar" means a native sidecar: an init container that keeps running until the kubelet ends it."""
+    role: Literal["gate", "init", "sidecar", "main"] = "main"
+    """"sidecar" means a native sidecar: an init container that keeps running until the kubelet ends it.
+
+    "gate" means an init container that Rota has added to a prestarted pod. It is listed only if it is in trouble.
+    """
     start_time: datetime | None = None
     finish_time: datetime | None = None
     exit_code: int | None = None
@@ -48,6 +52,15 @@ class Pod:
     version: int
     """The pod's `resourceVersion`."""
     create_time: datetime
+    """When the pod was created or, if it was prestarted and is no longer held, when it was released."""
+    hold: Hold | None = None
+    """Set if the pod was prestarted. It stays after the release."""
+    is_held: bool = False
+    """Whether the pod was prestarted, and does not show a release yet."""
+    waits_at_gate: bool = False
+    """Whether the pod is held, and its gates run."""
+    deadline_seconds: int | None = None
+    """The pod's `activeDeadlineSeconds`."""
     identity: str | None = None
     """The identity annotation, which says what run and attempt the pod belongs to."""
     pools: str | None = None

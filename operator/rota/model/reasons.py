@@ -44,6 +44,10 @@ class Reason(StrEnum):
     QUOTA_EXCEEDED = "QuotaExceeded"
     API_ERROR = "ApiError"
 
+    # Why a schedule with prestart holds no pod
+    HELD_POD_LIMIT = "HeldPodLimit"
+    NO_GATE_IMAGE = "NoGateImage"
+
     # In progress
     POD_PENDING = "PodPending"
     SCHEDULING_GATED = "SchedulingGated"

@@ -188,6 +188,17 @@ class PauseRecord(Record):
     by: str | None = None
 
 
+class PrestartRecord(Record):
+    """The pods that a schedule holds for its next tick. The fields are those of its `status.prestart`."""
+
+    state: str
+    due_time: datetime
+    pods: int
+    ready_pods: int
+    reason: str | None = None
+    message: str | None = None
+
+
 class ScheduleMark(Record):
     """A short summary of one of a Job's schedules."""
 
@@ -196,6 +207,7 @@ class ScheduleMark(Record):
     suspended: bool = False
     pause: PauseRecord | None = None
     problem: str | None = None
+    prestart: PrestartRecord | None = None
 
 
 class OperatorRecord(Record):

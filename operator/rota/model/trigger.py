@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rota.model.custom_object import Name, Pause, Why
+from rota.model.prestart import Prestart
 from rota.model.reasons import Reason
 
 
@@ -39,6 +40,10 @@ class Trigger:
     """The `last_schedule_time` that the object's status shows."""
     next_run: datetime | None = None
     """The `nextRunTime` that the object's status shows."""
+    prestart: Prestart | None = None
+    """The state of the pods that are held for the next tick."""
+    prestart_at: datetime | None = None
+    """When the prestart loop next looks at the schedule."""
     delete_time: datetime | None = None
     """When the object was deleted. The row is kept for a while after that."""
 

@@ -76,6 +76,7 @@ SCHEDULE = Kind(
         Column("Next Run", ".status.nextRunTime"),
         Column("Last Run", ".status.lastScheduleTime", "date"),
         Column("Last Skip", ".status.lastSkip.reason"),
+        Column("Prestart", ".status.prestart.state", wide=True),
     ),
 )
 RUN = Kind(

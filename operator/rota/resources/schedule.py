@@ -26,6 +26,7 @@ from rota.resources.values import (
 _FORMS = ("cron", "quartz", "every", "at", "recurrence")
 _ONE_FORM = "give exactly one of cron, quartz, every, at and recurrence"
 _ONE_TARGET = "give exactly one of jobName and flowName"
+_LONGEST_PRESTART = timedelta(hours=1)
 
 Expression = Annotated[str, Field(max_length=512)]
 _MinuteOrSecond = Annotated[int, Field(ge=0, le=59)]
@@ -133,6 +134,10 @@ class JobScheduleSpec(Timing):
     """What happens to ticks that came due while Rota or its database was down."""
     start_deadline: Timeout | None = None
     """A tick that has not started within this long is skipped as Missed. Time in the queue counts."""
+    prestart: Timeout | None = None
+    """Creates each tick's pod this long ahead, at most 1h, and holds it until the due time. The pod's requests
+    are reserved while it waits. It cannot be used with flowName.
+    """
     group: Line = "default"
     """The queue group of the schedule's runs. A Job's groups take turns to start their runs."""
     priority: Priority | None = None
@@ -153,4 +158,14 @@ class JobScheduleSpec(Timing):
     def _one_target(self) -> Self:
         if self.job_name and self.flow_name:
             raise SpecError("flowName", _ONE_TARGET)
+        return self
+
+    @model_validator(mode="after")
+    def _possible_prestart(self) -> Self:
+        if self.prestart and self.flow_name:
+            raise SpecError(
+                "prestart", "works only with jobName, because a flow has no pod of its own; remove it"
+            )
+        if self.prestart and self.prestart > _LONGEST_PRESTART:
+            raise SpecError("prestart", "must be at most 1h")
         return self

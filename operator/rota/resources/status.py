@@ -85,6 +85,23 @@ class LastSkip(Model):
     """How many due times in a row were skipped for this reason."""
 
 
+class PrestartStatus(Model):
+    state: str
+    """Prestarting while pods are created and held, Stuck if they cannot start, or Unavailable if the tick will
+    launch as usual.
+    """
+    due_time: Instant
+    """The due time of the tick that the pods are for."""
+    pods: int = 0
+    """How many pods are held."""
+    ready_pods: int = 0
+    """How many of them wait for nothing but their release."""
+    reason: str | None = None
+    """Why the pods are not ready, or why none is held, as one word for programs."""
+    message: str | None = None
+    """The reason, explained for people."""
+
+
 class JobScheduleStatus(ReadyStatus):
     summary: str | None = None
     """The schedule, described in plain words."""
@@ -94,6 +111,8 @@ class JobScheduleStatus(ReadyStatus):
     """The latest due time that became a run."""
     last_skip: LastSkip | None = None
     """The latest series of ticks that were skipped."""
+    prestart: PrestartStatus | None = None
+    """The pods that are held for the next tick, once that is within spec.prestart."""
     pause: PauseStatus | None = None
     """The pause that is in force, if any."""
 

@@ -14,6 +14,7 @@ from rota.scheduler.launch.check_templates import CheckLoop
 from rota.scheduler.launch.loop import LaunchLoop
 from rota.scheduler.notify.delivery import NotifyLoop
 from rota.scheduler.notify.monitor import MonitorLoop
+from rota.scheduler.prestart.loop import PrestartLoop
 from rota.scheduler.publish.loop import PublishLoop
 from rota.scheduler.publish.repeats import RepeatLoop
 from rota.scheduler.publish.set_aside import TellLoop
@@ -34,6 +35,7 @@ _LOOPS = (
     FireLoop,
     DispatchLoop,
     LaunchLoop,
+    PrestartLoop,
     QueueLoop,
     StopLoop,
     CollectLoop,
@@ -72,4 +74,6 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
         cache.listen({}, None)
         metrics.ITEMS_SET_ASIDE.set(0)
         metrics.LOG_WAIT.set(0)
+        context.options.gates.send_away()
+        await context.releases.close()
         await track.close()

@@ -41,6 +41,8 @@ _SETTINGS = {
 }
 _LONGEST_TRANSACTION_SECONDS = 15
 _WAIT_FOR_PREDECESSOR_SECONDS = 1
+# After a due time, the transactions that have waited for it give the creates and releases this long to go out.
+_FIRST_REQUESTS_SECONDS = 0.02
 _WATCH_SECONDS, _IDLE_SECONDS = 0.25, 1
 
 UNCONFIRMED_SECONDS = 4
@@ -61,10 +63,19 @@ class _Activity:
     def __init__(self) -> None:
         self.statement_sent = self.term_confirmed = time.monotonic()
         self.transaction_began: float | None = None
+        self.ahead: tuple[datetime, float] | None = None
+        """The time that the leader has run ahead to, on the database's clock and on the monotonic one."""
+
+    @property
+    def seconds_ahead(self) -> float:
+        return max(0, self.ahead[1] - time.monotonic()) if self.ahead else 0
 
 
 class Tx(Session):
-    """One transaction of the leader. `now` is the database's time when the transaction began."""
+    """One transaction of the leader.
+
+    `now` is the database's time when the transaction began, or the time that the leader has run ahead to.
+    """
 
     def __init__(
         self, connection: Connection, now: datetime, activity: _Activity, default_notify: DefaultNotify
@@ -75,6 +86,18 @@ class Tx(Session):
         self._began, self._activity = time.monotonic(), activity
         self.loops_to_wake: set[LoopName] = set()
         self.callbacks: list[Callable[[], object]] = []
+        if activity.ahead and activity.seconds_ahead and now < activity.ahead[0]:
+            self.now, self._began = activity.ahead
+
+    def run_ahead_to(self, instant: datetime) -> None:
+        """Decide as if this time had come, in this transaction and in those that follow it.
+
+        Until it does come, only transactions of the highest priority run. They must pass `wait_until` before
+        anything that they have decided takes effect in the cluster.
+        """
+        if instant > self.now:
+            self._began += (instant - self.now).total_seconds()
+            self.now, self._activity.ahead = instant, (instant, self._began)
 
     async def _send(self, statement: str, parameters: Mapping[str, object]) -> AsyncCursor[Row]:
         self.work.check()
@@ -95,6 +118,16 @@ class Tx(Session):
     def monotonic(self, instant: datetime | None) -> float | None:
         """Convert a time on the database's clock to this process's monotonic clock."""
         return self._began + (instant - self.now).total_seconds() if instant else None
+
+    @property
+    def real_now(self) -> datetime:
+        """The time on the database's clock at this moment. It can be read after the transaction has ended."""
+        return self.now + timedelta(seconds=time.monotonic() - self._began)
+
+    async def wait_until(self, instant: datetime) -> None:
+        """Sleep until this time on the database's clock. Call this only after the transaction has ended."""
+        while (seconds := (instant - self.real_now).total_seconds()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(seconds)
 
     async def reserve_positions(self, count: int) -> range:
         """Reserve `count` positions that come after every position in any queue or rotation."""
@@ -176,7 +209,7 @@ class Leader:
         The priority decides its place among the transactions that wait.
         Raises TermEndedError if the term is over, or DatabaseError if the next transaction may still succeed.
         """
-        async with self._lock.held(priority):
+        async with self._turn(priority):
             activity = self._activity
             began = activity.transaction_began = activity.statement_sent = time.monotonic()
             try:
@@ -198,6 +231,15 @@ class Leader:
             callback()
         for loop_name in filter(tx.loops_to_wake.__contains__, LoopName):
             self._wake(loop_name)
+
+    @asynccontextmanager
+    async def _turn(self, priority: TurnPriority) -> AsyncIterator[None]:
+        while True:
+            async with self._lock.held(priority):
+                if priority is TurnPriority.HIGH or not self._activity.seconds_ahead:
+                    yield
+                    return
+            await asyncio.sleep(self._activity.seconds_ahead + _FIRST_REQUESTS_SECONDS)
 
     @asynccontextmanager
     async def side_session(self) -> AsyncIterator[Session]:

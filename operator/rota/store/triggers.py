@@ -1,7 +1,7 @@
 """Reads and writes triggers, which are the stored form of JobSchedules."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
@@ -15,9 +15,7 @@ from rota.store.table import NAMED, Table, named
 
 TRIGGERS = Table("triggers", Trigger, key="uid", renamed={"next_due_time": "next_due"})
 DUE = DueRows(table="triggers", subject=Subject.TRIGGER, key="uid", time="next_due")
-
-# The fields that the fire loop saves.
-PROGRESS_FIELDS = ("cursor", "next_due_time", "ticks", "last_schedule_time")
+DUE_FOR_PRESTART = DueRows(table="triggers", subject=Subject.TRIGGER, key="uid", time="prestart_at")
 
 
 async def by_name(session: Session, names: Collection[Name]) -> dict[Name, Trigger]:
@@ -29,6 +27,11 @@ async def by_name(session: Session, names: Collection[Name]) -> dict[Name, Trigg
 
 async def exist(tx: Tx) -> bool:
     return bool(await tx.value("SELECT EXISTS (SELECT FROM triggers)"))
+
+
+async def count_due_at(tx: Tx, due_time: datetime, limit: int) -> int:
+    statement = "SELECT count(*) FROM (SELECT FROM triggers WHERE next_due = %(time)s LIMIT %(limit)s) AS due"
+    return int(await tx.value(statement, time=due_time, limit=limit))
 
 
 async def using_calendar(tx: Tx, calendar: Name, *, after_uid: str, limit: int) -> list[Trigger]:
@@ -66,6 +69,20 @@ async def save(tx: Tx, triggers: Sequence[Trigger]) -> None:
     await TRIGGERS.upsert(tx, in_order)
     await mark_unpublished(tx, triggers, unpublished.NOW)
     tx.wake(LoopName.FIRE)
+    _wake_prestart(tx, triggers)
+
+
+async def save_progress(tx: Tx, triggers: Sequence[Trigger]) -> None:
+    await TRIGGERS.update(
+        tx, triggers, "cursor", "next_due_time", "ticks", "last_schedule_time", "prestart_at"
+    )
+    await mark_unpublished(tx, triggers)
+    _wake_prestart(tx, triggers)
+
+
+def _wake_prestart(tx: Tx, triggers: Iterable[Trigger]) -> None:
+    if any(trigger.prestart_at for trigger in triggers):
+        tx.wake(LoopName.PRESTART)
 
 
 async def mark_unpublished(tx: Tx, triggers: Iterable[Trigger], delay: timedelta = unpublished.SOON) -> None:

@@ -53,8 +53,12 @@ LEASE_AGE = Gauge(
 )
 LAUNCH_DELAY = Histogram(
     "rota_launch_delay_seconds",
-    "From when a run could start until its pod was created. Time spent waiting for a slot is not in it.",
+    "From when a run could start until its pod was created or released. Time spent waiting for a slot is not in it.",
     buckets=_SHORT_BUCKETS,
+)
+HELD_PODS = Gauge("rota_held_pods", "The prestarted pods that wait for their release. It is 0 on a standby.")
+HELD_PODS_ENDED = Counter(
+    "rota_held_pods_ended_total", "Prestarted pods that were released or discarded.", ["outcome"]
 )
 QUEUE_WAIT = Histogram(
     "rota_queue_wait_seconds", "From a run's due time until it left the queue.", buckets=_LONG_BUCKETS
@@ -121,6 +125,8 @@ def initialize(*, max_running: int | None) -> None:
         FLOW_TASKS.labels(phase, reason)
     for reason in DISRUPTIONS:
         DISRUPTED_ATTEMPTS.labels(reason)
+    for outcome in ("released", "discarded"):
+        HELD_PODS_ENDED.labels(outcome)
     for loop_name in LoopName:
         LOOP_ERRORS.labels(loop_name)
         SET_ASIDE.labels(loop_name)

@@ -103,6 +103,14 @@ READERS = Limit(
     waiting_per_owner=100,
     wait_seconds=20,
 )
+WAITING_GATES = Limit(
+    name="waiting_gates",
+    message="too many gates of this namespace wait here; the annotation will release this one",
+    total=4000,
+    per_owner=400,
+    waiting_per_owner=1,
+    wait_seconds=1,
+)
 SCRAPES = Limit(
     name="scrapes",
     message="too many requests from your address are reading the metrics",

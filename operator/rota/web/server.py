@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from rota.kube.api import ApiError
 from rota.store.session import DatabaseError
 from rota.telemetry import metrics
-from rota.web import probes, read, report, scrape, status
+from rota.web import probes, read, release, report, scrape, status
 from rota.web.services import SERVICES, Services, refusal
 from rota.web.shares import OverLimitError
 
@@ -48,5 +48,7 @@ def application(services: Services) -> web.Application:
         middlewares=[_over_limit_as_429, _unavailable_as_503], client_max_size=report.MAX_BODY_BYTES
     )
     app[SERVICES] = services
-    app.add_routes([*probes.routes, *read.routes, *report.routes, *scrape.routes, *status.routes])
+    app.add_routes(
+        [*probes.routes, *read.routes, *release.routes, *report.routes, *scrape.routes, *status.routes]
+    )
     return app

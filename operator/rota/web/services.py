@@ -9,6 +9,7 @@ from datetime import datetime
 from aiohttp import web
 
 from rota.kube.cache import Cache
+from rota.kube.gates import Gates
 from rota.receivers import Receivers
 from rota.store.pool import Pool
 from rota.web import limits
@@ -37,6 +38,7 @@ class Services:
     replica: Replica
     operator_state: OperatorState
     cache: Cache
+    gates: Gates
     receivers: Receivers
     gateway_url: str | None
     max_running: int | None
@@ -50,6 +52,7 @@ class Services:
     large_report_bodies: Shares = field(default_factory=lambda: Shares(limits.LARGE_REPORT_BODIES))
     readers: Shares = field(default_factory=lambda: Shares(limits.READERS))
     log_readers: Shares = field(default_factory=lambda: Shares(limits.LOG_READERS))
+    waiting_gates: Shares = field(default_factory=lambda: Shares(limits.WAITING_GATES))
     scrapes: Shares = field(default_factory=lambda: Shares(limits.SCRAPES))
 
 

@@ -22,6 +22,8 @@
   "ROTA_LEASE_DURATION" .Values.leaseDuration
   "ROTA_POD_LINGER" .Values.podLinger
   "ROTA_MAX_FINISHED_PODS" .Values.maxFinishedPods
+  "ROTA_MAX_HELD_PODS" (.Values.prestart).maxHeldPods
+  "ROTA_GATE_IMAGE" ((.Values.prestart).gateImage | default (include "rota.image" .Values.image | fromYaml).image)
   "ROTA_PER_JOB_METRICS" .Values.metrics.perJob
   "ROTA_METRICS_OBJECTS_PER_NAMESPACE" .Values.metrics.objectsPerNamespace
   "ROTA_LOG_LEVEL" .Values.logLevel

@@ -41,7 +41,7 @@ from rota.client import (
 )
 from rota.client.objects import target_of
 from rota.client.times import show_time
-from rota.model.records import WorkKind
+from rota.model.records import PrestartRecord, WorkKind
 
 _KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
 _PATIENCE_IN_OUTAGE_SECONDS = 2
@@ -54,6 +54,7 @@ _SCHEDULE_COLUMNS: list[TableColumn[ScheduleMark]] = [
         lambda schedule: (
             schedule.problem
             or ("Suspended" if schedule.suspended else _describe_pause(schedule.pause, "Paused "))
+            or _describe_prestart(schedule.prestart)
         ),
     ),
 ]
@@ -154,6 +155,14 @@ def _statistics_fields(statistics: Statistics) -> dict[str, object]:
         ),
         "Median wait": duration(statistics.median_wait_seconds),
     }
+
+
+def _describe_prestart(prestart: PrestartRecord | None) -> str:
+    if prestart is None:
+        return ""
+    if prestart.reason:
+        return f"{prestart.state} ({prestart.reason}): {prestart.message}"
+    return f"{prestart.state}: {prestart.ready_pods} of {prestart.pods} held pods ready"
 
 
 def _describe_pause(pause: PauseRecord | None, prefix: str = "") -> str | None:

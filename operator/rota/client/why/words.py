@@ -28,6 +28,8 @@ _BECAUSE: dict[str, str] = {
     Reason.WAITING_FOR_BATCH_JOB: "a batch/v1 Job, such as the last run of a CronJob, still has the slot",
     Reason.QUOTA_EXCEEDED: "the namespace's quota has no room for its pod",
     Reason.API_ERROR: "the API server does not take its pod for now",
+    Reason.HELD_POD_LIMIT: "the namespace holds as many pods as it may",
+    Reason.NO_GATE_IMAGE: "there is no gate program for its pod",
     Reason.POD_PENDING: "its pod has not started yet",
     Reason.SCHEDULING_GATED: "a scheduling gate holds its pod",
     Reason.NODE_UNREACHABLE: "its pod's node does not answer",

@@ -16,6 +16,7 @@ from rota.client.why.runs import (
 from rota.client.why.words import REMEDIES, because
 from rota.kube.api import Json
 from rota.model.phases import Phase
+from rota.model.prestart import PrestartState
 from rota.model.reasons import Reason
 from rota.model.records import RunRecord, SkipRecord, WorkKind
 from rota.policy.jobs.pauses import in_force, read_pause, why_paused
@@ -24,7 +25,8 @@ from rota.policy.publish.statuses import NO_RUN
 _OVERDUE = timedelta(minutes=2)
 _MAX_SCHEDULES = 10
 _OPEN_PROBLEMS = {
-    "Stuck": "had a run that waited longer than stuckAfter, and has not succeeded since",
+    "Stuck": "had a run that waited longer than stuckAfter or a prestarted pod that could not start,"
+    " and has not succeeded since",
     "Late": "has missed its finishBy or finishWithin, and has not finished in time since",
 }
 
@@ -184,3 +186,18 @@ def _describe_schedule(inquiry: Inquiry, schedule: Json) -> None:
             following = next((message for message in messages if message.startswith(NO_RUN)), NO_RUN)
         summary = summary.partition(f". {NO_RUN}")[0]
         inquiry.say(f"Schedule {schedule['metadata']['name']}: {summary}", following)
+    if prestart := status.get("prestart"):
+        _describe_prestart(inquiry, schedule["metadata"]["name"], prestart)
+
+
+def _describe_prestart(inquiry: Inquiry, schedule_name: str, prestart: Json) -> None:
+    tick = f"the tick at {inquiry.when(datetime.fromisoformat(prestart['dueTime']))}"
+    cause = because(prestart.get("reason"))
+    if prestart["state"] == PrestartState.STUCK:
+        lead = f"The prestarted pod for {tick} is Stuck{cause}"
+    elif prestart["state"] == PrestartState.UNAVAILABLE:
+        lead = f"No pod is prestarted for {tick}{cause}"
+    else:
+        counts = f"{counted(prestart['pods'], 'pod')} held, {prestart['readyPods']} ready"
+        lead = f"The schedule {schedule_name} is Prestarting {tick}: {counts}{cause}"
+    inquiry.say(lead, prestart.get("message"))

@@ -29,6 +29,8 @@ _PARAMETER_SIZE_OF_A_TICK = 8192
 # MAX_TICKS_AT_AN_EDIT ticks that several ordinary calendars defer.
 STEPS_FOR_A_BACKLOG = 5 * SEARCH_STEPS
 
+# The pods of the next tick can wait until those of the last one have started.
+_PRESTART_AFTER_FIRING = timedelta(milliseconds=400)
 _MICROSECOND = timedelta(microseconds=1)
 _MISSED = Why(Reason.MISSED, "Not fired within misfire.after; set misfire.policy to run such ticks late")
 _SUPERSEDED = Why(Reason.SUPERSEDED, "Its record was lost with the database, and a later tick took its place")
@@ -66,6 +68,10 @@ class Firing:
 
 def with_next_due_time(trigger: Trigger, schedule: LoadedSchedule | None) -> Trigger:
     """Set the trigger's next due time. An invalid, suspended or deleted schedule has none."""
+    if trigger.prestart_at or trigger.prestart or (schedule and schedule.spec.prestart):
+        # The cursor of a one-off schedule that has yet to fire is in the future.
+        last_fired = trigger.cursor if trigger.ticks else trigger.create_time
+        trigger = replace(trigger, prestart_at=last_fired + _PRESTART_AFTER_FIRING)
     if schedule is None or trigger.suspended or trigger.delete_time:
         return replace(trigger, next_due_time=None)
     # If the search gives up, the trigger wakes at the time that it reached, and searches on from there.

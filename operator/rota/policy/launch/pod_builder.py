@@ -42,7 +42,7 @@ _VALUES_DIRECTORY = "values"
 
 
 def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> Json:
-    values = _built_in_variables(run, attempt, spec, report_url) | _parameter_variables(run, spec)
+    values = variables_of(run, attempt, spec, report_url)
     variables: list[Json] = [_NODE, *(_env_entry(name, text, run) for name, text in values.items())]
     metadata = spec.template.get("metadata") or {}
     identity = identity_of(run, shard=attempt.shard, attempt=attempt.number)
@@ -75,6 +75,11 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
         },
         "spec": pod,
     }
+
+
+def variables_of(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
+    """Return the variables that Rota gives to each of the attempt's containers."""
+    return _built_in_variables(run, attempt, spec, report_url) | _parameter_variables(run, spec)
 
 
 def estimated_size(run: Run, spec: JobSpec) -> int:

@@ -7,6 +7,9 @@ The status code alone says little: a webhook or a policy chooses its own, and mo
 import re
 from enum import Enum, auto
 
+from rota.model.custom_object import Why
+from rota.model.reasons import Reason
+
 
 class RefusalKind(Enum):
     QUOTA = auto()
@@ -79,3 +82,11 @@ def classify_refusal(status: int, message: str) -> RefusalKind:
     if status in _TEMPORARY_STATUSES or any(phrase in message for phrase in _ADMISSION_FAILURES):
         return RefusalKind.TEMPORARY
     return RefusalKind.UNKNOWN
+
+
+def why_refused(status: int, message: str) -> Why:
+    """Return the reason to show for a held pod that could not be created."""
+    kind = classify_refusal(status, message)
+    if kind.spends_attempt:
+        return Why(Reason.POD_REJECTED, message)
+    return Why(Reason.QUOTA_EXCEEDED if kind is RefusalKind.QUOTA else Reason.API_ERROR, message)

@@ -9,7 +9,7 @@ from typing import Any
 from rota.model.outbox_entry import OutboxEntry
 from rota.model.problem import Affected, OpenProblem
 from rota.model.run import Run
-from rota.model.trigger import Skip
+from rota.model.trigger import Skip, Trigger
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.resources.values import NotifyRule, format_instant
 
@@ -108,6 +108,23 @@ def about_skip(loaded_job: LoadedJob, skip: Skip, rules_of_schedule: Sequence[No
         schedule=skip.schedule_name,
         scheduledTime=skip.last_time,
         count=skip.count,
+    )
+
+
+def about_held_pod(
+    loaded_job: LoadedJob, trigger: Trigger, rules_of_schedule: Sequence[NotifyRule], now: datetime
+) -> Notice:
+    """Describe what keeps the prestarted pod of a schedule's next tick from starting."""
+    obstacle = trigger.prestart.obstacle if trigger.prestart else None
+    return about_job(
+        loaded_job,
+        trigger.uid,
+        (*loaded_job.notify, *rules_of_schedule),
+        reason=obstacle and obstacle.reason,
+        message=obstacle and f"The prestarted pod cannot start: {obstacle.message}",
+        schedule=trigger.name,
+        scheduledTime=trigger.next_due_time,
+        since=now,
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from rota.model.custom_object import CustomObject
 from rota.model.phases import Phase
+from rota.model.prestart import PrestartState
 from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.runs.names import digest, label_value
@@ -47,6 +48,11 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
     if (skip := new.get("lastSkip")) and _skip_needs_event(old, new):
         message = f"Skipped {skip['count']} due time(s) in a row, the last at {skip['time']}"
         yield Event(skip["reason"], message, warning=skip["reason"] not in _INTENDED_SKIPS)
+    prestart = new.get("prestart", {})
+    if prestart.get("state") == PrestartState.STUCK != old.get("prestart", {}).get("state"):
+        cause = f"({prestart['reason']}): {prestart['message']}"
+        message = f"The prestarted pod for {prestart['dueTime']} cannot start {cause}"
+        yield Event(PrestartState.STUCK, message, warning=True)
     new_actions = new.get("actions", ())[len(old.get("actions", ())) :]
     for action in new_actions[-_MAX_ACTION_EVENTS:]:
         detail = action.get("message") or (

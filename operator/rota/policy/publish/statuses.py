@@ -146,6 +146,7 @@ def schedule_status(
         lastScheduleTime=trigger.last_schedule_time,
         lastSkip=skip
         and {"time": _format_seconds(skip.last_time), "reason": skip.reason, "count": skip.count},
+        prestart=_prestart_status(trigger),
         pause=_pause_status(pauses.in_force(trigger.pause, now)),
     )
 
@@ -288,6 +289,17 @@ def ready_fields(generation: int, why: Why) -> Json:
     status = {Reason.VALID: "True", Reason.CHECKING: "Unknown"}.get(why.reason, "False")
     ready = {"type": "Ready", "status": status, "reason": why.reason, "message": why.message}
     return {"conditions": [ready | {"observedGeneration": generation}], "observedGeneration": generation}
+
+
+def _prestart_status(trigger: Trigger) -> Json | None:
+    if (state := trigger.prestart) is None or state.due_time != trigger.next_due_time:
+        return None
+    return _with_fields(
+        {"state": state.state, "pods": state.pods, "readyPods": state.ready_pods},
+        dueTime=state.due_time,
+        reason=state.obstacle and state.obstacle.reason,
+        message=state.obstacle and state.obstacle.message,
+    )
 
 
 def _pause_status(pause: Pause | None) -> Json | None:

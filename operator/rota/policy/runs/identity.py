@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from rota.model.attempt import MAX_ATTEMPTS
 from rota.model.run import Origin, Request, Run
 from rota.model.task import TaskContext
-from rota.policy.runs.names import label_value, pod_name, run_key
+from rota.policy.runs.names import is_pod_name, label_value, run_key
 from rota.resources.base import API_VERSION, GROUP, Model
 from rota.resources.values import Line, ObjectName, StoredInstant
 
@@ -100,8 +100,8 @@ def identify_pod(annotation: str | None, namespace: str, name: str) -> Identity 
     """Return the identity that a pod claims to have. A copy, such as one from `kubectl debug`, has none."""
     if (identity := _parse_identity(annotation)) is None:
         return None
-    expected = pod_name(identity.job, run_key(namespace, identity.seed), identity.shard, identity.attempt)
-    return identity if name == expected else None
+    key = run_key(namespace, identity.seed)
+    return identity if is_pod_name(name, identity.job, key, identity.shard, identity.attempt) else None
 
 
 def labels_of(run: Run) -> dict[str, str]:

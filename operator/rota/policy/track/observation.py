@@ -13,6 +13,9 @@ from rota.model.text import storable
 from rota.policy.track import lost_nodes, outcome, pod_events, reports
 from rota.resources.job import JobSpec
 
+RELEASE_LAG = timedelta(seconds=2)
+"""How long a prestarted pod's process may take to start after its release. Its time limits are that much longer."""
+
 # A node reports times in whole seconds, and a little late. For an event this recent, the database's more
 # precise clock is used instead.
 _JUST_NOW = timedelta(seconds=2)
@@ -126,7 +129,9 @@ def next_timeout(attempt: Attempt, pod: Pod, spec: JobSpec | None) -> tuple[date
         return None
     deadlines = []
     if (timeout := attempt.timeout or spec.timeout) and attempt.start_time:
-        deadlines.append((attempt.start_time + timeout, Reason.TIMED_OUT))
+        deadlines.append(
+            (attempt.start_time + timeout + (RELEASE_LAG if pod.hold else timedelta()), Reason.TIMED_OUT)
+        )
     if attempt.is_check and attempt.reason and attempt.reason in IMAGE_FAILURES:
         deadlines.append((attempt.create_time, attempt.reason))
     if since := stalled_since(attempt, pod, spec):
@@ -140,6 +145,9 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
     started = attempt.start_time or (
         _event_time(pod.start_time, attempt.create_time, now) if pod.start_time else None
     )
+    if started and pod.hold:
+        # A gate's container starts long before the job does.
+        started = max(started, min(pod.create_time, now))
     attempt = replace(attempt, pod_uid=pod.uid, node=pod.node, start_time=started)
     if attempt.reason is Reason.SCHEDULING_GATED and not pod.scheduling_gates:
         # The time behind the gate does not count against startTimeout.
@@ -148,7 +156,7 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
     if unreachable := lost_nodes.unreachable_time(pod):
         attempt = replace(attempt, check_at=min(unreachable, attempt.check_at or unreachable))
     if not attempt.stop_cause and attempt.reason is not Reason.NODE_UNREACHABLE:
-        why = _why_waiting(pod) or _why_half_failed(pod, spec) or pod_events.known_cause(attempt, pod)
+        why = why_waiting(pod) or _why_half_failed(pod, spec) or pod_events.known_cause(attempt, pod)
         attempt = replace(attempt, reason=why.reason if why else None, message=why.message if why else "")
         if limit := next_timeout(attempt, pod, spec):
             attempt = replace(attempt, check_at=min(limit[0], attempt.check_at or limit[0]))
@@ -161,7 +169,8 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
     return attempt
 
 
-def _why_waiting(pod: Pod) -> Why | None:
+def why_waiting(pod: Pod) -> Why | None:
+    """Return what the pod's status says of why it does not start."""
     if pod.scheduling_gates:
         gates = ", ".join(pod.scheduling_gates)
         return Why(

@@ -12,7 +12,16 @@ def with_history(old: Pod, new: Pod) -> Pod:
         container.running for container in old.containers if container.role == "main"
     )
     if work_had_ended and old.terminal and not old.delete_time:
-        return replace(old, version=new.version)
+        # A job that is over within a moment can end before its release has been written to the pod.
+        marked = new if old.is_held else old
+        return replace(
+            old,
+            version=new.version,
+            identity=marked.identity,
+            pools=marked.pools,
+            create_time=marked.create_time,
+            is_held=marked.is_held,
+        )
     if work_had_ended and not old.delete_time and new.delete_time:
         # A deletion that follows the end within the same second must not look like its cause.
         new = replace(new, delete_time=None, delete_deadline=None, delete_time_moved=False)

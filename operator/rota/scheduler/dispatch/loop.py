@@ -17,6 +17,7 @@ from rota.scheduler.dispatch.fetching import fetch
 from rota.scheduler.dispatch.saving import save_jobs, save_pools
 from rota.scheduler.dispatch.starting import start
 from rota.scheduler.runtime.batches import Batch
+from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loop import IMMEDIATELY, Loop, earliest_on_monotonic_clock
 from rota.store import jobs, pools, queue, runs
 
@@ -52,7 +53,7 @@ class DispatchLoop(Loop):
             due_pools = await batch.take_due(pools.DUE_FOR_DISPATCH, _POOLS_PER_BATCH)
             if items or due_pools:
                 due_jobs = await jobs.JOBS.get_in_order(tx, [int(item.key) for item in items])
-                await _dispatch(batch, scope, due_jobs, due_pools, free_slots, most_pods)
+                await _dispatch(self.context, batch, scope, due_jobs, due_pools, free_slots, most_pods)
                 return IMMEDIATELY
             return earliest_on_monotonic_clock(
                 tx,
@@ -63,6 +64,7 @@ class DispatchLoop(Loop):
 
 
 async def _dispatch(
+    context: Context,
     batch: Batch,
     scope: Scope,
     due_jobs: Sequence[Job],
@@ -79,6 +81,6 @@ async def _dispatch(
     plan = planner.plan(fetched.queues, Capacity(free_slots, WAITING_FOR_MAX_RUNNING), budget, turns)
     batch.count(len(plan.starts))
     await queue.save_turns(tx, [group for job in plan.jobs.values() for group in job.changed_groups])
-    started = await start(tx, plan.starts, fetched)
+    started = await start(context, tx, plan.starts, fetched)
     moved_up = await save_jobs(tx, plan, fetched, started, free_slots - started.runs.total())
     await save_pools(tx, plan, fetched, started, scope, moved_up)

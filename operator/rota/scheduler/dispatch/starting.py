@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rota.model.job import Job
 from rota.model.run import Run
@@ -11,8 +12,10 @@ from rota.policy.fire import admission
 from rota.policy.runs.transitions import PoolGrant
 from rota.scheduler.dispatch.fetching import Fetched
 from rota.scheduler.flows.queueing import postpone_held_runs
+from rota.scheduler.prestart.releases import use_held_pods
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.transitions import apply_transitions
+from rota.scheduler.runtime.context import Context
 from rota.store import queue, runs
 from rota.store.leader import Tx
 from rota.telemetry import metrics
@@ -31,7 +34,7 @@ class Started:
     """The runs that still have shards that wait for a pool, by Job id."""
 
 
-async def start(tx: Tx, starts: Sequence[Start], fetched: Fetched) -> Started:
+async def start(context: Context, tx: Tx, starts: Sequence[Start], fetched: Fetched) -> Started:
     loaded_jobs, started = fetched.loaded_jobs, Started()
     pods = {start.run_key: start.pods for start in starts if start.run_key}
     next_runs = await _next_runs(tx, [start for start in starts if start.group], fetched)
@@ -50,7 +53,9 @@ async def start(tx: Tx, starts: Sequence[Start], fetched: Fetched) -> Started:
         for run, _ in moving
         if (claims := fetched.claims[run.job_id])
     }
-    transitions = await apply_transitions(tx, moving, loaded_jobs, grants)
+    transitions = await apply_transitions(
+        tx, moving, loaded_jobs, grants, partial(use_held_pods, context, tx)
+    )
     for (before, _), transition in zip(moving, transitions, strict=True):
         run = transition.run
         started.runs[run.job_id] += not before.phase.holds_slot and bool(

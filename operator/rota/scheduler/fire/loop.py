@@ -12,6 +12,7 @@ from rota.model.loop_names import LoopName
 from rota.model.trigger import Trigger
 from rota.policy.fire import firing
 from rota.policy.fire.firing import Firing, LoadedSchedule
+from rota.policy.fire.head_start import MOST_TICKS_COUNTED, head_start
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.sync import schedule_objects
 from rota.scheduler.runs.enqueue import enqueue
@@ -36,10 +37,15 @@ _BATCH_SIZE_IN_BURST = 100
 class FireLoop(Loop):
     loop_name = LoopName.FIRE
     min_interval_in_burst = 0.12
+    _coming_due_time: datetime | None = None
+    _begin_at: datetime | None = None
+    """When the work on `_coming_due_time` begins."""
 
     async def step(self) -> float | None:
         async with self.batcher.batch() as batch:
             tx = batch.tx
+            if self._coming_due_time and self._begin_at and self._begin_at <= tx.now:
+                tx.run_ahead_to(self._coming_due_time)
             uids = await batch.take_due(
                 triggers.DUE, _BATCH_SIZE_IN_BURST if self.context.in_burst else BATCH_SIZE
             )
@@ -47,10 +53,13 @@ class FireLoop(Loop):
                 advanced = await fire_triggers(tx, due_triggers)
                 fired = {trigger.uid for trigger in advanced}
                 batch.put_off(item for item in batch.items if item.key not in fired)
-                await triggers.TRIGGERS.update(tx, advanced, *triggers.PROGRESS_FIELDS)
-                await triggers.mark_unpublished(tx, advanced)
+                await triggers.save_progress(tx, advanced)
             polls.record(tx.now, due_triggers)
-            return earliest_on_monotonic_clock(tx, await batch.next_time(triggers.DUE))
+            self._coming_due_time = self._begin_at = due_time = await batch.next_time(triggers.DUE)
+            if due_time and tx.now < due_time < tx.now + timedelta(seconds=self.poll_interval + 1):
+                ticks = await triggers.count_due_at(tx, due_time, MOST_TICKS_COUNTED)
+                self._begin_at = due_time - head_start(due_time, ticks)
+            return earliest_on_monotonic_clock(tx, self._begin_at)
 
 
 async def fire_triggers(

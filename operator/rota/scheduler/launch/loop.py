@@ -160,9 +160,9 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
                 return CreateFailure(attempt.pod_name, RefusalKind.QUOTA, message, certain)
             try:
                 if uid is None:
-                    uid = await self._create(
-                        build_pod(run, attempt, spec, report_url=self.context.options.report_url)
-                    )
+                    pod = build_pod(run, attempt, spec, report_url=self.context.options.report_url)
+                    await clock.wait_until(min(attempt.create_time, clock.now))
+                    uid = await self._create(pod)
                     metrics.LAUNCH_DELAY.observe(
                         time.monotonic() - (clock.monotonic(attempt.ready_time) or 0)
                     )

@@ -74,7 +74,10 @@ async def adopt(tx: Tx, cache: Cache, pods: Sequence[Pod]) -> None:
 
 
 async def _drop_overtaken_attempts(tx: Tx, cache: Cache, adopted: Sequence[Attempt]) -> None:
-    """Forget the unsent attempts of a restored database that have had their pods, as a later attempt proves."""
+    """Forget the unsent attempts of a restored database that have had their pods.
+
+    A later attempt proves that, and so does a prestarted pod for the same attempt.
+    """
     latest = {
         (attempt.run_key, attempt.shard): attempt.number
         for attempt in sorted(adopted, key=lambda attempt: attempt.number)
@@ -84,7 +87,7 @@ async def _drop_overtaken_attempts(tx: Tx, cache: Cache, adopted: Sequence[Attem
         attempt
         for attempt in chain.from_iterable(stored.values())
         if attempt.state is AttemptState.UNSENT
-        and attempt.number < latest.get((attempt.run_key, attempt.shard), 0)
+        and attempt.number <= latest.get((attempt.run_key, attempt.shard), 0)
         and not cache.pods.last_known(Name(attempt.namespace, attempt.pod_name), None)
     ]
     await attempts.delete_unsent(tx, overtaken)

@@ -1,6 +1,6 @@
 """Moves runs to their next state after their attempts change, or when dispatch lets them start."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rota.model.attempt import Attempt
@@ -20,10 +20,12 @@ async def apply_transitions(
     moving: Sequence[tuple[Run, bool | None]],
     loaded_jobs: Mapping[int, LoadedJob],
     grants: Mapping[str, PoolGrant] | None = None,
+    choose_pods: Callable[[Transition, LoadedJob], Transition] | None = None,
 ) -> list[Transition]:
     """Ask the policy for each run's next state, and store it with any new attempts and results.
 
     Each run comes with its `may_start`, and may have a grant under its key. `next_transition` explains both.
+    `choose_pods` may give the new attempts pods that exist already.
     """
     tx.work.expect_rows([run.shards for run, _ in moving if run.attempt])
     attempts_by_run = await attempts.of_runs(tx, [run.key for run, _ in moving if run.attempt])
@@ -38,6 +40,10 @@ async def apply_transitions(
         )
         for run, may_start in moving
     ]
+    if choose_pods:
+        transitions = [
+            choose_pods(transition, loaded_jobs[transition.run.job_id]) for transition in transitions
+        ]
     changed = [
         transition.run
         for (run, _), transition in zip(moving, transitions, strict=True)

@@ -7,16 +7,20 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from itertools import islice
+from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
 from rota.kube.api import Api
 from rota.kube.cache import Cache
+from rota.kube.gates import Gates
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.work_item import WorkItem
 from rota.policy.batching import in_turns
+from rota.policy.prestart.held_pod import GateSettings
 from rota.receivers import Receivers
+from rota.scheduler.runtime.background_requests import BackgroundRequests
 from rota.scheduler.runtime.set_aside import SetAsideList
 from rota.store.leader import Leader
 
@@ -25,6 +29,7 @@ from rota.store.leader import Leader
 _BURST_THRESHOLD = 32
 _MAX_REQUESTS_IN_BURST = 8
 _RECENT_SECONDS = 10
+_HELD_POD_REQUESTS_PER_NAMESPACE = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +44,14 @@ class Options:
     gateway_url: str | None = None
     namespaces: Sequence[str] = ()
     """The namespaces that this installation serves. Empty means all of them."""
+    gate_image: str | None = None
+    max_held_pods: int = 0
+    """How many pods one namespace may hold for prestart."""
+    gates: Gates = field(default_factory=Gates)
+
+    @property
+    def gate(self) -> GateSettings:
+        return GateSettings(self.gate_image, self.report_url)
 
 
 class Hints:
@@ -67,14 +80,26 @@ class Context:
     """The namespaces that have enough creates pending. Dispatching more would only delay the others."""
     recent_launchers: TTLCache[str, None] = field(default_factory=lambda: TTLCache(2, _RECENT_SECONDS))
     """The last two namespaces that created a pod, if they did so in the last few seconds."""
+    releases: BackgroundRequests[None] = field(init=False)
+    """The releases of held pods that are under way."""
+    discarded_pods: TTLCache[str, None] = field(default_factory=lambda: TTLCache(100_000, 300))
+    """The UIDs of the held pods that are being deleted, and that dispatch must therefore not choose."""
+    _held_pod_limits: WeakValueDictionary[str, asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:
+        self.releases = BackgroundRequests(lambda: None, capacity=0)
         self.set_aside = SetAsideList(partial(self.hints.wake, LoopName.TELL))
         self.db.default_notify = self.options.receivers.default_notify
 
     @property
     def in_burst(self) -> bool:
         return self.pending_launches.total() > _BURST_THRESHOLD
+
+    def held_pod_requests(self, namespace: str) -> asyncio.Semaphore:
+        """Return the namespace's limit on the API requests about held pods that are under way at once."""
+        return self._held_pod_limits.setdefault(
+            namespace, asyncio.Semaphore(_HELD_POD_REQUESTS_PER_NAMESPACE)
+        )
 
     def others_launch_beside(self, namespace: str) -> bool:
         return any(other != namespace for other in self.recent_launchers)

@@ -51,7 +51,7 @@ async def sync_schedules(
         trigger = known.get(uid) or _new_trigger(tx, custom_object, schedules.get(uid))
         installed.append(_with_new_spec(trigger, custom_object, compiled[uid], job_ids.get(uid)))
     installed = await advance_past_recovered_runs(tx, installed, last_recovered_due_times)
-    deleted = [replace(trigger, delete_time=tx.now, next_due_time=None) for trigger in gone]
+    deleted = [firing.with_next_due_time(replace(trigger, delete_time=tx.now), None) for trigger in gone]
     await _save_and_reschedule(tx, installed, deleted=deleted)
 
     retargeted = [

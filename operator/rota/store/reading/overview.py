@@ -142,7 +142,12 @@ def _by_job(rows: Iterable[Row]) -> defaultdict[int, list[Row]]:
 
 
 _SCHEDULES = f"""SELECT schedule.* FROM unnest(%(ids)s::bigint[]) AS id, LATERAL (
-    SELECT job_id, name, next_run AS next_run_time, suspended, {_PAUSE} AS pause, problem ->> 'message' AS problem
+    SELECT job_id, name, next_run AS next_run_time, suspended, {_PAUSE} AS pause, problem ->> 'message' AS problem,
+        CASE WHEN (prestart ->> 'due_time')::timestamptz = next_due THEN jsonb_build_object(
+            'state', prestart -> 'state', 'due_time', next_due, 'pods', prestart -> 'pods',
+            'ready_pods', prestart -> 'ready_pods', 'reason', prestart #> '{{obstacle,reason}}',
+            'message', prestart #> '{{obstacle,message}}'
+        ) END AS prestart
     FROM triggers WHERE job_id = id AND delete_time IS NULL ORDER BY next_run LIMIT 100
 ) AS schedule ORDER BY name"""
 

@@ -164,6 +164,7 @@ function schedules(job) {
             h("p", {}, Object.hasOwn(summaries, schedule.name) && summaries[schedule.name]),
             schedule.problem && h("p.toned.bad", {}, schedule.problem),
             schedule.pause && h("p.toned.held", {}, pauseText(schedule.pause, "Paused until")),
+            schedule.prestart && prestartNote(schedule.prestart),
             h(
               "p.muted",
               {},
@@ -179,6 +180,11 @@ function schedules(job) {
       ),
     ),
   );
+}
+
+function prestartNote({ state, pods, readyPods, reason, message }) {
+  const text = reason ? `${state} (${reason}): ${message}` : `${state}: ${readyPods} of ${pods} held pods ready`;
+  return h(state === "Stuck" ? "p.toned.bad" : "p", {}, text);
 }
 
 function skips(job) {

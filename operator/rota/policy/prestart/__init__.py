@@ -1,0 +1,1 @@
+"""Decides which pods are created ahead of their due time, and builds and releases them."""

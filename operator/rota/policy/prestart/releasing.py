@@ -1,0 +1,96 @@
+"""Decides whether a held pod becomes the pod of an attempt, and builds the change that releases it."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from rota.model.attempt import Attempt, AttemptState
+from rota.model.pod import Pod
+from rota.model.run import Run
+from rota.model.trigger import Trigger
+from rota.policy.launch.pod_builder import Json
+from rota.policy.pools.annotation import pools_annotation
+from rota.policy.prestart.held_pod import fingerprint
+from rota.policy.prestart.marks import HELD_LABEL, RELEASE_ANNOTATION, release_text
+from rota.policy.runs.identity import IDENTITY_ANNOTATION, identity_of
+from rota.policy.runs.transitions import Transition
+from rota.policy.track.observation import RELEASE_LAG
+from rota.policy.track.outcome import START_FAILURES
+from rota.resources.job import JobSpec
+
+# The gate ends with one of these if it cannot start, or is signalled or killed. Any other code is the command's.
+_GATE_EXIT_CODES = (None, 128, 137, 143, 255)
+
+
+def is_alive(pod: Pod) -> bool:
+    """Whether the held pod waits at its gate, or can still get there."""
+    disturbed = pod.delete_time or pod.eviction is not None or pod.terminal or pod.signalled
+    return not disturbed and not any(container.ended for container in pod.containers)
+
+
+def _has_run(pod: Pod) -> bool:
+    """Whether the pod's work is done, because a release reached it just before the database was lost."""
+    return not (pod.delete_time or pod.eviction is not None) and any(
+        container.role == "main" and container.exit_code not in _GATE_EXIT_CODES
+        for container in pod.containers
+    )
+
+
+def _can_be_released(pod: Pod, now: datetime) -> bool:
+    # If it is the gate that cannot start, an ordinary pod does better.
+    gate_fails = any(
+        container.role == "gate" and container.reason in START_FAILURES for container in pod.containers
+    )
+    return bool(pod.hold and now < pod.hold.expire_time and is_alive(pod) and not gate_fails) or _has_run(pod)
+
+
+def with_held_pods(
+    transition: Transition, held: Iterable[Pod], spec: JobSpec, report_url: str, now: datetime
+) -> Transition:
+    """Give each new first attempt the held pod that was built for it, if there is one."""
+    # Where two pods are alike, the first by name is both the one that is kept and the one that is released.
+    by_fingerprint = {
+        pod.hold.fingerprint: pod
+        for pod in sorted(held, key=lambda pod: pod.name, reverse=True)
+        if pod.hold and _can_be_released(pod, now)
+    }
+    run, attempts = transition.run, []
+    for attempt in transition.new_attempts:
+        if pod := by_fingerprint.get(fingerprint(run, attempt, spec, report_url)):
+            run = replace(run, pod_name=pod.name) if run.pod_name == attempt.pod_name else run
+            attempt = replace(
+                attempt, pod_name=pod.name, pod_uid=pod.uid, state=AttemptState.CREATED, in_cluster=True
+            )
+        attempts.append(attempt)
+    return replace(transition, run=run, new_attempts=attempts)
+
+
+def release_patch(
+    run: Run, attempt: Attempt, spec: JobSpec | None, pod: Pod, variables: Mapping[str, str], now: datetime
+) -> Json:
+    """Build the merge patch that opens the gate, and that marks the pod as the attempt's for recovery."""
+    annotations = pools_annotation(attempt.pools) | {
+        IDENTITY_ANNOTATION: identity_of(run, shard=attempt.shard, attempt=attempt.number),
+        RELEASE_ANNOTATION: release_text(variables, now),
+    }
+    patch: Json = {"metadata": {"uid": pod.uid, "labels": {HELD_LABEL: None}, "annotations": annotations}}
+    wanted = spec.template["spec"].get("activeDeadlineSeconds") if spec else None
+    if isinstance(wanted, int) and pod.deadline_seconds:
+        used = max(now, pod.admit_time or now) - (pod.admit_time or now) + RELEASE_LAG
+        patch["spec"] = {
+            "activeDeadlineSeconds": min(pod.deadline_seconds, wanted + math.ceil(used.total_seconds()))
+        }
+    return patch
+
+
+def is_awaited(
+    pod: Pod, trigger: Trigger | None, run: Run | None, attempts: Iterable[Attempt], now: datetime
+) -> bool:
+    """Whether a held pod whose due time has passed, and which has no attempt, may still get one."""
+    if pod.hold is None or not _can_be_released(pod, now):
+        return False
+    if run is None:
+        has_yet_to_fire = trigger and trigger.next_due_time and trigger.cursor < pod.hold.due_time
+        return bool(has_yet_to_fire)
+    return not run.phase.finished and all(attempt.shard != pod.hold.shard for attempt in attempts)

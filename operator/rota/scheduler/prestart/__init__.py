@@ -1,0 +1,1 @@
+"""Creates pods ahead of their due time, and releases or deletes them."""

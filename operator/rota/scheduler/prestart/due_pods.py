@@ -1,0 +1,46 @@
+"""Releases or gives up the held pods whose ticks have fired, or whose schedules are gone."""
+
+from collections.abc import Mapping, Sequence
+
+from rota.model.pod import Pod
+from rota.model.trigger import Trigger
+from rota.policy.prestart.releasing import is_awaited
+from rota.policy.runs.names import run_key, tick_seed
+from rota.scheduler.prestart.releases import release_after_commit
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loading import load_attempt_specs
+from rota.store import attempts, runs
+from rota.store.leader import Tx
+
+
+async def settle_due_pods(
+    context: Context, tx: Tx, held: Sequence[Pod], triggers: Mapping[str, Trigger]
+) -> set[str]:
+    """Release each pod that has an attempt. Return the UIDs of all pods that a tick that is due may still need."""
+    holds = {pod.uid: pod.hold for pod in held if pod.hold and pod.hold.due_time <= tx.now}
+    due = [pod for pod in held if pod.uid in holds]
+    keys = {
+        pod.uid: run_key(pod.namespace, tick_seed(holds[pod.uid].schedule_uid, holds[pod.uid].due_time))
+        for pod in due
+    }
+    runs_by_key = await runs.RUNS.get(tx, keys.values())
+    attempts_by_run = await attempts.of_runs(tx, runs_by_key)
+    own_attempts = await attempts.ATTEMPTS.get(tx, (pod.name for pod in due))
+    specs = await load_attempt_specs(tx, own_attempts.values())
+    needed = set()
+    for pod in due:
+        run, attempt = runs_by_key.get(keys[pod.uid]), own_attempts.get(pod.name)
+        if run and attempt and attempt.pod_uid == pod.uid:
+            needed.add(pod.uid)
+            # A pod that still waits must not start after its attempt has ended. The track loop deletes it.
+            if not attempt.ended or pod.work_has_ended:
+                release_after_commit(context, tx, [(run, attempt, specs.get(attempt.spec))])
+        elif is_awaited(
+            pod,
+            triggers.get(holds[pod.uid].schedule_uid),
+            run,
+            attempts_by_run.get(keys[pod.uid], ()),
+            tx.now,
+        ):
+            needed.add(pod.uid)
+    return needed

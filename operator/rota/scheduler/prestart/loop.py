@@ -1,0 +1,217 @@
+"""The prestart loop, which creates the pods of coming ticks, and deletes the held pods that no tick needs.
+
+The cluster is the only record of held pods, so they outlast a failover or the loss of the database. A pass compares
+the pods of some schedules with what those schedules need. Dispatch is what releases a pod.
+"""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+from cachetools import TTLCache
+
+from rota.kube.api import PODS, ApiError
+from rota.kube.pod_events import latest_warning
+from rota.model.attempt import Attempt
+from rota.model.custom_object import Why
+from rota.model.loop_names import LoopName
+from rota.model.pod import Pod
+from rota.model.prestart import Hold
+from rota.model.trigger import Trigger
+from rota.model.work_item import Subject, WorkItem
+from rota.policy.launch.refusals import why_refused
+from rota.policy.prestart import next_tick
+from rota.policy.prestart.held_pod import build_held_pod
+from rota.policy.prestart.next_tick import ExpectedTick, PodPlan
+from rota.policy.runs.names import held_pod_name
+from rota.policy.track.pod_events import CAUSES
+from rota.scheduler.prestart.due_pods import settle_due_pods
+from rota.scheduler.prestart.states import save_states
+from rota.scheduler.runtime.batches import Batch
+from rota.scheduler.runtime.context import Context
+from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
+from rota.scheduler.runtime.loop import earliest, earliest_on_monotonic_clock
+from rota.scheduler.runtime.request_loop import RequestLoop
+from rota.store import triggers
+from rota.store.leader import Tx
+from rota.telemetry import metrics
+
+_SCHEDULES_PER_PASS = 50
+# This often, the schedules whose held pods are due are looked at even if nothing has changed.
+_AUDIT_SECONDS = 1
+_READ_EVENTS_AFTER = timedelta(seconds=10)
+
+
+@dataclass(frozen=True, slots=True)
+class _Refusal:
+    schedule_uid: str
+    tick: ExpectedTick
+    why: Why
+
+
+class PrestartLoop(RequestLoop[_Refusal]):
+    loop_name = LoopName.PRESTART
+    min_interval = 0.1
+    min_interval_in_burst = 0.5
+    capacity = max_slow = 10_000
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._pods = context.cache.pods
+        self._changed = set(self._pods.schedules_with_held_pods())
+        self._audit_at = 0.0
+        # By schedule: how many pods are being created, and so are not in the cache yet.
+        self._creating: dict[WorkItem, int] = {}
+        self._causes_in_events: TTLCache[str, Why] = TTLCache(maxsize=10_000, ttl=60)
+        self._events_read: TTLCache[str, None] = TTLCache(maxsize=10_000, ttl=20)
+        self._pods.on_held_change = self._note_change
+
+    async def close(self) -> None:
+        self._pods.on_held_change = None
+        metrics.HELD_PODS.set(0)
+        await super().close()
+
+    def _note_change(self, schedule: WorkItem) -> None:
+        self._changed.add(schedule)
+        self.wake()
+
+    async def record_results(self, tx: Tx, results: Sequence[_Refusal]) -> None:
+        found = await triggers.TRIGGERS.get(tx, (refusal.schedule_uid for refusal in results))
+        changed = [
+            replace(
+                trigger, prestart=next_tick.with_obstacle(state, refusal.why, refusal.tick.prestart, tx.now)
+            )
+            for refusal in results
+            if (trigger := found.get(refusal.schedule_uid))
+            and (state := trigger.prestart)
+            and state.due_time == refusal.tick.run.scheduled_time
+        ]
+        await save_states(tx, found, changed)
+
+    async def start_requests(self, batch: Batch) -> float | None:
+        tx = batch.tx
+        if time.monotonic() >= self._audit_at:
+            self._changed.update(self._pods.schedules_with_held_pods(due_by=tx.now))
+            self._audit_at = time.monotonic() + _AUDIT_SECONDS
+        scope = batch.scope_without(self._creating)
+        due = await triggers.DUE_FOR_PRESTART.find(tx, scope, _SCHEDULES_PER_PASS)
+        items = batch.take(dict.fromkeys((*due, *filter(scope.allows, self._changed))), _SCHEDULES_PER_PASS)
+        self._changed.difference_update(items)
+        try:
+            await self._review(tx, items)
+        except BaseException:
+            self._changed.update(items)
+            raise
+        metrics.HELD_PODS.set(held_pods := self._pods.count_held().total())
+        next_review = await triggers.DUE_FOR_PRESTART.next_time(tx, scope)
+        return earliest(earliest_on_monotonic_clock(tx, next_review), self._audit_at if held_pods else None)
+
+    async def _review(self, tx: Tx, items: Sequence[WorkItem]) -> None:
+        if not items:
+            return
+        # A pod's annotation can name the schedule of another namespace.
+        found = {
+            uid: trigger
+            for uid, trigger in (await triggers.TRIGGERS.get(tx, (item.key for item in items))).items()
+            if WorkItem(Subject.TRIGGER, uid, trigger.namespace) in items
+        }
+        schedules = await load_schedules(tx, list(found.values()))
+        loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in found.values()))
+        held = [pod for item in items for pod in self._pods.held_for(item.namespace, item.key)]
+        needed, in_use, reviewed = (
+            await settle_due_pods(self.context, tx, held, found),
+            self._held_by_namespace(),
+            [],
+        )
+        for uid, trigger in tx.work.checked(found.items()):
+            schedule, loaded_job, plan = schedules.get(uid), loaded_jobs.get(trigger.job_id or 0), PodPlan()
+            if (
+                schedule
+                and loaded_job
+                and (tick := next_tick.expected_tick(trigger, schedule, loaded_job, tx.now))
+            ):
+                plan = self._plan(tx, trigger, tick, in_use)
+            needed.update(pod.uid for pod in plan.keep)
+            trigger = replace(trigger, prestart=plan.state)
+            reviewed.append(replace(trigger, prestart_at=next_tick.next_review(trigger, schedule, tx.now)))
+        await save_states(tx, found, reviewed)
+        for pod in held:
+            if pod.uid not in needed and not pod.delete_time:
+                tx.after_commit(partial(self._discard, pod))
+
+    def _held_by_namespace(self) -> Counter[str]:
+        counts = self._pods.count_held()
+        for item, count in self._creating.items():
+            counts[item.namespace] += count
+        return counts
+
+    def _plan(self, tx: Tx, trigger: Trigger, tick: ExpectedTick, in_use: Counter[str]) -> PodPlan:
+        """Plan the pods of the next tick, and start the requests that the plan needs."""
+        options, discarded = self.context.options, self.context.discarded_pods
+        plan = next_tick.plan_pods(
+            tick,
+            trigger.prestart,
+            [pod for pod in self._pods.held_for(trigger.namespace, trigger.uid) if pod.uid not in discarded],
+            gate=options.gate,
+            room=options.max_held_pods - in_use[trigger.namespace],
+            causes_in_events=self._causes_in_events,
+            now=tx.now,
+        )
+        in_use[trigger.namespace] += len(plan.create)
+        if plan.create:
+            item = WorkItem(Subject.TRIGGER, trigger.uid, trigger.namespace)
+            tx.after_commit(partial(self._creating.__setitem__, item, len(plan.create)))
+            self.start_after_commit(tx, item, partial(self._create, item, tick, plan.create))
+        unexplained = (pod for pod in plan.keep if pod.node and not pod.waits_at_gate)
+        if (pod := next(unexplained, None)) and tx.now > pod.create_time + _READ_EVENTS_AFTER:
+            self._start_reading_events(pod)
+        return plan
+
+    async def _create(
+        self, item: WorkItem, tick: ExpectedTick, wanted: Sequence[tuple[Attempt, Hold]]
+    ) -> _Refusal | None:
+        """A create with an unknown outcome needs no care, because a surplus held pod is simply deleted."""
+        try:
+            for attempt, hold in wanted:
+                name = held_pod_name(tick.run.job_name, tick.run.key, attempt.shard, secrets.token_hex(2))
+                body = build_held_pod(
+                    tick.run, replace(attempt, pod_name=name), tick.spec, hold, self.context.options.gate
+                )
+                async with self.context.held_pod_requests(item.namespace):
+                    self._pods.observe_body(
+                        await self.context.api.create(PODS, body, fieldValidation="Strict")
+                    )
+                self._creating[item] -= 1
+        except ApiError as error:
+            return _Refusal(item.key, tick, why_refused(error.status, str(error)))
+        finally:
+            del self._creating[item]
+        return None
+
+    def _discard(self, pod: Pod) -> None:
+        if pod.uid not in self.context.discarded_pods:
+            metrics.HELD_PODS_ENDED.labels("discarded").inc()
+        self.context.discarded_pods[pod.uid] = None
+        self.requests.start(WorkItem(Subject.ATTEMPT, pod.uid, pod.namespace), partial(self._delete, pod))
+
+    async def _delete(self, pod: Pod) -> None:
+        # The version precondition spares a pod that a later leader has released meanwhile.
+        async with self.context.held_pod_requests(pod.namespace):
+            await self.context.api.delete(PODS, pod.key, pod.uid, version=pod.version)
+
+    def _start_reading_events(self, pod: Pod) -> None:
+        """The kubelet reports a volume that it cannot mount nowhere but in Events."""
+
+        async def read() -> None:
+            async with self.context.held_pod_requests(pod.namespace):
+                if why := await latest_warning(self.context.api, pod.namespace, pod.uid, CAUSES):
+                    self._causes_in_events[pod.uid] = why
+                    self._pods.announce(pod.key)
+
+        if pod.uid not in self._events_read:
+            self._events_read[pod.uid] = None
+            self.requests.start(WorkItem(Subject.EVENT, pod.uid, pod.namespace), read)

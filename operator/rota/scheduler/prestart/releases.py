@@ -1,0 +1,84 @@
+"""Releases the held pods of committed attempts.
+
+The commit is the decision, so a release can be repeated, by a later leader too. It goes first to the gates that wait
+on the HTTP port, and then into the pod's annotations, which reach any gate and show the attempt to recovery.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+
+from rota.kube.api import PODS, ApiError
+from rota.model.attempt import Attempt, AttemptState
+from rota.model.custom_object import Name
+from rota.model.run import Run
+from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.prestart.held_pod import variables_for_release
+from rota.policy.prestart.marks import release_text
+from rota.policy.prestart.releasing import release_patch, with_held_pods
+from rota.policy.runs.transitions import Transition
+from rota.resources.job import JobSpec
+from rota.scheduler.runtime.context import Context
+from rota.store.leader import Tx
+from rota.telemetry import metrics
+
+# The API server and the kubelet have work to do for each annotation, so the commands get a head start.
+_ANNOTATE_AFTER_SECONDS = 0.25
+
+
+def use_held_pods(context: Context, tx: Tx, transition: Transition, loaded_job: LoadedJob) -> Transition:
+    """Give the transition's new attempts their held pods, and release those once the transaction has committed."""
+    run, spec = transition.run, loaded_job.job_spec
+    if not (spec and run.schedule_uid and transition.new_attempts):
+        return transition
+    held = [
+        pod
+        for pod in context.cache.pods.held_for(run.namespace, run.schedule_uid)
+        if pod.uid not in context.discarded_pods
+    ]
+    if not held:
+        return transition
+    transition = with_held_pods(transition, held, spec, context.options.report_url, tx.now)
+    prestarted = [attempt for attempt in transition.new_attempts if attempt.state is AttemptState.CREATED]
+    release_after_commit(context, tx, ((transition.run, attempt, spec) for attempt in prestarted))
+    return transition
+
+
+def release_after_commit(
+    context: Context, tx: Tx, releases: Iterable[tuple[Run, Attempt, JobSpec | None]]
+) -> None:
+    """A release that fails is started again by the prestart loop, which finds the pod still held."""
+    for run, attempt, spec in releases:
+        release = partial(_release, context, tx, run, attempt, spec)
+        tx.after_commit(partial(context.releases.start, attempt.item, release))
+
+
+async def _release(context: Context, clock: Tx, run: Run, attempt: Attempt, spec: JobSpec | None) -> None:
+    """`clock` is a finished transaction. It is used only to tell the time on the database's clock."""
+    variables = variables_for_release(run, attempt, spec, context.options.report_url) if spec else {}
+    name, pods = Name(attempt.namespace, attempt.pod_name), context.cache.pods
+    await clock.wait_until(clock.now)
+    if told_gate := context.options.gates.release(
+        attempt.pod_uid or "", release_text(variables, clock.real_now)
+    ):
+        _observe_delay(clock, attempt)
+        await asyncio.sleep(_ANNOTATE_AFTER_SECONDS)
+    if not ((pod := pods.objects.get(name)) and pod.uid == attempt.pod_uid and pod.is_held):
+        return
+    patch = release_patch(run, attempt, spec, pod, variables, clock.real_now)
+    try:
+        async with context.held_pod_requests(attempt.namespace):
+            pods.observe_body(await context.api.merge(PODS, name, patch))
+    except ApiError as error:
+        # The track loop must look at the pod now, because no event may come to tell it to.
+        pods.announce(name)
+        if error.status != 404:
+            raise
+    else:
+        metrics.HELD_PODS_ENDED.labels("released").inc()
+        if not told_gate:
+            _observe_delay(clock, attempt)
+
+
+def _observe_delay(clock: Tx, attempt: Attempt) -> None:
+    metrics.LAUNCH_DELAY.observe((clock.real_now - attempt.ready_time).total_seconds())

@@ -1,0 +1,105 @@
+"""Tests the gate program by itself, with a directory and an HTTP server in place of the kubelet and Rota."""
+
+import os
+import queue
+import signal
+import subprocess
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from rota.policy.prestart.marks import release_text
+from sandbox.images import gate_program
+
+RELEASE = release_text({"ROTA_LAST_SUCCESS_TIME": "new"}, datetime(2027, 1, 1, tzinfo=UTC))
+SHOW_PROCESS = ["sh", "-c", "ls /proc/$$/fd; exec grep -E '^(Sig(Blk|Ign)|Threads)' /proc/self/status"]
+
+
+class Rota(HTTPServer):
+    """Answers each request with the next of `answers`, and records it in `requests`."""
+
+    def __init__(self):
+        self.requests, self.answers = queue.Queue(), queue.Queue()
+        super().__init__(("127.0.0.1", 0), _Handler)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.put((self.path, self.headers["Authorization"]))
+        status, body = self.server.answers.get()
+        self.wfile.write(f"HTTP/1.0 {status} Whatever\r\n\r\n{body}".encode())
+
+
+@pytest.fixture
+def rota():
+    server = Rota()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.answers.put((204, ""))
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def hold(rota, tmp_path):
+    (tmp_path / "token").write_text("secret")
+    (tmp_path / "release").write_text("")
+    started = []
+
+    def start(*command):
+        address = ("localhost", str(rota.server_port), "/api/v1/release")
+        environment = {"PATH": os.environ["PATH"], "ROTA_LAST_SUCCESS_TIME": "old"}
+        arguments = [gate_program(), "wait", tmp_path, *address, *command]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen(arguments, env=environment, **options))
+        assert rota.requests.get(timeout=60) == ("/api/v1/release", "Bearer secret")
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def test_only_a_whole_release_starts_the_command_and_it_gets_the_new_values(hold, rota):
+    gate = hold("sh", "-c", 'echo "$$ $ROTA_LAST_SUCCESS_TIME $0"', "two words")
+    for answer in ((204, ""), (503, RELEASE), (200, RELEASE[:-1]), (200, "ROTA_X=1\n"), (200, "")):
+        rota.answers.put(answer)
+        rota.requests.get(timeout=60)
+        assert gate.poll() is None
+    rota.answers.put((200, RELEASE))
+    assert gate.communicate()[0] == f"{gate.pid} new two words\n"
+
+
+def test_the_file_releases_a_gate_that_gets_no_answer_and_the_command_starts_as_it_would_alone(
+    hold, tmp_path
+):
+    alone = subprocess.run(SHOW_PROCESS, capture_output=True, text=True)
+    gate = hold(*SHOW_PROCESS)
+    (tmp_path / "release").write_text(RELEASE)
+    assert (gate.communicate()[0], gate.returncode) == (alone.stdout, 0)
+
+
+def test_a_held_gate_ends_on_sigterm_without_running_the_command(hold):
+    gate = hold("echo", "ran")
+    gate.send_signal(signal.SIGTERM)
+    assert (gate.communicate()[0], gate.returncode) == ("", 143)
+
+
+def test_a_command_that_cannot_run_gives_the_runtimes_exit_code_and_says_why(hold, rota):
+    gate = hold("no-such-command")
+    rota.answers.put((200, RELEASE))
+    assert (gate.communicate()[0], gate.returncode) == (
+        "rota-gate: cannot execute no-such-command: No such file or directory\n",
+        128,
+    )
+
+
+def test_the_gate_copies_itself_for_any_user_whatever_the_umask(tmp_path):
+    for _ in range(2):
+        subprocess.run([gate_program(), "install", tmp_path / "gate"], check=True, umask=0o077)
+    copy = tmp_path / "gate"
+    assert (copy.read_bytes(), copy.stat().st_mode & 0o777) == (gate_program().read_bytes(), 0o555)
