@@ -24,6 +24,7 @@ SCENARIOS = {
         burst.default_cronjob,
         burst.lone,
         burst.real_pods,
+        burst.prestart,
         flows.flow_steps,
         flows.flow_items,
         throughput.throughput,

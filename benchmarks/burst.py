@@ -14,6 +14,7 @@ from benchmarks.launching import (
     launch_with_cron_job,
     launch_with_rota,
     observe,
+    release_with_rota,
 )
 from benchmarks.results import delay_figures
 from sandbox.client import RefusedError
@@ -74,6 +75,18 @@ async def real_pods(harness: Harness) -> None:
         await harness.wipe()
         await _record_starts(harness, "default", await launch_with_cron_job(harness, names, real=True))
         await harness.restart_controllers()
+
+
+async def prestart(harness: Harness) -> None:
+    """Time 50 prestarted pods on the sandbox's node, from the due time until their processes start."""
+    if not harness.box.has_node:
+        print("  Left out: real pods need the sandbox's node, and so root")
+        return
+    gate_image = harness.box.ensure_gate_image()
+    for _ in range(harness.rounds):
+        async with harness.rota(gate_image=gate_image, host=harness.box.host_address) as rota:
+            await _record_starts(harness, "rota", await release_with_rota(harness, rota, harness.names(50)))
+        await harness.wipe()
 
 
 def _record(harness: Harness, case: str, launch: LaunchTimes) -> None:

@@ -18,6 +18,7 @@ from benchmarks.results import delay_figures
 from sandbox.client import Json
 
 _HOUR = 3600
+_PRESTART_SECONDS = 35
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,21 @@ async def launch_with_rota(
         objects.schedule(harness.namespace, name, at=objects.instant(due)) for name in names
     )
     return await observe(harness, due, len(names))
+
+
+async def release_with_rota(harness: Harness, rota: Rota, names: Sequence[str]) -> LaunchTimes:
+    """Have Rota prestart real pods, and return at their due time."""
+    await harness.api.create_all(objects.job(harness.namespace, name, real=True) for name in names)
+    await rota.wait_until_synced(jobs=len(names))
+    due = math.ceil(time.time() + _PRESTART_SECONDS)
+    timing = {"at": objects.instant(due), "prestart": f"{_PRESTART_SECONDS}s"}
+    async with harness.api.watch(harness.path("pods")) as seen:
+        await harness.api.create_all(objects.schedule(harness.namespace, name, **timing) for name in names)
+        pods = await next_events(seen, len(names))
+    await sleep_until(due - 0.2)
+    before = Usage.so_far()
+    await sleep_until(due + 1)
+    return LaunchTimes(due, pods, Usage.so_far().since(before))
 
 
 async def launch_with_cron_job(harness: Harness, names: Sequence[str], *, real: bool = False) -> LaunchTimes:

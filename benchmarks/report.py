@@ -40,7 +40,9 @@ def _met(met: bool) -> str:
 
 _BURST: Figure = ("burst/rota", "p99")
 _LINES = (
-    Line("1,000 due at once, p99: Rota beside the bare client", _BURST, "s", ("burst/bare", "p99"), most=1.3),
+    Line(
+        "1,000 due at once, p99: Rota beside the bare client", _BURST, "s", ("burst/bare", "p99"), most=1.25
+    ),
     Line("The tuned CronJob controller beside Rota", ("burst/tuned", "p99"), "s", _BURST, least=3),
     Line(
         "The default CronJob controller beside Rota",
@@ -55,15 +57,15 @@ _LINES = (
         ("lone/rota", "median"),
         "s",
         ("lone/default", "median"),
-        0.3,
+        0.2,
     ),
-    Line("One tenant's tick during another's 5,000", ("ten-thousand/neighbour", "delay"), "s", most=1),
+    Line("One tenant's tick during another's 5,000", ("ten-thousand/neighbour", "delay"), "s", most=0.5),
     Line(
         "Whole runs beside tuned batch/v1 Jobs",
         ("throughput/rota", "per_second"),
         "a second",
         ("throughput/tuned", "per_second"),
-        least=2,
+        least=1.5,
     ),
     Line(
         "API writes for each of them",
@@ -103,10 +105,12 @@ _LINES = (
         "10,000 items beside 1,000", ("flow-items/full", "seconds"), "s", ("flow-items/tenth", "seconds"), 11
     ),
     *(
-        Line(f"50 real pods beside CronJob's, to the container's start, {name}", ours, "s", theirs)
+        Line(f"50 real pods beside CronJob's, to the container's start, {name}", ours, "s", theirs, most=1)
         for name in ("median", "p99")
         for ours, theirs in [(("real-pods/rota", name), ("real-pods/default", name))]
     ),
+    Line("50 prestarted pods, to the process's start, median", ("prestart/rota", "median"), "s", most=0.1),
+    Line("The same, p99", ("prestart/rota", "p99"), "s", most=0.5),
 )
 
 

@@ -155,7 +155,7 @@ def _finish_work(env: Environment, workload: Workload, seconds: float) -> None:
         if len(left) >= len(before):
             evidence.unfinished_work += left
             break
-    evidence.pods = workload.observer.pods
+    evidence.pods, evidence.held_uids = workload.observer.pods, set(workload.observer.held_uids)
     evidence.history = read_history(env.database, evidence.namespace)
 
 

@@ -69,6 +69,7 @@ class Environment:
                 watch_namespaces=",".join(served),
                 lease_duration=f"{LEASE_SECONDS}s",
                 pod_linger="10s",
+                gate_image="no-node-pulls-this",
             )
             for skew in _CLOCK_SKEWS[:replicas]
         ]

@@ -202,6 +202,8 @@ class Evidence:
     Such a pod may be retried even if it succeeded, because Rota may not have seen it end.
     """
     pods: list[Pod] = field(default_factory=list)
+    held_uids: set[str] = field(default_factory=set)
+    """The prestarted pods. An attempt can have one that is deleted before its release has been written to it."""
     history: History = field(default_factory=History)
     losses: list[Loss] = field(default_factory=list)
     stale_commits: list[str] = field(default_factory=list)

@@ -20,6 +20,7 @@ UNTIL_STOPPED = "UNTIL_STOPPED"
 """A simulated pod with this variable shows as running, and ends only when it is signalled."""
 
 _SIGTERM_EXIT_CODE = 143
+_HELD_LABEL = "rota.dev/held"
 
 
 class PodObserver:
@@ -30,6 +31,8 @@ class PodObserver:
         self._running_simulated_pods: dict[str, Pod] = {}
         self._awaiting_signal: dict[str, tuple[Pod, threading.Event]] = {}
         self._released_jobs: set[str] = set()
+        self.held_uids: set[str] = set()
+        """The pods that were seen while they were held. They are among `pods` only once they are released."""
         self.version = 0
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -106,6 +109,10 @@ class PodObserver:
 
     def _see(self, body: Json, version: int, *, gone: bool) -> None:
         if (pod := self._pods.get(body["metadata"]["uid"])) is None:
+            if _HELD_LABEL in body["metadata"]["labels"]:
+                # A simulated pod has no gate, so it begins its work when its release is written to it.
+                self.held_uids.add(body["metadata"]["uid"])
+                return
             pod = self._pods[body["metadata"]["uid"]] = _read(body)
             if body["spec"]["schedulerName"] == SIMULATED_SCHEDULER:
                 self._simulate(pod, _variables(body))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+from typing import Any
 
 from chaos.evidence import Calendar, Pause, RoundRobinTrial
 from chaos.namespace import FINISHED, instant, resource, wait_until
@@ -57,7 +58,7 @@ def queues(workload: Workload, scale: Scale) -> None:
         range(scale.schedules), itertools.cycle(("skip", "latest", "mixed", RECREATED_JOB))
     ):
         workload.schedule(f"{job}-{number}", job, 1)
-    workload.schedule("queue", "queue", 3)
+    workload.schedule("queue", "queue", 3, prestart="3s")
     workload.schedule("flow", "flow", 5)
     if scale.real_pods:
         _add_real_schedule(workload, REAL_JOB, {})
@@ -78,7 +79,7 @@ def stops(workload: Workload, _: Scale) -> None:
         simulated_job("stopped", until_stopped=True, concurrency={"limit": 1}),
     )
     _add_prompt_schedule(workload)
-    workload.schedule("sharded", "sharded", 4)
+    workload.schedule("sharded", "sharded", 4, prestart="2s")
     workload.schedule("replaced", "replaced", 4)
     workload.produce(_request_and_stop_runs)
 
@@ -99,14 +100,14 @@ def calendars(workload: Workload, scale: Scale) -> None:
         workload.evidence.calendars[name] = Calendar(periods, defers=when_excluded == "Defer")
         workload.schedule(name, "roomy", step, calendars=["blackouts"], whenExcluded=when_excluded)
     workload.schedule("impatient", "roomy", 5, misfire_after=3)
-    workload.schedule("paused", "paused", 2)
+    workload.schedule("paused", "paused", 2, prestart="2s")
     workload.produce(_pause_repeatedly)
     if scale.pool_namespace:
         shared = [{"name": "db", "namespace": scale.pool_namespace}]
         workload.declare(
             simulated_job("guest", longest=1, concurrency={"limit": 3, "policy": "Queue"}, pools=shared)
         )
-        workload.schedule("guest", "guest", 6, priority=9)
+        workload.schedule("guest", "guest", 6, priority=9, prestart="4s")
 
 
 def pools(workload: Workload, _: Scale) -> None:
@@ -123,7 +124,7 @@ def pools(workload: Workload, _: Scale) -> None:
         simulated_job("wide", longest=1, concurrency={"limit": 2}, shards=shards, pools=[db]),
         simulated_job("caller", longest=1, concurrency={"limit": 2}, pools=[api]),
     )
-    _add_prompt_schedule(workload)
+    _add_prompt_schedule(workload, prestart="2s")
     workload.produce(_request_bursts_for_pools)
     workload.produce(partial(_run_round_robin_trials, weighted=True))
 
@@ -131,10 +132,10 @@ def pools(workload: Workload, _: Scale) -> None:
 SCENARIOS: tuple[Scenario, ...] = (queues, stops, calendars, pools)
 
 
-def _add_prompt_schedule(workload: Workload) -> None:
+def _add_prompt_schedule(workload: Workload, **spec: Any) -> None:
     """Add a schedule whose pods never have to wait, so that their lateness can be judged."""
     workload.declare(simulated_job(PROMPT_JOB, concurrency={"policy": "Allow"}))
-    workload.schedule(PROMPT_JOB, PROMPT_JOB, 3)
+    workload.schedule(PROMPT_JOB, PROMPT_JOB, 3, **spec)
 
 
 def _add_real_schedule(workload: Workload, name: str, placement: Json) -> None:

@@ -29,7 +29,7 @@ def simulated_job(
     pod = {
         "schedulerName": SIMULATED_SCHEDULER,
         "terminationGracePeriodSeconds": 2,
-        "containers": [{"name": "main", "image": "busybox:1.37", "env": variables}],
+        "containers": [{"name": "main", "image": "busybox:1.37", "command": ["true"], "env": variables}],
     }
     return resource("Job", name, spec={"template": {"spec": pod}, **spec})
 

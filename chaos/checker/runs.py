@@ -176,7 +176,7 @@ def _history(evidence: Evidence) -> Iterator[Finding]:
                 for loss in evidence.losses
             )
             yield Finding(Rule.HISTORY, f"no run has the pod {pod.name}", excused)
-    for uid in recorded - {pod.uid for pod in evidence.pods}:
+    for uid in recorded - {pod.uid for pod in evidence.pods} - evidence.held_uids:
         yield Finding(Rule.HISTORY, f"the pod {uid} was never seen")
     for run in runs:
         run_pods = pods.get(run.name, [])
