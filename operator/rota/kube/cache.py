@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from cachetools import TTLCache
@@ -27,6 +28,8 @@ from rota.resources.values import FAR_FUTURE
 
 T = TypeVar("T", CustomObject, Pod)
 Listener = Callable[[list[Name]], None]
+
+_MOST_HELD_PODS_AT_ONCE = 200
 
 
 class RolledBackError(Exception):
@@ -119,7 +122,9 @@ class PodStore(ObjectStore[Pod]):
         self._held: dict[WorkItem, dict[Name, Pod]] = {}
 
     def held_for(self, namespace: str, schedule_uid: str) -> list[Pod]:
-        return list(self._held.get(WorkItem(Subject.TRIGGER, schedule_uid, namespace), {}).values())
+        """Return the schedule's held pods. Only forgeries can be too many to be returned at once."""
+        held = self._held.get(WorkItem(Subject.TRIGGER, schedule_uid, namespace), {})
+        return list(islice(held.values(), _MOST_HELD_PODS_AT_ONCE))
 
     def schedules_with_held_pods(self, *, due_by: datetime = FAR_FUTURE) -> list[WorkItem]:
         return [

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from rota.model.copying import PlainRow
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.report import Report
@@ -51,8 +52,8 @@ class LogState(StrEnum):
     """All that will be stored of the log has been stored."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Attempt:
+@dataclass(frozen=True, kw_only=True)
+class Attempt(PlainRow):
     pod_name: str
     namespace: str
     run_key: str

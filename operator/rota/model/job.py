@@ -10,6 +10,7 @@ its `wake_at`. In SQL, the column `in_ring` is true for ready runs.
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from rota.model.copying import PlainRow
 from rota.model.custom_object import Name, Pause, Why
 from rota.model.reasons import Reason
 from rota.model.work_item import Subject, WorkItem
@@ -22,8 +23,8 @@ WAITING_FOR_MAX_RUNNING = Why(
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Job:
+@dataclass(frozen=True, kw_only=True)
+class Job(PlainRow):
     id: int
     kind: str
     namespace: str

@@ -101,6 +101,16 @@ class Pod:
         return Name(self.namespace, self.name)
 
     @property
+    def is_untouched(self) -> bool:
+        """Whether the pod is still as it was created: no scheduler, node or user has done anything with it."""
+        placed_or_refused = self.node or self.scheduling_gates or self.unschedulable is not None
+        ending = self.terminal or self.delete_time or self.eviction is not None
+        has_status = any(
+            container.start_time or container.ended or container.reason for container in self.containers
+        )
+        return not (placed_or_refused or ending or has_status)
+
+    @property
     def start_time(self) -> datetime | None:
         return min(
             (container.start_time for container in self.containers if container.start_time), default=None

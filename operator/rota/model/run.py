@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from rota.model.copying import PlainRow
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.task import TaskContext, TaskSettings
@@ -66,8 +67,8 @@ class Result:
     message: str = ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
+@dataclass(frozen=True, kw_only=True)
+class Run(PlainRow):
     key: str
     """A digest of the namespace and the seed. Two runs with the same key are the same run."""
     seed: str

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from rota.model.copying import PlainRow
 from rota.model.custom_object import Name, Pause, Why
 from rota.model.prestart import Prestart
 from rota.model.reasons import Reason
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Trigger:
+@dataclass(frozen=True, kw_only=True)
+class Trigger(PlainRow):
     """The stored state of a JobSchedule: its spec, and how far it has fired."""
 
     uid: str

@@ -61,7 +61,7 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
     # These two loops are created first, because recovery uses them and they must not miss a change.
     cache, sync, track = context.cache, SyncLoop(context), TrackLoop(context)
     namespace_check = NamespaceCheck(context, {kind: changes.add for kind, changes in sync.changes.items()})
-    cache.listen(namespace_check.listeners, track.changes.add)
+    cache.listen(namespace_check.listeners, track.note_changes)
     try:
         await namespace_check.check_cached_objects()
         await recover(context, sync, track, after_rollback=after_rollback)

@@ -42,7 +42,7 @@ _SETTINGS = {
 _LONGEST_TRANSACTION_SECONDS = 15
 _WAIT_FOR_PREDECESSOR_SECONDS = 1
 # After a due time, the transactions that have waited for it give the creates and releases this long to go out.
-_FIRST_REQUESTS_SECONDS = 0.02
+_FIRST_REQUESTS_SECONDS = 0.05
 _WATCH_SECONDS, _IDLE_SECONDS = 0.25, 1
 
 UNCONFIRMED_SECONDS = 4

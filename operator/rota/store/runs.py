@@ -1,9 +1,9 @@
 """Reads and writes runs. Each write also marks the run's status as needing to be published."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from datetime import datetime
 
+from rota.model.copying import replace
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.phases import StopLevel

@@ -1,10 +1,10 @@
 """Decides why a Job's queue does not move, and when the dispatch loop should look at it again."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from rota.model.copying import replace
 from rota.model.custom_object import Why
 from rota.model.job import WAITING_FOR_MAX_RUNNING, WAITING_FOR_SLOT, Job
 from rota.model.phases import Phase

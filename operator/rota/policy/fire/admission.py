@@ -1,9 +1,10 @@
 """Decides whether a new run joins the queue. Every run passes through here, whatever started it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
+from rota.model.copying import replace
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run

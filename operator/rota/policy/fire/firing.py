@@ -1,11 +1,12 @@
 """Turns a schedule's due times into runs and skips. Each due time ends up in exactly one run or one skip."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import ceil
 from typing import Any
 
+from rota.model.copying import replace
 from rota.model.custom_object import Why
 from rota.model.job import Job
 from rota.model.reasons import Reason

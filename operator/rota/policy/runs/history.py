@@ -1,8 +1,8 @@
 """Decides what changes when a run ends: the run itself, and its Job's latest results."""
 
-from dataclasses import replace
 from datetime import datetime
 
+from rota.model.copying import replace
 from rota.model.job import Job
 from rota.model.phases import Phase
 from rota.model.reasons import Reason

@@ -1,10 +1,11 @@
 """Decides a run's next transition from its attempts: start pods, wait, go back to the queue, or end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from rota.model.attempt import Attempt, StopStage
+from rota.model.copying import replace
 from rota.model.phases import Phase, StopLevel, worst
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.report import Report

@@ -1,10 +1,10 @@
 """Builds runs from the cluster: from a JobRun or JobFlowRun, or from a pod that the database does not know."""
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 
 from rota.model.attempt import Attempt, AttemptState, StopStage
+from rota.model.copying import replace
 from rota.model.custom_object import CustomObject
 from rota.model.job import Job
 from rota.model.phases import Phase, StopLevel

@@ -1,9 +1,9 @@
 """Updates an attempt from the state of its pod."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from rota.model.attempt import Attempt, AttemptState, LogState
+from rota.model.copying import replace
 from rota.model.custom_object import Why
 from rota.model.pod import Pod
 from rota.model.reasons import IMAGE_FAILURES, Reason

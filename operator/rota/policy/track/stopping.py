@@ -3,10 +3,10 @@
 A stage is committed before it is carried out, and is carried out again until the pod shows its effect.
 """
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from rota.model.attempt import Attempt, LogState, StopStage
+from rota.model.copying import replace
 from rota.model.phases import StopLevel
 from rota.model.pod import Pod
 from rota.model.reasons import Reason

@@ -1,11 +1,11 @@
 """The sweep loop, which deletes finished pods and run objects from the cluster at their deletion time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from rota.kube.api import PODS, Resource
 from rota.model.attempt import Attempt
+from rota.model.copying import replace
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.model.run import Run

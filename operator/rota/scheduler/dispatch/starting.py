@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
+from rota.model.copying import replace
 from rota.model.job import Job
 from rota.model.run import Run
 from rota.policy.dispatch.candidates import Start

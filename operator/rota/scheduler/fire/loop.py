@@ -5,9 +5,9 @@ before it applies an edit, so that the ticks that were due under the old spec ar
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 
+from rota.model.copying import replace
 from rota.model.loop_names import LoopName
 from rota.model.trigger import Trigger
 from rota.policy.fire import firing

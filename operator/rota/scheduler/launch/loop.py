@@ -162,11 +162,14 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
                 if uid is None:
                     pod = build_pod(run, attempt, spec, report_url=self.context.options.report_url)
                     await clock.wait_until(min(attempt.create_time, clock.now))
+                    if attempt.create_in_doubt_until is None:
+                        self.context.first_creates[name] = True
                     uid = await self._create(pod)
                     metrics.LAUNCH_DELAY.observe(
                         time.monotonic() - (clock.monotonic(attempt.ready_time) or 0)
                     )
             except ApiError as error:
+                self._leave_to_track_loop(name)
                 kind = RefusalKind.TEMPORARY if error.unsent else classify_refusal(error.status, str(error))
                 if kind is RefusalKind.QUOTA:
                     self._quota_refusals[run.job_id] = time.monotonic(), str(error)
@@ -174,6 +177,12 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
                     attempt.pod_name, kind, str(error), certain and kind is not RefusalKind.UNKNOWN
                 )
         return _CreatedPod(attempt.pod_name, uid, run.job_id)
+
+    def _leave_to_track_loop(self, name: Name) -> None:
+        """After a failed create, the pod's event may be the only sign that the pod exists."""
+        self.context.first_creates.pop(name, None)
+        if name in self.context.cache.pods.objects:
+            self.context.cache.pods.announce(name)
 
     async def _existing_pod_uid(self, name: Name, *, read_directly: bool) -> str | None:
         pods = self.context.cache.pods

@@ -32,7 +32,10 @@ async def tell_of_results(
         if run.schedule_uid and any(problem.event == "Late" for problem in over):
             # The skipped ticks before this one belong to the series that has just ended.
             await problems.stop_judging_before(tx, run.schedule_uid, run.scheduled_time)
-        notice = notices.about_run(loaded_jobs[run.job_id], run)
+        loaded_job = loaded_jobs[run.job_id]
+        if not (over or loaded_job.notify or run.request.notify):
+            continue
+        notice = notices.about_run(loaded_job, run)
         if run.is_cycle and run.phase is Phase.FAILED and notice.subscribers("Failed"):
             notice = await _with_failed_task(tx, notice, run)
         entries += results.entries_for_result(

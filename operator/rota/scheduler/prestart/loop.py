@@ -97,7 +97,7 @@ class PrestartLoop(RequestLoop[_Refusal]):
         if time.monotonic() >= self._audit_at:
             self._changed.update(self._pods.schedules_with_held_pods(due_by=tx.now))
             self._audit_at = time.monotonic() + _AUDIT_SECONDS
-        scope = batch.scope_without(self._creating)
+        scope = batch.scope_without(self.requests.busy_items)
         due = await triggers.DUE_FOR_PRESTART.find(tx, scope, _SCHEDULES_PER_PASS)
         items = batch.take(dict.fromkeys((*due, *filter(scope.allows, self._changed))), _SCHEDULES_PER_PASS)
         self._changed.difference_update(items)

@@ -1,10 +1,10 @@
 """Ends runs. Every run ends here, which frees its slot, writes its history and queues its notifications."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 
 import structlog
 
+from rota.model.copying import replace
 from rota.model.loop_names import LoopName
 from rota.model.run import Result, Run
 from rota.model.trigger import Skip

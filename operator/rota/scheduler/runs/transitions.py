@@ -1,9 +1,9 @@
 """Moves runs to their next state after their attempts change, or when dispatch lets them start."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from rota.model.attempt import Attempt
+from rota.model.copying import replace
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.policy.jobs.loaded_job import LoadedJob

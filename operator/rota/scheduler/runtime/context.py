@@ -80,6 +80,8 @@ class Context:
     """The namespaces that have enough creates pending. Dispatching more would only delay the others."""
     recent_launchers: TTLCache[str, None] = field(default_factory=lambda: TTLCache(2, _RECENT_SECONDS))
     """The last two namespaces that created a pod, if they did so in the last few seconds."""
+    first_creates: TTLCache[Name, bool] = field(default_factory=lambda: TTLCache(10_000, 60))
+    """The pods whose creation the launch loop records, so that the track loop can ignore their first event."""
     releases: BackgroundRequests[None] = field(init=False)
     """The releases of held pods that are under way."""
     discarded_pods: TTLCache[str, None] = field(default_factory=lambda: TTLCache(100_000, 300))

@@ -4,7 +4,7 @@ If a pod is missing from the cache, it is read directly before its attempt is co
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -58,6 +58,13 @@ class TrackLoop(Loop):
                 if time.monotonic() >= self._audit_at:
                     await self._find_missing_pods(batch.tx)
         return IMMEDIATELY if self.changes.waiting_namespaces else self._reports_at
+
+    def note_changes(self, names: Iterable[Name]) -> None:
+        """Queue the changed pods, other than new ones that show nothing that the launch loop does not record."""
+        for name in names:
+            is_first_event = self.context.first_creates.pop(name, False)
+            if not (is_first_event and (pod := self._pods.objects.get(name)) and pod.is_untouched):
+                self.changes.add([name])
 
     async def close(self) -> None:
         await self._requests.close()

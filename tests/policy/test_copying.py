@@ -1,0 +1,20 @@
+"""Tests that the quick `replace` behaves as the standard one does."""
+
+import dataclasses
+
+import pytest
+
+from rota.model.copying import replace
+from tests.support import models
+
+
+@pytest.mark.parametrize(
+    "original", [models.run(), models.attempt(), models.trigger(), models.work().job, models.pod()]
+)
+def test_a_copy_is_equal_to_the_standard_one_and_as_immutable(original):
+    copy = replace(original, namespace="other")
+    assert (copy, original.namespace) == (dataclasses.replace(original, namespace="other"), "n")
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        copy.namespace = "third"
+    with pytest.raises(TypeError, match="misspelt"):
+        replace(original, misspelt=1)
