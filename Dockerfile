@@ -22,7 +22,8 @@ RUN /builder/bin/pip wheel --no-cache-dir --no-deps --no-build-isolation --wheel
 FROM ${BASE} AS gate
 COPY requirements/dev.txt /dev.txt
 COPY gate /gate
-# The compiler is large, so it is removed again before the layer is stored.
+# The compiler is large, so it is removed again before the layer is stored. It opens over 1,024 files at once,
+# which buildah allows only with --ulimit, as in `make image`.
 RUN sed -n '/^ziglang==/,/[^\\]$/p' /dev.txt > /compiler.txt \
  && python -m venv /compiler \
  && /compiler/bin/pip install --no-cache-dir --require-hashes -r /compiler.txt \

@@ -13,7 +13,7 @@ COMPILE := $(BIN)/uv pip compile --quiet \
 # A CONTEXT that happens to be in the environment must not send the demo to someone's cluster.
 DEMO_ARGS := $(if $(and $(findstring command line,$(origin CONTEXT)),$(CONTEXT)),--context '$(CONTEXT)')
 
-.PHONY: help demo playground sandbox test test-quick chaos bench lint generate image lock clean
+.PHONY: help demo playground sandbox test test-quick chaos bench lint gate generate image lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -27,10 +27,10 @@ playground: $(READY) ## Keep a cluster up with Rota installed and the examples r
 sandbox: $(READY) ## Keep a one-node cluster up until Ctrl-C
 	@$(BIN)/python -m sandbox
 
-test: lint ## Lint, then run the tests (PYTEST_ARGS, KUBERNETES_VERSION, POSTGRES_VERSION)
+test: lint gate ## Lint, then run the tests (PYTEST_ARGS, KUBERNETES_VERSION, POSTGRES_VERSION)
 	$(BIN)/python -m pytest -n 3 --dist loadgroup $(PYTEST_ARGS)
 
-test-quick: lint ## Lint, then run only the tests that need no cluster (PYTEST_ARGS)
+test-quick: lint gate ## Lint, then run only the tests that need no cluster (PYTEST_ARGS)
 	$(BIN)/python -m pytest -n 3 --dist loadgroup --no-cluster $(PYTEST_ARGS)
 
 chaos: $(READY) ## Run the hostile namespace and the fault campaign, or what CHAOS_ARGS names (see docs/reliability.md)
@@ -45,12 +45,15 @@ lint: $(READY) ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+gate: $(READY) ## Compile the gate of prestarted pods for the sandbox, unless it is in the cache
+	@$(BIN)/python -c 'from sandbox.images import gate_program; gate_program(print)'
+
 generate: $(READY) ## Write the CRDs, the field reference and the JSON Schemas from the models
 	$(BIN)/python -m rota.resources.generate
 	$(BIN)/python -m rota.cli.validation.generate
 
 image: ## Build the operator's image (IMAGE, BASE, PLATFORM such as linux/amd64, BUILDER=docker or buildah)
-	$(BUILDER) build --tag $(IMAGE) $(if $(PLATFORM),--platform $(PLATFORM)) $(if $(BASE),--build-arg BASE=$(BASE)) .
+	$(BUILDER) build --ulimit nofile=4096:4096 --tag $(IMAGE) $(if $(PLATFORM),--platform $(PLATFORM)) $(if $(BASE),--build-arg BASE=$(BASE)) .
 
 lock: | $(BIN)/pip ## Pin requirements/ after a change to pyproject.toml
 	$(PIP) install uv==0.13.15

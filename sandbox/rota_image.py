@@ -12,6 +12,8 @@ from sandbox.tools import Tools
 
 NAME = "localhost/rota:sandbox"
 _REPOSITORY = Path(__file__).parents[1]
+# The compiler of the gate needs more than the 1,024 that buildah allows by default.
+_OPEN_FILES = "nofile=4096:4096"
 _CERTIFICATES = "/run/certificates.pem"
 # This script runs in its own mount namespace, because buildah writes to /var/lib whatever its flags say. buildah
 # also runs itself again with no variables, so only the loader's cache can lead it to the unpacked libraries.
@@ -34,6 +36,7 @@ def build(tools: Tools, directory: Path) -> Path:
     # Only one build runs at a time, because builds would overwrite each other's tag.
     with cache.locked(store):
         options = flags(build_arg=f"BASE={images.PYTHON}", isolation="chroot", network="host", tag=NAME)
+        options += flags(ulimit=_OPEN_FILES)
         mounts = _pip_mounts(store)
         _buildah(tools, store, "build", "--layers", "--pull-never", *options, *mounts, _REPOSITORY)
         _buildah(tools, store, "push", NAME, f"docker-archive:{archive}:{NAME}")

@@ -22,7 +22,7 @@ def test_the_table_judges_medians_and_leaves_out_what_was_not_measured(tmp_path)
 
     _, _, bare, tuned = report.table(Results(tmp_path)).splitlines()
 
-    assert bare.endswith("| 2.4 s beside 2: 1.2 times | at most 1.3 times | yes |")
+    assert bare.endswith("| 2.4 s beside 2: 1.2 times | at most 1.25 times | yes |")
     assert tuned.endswith("| 7 s beside 2.4: 2.92 times | at least 3 times | **no** |")
 
 
