@@ -17,7 +17,9 @@ inbox, start, space = notifying.inbox, notifying.start, notifying.space
 
 @pytest.mark.node
 def test_a_caller_is_told_the_result_with_outputs_and_the_end_of_the_log(space, inbox):
-    script = """seq 5000; echo "żółć $ID"; echo '{"outputs": {"ROWS": 12}}' > /dev/termination-log; exit 3"""
+    # On a busy node, the runtime can drop what a container writes in its last instant.
+    script = """seq 5000; echo "żółć $ID"; sleep 2
+        echo '{"outputs": {"ROWS": 12}}' > /dev/termination-log; exit 3"""
     space.apply(
         job("report", script, parameters=[{"name": "ID"}], notify=tell("Failed", receiver="chat")),
         run("once", "report", parameters={"ID": "007"}, requestedBy="portal", notify=tell("Failed")),

@@ -141,7 +141,7 @@ def test_the_timeline_and_pausing(space, page, visit):
 
 def test_a_schedule_shows_why_it_prestarts_nothing(space, page, visit):
     space.apply(unplaced_job("work"), schedule("soon", "work", at=instant(1800), prestart="1h"))
-    visit()
+    visit("jobs")
     page.get_by_role("link", name="work", exact=True).click()
     expect(region(page, "Schedules")).to_contain_text("Unavailable (NoGateImage): The installation has no")
 

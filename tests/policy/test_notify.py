@@ -76,6 +76,8 @@ RESULTS = {
     ),
     *("WaitTimedOut", "ItemsFailed", "ItemsWarning", "OutputsTooLarge"),
 }
+# The tick launches as usual, so nobody needs to be told.
+WITHOUT_PRESTART = {"HeldPodLimit", "NoGateImage"}
 WITH_AN_ALERT_OF_THEIR_OWN = {"Missed", "SetAside"}
 
 
@@ -85,7 +87,7 @@ def test_every_reason_is_explained_and_is_reported_unless_the_user_chose_it(reas
     reported = (
         TOLD_AS_SKIPPED | stuck_runs.NEEDS_A_PERSON | PASSING_WAITS | RESULTS | WITH_AN_ALERT_OF_THEIR_OWN
     )
-    assert (reason in reported) != (reason in CHOSEN)
+    assert (reason in reported) != (reason in CHOSEN | WITHOUT_PRESTART)
 
 
 def deadline(start, **spec):
