@@ -56,7 +56,9 @@ def test_the_log_is_there_byte_for_byte_after_the_pod_is_gone(bare):
 @pytest.mark.node
 def test_only_the_end_of_a_100_mb_log_is_kept_and_memory_stays_bounded(space):
     before = peak_memory(space.operator)
-    space.apply(job("work", "yes $(printf %01000d 0) | head -c 100000000; echo the end"), run("r", "work"))
+    # On a busy node, the runtime can drop what a container writes in its last instant.
+    script = "yes $(printf %01000d 0) | head -c 100000000; echo the end; sleep 2"
+    space.apply(job("work", script), run("r", "work"))
     space.apply(job("silent", "echo secret", history={"maxLogBytes": 0}), run("silent", "silent"))
     log = space.db.stored_log(space.finished("r")["podName"])
     assert (len(log) <= MEGABYTE, log.endswith(b"the end\n")) == (True, True)

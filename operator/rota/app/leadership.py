@@ -65,6 +65,7 @@ class Leadership:
             finally:
                 self.leading, self._has_led = False, True
                 metrics.LEADER.set(0)
+                self._options.gates.send_away()
                 # A replica that cannot reach the database must let another try.
                 self._elector.compete(False)
             await asyncio.sleep(_RETRY_SECONDS)

@@ -74,6 +74,5 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
         cache.listen({}, None)
         metrics.ITEMS_SET_ASIDE.set(0)
         metrics.LOG_WAIT.set(0)
-        context.options.gates.send_away()
         await context.releases.close()
         await track.close()

@@ -1,7 +1,7 @@
 """Decides which pods a schedule should hold for its next tick, and what its status says about them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from rota.model.attempt import Attempt
@@ -65,7 +65,7 @@ class PodPlan:
 
     state: Prestart | None = None
     keep: Sequence[Pod] = ()
-    create: Sequence[tuple[Attempt, Hold]] = field(default=())
+    create: Sequence[tuple[Attempt, Hold]] = ()
 
 
 def expected_tick(

@@ -122,11 +122,8 @@ class PrestartLoop(RequestLoop[_Refusal]):
         schedules = await load_schedules(tx, list(found.values()))
         loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in found.values()))
         held = [pod for item in items for pod in self._pods.held_for(item.namespace, item.key)]
-        needed, in_use, reviewed = (
-            await settle_due_pods(self.context, tx, held, found),
-            self._held_by_namespace(),
-            [],
-        )
+        needed = await settle_due_pods(self.context, tx, held, found)
+        in_use, reviewed = self._held_by_namespace(), []
         for uid, trigger in tx.work.checked(found.items()):
             schedule, loaded_job, plan = schedules.get(uid), loaded_jobs.get(trigger.job_id or 0), PodPlan()
             if (
