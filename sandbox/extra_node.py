@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
+
 from sandbox import addresses, netns, node, pki
 from sandbox.api import Api
 from sandbox.commands import run
@@ -48,7 +50,13 @@ class ExtraNode:
 
     def power_on(self, kubelet_args: Sequence[str] = ()) -> None:
         node.start_containerd(self._runtime)
-        self.start_kubelet(kubelet_args)
+        # A kubelet exits if containerd is still loading its containers. On a real node, systemd starts it again.
+        for attempt in Retrying(
+            retry=retry_if_exception_type(SandboxError), stop=stop_after_attempt(5), reraise=True
+        ):
+            with attempt:
+                self.stop_kubelet()
+                self.start_kubelet(kubelet_args)
 
 
 @contextmanager
