@@ -73,7 +73,7 @@ class Client:
         """Send a request, and return the body of the response. Raise RefusedError if the server refuses it."""
         connection = vars(self._local).pop("connection", None)
         # An idle connection has something to read only when the server has closed it.
-        if connection is None or connection.sock is None or select.select([connection.sock], [], [], 0)[0]:
+        if connection is None or connection.sock is None or _is_readable(connection.sock.fileno()):
             connection = self._connect()
         connection.request(
             method,
@@ -117,3 +117,10 @@ class Client:
 
     def _connect(self, timeout: float | None = 60) -> http.client.HTTPSConnection:
         return http.client.HTTPSConnection(self.host, self.port, timeout=timeout, context=self.tls)
+
+
+def _is_readable(descriptor: int) -> bool:
+    """`select.select` would fail in a process that has over 1,024 open files, as a campaign can."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(0))
