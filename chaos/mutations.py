@@ -121,6 +121,14 @@ MUTATIONS = (
     ),
     Mutation("wrong-reason", _ADMISSION, "Reason.OVERLAP", "Reason.QUEUE_FULL", Rule.FALSE_SKIP),
     Mutation(
+        "early-create",
+        "scheduler/launch/loop.py",
+        "await clock.wait_until(min(attempt.create_time, clock.now))",
+        "pass",
+        Rule.EARLY,
+        stops,
+    ),
+    Mutation(
         "late-wake-up",
         _FIRING,
         "search_due_time(trigger.cursor)",

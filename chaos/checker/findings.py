@@ -28,6 +28,7 @@ class Rule(StrEnum):
     FALSE_MISSED = "skipped as Missed in good time"
     FALSE_SKIP = "skipped for a reason that nothing called for"
 
+    EARLY = "started before its due time"
     LATE = "late without a fault"
     PARALLELISM = "too many shards at once"
     MISSING_SHARD = "succeeded without every shard"

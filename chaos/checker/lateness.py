@@ -1,4 +1,4 @@
-"""Checks that pods are on time while no fault is active."""
+"""Checks that pods are never early, and are on time while no fault is active."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,9 @@ from chaos.evidence import Evidence
 
 
 def check_lateness(evidence: Evidence) -> Iterator[Finding]:
+    for pod in evidence.pods:
+        if pod.schedule and pod.seen_at < pod.due:
+            yield Finding(Rule.EARLY, f"{pod.name} was {pod.due - pod.seen_at:.3f} s early")
     for tick, delay in quiet_delays(evidence).items():
         if delay > evidence.late_seconds:
             yield Finding(Rule.LATE, f"{tick} had its pod after {delay:.1f} s")

@@ -61,7 +61,8 @@ class _Judge:
     def _decided_by(self, schedule: str, due: int) -> float:
         seen = self._cursors.get(schedule, [])
         index = bisect_left(seen, float(due), key=lambda sighting: sighting[1])
-        return seen[index][0] if index < len(seen) else self._closed_at
+        # Rota decides a tick a moment early, but as of its due time.
+        return max(due, seen[index][0] if index < len(seen) else self._closed_at)
 
     def _overlapped(self, schedule: str, due: int) -> bool:
         job = self._evidence.targets[schedule]

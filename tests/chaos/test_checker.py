@@ -9,7 +9,7 @@ from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run, S
 
 
 def pod(run, opened, *, attempt=1, exit_code=0, **fields):
-    uid = f"{run}-{opened}"
+    uid, fields = f"{run}-{opened}", {"seen_at": fields.get("due", 0)} | fields
     return Pod(uid, uid, "job", run, attempt, opened, opened + 5, exit_code=exit_code, **fields)
 
 

@@ -214,6 +214,19 @@ def test_a_pod_may_be_late_only_near_a_fault(evidence, delay, quiet, is_late):
     assert {finding.rule for finding in check_lateness(evidence)} == only(Rule.LATE, is_late)
 
 
+@pytest.mark.parametrize(("delay", "is_early"), [(-0.01, True), (0, False)])
+def test_a_pod_may_never_be_early(evidence, delay, is_early):
+    add_pod(evidence, "tick", DUE + delay, 220, schedule="s", due=DUE)
+    assert {finding.rule for finding in check_lateness(evidence)} == only(Rule.EARLY, is_early)
+
+
+@pytest.mark.parametrize(("created_at", "is_false"), [(DUE, False), (DUE + 0.1, True)])
+def test_a_tick_that_is_decided_early_may_overlap_a_run_of_the_same_second(evidence, created_at, is_false):
+    evidence.cursors["s"] = [(DUE - 0.1, DUE)]
+    add_tick(evidence, created_at, 230)
+    assert judge_skip(evidence, "Overlap") == only(Rule.FALSE_OVERLAP, is_false)
+
+
 def test_a_campaign_that_judged_no_lateness_does_not_pass():
     verdict = judge([Evidence()])
     assert (verdict.breaches, verdict.passed) == ([], False)

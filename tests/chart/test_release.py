@@ -32,7 +32,9 @@ pytestmark = [
     pytest.mark.node,
     pytest.mark.own_cluster,
     pytest.mark.xdist_group("chart"),
-    pytest.mark.timeout(1500),  # The first build of the image installs every dependency and compiles the gate.
+    pytest.mark.timeout(
+        1500
+    ),  # The first build of the image installs every dependency and compiles the gate.
 ]
 
 HOME = "rota-system"
