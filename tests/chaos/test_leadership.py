@@ -8,6 +8,7 @@ import pytest
 
 from chaos.environment import LEASE_SECONDS, Environment
 from chaos.faults import on_every_api_link, switched
+from chaos.links import Interception
 from chaos.namespace import instant, resource
 from chaos.operators import SOURCE
 from chaos.records import read_history
@@ -52,6 +53,13 @@ def test_a_standby_takes_over_from_a_leader_that_alone_is_cut_off(env, link):
         leader.operator.wait_for("No longer the leader")
         assert env.leader() is not leader
         assert_every_tick_launches_once(env)
+
+
+def test_a_leader_that_loses_the_database_as_it_is_told_to_stop_still_stops(env):
+    leader = start_ticking(env)
+    process = leader.operator.process
+    assert leader.interceptor.intercept(Interception("before fire", process.terminate, drops=True), 90)
+    assert process.wait(60) == 0
 
 
 def test_rota_finds_the_writable_host_after_a_failover(box, tmp_path):

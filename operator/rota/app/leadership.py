@@ -68,6 +68,9 @@ class Leadership:
                 self._options.gates.send_away()
                 # A replica that cannot reach the database must let another try.
                 self._elector.compete(False)
+            if (task := asyncio.current_task()) and task.cancelling():
+                # A task group that fails while it is being cancelled raises only the failure.
+                raise asyncio.CancelledError
             await asyncio.sleep(_RETRY_SECONDS)
             await wait_for_database(self._settings.database_url)
 

@@ -85,7 +85,8 @@ class Resync:
         A relist makes a request for each of its objects, so this also waits for the requests to stop.
         """
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._requested.wait(), _PERIOD_SECONDS)
+            async with asyncio.timeout(_PERIOD_SECONDS):
+                await self._requested.wait()
             async with asyncio.timeout(_LONGEST_RELIST_SECONDS):
                 while self._requested.is_set():
                     self._requested.clear()

@@ -1,5 +1,6 @@
 """Runs SQL statements, and translates the driver's errors into DatabaseError for the layers above."""
 
+import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -98,6 +99,9 @@ def translated_errors() -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            # The driver's error has replaced a cancellation. A caller that retries would otherwise never stop.
+            raise asyncio.CancelledError from error
         message = error.diag.message_primary or " ".join(str(error).split())
         # psycopg names only a host that is in the URL. The chart gives the host in PGHOST.
         raise DatabaseError(message.replace("host None", f"host {os.environ.get('PGHOST')!r}")) from error
