@@ -148,11 +148,11 @@ class PrestartLoop(RequestLoop[_Refusal]):
 
     def _plan(self, tx: Tx, trigger: Trigger, tick: ExpectedTick, in_use: Counter[str]) -> PodPlan:
         """Plan the pods of the next tick, and start the requests that the plan needs."""
-        options, discarded = self.context.options, self.context.discarded_pods
+        options = self.context.options
         plan = next_tick.plan_pods(
             tick,
             trigger.prestart,
-            [pod for pod in self._pods.held_for(trigger.namespace, trigger.uid) if pod.uid not in discarded],
+            self.context.held_pods_of(trigger.namespace, trigger.uid),
             gate=options.gate,
             room=options.max_held_pods - in_use[trigger.namespace],
             causes_in_events=self._causes_in_events,

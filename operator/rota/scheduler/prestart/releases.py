@@ -22,7 +22,7 @@ from rota.scheduler.runtime.context import Context
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
-# The API server and the kubelet have work to do for each annotation, so the commands get a head start.
+# The API server and the kubelet have work to do for each annotation, so the commands are left to start first.
 _ANNOTATE_AFTER_SECONDS = 0.25
 
 
@@ -31,12 +31,7 @@ def use_held_pods(context: Context, tx: Tx, transition: Transition, loaded_job: 
     run, spec = transition.run, loaded_job.job_spec
     if not (spec and run.schedule_uid and transition.new_attempts):
         return transition
-    held = [
-        pod
-        for pod in context.cache.pods.held_for(run.namespace, run.schedule_uid)
-        if pod.uid not in context.discarded_pods
-    ]
-    if not held:
+    if not (held := context.held_pods_of(run.namespace, run.schedule_uid)):
         return transition
     transition = with_held_pods(transition, held, spec, context.options.report_url, tx.now)
     prestarted = [attempt for attempt in transition.new_attempts if attempt.state is AttemptState.CREATED]

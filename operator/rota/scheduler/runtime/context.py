@@ -16,6 +16,7 @@ from rota.kube.cache import Cache
 from rota.kube.gates import Gates
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
+from rota.model.pod import Pod
 from rota.model.work_item import WorkItem
 from rota.policy.batching import in_turns
 from rota.policy.prestart.held_pod import GateSettings
@@ -96,6 +97,11 @@ class Context:
     @property
     def in_burst(self) -> bool:
         return self.pending_launches.total() > _BURST_THRESHOLD
+
+    def held_pods_of(self, namespace: str, schedule_uid: str) -> list[Pod]:
+        """Return the schedule's held pods, other than those that have been discarded."""
+        held = self.cache.pods.held_for(namespace, schedule_uid)
+        return [pod for pod in held if pod.uid not in self.discarded_pods]
 
     def held_pod_requests(self, namespace: str) -> asyncio.Semaphore:
         """Return the namespace's limit on the API requests about held pods that are under way at once."""
