@@ -122,6 +122,8 @@ def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
             list(pool.map(lambda workload: _finish_work(env, workload, plan.rest_seconds), env.workloads))
         namespaces[0].unfinished_work += _crashes(env)
         namespaces[0].stale_commits = env.terms.stale_commits
+        for evidence in namespaces:
+            evidence.terms = env.terms.in_order
         terms = {replica.name: replica.terms_led for replica in env.replicas}
         save_evidence(directory / "evidence.json", namespaces := copy.deepcopy(namespaces))
     return Outcome(injector.hits, judge(namespaces), terms, hostile.acts if hostile else Counter())

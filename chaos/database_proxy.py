@@ -5,10 +5,12 @@ The proxy parses enough of the protocol to know which step each commit belongs t
 
 import asyncio
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from chaos.evidence import Term
 from chaos.links import Interceptor, held_while
 from sandbox.addresses import LOOPBACK
 
@@ -23,9 +25,9 @@ _WRITE = re.compile(rb"\s*(INSERT|UPDATE|DELETE)")
 
 @dataclass
 class Terms:
-    """Counts the terms of all replicas, from their traffic to PostgreSQL."""
+    """Records the terms of all replicas, from their traffic to PostgreSQL."""
 
-    begun: int = 0
+    in_order: list[Term] = field(default_factory=list)
     stale_commits: list[str] = field(default_factory=list)
     """Writes that a leader began, and committed, after its successor's term had begun."""
 
@@ -106,7 +108,7 @@ class _Session:
     def _drops_request(self, statement: bytes) -> bool:
         if statement.startswith(b"BEGIN"):
             self._steps, self._wrote = set(), False
-            self._superseded = self._term not in (None, self._terms.begun)
+            self._superseded = self._term not in (None, len(self._terms.in_order))
         elif statement.startswith(b"COMMIT"):
             self._committing = True
             return any(self._interceptor.drops_at(f"before {step}") for step in self._steps)
@@ -119,10 +121,14 @@ class _Session:
         self._committing = False
         if b"COMMIT\0" not in data:
             return False
+        terms, now = self._terms.in_order, time.time()
         if "term" in self._steps:
-            self._term = self._terms.begun = self._terms.begun + 1
+            terms.append(Term(began=now, last_commit=now))
+            self._term = len(terms)
         elif self._superseded and self._wrote:
-            self._terms.stale_commits.append(f"term {self._term} wrote during term {self._terms.begun}")
+            self._terms.stale_commits.append(f"term {self._term} wrote during term {len(terms)}")
+        elif self._term is not None:
+            terms[self._term - 1].last_commit = now
         return any(self._interceptor.drops_at(f"after {step}") for step in self._steps)
 
 

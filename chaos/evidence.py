@@ -97,6 +97,14 @@ class Loss:
 
 
 @dataclass
+class Term:
+    """The time in which one leader committed to the database."""
+
+    began: float
+    last_commit: float
+
+
+@dataclass
 class RoundRobinTrial:
     """A trial of the round-robin order: runs of one Job that were all queued before the first one started."""
 
@@ -206,6 +214,7 @@ class Evidence:
     """The prestarted pods. An attempt can have one that is deleted before its release has been written to it."""
     history: History = field(default_factory=History)
     losses: list[Loss] = field(default_factory=list)
+    terms: list[Term] = field(default_factory=list)
     stale_commits: list[str] = field(default_factory=list)
     unfinished_work: list[str] = field(default_factory=list)
 

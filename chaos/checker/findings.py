@@ -44,6 +44,6 @@ class Finding:
     rule: Rule
     detail: str
     excused: bool = False
-    """Whether a documented exception covers it: a lost database, or a node that was silent beyond
-    `lostNodeTimeout`.
+    """Whether a documented exception covers it: a lost database, a node that was silent beyond
+    `lostNodeTimeout`, or a pod that was deleted before any leader could record it.
     """

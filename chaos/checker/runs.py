@@ -9,6 +9,8 @@ from chaos.checker.reading import ended_before, grouped, histories, ticks_of
 from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run
 
 _OUTCOMES = ("Succeeded", "Failed")
+_RECORDING_SECONDS = 2
+"""A leader that still commits this long after a pod has appeared must have recorded that pod."""
 
 
 def check_runs(evidence: Evidence) -> Iterator[Finding]:
@@ -74,6 +76,17 @@ def _was_known(pod: Pod, history: History, version: int) -> bool:
     return pod.opened <= version or any(run.name == pod.run for run in history.runs)
 
 
+def _deleted_unrecorded(evidence: Evidence, pod: Pod) -> bool:
+    """Whether a fault deleted the pod, and its leader was lost too, before the pod could be recorded."""
+    leaders = [term for term in evidence.terms if term.began < pod.ended_at]
+    return (
+        pod.uid in evidence.deleted_pods
+        and bool(leaders)
+        and all(term.last_commit < pod.seen_at + _RECORDING_SECONDS for term in leaders)
+        and not any(pod.uid in run.pod_uids for history in histories(evidence) for run in history.runs)
+    )
+
+
 def _attempts(evidence: Evidence) -> Iterator[Finding]:
     """Check that each attempt has one pod, and starts only after the previous attempt has failed."""
     for work, pods in grouped(
@@ -88,7 +101,8 @@ def _attempts(evidence: Evidence) -> Iterator[Finding]:
                 _left_no_trace(evidence, earlier, later),
             )
             if later.attempt <= earlier.attempt:
-                yield Finding(Rule.SECOND_POD, detail, excused)
+                created_again = later.name == earlier.name and _deleted_unrecorded(evidence, earlier)
+                yield Finding(Rule.SECOND_POD, detail, excused or created_again)
             elif later.attempt != earlier.attempt + 1:
                 yield Finding(Rule.RETRY, detail)
             elif not ended_before(earlier, later):
@@ -171,7 +185,7 @@ def _history(evidence: Evidence) -> Iterator[Finding]:
     recorded = {uid for run in runs for uid in run.pod_uids}
     for pod in evidence.pods:
         if pod.uid not in recorded:
-            excused = any(
+            excused = _deleted_unrecorded(evidence, pod) or any(
                 pod.uid not in loss.pods_present and _is_open_in(loss.history, pod.run)
                 for loss in evidence.losses
             )

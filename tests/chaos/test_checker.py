@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from chaos.checker import Rule, check, round_robin_order
-from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run, Skip
+from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run, Skip, Term
 
 
 def pod(run, opened, *, attempt=1, exit_code=0, **fields):
@@ -126,6 +126,25 @@ def test_after_a_restore_only_work_without_a_trace_may_repeat(evidence, present,
     evidence.losses.append(Loss(evidence.history, 40, present, shown, shown))
     evidence.history = History()
     add(evidence, replace(evidence.pods[0], uid="again", opened=50, closed=55))
+    assert breaches(evidence) == expected
+
+
+@pytest.mark.parametrize(
+    ("terms", "deleted", "expected"),
+    [
+        ([Term(0, 101), Term(102, 200)], True, set()),
+        ([Term(0, 101), Term(102, 200)], False, {Rule.SECOND_POD, Rule.HISTORY}),
+        ([Term(0, 103), Term(104, 200)], True, {Rule.SECOND_POD, Rule.HISTORY}),
+        ([Term(0, 100), Term(100.1, 200)], True, {Rule.SECOND_POD, Rule.HISTORY}),
+        ([], True, {Rule.SECOND_POD, Rule.HISTORY}),
+    ],
+    ids=["leader lost", "pod not deleted", "leader had time", "successor could see it", "no terms known"],
+)
+def test_a_pod_may_be_created_again_only_if_it_was_deleted_before_a_leader_could_record_it(
+    evidence, terms, deleted, expected
+):
+    evidence.pods.append(replace(evidence.pods[0], uid="unrecorded", opened=1, closed=2, ended_at=100.3))
+    evidence.terms, evidence.deleted_pods = terms, {"unrecorded"} if deleted else set()
     assert breaches(evidence) == expected
 
 
