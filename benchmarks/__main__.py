@@ -25,6 +25,7 @@ SCENARIOS = {
         burst.lone,
         burst.real_pods,
         burst.prestart,
+        burst.slower_releases,
         flows.flow_steps,
         flows.flow_items,
         throughput.throughput,

@@ -17,6 +17,7 @@ from benchmarks.launching import (
     release_with_rota,
 )
 from benchmarks.results import delay_figures
+from sandbox.addresses import LOOPBACK
 from sandbox.client import RefusedError
 
 _LONE_TICKS_PER_ROUND, _LONE_PERIOD = 3, 2
@@ -83,9 +84,30 @@ async def prestart(harness: Harness) -> None:
         print("  Left out: real pods need the sandbox's node, and so root")
         return
     gate_image = harness.box.ensure_gate_image()
+    jobs = [objects.job(harness.namespace, name, real=True) for name in harness.names(50)]
     for _ in range(harness.rounds):
         async with harness.rota(gate_image=gate_image, host=harness.box.host_address) as rota:
-            await _record_starts(harness, "rota", await release_with_rota(harness, rota, harness.names(50)))
+            await _record_starts(harness, "rota", await release_with_rota(harness, rota, jobs, ahead=35))
+        await harness.wipe()
+
+
+async def slower_releases(harness: Harness) -> None:
+    """Time five prestarted pods that cannot reach Rota's port, and five that wait in an init container."""
+    if not harness.box.has_node:
+        print("  Left out: real pods need the sandbox's node, and so root")
+        return
+    gate_image, names = harness.box.ensure_gate_image(), harness.names(5)
+    cases = (
+        ("annotation", LOOPBACK, [objects.job(harness.namespace, name, real=True) for name in names]),
+        (
+            "init",
+            harness.box.host_address,
+            [objects.job_with_probe(harness.namespace, name) for name in names],
+        ),
+    )
+    for case, host, jobs in cases * harness.rounds:
+        async with harness.rota(gate_image=gate_image, host=host) as rota:
+            await _record_starts(harness, case, await release_with_rota(harness, rota, jobs, ahead=10))
         await harness.wipe()
 
 

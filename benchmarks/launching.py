@@ -18,7 +18,6 @@ from benchmarks.results import delay_figures
 from sandbox.client import Json
 
 _HOUR = 3600
-_PRESTART_SECONDS = 35
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,13 @@ async def launch_with_rota(
     return await observe(harness, due, len(names))
 
 
-async def release_with_rota(harness: Harness, rota: Rota, names: Sequence[str]) -> LaunchTimes:
-    """Have Rota prestart real pods, and return at their due time."""
-    await harness.api.create_all(objects.job(harness.namespace, name, real=True) for name in names)
+async def release_with_rota(harness: Harness, rota: Rota, jobs: Sequence[Json], ahead: int) -> LaunchTimes:
+    """Have Rota prestart a real pod of each Job `ahead` seconds early, and return at their due time."""
+    names = [job["metadata"]["name"] for job in jobs]
+    await harness.api.create_all(jobs)
     await rota.wait_until_synced(jobs=len(names))
-    due = math.ceil(time.time() + _PRESTART_SECONDS)
-    timing = {"at": objects.instant(due), "prestart": f"{_PRESTART_SECONDS}s"}
+    due = math.ceil(time.time() + ahead)
+    timing = {"at": objects.instant(due), "prestart": f"{ahead}s"}
     async with harness.api.watch(harness.path("pods")) as seen:
         await harness.api.create_all(objects.schedule(harness.namespace, name, **timing) for name in names)
         pods = await next_events(seen, len(names))

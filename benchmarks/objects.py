@@ -41,6 +41,13 @@ def job(namespace: str, name: str, *, real: bool = False, **spec: object) -> Jso
     return resource("Job", namespace, name, {"template": template(name, real=real), **spec})
 
 
+def job_with_probe(namespace: str, name: str) -> Json:
+    """Build a Job whose prestarted pods must wait in an init container."""
+    probed = template(name, real=True)
+    probed["spec"]["containers"][0]["readinessProbe"] = {"exec": {"command": ["true"]}}
+    return resource("Job", namespace, name, {"template": probed})
+
+
 def schedule(namespace: str, name: str, **spec: object) -> Json:
     """Build a JobSchedule for the Job of the same name."""
     return resource("JobSchedule", namespace, name, {"jobName": name, **spec})

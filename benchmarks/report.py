@@ -111,6 +111,8 @@ _LINES = (
     ),
     Line("50 prestarted pods, to the process's start, median", ("prestart/rota", "median"), "s", most=0.1),
     Line("The same, p99", ("prestart/rota", "p99"), "s", most=0.5),
+    Line("Five released by the annotation, median", ("slower-releases/annotation", "median"), "s", most=2),
+    Line("Five held in an init container, median", ("slower-releases/init", "median"), "s", most=2),
 )
 
 
