@@ -30,6 +30,7 @@ SCENARIOS = {
         flows.flow_items,
         throughput.throughput,
         large_scale.ten_thousand,
+        large_scale.neighbour,
         large_scale.idle,
         sizes.sizes,
         pools.pool_handover,

@@ -1,8 +1,9 @@
-"""Measures 10,000 Jobs with schedules: when all are due at once, beside another tenant, and when idle."""
+"""Measures thousands of Jobs with schedules: when all are due at once, beside another tenant, and when idle."""
 
 import asyncio
 import math
 import time
+from collections.abc import Awaitable, Callable
 
 from benchmarks import objects
 from benchmarks.api import for_each, next_events
@@ -17,8 +18,19 @@ _NEVER_SOON = "0 0 29 2 *"
 
 
 async def ten_thousand(harness: Harness) -> None:
-    """Time 10,000 ticks that are due at once, and one tenant's tick during another's burst of 5,000."""
-    names = harness.names(10_000)
+    """Time 10,000 ticks that are due at once."""
+    await _rounds_on_the_same_jobs(harness, harness.names(10_000), _alone)
+
+
+async def neighbour(harness: Harness) -> None:
+    """Time one tenant's tick during another's burst of 5,000."""
+    await _rounds_on_the_same_jobs(harness, harness.names(5_000), _beside_a_burst)
+
+
+async def _rounds_on_the_same_jobs(
+    harness: Harness, names: list[str], measure: Callable[[Harness, int, int], Awaitable[None]]
+) -> None:
+    """In each round, make all the Jobs due at once, and give `measure` the due time and their number."""
     async with harness.rota() as rota:
         began = time.time()
         await harness.api.create_all(objects.job(harness.namespace, name) for name in names)
@@ -27,13 +39,9 @@ async def ten_thousand(harness: Harness) -> None:
         seconds_to_plan = 16 + 1.4 * (time.time() - began)
     for _ in range(harness.rounds):
         async with harness.rota(rota.database_url, copy=True) as again:
-            due = await _create_schedules(harness, again, names, seconds_to_plan)
-            launch = await observe(harness, due, len(names))
-            harness.record.add("rota", launch.usage, **launch.figures)
-        await harness.wipe((*RUN_RESOURCES, "rota.dev/jobschedules"))
-    for _ in range(harness.rounds):
-        async with harness.rota(rota.database_url, copy=True) as again:
-            await _beside_a_burst(harness, again, names[: len(names) // 2], seconds_to_plan / 2)
+            await measure(
+                harness, await _create_schedules(harness, again, names, seconds_to_plan), len(names)
+            )
         await harness.wipe((*RUN_RESOURCES, "rota.dev/jobschedules"))
     await harness.wipe()
 
@@ -47,13 +55,17 @@ async def _create_schedules(harness: Harness, rota: Rota, names: list[str], seco
     return due
 
 
-async def _beside_a_burst(harness: Harness, rota: Rota, names: list[str], seconds: float) -> None:
-    due = await _create_schedules(harness, rota, names, seconds)
+async def _alone(harness: Harness, due: int, count: int) -> None:
+    launch = await observe(harness, due, count)
+    harness.record.add("rota", launch.usage, **launch.figures)
+
+
+async def _beside_a_burst(harness: Harness, due: int, count: int) -> None:
     await harness.api.create(objects.schedule(harness.neighbour, "single", at=objects.instant(due + 1)))
     async with harness.api.watch(path_of("pods", harness.neighbour)) as seen:
-        launch = await observe(harness, due, len(names))
+        launch = await observe(harness, due, count)
         (pod,) = await next_events(seen, 1)
-    harness.record.add("neighbour", launch.usage, delay=pod.time - due - 1, burst_p99=launch.figures["p99"])
+    harness.record.add("rota", launch.usage, delay=pod.time - due - 1, burst_p99=launch.figures["p99"])
 
 
 async def idle(harness: Harness) -> None:

@@ -59,7 +59,7 @@ _LINES = (
         ("lone/default", "median"),
         0.2,
     ),
-    Line("One tenant's tick during another's 5,000", ("ten-thousand/neighbour", "delay"), "s", most=0.5),
+    Line("One tenant's tick during another's 5,000", ("neighbour/rota", "delay"), "s", most=0.5),
     Line(
         "Whole runs beside tuned batch/v1 Jobs",
         ("throughput/rota", "per_second"),
