@@ -189,5 +189,11 @@ def test_waiting_for_a_node_is_stuck_only_after_half_the_time_and_a_missing_imag
 
 
 def test_no_set_of_due_times_keeps_the_leader_ahead_for_over_a_quarter_of_a_second_in_each_second():
-    assert head_start(NOON, 10**6) == timedelta(milliseconds=250)
-    assert head_start(NOON + timedelta(milliseconds=500), 1) == timedelta()
+    for busy in (False, True):
+        assert head_start(NOON, 10**6, busy=busy) == timedelta(milliseconds=250)
+        assert head_start(NOON + timedelta(milliseconds=500), 1, busy=busy) == timedelta()
+
+
+def test_a_single_tick_gets_the_longest_head_start_only_while_the_leader_is_busy():
+    assert head_start(NOON, 1, busy=False) == timedelta(milliseconds=53)
+    assert head_start(NOON, 1, busy=True) == timedelta(milliseconds=250)

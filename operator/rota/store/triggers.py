@@ -29,6 +29,12 @@ async def exist(tx: Tx) -> bool:
     return bool(await tx.value("SELECT EXISTS (SELECT FROM triggers)"))
 
 
+async def first_due_time_to_come(tx: Tx) -> datetime | None:
+    statement = "SELECT next_due FROM triggers WHERE next_due > %(now)s ORDER BY next_due LIMIT 1"
+    due_time: datetime | None = await tx.value(statement, now=tx.now)
+    return due_time
+
+
 async def count_due_at(tx: Tx, due_time: datetime, limit: int) -> int:
     statement = "SELECT count(*) FROM (SELECT FROM triggers WHERE next_due = %(time)s LIMIT %(limit)s) AS due"
     return int(await tx.value(statement, time=due_time, limit=limit))

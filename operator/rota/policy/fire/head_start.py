@@ -11,6 +11,11 @@ _LONGEST = timedelta(milliseconds=250)
 _FOR_ANY_TICK, _PER_TICK = timedelta(milliseconds=50), timedelta(milliseconds=3)
 
 
-def head_start(due_time: datetime, ticks: int) -> timedelta:
-    """The other loops wait during a head start. Only whole seconds get one, so that they cannot be starved."""
-    return timedelta() if due_time.microsecond else min(_FOR_ANY_TICK + ticks * _PER_TICK, _LONGEST)
+def head_start(due_time: datetime, ticks: int, *, busy: bool) -> timedelta:
+    """The other loops wait during a head start. Only whole seconds get one, so that they cannot be starved.
+
+    While the leader is `busy` with earlier ticks, even a single tick has to wait for their batches.
+    """
+    if due_time.microsecond:
+        return timedelta()
+    return _LONGEST if busy else min(_FOR_ANY_TICK + ticks * _PER_TICK, _LONGEST)

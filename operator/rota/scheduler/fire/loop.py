@@ -54,12 +54,20 @@ class FireLoop(Loop):
                 fired = {trigger.uid for trigger in advanced}
                 batch.put_off(item for item in batch.items if item.key not in fired)
                 await triggers.save_progress(tx, advanced)
+                self.context.note_launchers(_namespaces_with_new_runs(due_triggers, advanced))
             polls.record(tx.now, due_triggers)
-            self._coming_due_time = self._begin_at = due_time = await batch.next_time(triggers.DUE)
-            if due_time and tx.now < due_time < tx.now + timedelta(seconds=self.poll_interval + 1):
-                ticks = await triggers.count_due_at(tx, due_time, MOST_TICKS_COUNTED)
-                self._begin_at = due_time - head_start(due_time, ticks)
-            return earliest_on_monotonic_clock(tx, self._begin_at)
+            next_due_time = await batch.next_time(triggers.DUE)
+            await self._plan_head_start(tx, next_due_time)
+            return earliest_on_monotonic_clock(tx, next_due_time, self._begin_at)
+
+    async def _plan_head_start(self, tx: Tx, next_due_time: datetime | None) -> None:
+        """One namespace's backlog of ticks must not cost another namespace the head start on its next tick."""
+        behind = next_due_time is not None and next_due_time <= tx.now
+        due_time = await triggers.first_due_time_to_come(tx) if behind else next_due_time
+        self._coming_due_time = self._begin_at = due_time
+        if due_time and due_time < tx.now + timedelta(seconds=self.poll_interval + 1):
+            ticks = await triggers.count_due_at(tx, due_time, MOST_TICKS_COUNTED)
+            self._begin_at = due_time - head_start(due_time, ticks, busy=behind or self.context.in_burst)
 
 
 async def fire_triggers(
@@ -147,6 +155,13 @@ async def _record_firings(
         )
         for fired in firings
     ]
+
+
+def _namespaces_with_new_runs(before: Sequence[Trigger], after: Sequence[Trigger]) -> set[str]:
+    earlier_times = {trigger.uid: trigger.last_schedule_time for trigger in before}
+    return {
+        trigger.namespace for trigger in after if trigger.last_schedule_time != earlier_times[trigger.uid]
+    }
 
 
 def _awaits_references(

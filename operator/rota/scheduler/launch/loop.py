@@ -10,7 +10,8 @@ slot either, because it does not prove that the earlier create failed.
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -67,7 +68,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._connections = asyncio.Semaphore(_CONNECTIONS)
-        # Keyed by the namespace and by the limit that applied when the create began to wait.
+        # Keyed by the namespace and by the number of creates that the semaphore allows.
         self._namespace_limits: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = (
             WeakValueDictionary()
         )
@@ -114,16 +115,21 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
             namespace for namespace, count in counts.items() if count >= _MAX_PENDING_PER_NAMESPACE
         )
 
-    def _most_at_once(self, run: Run, spec: JobSpec) -> int:
-        """Return how many creates like this one the run's namespace may have under way."""
-        self.context.recent_launchers[run.namespace] = None
-        if estimated_size(run, spec) > _LARGE_POD_BYTES:
-            return _LARGE_PER_NAMESPACE
-        return (
-            _CONNECTIONS_BESIDE_OTHERS
-            if self.context.others_launch_beside(run.namespace)
-            else _CONNECTIONS_PER_NAMESPACE
-        )
+    @asynccontextmanager
+    async def _room_in_namespace(self, run: Run, spec: JobSpec) -> AsyncIterator[None]:
+        """Wait until the run's namespace may have one more create like this one under way."""
+        self.context.note_launchers([run.namespace])
+        large = estimated_size(run, spec) > _LARGE_POD_BYTES
+        async with self._limit(run.namespace, _LARGE_PER_NAMESPACE if large else _CONNECTIONS_PER_NAMESPACE):
+            # This is asked after the first wait, because another namespace may have begun to launch meanwhile.
+            beside_others = self.context.others_launch_beside(run.namespace)
+            async with (
+                self._limit(run.namespace, _CONNECTIONS_BESIDE_OTHERS) if beside_others else nullcontext()
+            ):
+                yield
+
+    def _limit(self, namespace: str, most_at_once: int) -> asyncio.Semaphore:
+        return self._namespace_limits.setdefault((namespace, most_at_once), asyncio.Semaphore(most_at_once))
 
     async def _launch(
         self, attempt: Attempt, run: Run, spec: JobSpec, clock: Tx, *, over_limit: bool
@@ -133,11 +139,7 @@ class LaunchLoop(RequestLoop[_CreatedPod | CreateFailure]):
         `clock` is a finished transaction. It is used only to convert database times to the monotonic clock.
         """
         name = Name(attempt.namespace, attempt.pod_name)
-        max_concurrent = self._most_at_once(run, spec)
-        namespace_limit = self._namespace_limits.setdefault(
-            (attempt.namespace, max_concurrent), asyncio.Semaphore(max_concurrent)
-        )
-        async with namespace_limit:
+        async with self._room_in_namespace(run, spec):
             # If a read that begins after `create_in_doubt_until` finds no pod, it is certain that there is none.
             certain = time.monotonic() >= (clock.monotonic(attempt.create_in_doubt_until) or 0)
             try:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -80,7 +80,7 @@ class Context:
     backlogged_namespaces: frozenset[str] = frozenset()
     """The namespaces that have enough creates pending. Dispatching more would only delay the others."""
     recent_launchers: TTLCache[str, None] = field(default_factory=lambda: TTLCache(2, _RECENT_SECONDS))
-    """The last two namespaces that created a pod, if they did so in the last few seconds."""
+    """The last two namespaces that created a pod or were about to, if that was in the last few seconds."""
     first_creates: TTLCache[Name, bool] = field(default_factory=lambda: TTLCache(10_000, 60))
     """The pods whose creation the launch loop records, so that the track loop can ignore their first event."""
     releases: BackgroundRequests[None] = field(init=False)
@@ -108,6 +108,9 @@ class Context:
         return self._held_pod_limits.setdefault(
             namespace, asyncio.Semaphore(_HELD_POD_REQUESTS_PER_NAMESPACE)
         )
+
+    def note_launchers(self, namespaces: Iterable[str]) -> None:
+        self.recent_launchers.update(dict.fromkeys(namespaces))
 
     def others_launch_beside(self, namespace: str) -> bool:
         return any(other != namespace for other in self.recent_launchers)
