@@ -24,6 +24,8 @@ from rota.store import cycles
 from rota.store.leader import Tx
 
 _CYCLES_PER_PASS = 20
+# Each cycle needs statements of its own, so a long pass saves nothing, and a due tick would wait for all of it.
+_TIME_PER_PASS = timedelta(milliseconds=50)
 _RETRY_MISSING_CONFIG_MAP = timedelta(seconds=2)
 # The end of an awaited run causes a step at once. This only keeps the message current until then.
 _REFRESH_WAIT_MESSAGES = timedelta(seconds=15)
@@ -50,9 +52,13 @@ class AdvanceLoop(ConfigMapLoop):
         tx, limit = batch.tx, min(_CYCLES_PER_PASS, self.requests.free_capacity)
         await self._volumes.step_cycles_with_answers(tx)
         # Each cycle is loaded just before its step, because a step can change the flow's other cycles.
-        for item in batch.take(await self.find_due(batch, cycles.DUE, limit), limit):
+        items = batch.take(await self.find_due(batch, cycles.DUE, limit), limit)
+        for done, item in enumerate(items, start=1):
             for cycle in await load_cycles(tx, [item.key]):
                 await self._advance_cycle(tx, cycle, None)
+            if tx.real_now - tx.now > _TIME_PER_PASS:
+                batch.put_off(items[done:])
+                break
         return (
             IMMEDIATELY if batch.items else earliest_on_monotonic_clock(tx, await cycles.next_step_time(tx))
         )
