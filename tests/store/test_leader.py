@@ -128,6 +128,34 @@ async def test_while_the_leader_is_ahead_only_urgent_transactions_run_and_time_n
         assert sql(url, "SELECT now()")[0][0] >= due
 
 
+async def test_a_loop_that_an_urgent_transaction_wakes_goes_before_those_that_already_wait(url):
+    woken, order = asyncio.Event(), []
+
+    async def take_turn(priority):
+        async with leader.transaction(priority):
+            order.append(priority)
+
+    async def woken_loop():
+        await woken.wait()
+        await take_turn(TurnPriority.HIGH)
+
+    async with term(url) as leader, asyncio.TaskGroup() as tasks:
+        tasks.create_task(woken_loop())
+        async with leader.transaction(TurnPriority.HIGH) as tx:
+            tasks.create_task(take_turn(TurnPriority.LOW))
+            tx.after_commit(woken.set)
+
+    assert order == [TurnPriority.HIGH, TurnPriority.LOW]
+
+
+async def test_only_a_slow_urgent_transaction_makes_the_leader_busy(url):
+    async with term(url) as leader:
+        for priority, busy in ((TurnPriority.LOW, False), (TurnPriority.HIGH, True)):
+            async with leader.transaction(priority) as tx:
+                await tx.execute("SELECT pg_sleep(0.11)")
+            assert leader.busy is busy
+
+
 async def ended_term(url):
     async with await connect(url) as connection:
         return await leader_lock.ended_term(Session(connection))

@@ -40,3 +40,20 @@ async def test_each_priority_gives_every_fourth_of_its_turns_to_those_below_it()
     await asyncio.gather(*tasks)
 
     assert "".join(order[:32]) == ("HHHM" * 3 + "HHHL") * 2
+
+
+async def test_turns_from_before_a_lower_priority_do_not_count_as_in_a_row():
+    lock, order = TurnLock(), []
+
+    async def take(priority):
+        async with lock.held(priority):
+            order.append(priority.name[0])
+
+    for urgent_turns in (2, 3):
+        async with lock.held(TurnPriority.LOW):
+            priorities = [TurnPriority.LOW, *[TurnPriority.HIGH] * urgent_turns]
+            tasks = [asyncio.create_task(take(priority)) for priority in priorities]
+            await asyncio.sleep(0)
+        await asyncio.gather(*tasks)
+
+    assert "".join(order) == "HHL" + "HHHL"

@@ -43,6 +43,7 @@ _LONGEST_TRANSACTION_SECONDS = 15
 _WAIT_FOR_PREDECESSOR_SECONDS = 1
 # After a due time, the transactions that have waited for it give the creates and releases this long to go out.
 _FIRST_REQUESTS_SECONDS = 0.05
+_SLOW_SECONDS, _BUSY_SECONDS = 0.1, 10
 _WATCH_SECONDS, _IDLE_SECONDS = 0.25, 1
 
 UNCONFIRMED_SECONDS = 4
@@ -144,7 +145,7 @@ class Leader:
         self._connection, self._token, self._wake = connection, token, wake
         self._lock, self._activity, self._ended = TurnLock(), _Activity(), False
         self._url, self._side_lock = url, asyncio.Lock()
-        self._statement_seconds = _statement_seconds(lease)
+        self._statement_seconds, self._busy_until = _statement_seconds(lease), 0.0
         self.default_notify: DefaultNotify = lambda _: ()
         self.term: int = token["term"]
         self.since: datetime = token["since"]
@@ -180,6 +181,11 @@ class Leader:
         """
         return not self._ended and time.monotonic() < self._activity.term_confirmed + UNCONFIRMED_SECONDS
 
+    @property
+    def busy(self) -> bool:
+        """Whether a recent transaction of the highest priority was slow, counting the wait for its turn."""
+        return time.monotonic() < self._busy_until
+
     async def keep_confirmed(self) -> None:
         """Check the term whenever no loop has done so for a while. Raises TermEndedError once it is over."""
         while True:
@@ -209,6 +215,7 @@ class Leader:
         The priority decides its place among the transactions that wait.
         Raises TermEndedError if the term is over, or DatabaseError if the next transaction may still succeed.
         """
+        asked = time.monotonic()
         async with self._turn(priority):
             activity = self._activity
             began = activity.transaction_began = activity.statement_sent = time.monotonic()
@@ -227,10 +234,15 @@ class Leader:
                 raise
             finally:
                 activity.transaction_began = None
-        for callback in tx.callbacks:
-            callback()
-        for loop_name in filter(tx.loops_to_wake.__contains__, LoopName):
-            self._wake(loop_name)
+            for callback in tx.callbacks:
+                callback()
+            for loop_name in filter(tx.loops_to_wake.__contains__, LoopName):
+                self._wake(loop_name)
+            if priority is TurnPriority.HIGH:
+                if time.monotonic() - asked > _SLOW_SECONDS:
+                    self._busy_until = time.monotonic() + _BUSY_SECONDS
+                # Let the woken loops ask for their turn before it is passed on, or a lower priority would get it.
+                await asyncio.sleep(0)
 
     @asynccontextmanager
     async def _turn(self, priority: TurnPriority) -> AsyncIterator[None]:

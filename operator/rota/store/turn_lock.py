@@ -47,7 +47,7 @@ class TurnLock:
         for priority in waiting:
             if priority == waiting[-1] or self._turns_in_a_row[priority] < _TURNS_IN_A_ROW:
                 self._turns_in_a_row[priority] += 1
+                self._turns_in_a_row.update({higher: 0 for higher in TurnPriority if higher < priority})
                 self._waiters[priority].popleft().set_result(None)
                 return
-            self._turns_in_a_row[priority] = 0
         self._held = False

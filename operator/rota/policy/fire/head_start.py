@@ -14,7 +14,7 @@ _FOR_ANY_TICK, _PER_TICK = timedelta(milliseconds=50), timedelta(milliseconds=3)
 def head_start(due_time: datetime, ticks: int, *, busy: bool) -> timedelta:
     """The other loops wait during a head start. Only whole seconds get one, so that they cannot be starved.
 
-    While the leader is `busy` with earlier ticks, even a single tick has to wait for their batches.
+    While the leader is `busy`, even a single tick needs the longest one, because it waits behind other batches.
     """
     if due_time.microsecond:
         return timedelta()

@@ -67,7 +67,7 @@ class FireLoop(Loop):
         self._coming_due_time = self._begin_at = due_time
         if due_time and due_time < tx.now + timedelta(seconds=self.poll_interval + 1):
             ticks = await triggers.count_due_at(tx, due_time, MOST_TICKS_COUNTED)
-            self._begin_at = due_time - head_start(due_time, ticks, busy=behind or self.context.in_burst)
+            self._begin_at = due_time - head_start(due_time, ticks, busy=behind or self.context.db.busy)
 
 
 async def fire_triggers(
