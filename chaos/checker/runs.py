@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from chaos.checker.findings import Finding, Rule
 from chaos.checker.reading import ended_before, grouped, histories, ticks_of
@@ -153,13 +153,21 @@ def round_robin_order(groups: dict[str, str], weights: dict[str, int] | None = N
 
 
 def _round_robin(evidence: Evidence, trial: RoundRobinTrial) -> Iterator[Finding]:
-    seen = [pod.run for pod in sorted(evidence.pods, key=lambda pod: pod.opened) if pod.run in trial.groups]
+    """Check the order of a trial's pods, up to its first retry.
+
+    A retry, such as that of a pod which the kubelet refused, takes a turn of its group whenever its backoff ends.
+    The order from then on depends on timing.
+    """
+    pods = sorted((pod for pod in evidence.pods if pod.run in trial.groups), key=lambda pod: pod.opened)
+    seen = [pod.run for pod in takewhile(lambda pod: pod.attempt == 1, pods)]
     by_priority = grouped(trial.groups, lambda run: trial.priorities.get(run, 0))
     expected = [
         run
         for priority in sorted(by_priority, reverse=True)
         for run in round_robin_order({run: trial.groups[run] for run in by_priority[priority]}, trial.weights)
     ]
+    if len(seen) < len(pods):
+        expected = expected[: len(seen)]
     if seen != expected:
         # Only the database knows which group is next, so losing it may change the order.
         excused = any(trial.began <= loss.version <= trial.ended for loss in evidence.losses)

@@ -111,6 +111,25 @@ def test_runs_that_start_in_the_order_of_creation_break_the_round_robin_order(ev
     assert breaches(evidence) == {Rule.ROUND_ROBIN}
 
 
+@pytest.mark.parametrize(
+    ("starts", "expected"),
+    [
+        ("a1 b1 a1 b2 a2", set()),
+        ("a1 b1 a2 b2 a1", set()),
+        ("a1 a2 a1 b1 b2", {Rule.ROUND_ROBIN}),
+    ],
+)
+def test_the_round_robin_order_is_judged_until_a_retry_takes_a_turn(evidence, starts, expected):
+    evidence.round_robin_trials.append(RoundRobinTrial({"a1": "a", "a2": "a", "b1": "b", "b2": "b"}, 40, 100))
+    opened = [(run, 50 + 10 * place) for place, run in enumerate(starts.split())]
+    refused, retried = (version for run, version in opened if run == "a1")
+    add(evidence, pod("a1", refused, exit_code=None, refused_by_node=True), pod("a1", retried, attempt=2))
+    for run, version in opened:
+        if run != "a1":
+            add(evidence, pod(run, version))
+    assert breaches(evidence) == expected
+
+
 def test_a_task_that_starts_before_the_one_it_follows(evidence):
     evidence.tasks_before = {"first": [], "second": ["first"]}
     add(evidence, pod("c-second", 50, cycle="c", task="second"))
