@@ -1,110 +1,27 @@
-"""Tests the real image and the chart on a cluster.
+"""Uses an installed release through the examples, the CLI, the gateway and Prometheus.
 
-The tests share one release, so those that disturb it come last.
+The test of Prometheus comes last, because it looks for series that the others cause.
 """
 
 import json
 import re
-import shutil
 import sys
-from contextlib import closing
-from datetime import datetime, timedelta
 from functools import partial
-from itertools import pairwise
 
-import pytest
 import yaml
 
-from sandbox import Sandbox, commands
+from sandbox import commands
 from sandbox.client import path_of
 from sandbox.tools import Tools
-from tests.chart.helm import CHART, ROOT, Helm
+from tests.chart.helm import ROOT, Helm
+from tests.chart.installed.shared import HOME, MARKS, bind, may
 from tests.chart.prometheus import scraping
-from tests.chart.release import Release
 from tests.gateway.requests import TOKEN, send, trigger
-from tests.monitoring.inbox import Inbox
 from tests.support.cli import Cli
 from tests.support.objects import UNTIL_TOLD, core, instant, job, resource, run, schedule, unplaced_job
-from tests.support.space import Space
 from tests.support.waiting import eventually
 
-pytestmark = [
-    pytest.mark.node,
-    pytest.mark.own_cluster,
-    pytest.mark.xdist_group("chart"),
-    pytest.mark.timeout(
-        1500
-    ),  # The first build of the image installs every dependency and compiles the gate.
-]
-
-HOME = "rota-system"
-
-
-@pytest.fixture(scope="module")
-def box():
-    with Sandbox.start() as box:
-        box.ensure_postgres_image()
-        box.enter_network()
-        yield box
-
-
-@pytest.fixture(scope="module")
-def inbox(box):
-    with closing(Inbox(box.host_address)) as inbox:
-        yield inbox
-
-
-@pytest.fixture(scope="module")
-def shared_release(box, inbox, tmp_path_factory):
-    receivers = {
-        "hook": inbox.webhook("/hook"),
-        "chat": {"apprise": {"urls": [f"json://{inbox.address}/chat"]}},
-    }
-    return Release(
-        box,
-        tmp_path_factory.mktemp("helm"),
-        HOME,
-        receivers=receivers,
-        admissionPolicy={"exemptUsers": ["portal"]},
-        containerPort=10250,
-        gateway={
-            "enabled": True,
-            "replicaCount": 1,
-            "url": "https://rota.example.com",
-            "oidc": {"issuer": "https://issuer.invalid", "clientId": "rota", "existingSecret": "sign-in"},
-        },
-        rbac={
-            "proxySubjects": [{"kind": "Group", "name": "system:serviceaccounts"}],
-            "namespaceViewers": {"default": [{"kind": "Group", "name": "analysts"}]},
-        },
-        networkPolicy={"enabled": True},
-    )
-
-
-@pytest.fixture
-def release(shared_release):
-    if not shared_release.installed:
-        secret = json.dumps(core("Secret", "sign-in", stringData={"sessionKey": "k" * 32}))
-        shared_release.kubectl("apply", "-f", "-", input=secret)
-        shared_release.install()
-    yield shared_release
-    print(shared_release.describe())
-
-
-@pytest.fixture
-def space(box, release, tmp_path):
-    with closing(Space(box, tmp_path)) as space:
-        yield space
-
-
-def bind(space, role, *users):
-    space.kubectl(
-        "create", "rolebinding", role, f"--clusterrole={role}", *(f"--user={user}" for user in users)
-    )
-
-
-def may(space, user, *action):
-    return space.kubectl("auth", "can-i", f"--as={user}", *action, check=False).returncode == 0
+pytestmark = MARKS
 
 
 def rota(space, *arguments, kubeconfig=None, check=True):
@@ -270,32 +187,6 @@ def test_the_database_asks_for_its_password_on_localhost(release):
     assert connect() == ""
 
 
-def test_the_roles_give_what_they_say_and_no_more(release, space):
-    for role in ("view", "edit", "admin", "rota-run"):
-        bind(space, role, role)
-    operator, logs = f"system:serviceaccount:{HOME}:rota", ("jobruns.rota.dev", "--subresource=log")
-    allowed = [
-        ("view", "list", "jobschedules.rota.dev"),
-        ("view", "get", *logs),
-        ("edit", "create", "jobs.rota.dev"),
-        ("admin", "patch", "jobruns.rota.dev"),
-        ("rota-run", "create", "jobruns.rota.dev"),
-    ]
-    refused = [
-        ("view", "create", "jobruns.rota.dev"),
-        ("edit", "patch", "jobruns.rota.dev", "--subresource=status"),
-        ("rota-run", "create", "jobs.rota.dev"),
-        ("rota-run", "patch", "jobruns.rota.dev"),
-        ("rota-run", "get", *logs),
-        ("view", "get", "services/other", "--subresource=proxy"),
-        (operator, "get", "secrets"),
-        (operator, "patch", "jobs.rota.dev"),
-    ]
-
-    eventually(lambda: all(may(space, *permission) for permission in allowed))
-    assert [permission for permission in refused if may(space, *permission)] == []
-
-
 def test_the_gateway_starts_runs_and_can_do_little_else(release, space):
     space.apply(unplaced_job("report"), trigger("hook", "report"))
     address = release.kubectl("get", "service/rota-gateway", "-o=jsonpath={.spec.clusterIP}").stdout
@@ -332,72 +223,6 @@ def test_the_gateway_starts_runs_and_can_do_little_else(release, space):
         assert "the gateway may" in refused
     rights = (("create", "pods"), ("get", "secrets"), ("impersonate", "users"), ("create", "jobs.rota.dev"))
     assert [right for right in rights if may(space, gateway, *right)] == []
-
-
-def test_a_false_requested_by_is_refused(release, space):
-    def create(user, name, **spec):
-        body = json.dumps(run(name, "absent", **spec))
-        return space.kubectl("create", f"--as={user}", "-f", "-", input=body, check=False).stderr
-
-    bind(space, "edit", "ana", "ben", "portal")
-    eventually(lambda: may(space, "ana", "create", "jobruns.rota.dev"))
-
-    assert "requestedBy must be your own username, ana, or be left out" in create(
-        "ana", "a", requestedBy="ben"
-    )
-    assert create("ana", "own", requestedBy="ana") == create("ana", "unsigned") == ""
-    assert create("portal", "for-ben", requestedBy="ben") == ""
-    space.kubectl("patch", "--as=ben", "rrun/own", "--type=merge", "-p", '{"spec": {"stop": "Force"}}')
-    assert space.finished("own")["phase"] == "Stopped"
-
-
-def test_only_an_author_of_jobs_may_write_an_inline_template_or_a_workspace(space):
-    def apply(user, name, **spec):
-        body = json.dumps(resource("JobFlow", name, {"tasks": [{"name": "a", "jobName": "absent"}]} | spec))
-        return space.kubectl("apply", f"--as={user}", "-f", "-", input=body, check=False).stderr
-
-    space.kubectl("create", "role", "flows", "--verb=get,create,patch", "--resource=jobflows.rota.dev")
-    space.kubectl("create", "rolebinding", "flows", "--role=flows", "--user=flo")
-    bind(space, "edit", "ana")
-    eventually(
-        lambda: may(space, "ana", "create", "jobs.rota.dev") and may(space, "flo", "create", "jobflows")
-    )
-    inline = [{"name": "b", "template": job("any")["spec"]["template"]}]
-    claim = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
-    workspace = {"mountPath": "/work", "volumeClaimTemplate": claim}
-
-    assert apply("flo", "f") == ""
-    for powerful in ({"tasks": inline}, {"finally": inline}, {"workspace": workspace}):
-        assert "only if you may also create Jobs" in apply("flo", "f", **powerful)
-    assert apply("ana", "f", tasks=inline, workspace=workspace) == ""
-    assert apply("flo", "f", tasks=inline, workspace=workspace, description="edited") == ""
-    space.apply(resource("JobFlowRun", "c", {"flowName": "f"}))
-    eventually(lambda: space.list("persistentvolumeclaims"))
-    space.delete("jobflowruns", "c")
-
-
-def test_only_newly_appended_actions_must_be_the_callers(space):
-    def append(user, named):
-        action = {"task": "load", "action": "Release", "requestedBy": named}
-        patch = json.dumps([{"op": "add", "path": "/spec/actions/-", "value": action}])
-        return space.kubectl(
-            "patch", f"--as={user}", "rcycle/long", "--type=json", "-p", patch, check=False
-        ).stderr
-
-    bind(space, "edit", "ana", "ben")
-    eventually(lambda: may(space, "ana", "create", "jobflowruns.rota.dev"))
-    # This is nearly as many as a cycle may have. The policy must stay within the API server's cost budget.
-    actions = [{"task": "load", "action": "Release", "requestedBy": "ana"}] * 998
-    cycle = json.dumps(resource("JobFlowRun", "long", {"flowName": "absent", "actions": actions}))
-
-    assert (
-        "your own username, ben"
-        in space.kubectl("create", "--as=ben", "-f", "-", input=cycle, check=False).stderr
-    )
-    space.kubectl("create", "--as=ana", "-f", "-", input=cycle)
-    assert "your own username, ben" in append("ben", "ana")
-    assert append("ben", "ben") == append("ana", "ana") == ""
-    space.delete("jobflowruns", "long")
 
 
 def test_prometheus_scrapes_it_and_has_every_series_that_rules_and_dashboard_name(box, space, tmp_path):
@@ -471,121 +296,3 @@ def cause_every_kind_of_trouble(space):
         unplaced_job("stranded", pod=on_dead_node, lostNodeTimeout="Never"), run("stranded", "stranded")
     )
     space.delete("pods", space.pod_of("stranded")["metadata"]["name"])
-
-
-def test_an_upgrade_during_an_every_second_schedule_loses_and_doubles_nothing(release, space, tmp_path):
-    def uids(component):
-        return {pod["metadata"]["uid"] for pod in release.pods(component)}
-
-    def password():
-        return release.kubectl("get", "secret/rota-postgresql", "-o=jsonpath={.data.password}").stdout
-
-    watch = space.watch_pods(end_at_once=True)
-    space.apply(unplaced_job("clock", concurrency={"policy": "Allow"}), schedule("tick", "clock", every="1s"))
-    eventually(lambda: watch.created)
-    operators, database = uids("operator"), (uids("postgresql"), password())
-    # kubectl now owns the number of replicas, which Helm 4 would report as a conflict.
-    release.kubectl("scale", "deployment/rota", "--replicas=1")
-
-    release.install(next_version(tmp_path), podAnnotations={"example.com/revision": "2"})
-    upgraded = instant(1)
-    eventually(lambda: max(watch.values("ROTA_SCHEDULED_TIME")) > upgraded)
-    space.patch("jobschedules", "tick", spec={"suspend": True})
-    last = space.wait("jobschedules", "tick", observedGeneration=2)["lastScheduleTime"]
-    space.wait("jobs", "clock", lambda _: last in watch.values("ROTA_SCHEDULED_TIME"), running=0, queued=0)
-
-    times = sorted(map(datetime.fromisoformat, watch.values("ROTA_SCHEDULED_TIME")))
-    assert {later - earlier for earlier, later in pairwise(times)} == {timedelta(seconds=1)}
-    assert not operators & uids("operator")
-    assert len(uids("operator")) == 1
-    assert (uids("postgresql"), password()) == database
-    assert "Newer." in release.kubectl("get", "crd/jobs.rota.dev", "-o=json").stdout
-
-
-def next_version(directory):
-    chart = shutil.copytree(CHART, directory / "rota")
-    changes = {
-        "Chart.yaml": (r"(?m)^version: .*", "version: 99.0.0"),
-        "templates/crds/jobs.yaml": ("The desired state, which you write.", "Newer."),
-    }
-    for name, (old, new) in changes.items():
-        (chart / name).write_text(re.sub(old, new, (chart / name).read_text()))
-    return chart
-
-
-def test_a_restored_backup_brings_history_back_and_runs_nothing_again(release, space):
-    watch = space.watch_pods(end_at_once=True)
-    space.apply(unplaced_job("report"), run("before", "report"))
-    space.finished("before")
-    space.delete("jobruns", "before")
-    dump = release.kubectl("exec", "rota-postgresql-0", "--", "pg_dump", "-U", "rota", "rota").stdout
-    space.apply(run("after", "report"))
-    space.finished("after")
-
-    release.kubectl("scale", "deployment/rota", "--replicas=0")
-    eventually(lambda: not release.pods("operator"))
-    for command in (("dropdb", "--force"), ("createdb",), ("psql", "-1", "-v", "ON_ERROR_STOP=1", "-f", "-")):
-        given = dump if command[0] == "psql" else ""
-        release.kubectl("exec", "-i", "rota-postgresql-0", "--", *command, "-U", "rota", "rota", input=given)
-    release.kubectl("scale", "deployment/rota", "--replicas=2")
-    release.wait_for_leader()
-
-    space.apply(run("restored", "report"))
-    space.finished("restored")
-    assert watch.values("ROTA_RUN") == ["before", "after", "restored"]
-    assert release.db.phase_of_run(space.name, "before") == "Succeeded"
-
-
-def test_after_uninstall_the_objects_stay_and_their_namespace_deletes(box, release, tmp_path):
-    space = Space(box, tmp_path)
-    space.apply(unplaced_job("report"), schedule("daily", "report", cron="@daily"), run("open", "report"))
-    space.apply(resource("JobCalendar", "days", {}))
-    space.pod_of("open")
-
-    release.uninstall()
-
-    assert space.get("jobs", "report")
-    assert "rota" not in box.kubectl("get", "clusterroles,validatingadmissionpolicies", "-o=name").stdout
-    box.kubectl("delete", "namespace", space.name, "--timeout=120s")
-    assert space.client.get(path_of("namespaces", name=space.name)) is None
-
-
-def test_two_namespaced_releases_each_serve_only_their_own(box, shared_release, tmp_path):
-    """One release reuses the volume of an uninstalled release, which knows other namespaces.
-
-    The other has an external database.
-    """
-    if shared_release.installed:
-        shared_release.uninstall()
-    first, second, unserved = (Space(box, tmp_path) for _ in range(3))
-    shared_release.install(watchNamespaces=[first.name], replicaCount=1, gateway={"enabled": False})
-    url = box.postgres.create_database(host=box.host_address)
-    second.apply(core("Secret", "database", stringData={"uri": url}))
-    tenant = Release(box, tmp_path, second.name, externalDatabase={"existingSecret": "database"})
-    tenant.install(
-        watchNamespaces=[second.name],
-        replicaCount=1,
-        crds={"enabled": False},
-        admissionPolicy={"enabled": False},
-        rbac={"userRoles": False, "reviews": False},
-    )
-
-    hardened = {"runAsUser": 1000, "runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
-    for space in (unserved, first, second):
-        body = job("report", pod={"securityContext": hardened})
-        confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-        body["spec"]["template"]["spec"]["containers"][0]["securityContext"] = confined
-        space.apply(body, run("once", "report"))
-    assert [space.finished("once")["phase"] for space in (first, second)] == ["Succeeded"] * 2
-    assert (len(first.pods()), len(second.pods()), unserved.status("jobruns", "once")) == (1, 1, {})
-    operator = f"system:serviceaccount:{HOME}:rota"
-    assert not may(unserved, operator, "list", "pods")
-    for space, code in ((first, 0), (unserved, 1)):
-        assert (
-            space.kubectl("get", "namespace", space.name, f"--as={operator}", check=False).returncode == code
-        )
-    for log in (tenant.log(), shared_release.log()):
-        assert "Leading" in log, "the operator's log could not be read"
-        assert "forbidden" not in log
-    for installed in (tenant, shared_release):
-        installed.uninstall()

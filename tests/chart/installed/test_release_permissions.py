@@ -1,0 +1,101 @@
+"""Tests the chart's roles and admission policies on a cluster."""
+
+import json
+
+from tests.chart.installed.shared import HOME, MARKS, bind, may
+from tests.support.objects import job, resource, run
+from tests.support.waiting import eventually
+
+pytestmark = MARKS
+
+
+def test_the_roles_give_what_they_say_and_no_more(release, space):
+    for role in ("view", "edit", "admin", "rota-run"):
+        bind(space, role, role)
+    operator, logs = f"system:serviceaccount:{HOME}:rota", ("jobruns.rota.dev", "--subresource=log")
+    allowed = [
+        ("view", "list", "jobschedules.rota.dev"),
+        ("view", "get", *logs),
+        ("edit", "create", "jobs.rota.dev"),
+        ("admin", "patch", "jobruns.rota.dev"),
+        ("rota-run", "create", "jobruns.rota.dev"),
+    ]
+    refused = [
+        ("view", "create", "jobruns.rota.dev"),
+        ("edit", "patch", "jobruns.rota.dev", "--subresource=status"),
+        ("rota-run", "create", "jobs.rota.dev"),
+        ("rota-run", "patch", "jobruns.rota.dev"),
+        ("rota-run", "get", *logs),
+        ("view", "get", "services/other", "--subresource=proxy"),
+        (operator, "get", "secrets"),
+        (operator, "patch", "jobs.rota.dev"),
+    ]
+
+    eventually(lambda: all(may(space, *permission) for permission in allowed))
+    assert [permission for permission in refused if may(space, *permission)] == []
+
+
+def test_a_false_requested_by_is_refused(release, space):
+    def create(user, name, **spec):
+        body = json.dumps(run(name, "absent", **spec))
+        return space.kubectl("create", f"--as={user}", "-f", "-", input=body, check=False).stderr
+
+    bind(space, "edit", "ana", "ben", "portal")
+    eventually(lambda: may(space, "ana", "create", "jobruns.rota.dev"))
+
+    assert "requestedBy must be your own username, ana, or be left out" in create(
+        "ana", "a", requestedBy="ben"
+    )
+    assert create("ana", "own", requestedBy="ana") == create("ana", "unsigned") == ""
+    assert create("portal", "for-ben", requestedBy="ben") == ""
+    space.kubectl("patch", "--as=ben", "rrun/own", "--type=merge", "-p", '{"spec": {"stop": "Force"}}')
+    assert space.finished("own")["phase"] == "Stopped"
+
+
+def test_only_an_author_of_jobs_may_write_an_inline_template_or_a_workspace(space):
+    def apply(user, name, **spec):
+        body = json.dumps(resource("JobFlow", name, {"tasks": [{"name": "a", "jobName": "absent"}]} | spec))
+        return space.kubectl("apply", f"--as={user}", "-f", "-", input=body, check=False).stderr
+
+    space.kubectl("create", "role", "flows", "--verb=get,create,patch", "--resource=jobflows.rota.dev")
+    space.kubectl("create", "rolebinding", "flows", "--role=flows", "--user=flo")
+    bind(space, "edit", "ana")
+    eventually(
+        lambda: may(space, "ana", "create", "jobs.rota.dev") and may(space, "flo", "create", "jobflows")
+    )
+    inline = [{"name": "b", "template": job("any")["spec"]["template"]}]
+    claim = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
+    workspace = {"mountPath": "/work", "volumeClaimTemplate": claim}
+
+    assert apply("flo", "f") == ""
+    for powerful in ({"tasks": inline}, {"finally": inline}, {"workspace": workspace}):
+        assert "only if you may also create Jobs" in apply("flo", "f", **powerful)
+    assert apply("ana", "f", tasks=inline, workspace=workspace) == ""
+    assert apply("flo", "f", tasks=inline, workspace=workspace, description="edited") == ""
+    space.apply(resource("JobFlowRun", "c", {"flowName": "f"}))
+    eventually(lambda: space.list("persistentvolumeclaims"))
+    space.delete("jobflowruns", "c")
+
+
+def test_only_newly_appended_actions_must_be_the_callers(space):
+    def append(user, named):
+        action = {"task": "load", "action": "Release", "requestedBy": named}
+        patch = json.dumps([{"op": "add", "path": "/spec/actions/-", "value": action}])
+        return space.kubectl(
+            "patch", f"--as={user}", "rcycle/long", "--type=json", "-p", patch, check=False
+        ).stderr
+
+    bind(space, "edit", "ana", "ben")
+    eventually(lambda: may(space, "ana", "create", "jobflowruns.rota.dev"))
+    # This is nearly as many as a cycle may have. The policy must stay within the API server's cost budget.
+    actions = [{"task": "load", "action": "Release", "requestedBy": "ana"}] * 998
+    cycle = json.dumps(resource("JobFlowRun", "long", {"flowName": "absent", "actions": actions}))
+
+    assert (
+        "your own username, ben"
+        in space.kubectl("create", "--as=ben", "-f", "-", input=cycle, check=False).stderr
+    )
+    space.kubectl("create", "--as=ana", "-f", "-", input=cycle)
+    assert "your own username, ben" in append("ben", "ana")
+    assert append("ben", "ben") == append("ana", "ana") == ""
+    space.delete("jobflowruns", "long")
