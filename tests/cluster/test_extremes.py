@@ -78,7 +78,8 @@ def test_a_pod_deleted_with_a_huge_grace_period_keeps_its_slot_and_stops_no_repl
     assert space.operator.stop() == 0
     space.start_operator()
     assert_still_works(space, "after")
-    assert space.status("jobruns", "held")["phase"] == "Starting"
+    assert space.wait("jobruns", "held")["phase"] == "Starting"
+    assert space.db.jobs(name="stubborn")[0]["running"] == 1
 
 
 @pytest.mark.parametrize("depth", [250, 3000])

@@ -79,7 +79,8 @@ def test_repairing_a_cycle_on_its_graph(space, page):
     page.get_by_role("combobox", name="Cycle").select_option("second")
     expect(task(page, "load")).to_contain_text("Starting")
     task(page, "load").click()
-    page.get_by_role("region", name="Task").get_by_role("link").last.click()
+    run_name = Cycle(space, "second").task("load", phase="Starting")["run"]
+    page.get_by_role("region", name="Task").get_by_role("link", name=run_name).click()
     expect(page.get_by_role("link", name="load of second")).to_be_visible()
 
 
