@@ -76,15 +76,15 @@ MUTATIONS = (
     Mutation(
         "early-overlap",
         _ADMISSION,
-        "waiting_ticks >= limit",
-        "waiting_ticks >= limit - 1",
+        "earlier + later < limit",
+        "earlier + later < limit - 1",
         Rule.FALSE_OVERLAP,
     ),
     Mutation(
         "always-superseded",
         _ADMISSION,
-        "refusal = _result_if_refused(",
-        "refusal = Result(Phase.SKIPPED, Reason.SUPERSEDED, '') if concurrency.policy == 'QueueLatest'"
+        "refusal, displaces = _result_if_refused(",
+        "refusal, displaces = Result(Phase.SKIPPED, Reason.SUPERSEDED, '') if concurrency.policy == 'QueueLatest'"
         " else _result_if_refused(",
         Rule.FALSE_SUPERSEDED,
     ),

@@ -259,17 +259,17 @@ spec:
                     - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   policy:
-                    description: 'What happens to missed ticks. Skip runs none, FireOnce runs the latest, and FireAll runs
-                      all of them,
+                    description: 'What happens to missed ticks. Skip runs none, and FireOnce runs the latest. FireAll runs
+                      every tick that an
 
-                      oldest first. Default: Skip.'
+                      outage has delayed, oldest first, whatever the Job''s concurrency policy is. Default: FireOnce.'
                     enum:
                     - Skip
                     - FireOnce
                     - FireAll
                     type: string
                   limit:
-                    description: 'With FireAll, at most this many of the latest missed ticks run. Default: 100.'
+                    description: 'With FireAll, at most this many of the latest delayed ticks are made up. Default: 100.'
                     maximum: 10000
                     minimum: 1
                     type: integer
@@ -357,7 +357,8 @@ spec:
                       minLength: 1
                       type: string
                     events:
-                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
+                      description: 'The events about which the receiver is notified. By default, it hears of every problem
+                        and of its end. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered].'
                       items:
                         enum:
                         - Succeeded

@@ -20,7 +20,7 @@ class Rule(StrEnum):
     STALE_LEADER = "a deposed leader wrote"
     UNFINISHED = "left unfinished"
 
-    FALSE_OVERLAP = "skipped as Overlap with a slot free"
+    FALSE_OVERLAP = "skipped as Overlap although its own schedule left a slot free"
     FALSE_SUPERSEDED = "skipped as Superseded with no tick in its place"
     FALSE_JOB_NOT_FOUND = "skipped as JobNotFound while the Job existed"
     FALSE_PAUSED = "skipped as Paused outside a pause"

@@ -66,8 +66,9 @@ class _Judge:
 
     def _overlapped(self, schedule: str, due: int) -> bool:
         job = self._evidence.targets[schedule]
+        # Only the schedule's own ticks justify an overlap. Those that were fired together with it count too.
         return self._evidence.policies[job] == "Skip" and self._was_full(
-            job, due, self._decided_by(schedule, due)
+            job, due, self._decided_by(schedule, due), only_ticks_of=schedule
         )
 
     def _was_superseded(self, schedule: str, due: int) -> bool:
@@ -76,14 +77,9 @@ class _Judge:
         has_later_run = self._latest_ticks.get(schedule, 0) > due
         if due < self._opened_at and has_later_run and policy not in ("Queue", "Allow"):
             return True  # Its record was lost with the previous database.
-        has_successor = has_later_run or any(
-            self._latest_ticks.get(other, 0) >= due
-            for other, target in self._evidence.targets.items()
-            if target == job and other != schedule
-        )
         # Either the tick found the slots taken, or its successor came at once and took a slot.
         deadline = reacted_by(self._evidence, self._decided_by(schedule, due))
-        if policy not in ("QueueLatest", "Replace") or not has_successor:
+        if policy not in ("QueueLatest", "Replace") or not has_later_run:
             return False
         return deadline > self._closed_at or self._was_full(job, due, deadline)
 
@@ -118,14 +114,15 @@ class _Judge:
         proofs = [pod.seen_at for pod in self._evidence.pods if pod.job_uid in uids]
         return min([reacted_by(self._evidence, absence.ended), *proofs])
 
-    def _was_full(self, job: str, earliest: float, latest: float) -> bool:
-        spans = self._full_spans(job)
+    def _was_full(self, job: str, earliest: float, latest: float, only_ticks_of: str | None = None) -> bool:
+        spans = self._full_spans(job, only_ticks_of)
         index = bisect_left(spans, earliest, key=lambda span: span[1])
         return index < len(spans) and spans[index][0] <= latest
 
-    def _find_full_spans(self, job: str) -> list[Span]:
+    def _find_full_spans(self, job: str, only_ticks_of: str | None) -> list[Span]:
         """Return the spans of time in which the Job had as many unfinished runs as its limit, in order."""
-        spans = [(run.created_at, self._freed_at(run)) for run in self._runs.get(job, ())]
+        runs = (run for run in self._runs.get(job, ()) if only_ticks_of in (None, run.schedule))
+        spans = [(run.created_at, self._freed_at(run)) for run in runs]
         events = sorted(
             (time, is_end) for span in spans if span[0] <= span[1] for is_end, time in enumerate(span)
         )

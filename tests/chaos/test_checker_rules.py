@@ -107,6 +107,13 @@ def test_only_a_fault_lets_a_run_hold_its_slot_long_after_its_pod(evidence, quie
     assert judge_skip(evidence, "Overlap") == only(Rule.FALSE_OVERLAP, is_false)
 
 
+@pytest.mark.parametrize("schedule", [None, "another"])
+def test_a_run_that_is_not_the_schedules_own_justifies_no_overlap(evidence, schedule):
+    add_tick(evidence, 180, 205)
+    evidence.history.runs[-1] = replace(evidence.history.runs[-1], schedule=schedule)
+    assert judge_skip(evidence, "Overlap") == {Rule.FALSE_OVERLAP}
+
+
 def test_a_run_that_never_had_a_pod_justifies_no_overlap(evidence):
     add_tick(evidence, 180, 205)
     evidence.pods.clear()

@@ -13,11 +13,9 @@ def summary(rota, arguments):
 
 
 def test_why_tells_of_overlaps_and_waits(space, rota):
-    space.apply(unplaced_job("sync"), run("slow", "sync"))
-    space.pod_of("slow")
-    space.apply(
-        run("next", "sync", group="tenant a"), schedule("often", "sync", every="1s", timeZone="Asia/Tokyo")
-    )
+    space.apply(unplaced_job("sync"), schedule("often", "sync", every="1s", timeZone="Asia/Tokyo"))
+    slow = variables(eventually(space.pods)[0])["ROTA_RUN"]
+    space.apply(run("next", "sync", group="tenant a"))
     skip = eventually(
         lambda: [series for series in rota.json("skips often")["items"] if series["count"] > 2]
     )[0]
@@ -26,15 +24,15 @@ def test_why_tells_of_overlaps_and_waits(space, rota):
     waits = rota("why next").stdout
     assert waits.startswith("next is waiting because the concurrency limit is reached (WaitingForSlot).")
     assert "It is first in the queue; its group is tenant a." in waits
-    assert "slow, Starting since" in waits
+    assert f"{slow}, Starting since" in waits
     assert summary(rota, "sync").startswith("sync has 1 run waiting because the concurrency limit")
 
     inside = datetime.fromisoformat(skip["firstTime"]) + timedelta(seconds=1)
     in_tokyo = f"{inside + timedelta(hours=9):%Y-%m-%d %H:%M:%S}"
     then = rota(f"why often --at '{in_tokyo}'").stdout
     assert then.startswith(f"sync did not run at {in_tokyo} JST")
-    assert "an earlier run had not finished" in then
-    assert "In progress then: slow" in then
+    assert "other ticks of its schedule filled the limit" in then
+    assert f"In progress then: {slow}" in then
     assert "was only created at" in summary(rota, "sync --at yesterday")
     assert "will be due at" in summary(rota, "sync --at 'tomorrow 12:00'")
 
@@ -44,7 +42,7 @@ def test_why_tells_of_overlaps_and_waits(space, rota):
     assert [(group["name"], group["head"]) for group in queue["groups"]] == [("tenant a", "next")]
     assert "tenant a   1 " in rota("queue sync").stdout
     assert "Overlap" in rota("status sync").stdout
-    assert rota("history sync --limit 1 -o name").stdout in ("jobrun/next\n", "jobrun/slow\n")
+    assert rota("history sync --limit 1 -o name").stdout in ("jobrun/next\n", f"jobrun/{slow}\n")
     assert "may not list jobruns.rota.dev in all namespaces" in rota("status -A", exits=1).stderr
 
     space.wait("jobschedules", "often", lambda status: "lastSkip" in status)
@@ -136,7 +134,7 @@ def test_backfill_runs_each_past_due_time_once(space, rota):
     space.delete("jobruns", names[0])
     assert rota.json(f"{command} --missing")["items"][0]["outcome"] == "ran"
     assert summary(rota, "nightly --at 2024-03-29").endswith(f"{names[0]}, succeeded.")
-    assert rota("history nightly --since 2024-03-01 -o name").stdout == ""
+    assert len(rota("history nightly --since 2024-03-01 -o name").stdout.split()) == 3
     assert (
         rota("history report --since 2024-03-01 --until 2024-03-29 -o name").stdout == f"jobrun/{names[0]}\n"
     )

@@ -66,7 +66,7 @@ def test_replace_cancels_the_tick_that_waits_to_retry(space):
     name = variables(first)["ROTA_RUN"]
     space.end_pod(first, 1)
     space.wait("jobruns", name, reason="Backoff")
-    space.apply(schedule("second", "export", at=instant()))
+    space.patch("jobschedules", "first", spec={"at": instant(2)})
 
     status = space.finished(name)
     assert (status["phase"], status["message"]) == ("Stopped", "Stopped for a later tick, between attempts")

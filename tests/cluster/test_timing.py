@@ -21,7 +21,7 @@ def last_skip(space, name, reason):
 
 
 def test_after_a_years_outage_each_misfire_policy_resumes_at_once(bare):
-    policies = {"skip": {}, "once": {"policy": "FireOnce"}, "all": {"policy": "FireAll", "limit": 5}}
+    policies = {"skip": {"policy": "Skip"}, "once": {}, "all": {"policy": "FireAll", "limit": 5}}
     # The schedules have already ended, so their only due times are those of the simulated outage.
     end = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
     for name, misfire in policies.items():

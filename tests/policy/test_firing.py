@@ -94,7 +94,7 @@ def test_every_due_time_is_in_exactly_one_run_or_skip(seed):
 
 def test_a_years_outage_is_one_missed_record():
     firing = fire(models.trigger(), models.plan(every="1s"), JOB, NOON + timedelta(days=365))
-    assert [(skip.reason, skip.count) for skip in firing.skips] == [("Missed", 365 * 86400 - 301)]
+    assert [(skip.reason, skip.count) for skip in firing.skips] == [("Missed", 365 * 86400 - 302)]
     assert len(firing.runs) == TICKS_PER_PASS
 
 
@@ -104,7 +104,31 @@ def test_fire_all_makes_up_the_latest_over_several_passes():
     while trigger.next_due_time <= now:
         firing = fire(trigger, plan, JOB, now)
         trigger, runs = firing.trigger, runs + firing.runs
-    assert [run.ignores_concurrency_policy for run in runs] == [True] * 700 + [False] * 2
+    assert [run.ignores_concurrency_policy for run in runs] == [True] * 700
+    assert runs[-1].scheduled_time == now
+
+
+@pytest.mark.parametrize(("limit", "made_up"), [(100, 90), (40, 40)])
+def test_fire_all_makes_up_ticks_that_are_delayed_but_not_missed(limit, made_up):
+    plan = models.plan(every="2s", misfire={"policy": "FireAll", "limit": limit})
+    firing = fire(models.trigger(), plan, JOB, NOON + 180 * SECOND)
+    assert [run.ignores_concurrency_policy for run in firing.runs] == [False] * (90 - made_up) + [
+        True
+    ] * made_up
+    assert firing.skips == []
+
+
+def test_fire_all_leaves_a_tick_that_is_on_time_to_the_concurrency_policy():
+    plan = models.plan(every="2s", misfire={"policy": "FireAll"})
+    (run,) = fire(models.trigger(), plan, JOB, NOON + 2.2 * SECOND).runs
+    assert not run.ignores_concurrency_policy
+
+
+def test_a_pass_counts_only_those_ticks_that_it_leaves_behind_that_may_run():
+    now, misfire = NOON + 400 * SECOND, {"after": "1h"}
+    assert fire(models.trigger(), models.plan(every="1s", misfire=misfire), JOB, now).still_due == 100
+    plan = models.plan(blackout(NOON + 311 * SECOND, now + SECOND), every="1s", misfire=misfire)
+    assert fire(models.trigger(), plan, JOB, now).still_due == 10
 
 
 def test_an_excluded_tick_in_an_outage_is_neither_missed_nor_made_up():

@@ -120,6 +120,9 @@ class Database:
             column(self._execute("SELECT content FROM logs WHERE pod_name = %s", pod_name), "content")
         )
 
+    def open_problems(self):
+        return column(self._execute("SELECT event FROM open_problems ORDER BY event"), "event")
+
     def count_unsent_notifications(self):
         return self._execute("SELECT count(*) FROM outbox")[0]["count"]
 
@@ -135,6 +138,14 @@ class Database:
     def backdate_queued_runs(self, duration):
         """Make every run look as if it had been ready to start for this much longer."""
         self._execute("UPDATE runs SET due_time = due_time - %s", duration)
+
+    def end_attempts_unread(self, *, ago):
+        """Make every attempt look as if it had succeeded that long ago, and its log had not been read since."""
+        self._execute(
+            """UPDATE attempts SET state = 'Ended', phase = 'Succeeded', reason = 'Completed', log = 'Wanted',
+                finish_time = now() - %s""",
+            ago,
+        )
 
     def wake_runs(self):
         """Make the operator look at every run now, for example to work out its backoff again."""

@@ -211,13 +211,17 @@ async def backfill(
     last: Annotated[str, option("--to", metavar="TIME", help="The last one. A date includes its whole day.")],
     dry_run: Annotated[bool, flag("--dry-run", help="Only show what would be created.")] = False,
     missing: Annotated[
-        bool, flag("--missing", help="Leave out times whose run succeeded or has not finished.")
-    ] = False,
+        bool,
+        flag(
+            "--missing/--again",
+            help="Leave out times whose run succeeded or has not finished, or run them too.",
+        ),
+    ] = True,
     parameters: ParameterAssignments = None,
     group: Annotated[str, option("--group", "-g", metavar="TEXT", help="Default: backfill.")] = "backfill",
     output: Output = Format.TABLE,
 ) -> None:
-    """Run a schedule's past due times. Safe to repeat."""
+    """Run a schedule's past due times that have not succeeded. Safe to repeat."""
     from rota.cli.handlers import control, selection
     from rota.client import AsyncClient
 
@@ -225,4 +229,4 @@ async def backfill(
     async with AsyncClient.connect(target) as rota:
         name = await selection.single_schedule_name(rota, schedule)
         runs = rota.backfill(name, first, last, values, group=group, missing=missing, dry_run=dry_run)
-        await control.report_backfill(runs, output, dry_run=dry_run)
+        await control.report_backfill(runs, output, dry_run=dry_run, missing=missing)

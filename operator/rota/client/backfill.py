@@ -1,34 +1,43 @@
 """Creates runs for a schedule's past due times.
 
-Each run's name derives from its due time, so repeating a backfill does not run anything twice.
+Each run's name derives from its due time and from how often that time has been backfilled. So two backfills that
+run at once create each run once.
 """
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Container, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
-from itertools import islice
+from functools import partial
+from itertools import chain, count, islice
 from typing import Literal
 
 from rota.client.cluster import manifest
-from rota.client.errors import InvalidError, as_client_errors
+from rota.client.errors import InvalidError, RotaError, as_client_errors
 from rota.client.objects import (
     RUN_KINDS,
     TARGET_FIELDS,
     Parameters,
     check_parameters,
     parameters_as_text,
+    run_record,
     target_of,
 )
+from rota.client.reading import read_all
 from rota.client.registering import RegisterMethods
 from rota.client.schedules import Schedule
 from rota.client.times import read_time, show_time
 from rota.kube.api import Json
 from rota.model.custom_object import Name
-from rota.model.records import Record, WorkKind
+from rota.model.records import Record, RunRecord, WorkKind
+from rota.model.run import Origin
+from rota.policy.fire.admission import queue_room
 from rota.policy.runs.names import digest
-from rota.resources.runnable import Concurrency
+from rota.resources.base import parse
+from rota.resources.runnable import Concurrency, History
 from rota.resources.values import format_instant
 
 _MICROSECOND = timedelta(microseconds=1)
+
+Outcome = Literal["created", "exists", "ran"]
 
 
 class Backfilled(Record):
@@ -36,10 +45,9 @@ class Backfilled(Record):
     kind: WorkKind
     scheduled_time: datetime
     """The time that the run stands for, in the schedule's zone."""
-    outcome: Literal["created", "exists", "ran"]
-    """`exists` means that an earlier backfill created the run.
-
-    `ran` means that `missing` was set and history already has a run for that time.
+    outcome: Outcome
+    """`ran` means that a run for that time has succeeded, and `exists` that one has not finished yet. `name` is
+    then that run's.
     """
 
 
@@ -52,14 +60,14 @@ class BackfillMethods(RegisterMethods):
         parameters: Parameters | None = None,
         *,
         group: str = "backfill",
-        missing: bool = False,
+        missing: bool = True,
         dry_run: bool = False,
         namespace: str | None = None,
     ) -> AsyncGenerator[Backfilled]:
         """Creates a run for each due time from `first` through `last`, oldest first, but none in the future.
 
-        A time without a zone is read in the schedule's zone, and a date means its whole day. With `missing`,
-        it leaves out the times for which a run has succeeded or has not finished yet.
+        A time without a zone is read in the schedule's zone, and a date means its whole day. It leaves out the
+        times for which a run has succeeded or has not finished yet, unless `missing` is False.
         """
         compiled = await self.compile(await self.get("JobSchedule", schedule, namespace=namespace))
         kind, job = target_of(compiled.body)
@@ -68,37 +76,99 @@ class BackfillMethods(RegisterMethods):
         times = _due_times_to_backfill(compiled, job_body, str(first), str(last))
         with as_client_errors():
             check_parameters(job_body, values)
-        covered = (
-            await self._times_already_run(kind, job, compiled.name, times, namespace)
-            if missing and times
-            else set()
-        )
+        earlier = await self._earlier_runs(compiled, times, values, required=missing)
+        covering = {time: run for time in times if missing and (run := _covering_run(earlier.get(time, ())))}
+        if missing:
+            _check_history_reaches(compiled, job_body, [time for time in times if time not in earlier])
+        _check_room(job_body, len(times) - len(covering))
         requester = await self.whoami()
         for due_time in times:
-            request = backfill_request(compiled, due_time, requester, group, values)
-            yield Backfilled(
-                name=request["metadata"]["name"],
-                kind=kind,
-                scheduled_time=due_time.astimezone(compiled.timetable.zone),
-                outcome="ran" if due_time in covered else await self._create_if_absent(request, dry_run),
-            )
+            if due_time in covering:
+                name, outcome = covering[due_time].name, _outcome_of(covering[due_time])
+            else:
+                request = backfill_request(compiled, due_time, requester, group, values)
+                used_names = {run.name for run in earlier.get(due_time, ())}
+                name, outcome = await self._create_next(request, used_names, missing=missing, dry_run=dry_run)
+            local_time = due_time.astimezone(compiled.timetable.zone)
+            yield Backfilled(name=name, kind=kind, scheduled_time=local_time, outcome=outcome)
 
-    async def _create_if_absent(self, body: Json, dry_run: bool) -> Literal["created", "exists"]:
-        return "created" if await self._create(body, dry_run=dry_run) else "exists"
-
-    async def _times_already_run(
-        self, kind: WorkKind, job: str, schedule: str, times: list[datetime], namespace: str | None
-    ) -> set[datetime]:
-        """Returns the scheduled times for which a run has succeeded or has not finished yet."""
-        covered, after = set[datetime](), None
+    async def _create_next(
+        self, request: Json, used_names: Container[str], *, missing: bool, dry_run: bool
+    ) -> tuple[str, Outcome]:
+        """Creates the run under the first name that is free, unless an object shows that it is not missing."""
+        metadata = request["metadata"]
+        repeats = (f"{metadata['name']}-{number}" for number in count(2))
+        names = (name for name in chain([metadata["name"]], repeats) if name not in used_names)
         while True:
-            page = await self.history(
-                job, kind=kind, since=times[0], until=times[-1], limit=500, after=after, namespace=namespace
-            )
-            counting_runs = (run for run in page.items if run.phase.successful or not run.phase.finished)
-            covered |= {run.scheduled_time for run in counting_runs if run.schedule in (None, schedule)}
-            if (after := page.next) is None:
-                return covered
+            name = next(names)
+            if await self._create(request | {"metadata": metadata | {"name": name}}, dry_run=dry_run):
+                return name, "created"
+            # History lacks a run that Rota has not seen yet, and one that has expired.
+            run = run_record(await self.get(request["kind"], name, namespace=metadata["namespace"]))
+            if missing and _covering_run([run]):
+                return name, _outcome_of(run)
+
+    async def _earlier_runs(
+        self, schedule: Schedule, times: Sequence[datetime], values: Parameters, *, required: bool
+    ) -> dict[datetime, list[RunRecord]]:
+        """Returns, by scheduled time, the schedule's runs in history, and those requested with the same values."""
+        found: dict[datetime, list[RunRecord]] = {}
+        if not times:
+            return found
+        kind, job = target_of(schedule.body)
+        namespace = schedule.body["metadata"]["namespace"]
+        read = partial(self.history, job, kind=kind, since=times[0], until=times[-1], namespace=namespace)
+        try:
+            runs = await read_all(read)
+        except RotaError as error:
+            if required:
+                message = f"history is needed to tell which times are missing; --again runs them all: {error}"
+                raise type(error)(message, status=error.status) from None
+            runs = []
+        for run in runs:
+            if run.schedule == schedule.name or _does_the_same_work(run, values):
+                found.setdefault(run.scheduled_time, []).append(run)
+        return found
+
+
+def _does_the_same_work(run: RunRecord, values: Parameters) -> bool:
+    by_hand = run.origin == Origin.REQUEST and run.schedule is None
+    return by_hand and parameters_as_text(run.parameters) == parameters_as_text(values)
+
+
+def _covering_run(runs: Iterable[RunRecord]) -> RunRecord | None:
+    """Returns a run that has succeeded or has not finished yet."""
+    return next((run for run in runs if run.phase.successful or not run.phase.finished), None)
+
+
+def _outcome_of(run: RunRecord) -> Outcome:
+    return "ran" if run.phase.finished else "exists"
+
+
+def _check_history_reaches(schedule: Schedule, job_body: Json, without_runs: Sequence[datetime]) -> None:
+    """Raises InvalidError if the schedule may have run one of these times, and history has since forgotten that."""
+    retention = parse(History, job_body["spec"].get("history", {})).retention
+    created = datetime.fromisoformat(schedule.body["metadata"]["creationTimestamp"])
+    if unknown := [time for time in without_runs if created <= time < datetime.now(UTC) - retention]:
+        first, last = (show_time(time, schedule.timetable.zone) for time in (unknown[0], unknown[-1]))
+        raise InvalidError(
+            f"Rota no longer knows whether the times from {first} to {last} ran, because they are past"
+            " history.retention; begin after them, or run them whatever happened with --again"
+        )
+
+
+def _check_room(job_body: Json, new_runs: int) -> None:
+    room = max(0, queue_room(_concurrency_of(job_body), job_body.get("status", {}).get("queued", 0)))
+    if new_runs > room:
+        raise InvalidError(
+            f"the queue of {job_body['metadata']['name']} has room for {room} runs (maxQueued);"
+            " take a shorter span, or wait"
+        )
+
+
+def _concurrency_of(job_body: Json) -> Concurrency:
+    with as_client_errors():
+        return parse(Concurrency, job_body["spec"].get("concurrency", {}))
 
 
 def backfill_request(
@@ -109,21 +179,20 @@ def backfill_request(
     spec = {
         TARGET_FIELDS[kind]: job,
         "parameters": schedule.spec.parameters if values is None else values,
+        "scheduleName": schedule.name,
+        "group": group,
         "requestedBy": requester,
         "scheduledTime": format_instant(due_time),
         "scheduledDate": due_time.astimezone(schedule.timetable.zone).date().isoformat(),
     }
     if kind == "Job":
-        spec |= {"group": group, "retry": schedule.spec.retry.as_written()}
+        spec["retry"] = schedule.spec.retry.as_written()
     name = Name(schedule.body["metadata"]["namespace"], backfill_name(schedule.name, due_time))
     return manifest(RUN_KINDS[kind], name, spec)
 
 
 def _due_times_to_backfill(schedule: Schedule, job_body: Json, first: str, last: str) -> list[datetime]:
-    """Returns the due times in the range, or raises InvalidError if their runs would be skipped.
-
-    A skipped run would still use up its name, so repeating the backfill could not run that time.
-    """
+    """Returns the due times in the range, or raises InvalidError if their runs would be skipped."""
     zone, now, name = schedule.timetable.zone, datetime.now(UTC), job_body["metadata"]["name"]
     start, end = read_time(first, zone, now).first, read_time(last, zone, now).last
     if start > min(end, now):
@@ -135,13 +204,10 @@ def _due_times_to_backfill(schedule: Schedule, job_body: Json, first: str, last:
         raise InvalidError(
             f"the {job_body['kind']} {name} is suspended, and would skip every run; set suspend to false first"
         )
-    max_queued = job_body["spec"].get("concurrency", {}).get("maxQueued", Concurrency().max_queued)
-    room = max(0, max_queued - job_body.get("status", {}).get("queued", 0))
+    max_queued = _concurrency_of(job_body).max_queued
     times = list(islice(due_times_between(schedule, start, min(end, now)), max_queued + 1))
-    if len(times) > room:
-        raise InvalidError(
-            f"the queue of {name} has room for {room} runs (maxQueued); take a shorter span, or wait"
-        )
+    if len(times) > max_queued:
+        _check_room(job_body, len(times))
     return times
 
 
@@ -152,10 +218,6 @@ def due_times_between(schedule: Schedule, start: datetime, end: datetime) -> Ite
             yield due_time
 
 
-def backfill_prefix(schedule: str) -> str:
-    head = schedule if len(schedule) <= 38 else f"{schedule[:29].rstrip('-.')}-{digest(schedule)[:8]}"
-    return f"{head}-backfill-"
-
-
 def backfill_name(schedule: str, due: datetime) -> str:
-    return f"{backfill_prefix(schedule)}{due:%Y%m%d-%H%M%S}"
+    head = schedule if len(schedule) <= 38 else f"{schedule[:29].rstrip('-.')}-{digest(schedule)[:8]}"
+    return f"{head}-backfill-{due:%Y%m%d-%H%M%S}"

@@ -47,7 +47,10 @@ def run_record(body: Json) -> RunRecord:
     return RunRecord.model_validate(
         {"phase": Phase.QUEUED, "scheduledTime": created, "createTime": created, "kind": kind, "job": job}
         | {field: metadata[field] for field in ("name", "namespace", "uid")}
-        | {"origin": labels.get(ORIGIN_LABEL, "Request"), "schedule": labels.get(SCHEDULE_LABEL)}
+        | {
+            "origin": labels.get(ORIGIN_LABEL, "Request"),
+            "schedule": body["spec"].get("scheduleName", labels.get(SCHEDULE_LABEL)),
+        }
         | body["spec"]
         | body.get("status", {})
     )

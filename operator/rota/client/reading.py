@@ -1,7 +1,7 @@
 """Client methods that read what Rota has recorded: history, queues and statistics."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
@@ -221,3 +221,15 @@ class ReadMethods(ClusterMethods):
 
     def _job_path(self, kind: WorkKind, name: str, namespace: str | None) -> str:
         return self._item_path("flows" if kind == "JobFlow" else "jobs", name, namespace)
+
+
+async def read_all(read_page: Callable[..., Awaitable[Page[R]]]) -> list[R]:
+    """Returns the items of all pages of a list."""
+    items: list[R] = []
+    after = None
+    while True:
+        page = await read_page(limit=_MAX_PAGE_SIZE, after=after)
+        items += page.items
+        if page.next is None:
+            return items
+        after = page.next

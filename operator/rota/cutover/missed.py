@@ -1,22 +1,19 @@
 """Backfills the due times since a handover that neither the CronJob nor the JobSchedule has run."""
 
-from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TypeVar
 
-from rota.client import InvalidError, Page
+from rota.client import InvalidError
 from rota.client.backfill import backfill_name, backfill_request, due_times_between
+from rota.client.reading import read_all
 from rota.client.schedules import Schedule
 from rota.cutover.client import HandoverClient, name_of
 from rota.kube.api import Json, Resource
-from rota.model.records import Record
+from rota.policy.fire.admission import queue_room
 from rota.resources.base import parse
 from rota.resources.job import JobSpec
 from rota.resources.kinds import JOB, RUN
 from rota.resources.values import EPOCH, read_timestamp
-
-R = TypeVar("R", bound=Record)
 
 _MICROSECOND = timedelta(microseconds=1)
 _CLOCK_ERROR = timedelta(seconds=2)
@@ -55,7 +52,7 @@ async def backfill_missed(
     if missed and missed[0] < last_handled:
         handled = await _handled_in_history(client, schedule, missed[0], last_handled)
         missed = [due_time for due_time in missed if due_time not in handled]
-    if len(missed) > job_spec.concurrency.max_queued - job.get("status", {}).get("queued", 0):
+    if len(missed) > queue_room(job_spec.concurrency, job.get("status", {}).get("queued", 0)):
         raise InvalidError(
             f"the Job's queue has no room for the {len(missed)} due times since the handover; raise its"
             " concurrency.maxQueued"
@@ -72,21 +69,12 @@ async def _handled_in_history(
     client: HandoverClient, schedule: Schedule, since: datetime, until: datetime
 ) -> set[datetime]:
     namespace, name = name_of(schedule.body)
-    runs = await _all(
+    runs = await read_all(
         partial(client.history, name, schedule=name, since=since, until=until, namespace=namespace)
     )
-    skips = await _all(
+    skips = await read_all(
         partial(client.skips, name, schedule=name, since=since, until=until, namespace=namespace)
     )
     return {run.scheduled_time for run in runs}.union(
         *(due_times_between(schedule, max(since, skip.first_time), skip.last_time) for skip in skips)
     )
-
-
-async def _all(read_page: Callable[..., Awaitable[Page[R]]]) -> list[R]:
-    items, after = list[R](), None
-    while True:
-        page = await read_page(limit=500, after=after)
-        items += page.items
-        if (after := page.next) is None:
-            return items

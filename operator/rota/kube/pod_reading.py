@@ -52,6 +52,7 @@ def read_pod(body: Json) -> Pod:
         node=spec.get("nodeName"),
         admit_time=read_timestamp(status.get("startTime")),
         terminal=terminal,
+        ended_unstarted=terminal and _kubelet_shows_no_start(status),
         reason=storable(status.get("reason", "")),
         message=storable(status.get("message", "")),
         containers=containers,
@@ -117,6 +118,22 @@ def _deletion_times(metadata: Json, create_time: datetime) -> tuple[datetime | N
     return requested, requested + timedelta(seconds=min(max(grace_seconds, 0), _LONGEST_GRACE_SECONDS))
 
 
+def _kubelet_shows_no_start(status: Json) -> bool:
+    """Whether the kubelet has closed the status of a pod in which it never created a container.
+
+    It gives such a container an invented exit. A container that it has lost gets a `lastState` too. A controller
+    that fails the pod of a silent node leaves the containers as they were.
+    """
+    containers = _container_statuses(status)
+    exits = [(container.get("state") or {}).get("terminated") for container in containers]
+    reasons = {ending.get("reason") for ending in exits if ending}
+    return reasons == {"ContainerStatusUnknown"} and not any(entry.get("lastState") for entry in containers)
+
+
+def _container_statuses(status: Json) -> list[Json]:
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
 def _was_refused_by_node(status: Json) -> bool:
     reason, message = str(status.get("reason", "")), str(status.get("message", ""))
     return message.startswith("Pod was rejected") or reason.startswith(_REFUSAL_REASONS)
@@ -144,8 +161,7 @@ def _is_final_delete(body: Json, containers: tuple[Container, ...], deletion_tim
 
 
 def _containers(spec: Json, status: Json, *, restarting_all: bool) -> tuple[Container, ...]:
-    reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
-    statuses = {container["name"]: container for container in reported}
+    statuses = {container["name"]: container for container in _container_statuses(status)}
     declared = [
         (container, role, statuses.get(container["name"], {}))
         for container, role in _containers_with_roles(spec)

@@ -99,6 +99,9 @@ class Attempt(PlainRow):
     refusal_is_temporary: bool | None = None
     """For an attempt that ended as PodRejected: whether a later attempt could be accepted."""
 
+    evicted_before_start: bool = False
+    """Whether the pod was evicted, and is proved never to have started a container."""
+
     read_events_at: datetime | None = None
     """When to look in the Events for the reason why the pod has not started."""
     check_at: datetime | None = None

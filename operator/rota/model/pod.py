@@ -70,6 +70,8 @@ class Pod:
     """When the kubelet accepted the pod."""
     terminal: bool = False
     """Whether the pod's phase is Succeeded or Failed."""
+    ended_unstarted: bool = False
+    """Whether the kubelet's final status shows that no container was ever created."""
     reason: str = ""
     message: str = ""
     containers: tuple[Container, ...] = ()

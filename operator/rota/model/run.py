@@ -35,6 +35,8 @@ class Request(Model):
     service_account_name: str | None = None
     requested_by: str | None = None
     idempotency_key: str | None = None
+    always_queues: bool = Field(False, exclude=True)
+    """Whether the run waits even if the queue is full or its Job is suspended. Only its admission needs this."""
     ttl_after_finished: Duration | None = None
     scheduled_date: date | None = None
     """The date that the run stands for, in its schedule's zone. If unset, the Job's zone decides."""
@@ -87,7 +89,9 @@ class Run(PlainRow):
     create_time: datetime
 
     schedule_uid: str | None = None
+    """Set only for a tick."""
     schedule_name: str | None = None
+    """The schedule of a tick or of a backfill."""
     tick: int | None = None
     """The tick's number within its schedule. See `Trigger.ticks`."""
     ignores_concurrency_policy: bool = False

@@ -36,6 +36,12 @@ class RequestSpec(Model):
     """The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date of
     scheduledTime in the Job's time zone.
     """
+    schedule_name: ObjectName | None = None
+    """The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of that schedule
+    then count for ROTA_LAST_SUCCESS_TIME.
+    """
+    group: Line = "default"
+    """The run's queue group, which can be any text. The groups of a Job or flow take turns to start their runs."""
     requested_by: Line | None = None
     """Who requested the run. It is kept in the history."""
     idempotency_key: IdempotencyKey | None = None
@@ -60,6 +66,8 @@ class RequestSpec(Model):
             "parameters",
             "scheduledTime",
             "scheduledDate",
+            "scheduleName",
+            "group",
             "requestedBy",
             "ttlAfterFinished",
             "idempotencyKey",
@@ -74,8 +82,6 @@ class RequestSpec(Model):
 class JobRunSpec(RequestSpec):
     job_name: ObjectName
     """The Job to run. If it does not exist, the run waits for it."""
-    group: Line = "default"
-    """The run's queue group, which can be any text. A Job's groups take turns to start their runs."""
     not_before: StoredInstant | None = None
     """If set, the run joins the queue only at this time."""
     service_account_name: ObjectName | None = None
@@ -88,5 +94,5 @@ class JobRunSpec(RequestSpec):
 
     rules: ClassVar = (
         *RequestSpec.rules,
-        *immutable("jobName", "group", "notBefore", "serviceAccountName", "retry", "notify"),
+        *immutable("jobName", "notBefore", "serviceAccountName", "retry", "notify"),
     )

@@ -74,9 +74,9 @@ class Concurrency(Model):
     """How many runs may be in progress at once. With 0, all runs wait in the queue, including scheduled ones.
     """
     policy: Literal["Skip", "Queue", "QueueLatest", "Replace", "Allow"] = "Skip"
-    """What happens to a scheduled run when the limit is reached. Skip skips it, Queue makes it wait,
-    QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier run for it.
-    Allow removes the limit. A run that a user requests always waits.
+    """What happens to a tick when earlier ticks of its own schedule fill the limit. Skip skips it, Queue makes it
+    wait, QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier tick for it.
+    Allow removes the limit. Any other run waits, and so does a tick that finds the slots taken by other runs.
     """
     max_queued: int = Field(10000, ge=1, le=1000000)
     """How many runs may wait. Beyond that, a new run is Skipped with the reason QueueFull."""

@@ -68,12 +68,12 @@ class DaylightSaving(Model):
 class Misfire(Model):
     after: Timeout = timedelta(minutes=5)
     """A tick is missed if Rota could not fire it within this long after its due time."""
-    policy: Literal["Skip", "FireOnce", "FireAll"] = "Skip"
-    """What happens to missed ticks. Skip runs none, FireOnce runs the latest, and FireAll runs all of them,
-    oldest first.
+    policy: Literal["Skip", "FireOnce", "FireAll"] = "FireOnce"
+    """What happens to missed ticks. Skip runs none, and FireOnce runs the latest. FireAll runs every tick that an
+    outage has delayed, oldest first, whatever the Job's concurrency policy is.
     """
     limit: int = Field(100, ge=1, le=10000)
-    """With FireAll, at most this many of the latest missed ticks run."""
+    """With FireAll, at most this many of the latest delayed ticks are made up."""
 
 
 class Timing(Model):

@@ -206,8 +206,10 @@ NotifyEvent = Literal[
 class NotifyRule(Model):
     receiver: Annotated[Line, Field(min_length=1)]
     """The name of a receiver that is defined in Rota's installation."""
-    events: tuple[NotifyEvent, ...] = Field(("Failed", "Missed"), max_length=10)
-    """The events about which the receiver is notified."""
+    events: tuple[NotifyEvent, ...] = Field(
+        ("Failed", "Missed", "Skipped", "Stuck", "Invalid", "Late", "Recovered"), max_length=10
+    )
+    """The events about which the receiver is notified. By default, it hears of every problem and of its end."""
 
 
 NotifyRules = Annotated[tuple[NotifyRule, ...], Field(max_length=16)]

@@ -62,6 +62,7 @@ _CHANGING = (
     "report",
     "waiting_since",
     "refusal_is_temporary",
+    "evicted_before_start",
     "check_at",
     "read_events_at",
     "stop_cause",

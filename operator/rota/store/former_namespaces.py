@@ -29,6 +29,10 @@ _MERGE_JOB_ROWS = (
     """INSERT INTO flows AS known (job_id, last_cycle)
     SELECT %(current)s, last_cycle FROM flows WHERE job_id = %(former)s
     ON CONFLICT (job_id) DO UPDATE SET last_cycle = greatest(known.last_cycle, excluded.last_cycle)""",
+    """INSERT INTO last_successes AS known
+    SELECT %(current)s, schedule_name, task, scheduled_time FROM last_successes WHERE job_id = %(former)s
+    ON CONFLICT (job_id, schedule_name, task)
+    DO UPDATE SET scheduled_time = greatest(known.scheduled_time, excluded.scheduled_time)""",
     """INSERT INTO unpublished AS known (subject, key, namespace, due)
     SELECT 'job', id, namespace, now() FROM jobs WHERE id = %(current)s
     ON CONFLICT (key, subject) DO UPDATE SET revision = known.revision + 1""",

@@ -6,6 +6,7 @@ remove those rows, and `policy/dispatch/groups.py` decides their order.
 The column `in_ring` is true for a ready run: one that is queued and not delayed until its `wake_at`.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -26,6 +27,7 @@ Group = tuple[int, str, int]
 """A Job's id, a group's name and a priority."""
 
 _NEW_TICK = "(origin = 'Schedule' AND attempt = 0)"
+_RETRYING_TICK = "is_retrying_tick(phase, origin, attempt, is_cycle)"
 _IN_ORDER = "ORDER BY priority DESC, turn"
 
 
@@ -194,26 +196,33 @@ async def waiting(tx: Tx, job_id: int, *, after: int, limit: int) -> list[Run]:
     )
 
 
-async def oldest_ticks(tx: Tx, job_id: int, limit: int) -> list[Run]:
-    """Return the oldest waiting ticks that a later tick may supersede."""
-    return await RUNS.select(
-        tx,
-        """SELECT * FROM runs
-        WHERE job_id = %(job_id)s AND in_ring AND origin = 'Schedule' AND attempt = 0 AND NOT always_queues
-        ORDER BY position LIMIT %(limit)s""",
-        job_id=job_id,
-        limit=limit,
-    )
+async def unfinished_ticks(tx: Tx, job_ids: Collection[int]) -> dict[int, Counter[str]]:
+    """Count the ticks that are in progress, ready or waiting to retry, by Job id and then by schedule name."""
+    counts: dict[int, Counter[str]] = {}
+    ticks = "SELECT job_id, schedule_name FROM runs WHERE job_id = ANY(%(ids)s)"
+    statement = f"""SELECT job_id, schedule_name, count(*) FROM (
+        {ticks} AND holds_slot AND origin = 'Schedule'
+        UNION ALL {ticks} AND in_ring AND {_NEW_TICK}
+        UNION ALL {ticks} AND {_RETRYING_TICK}
+            AND job_id IN (SELECT id FROM jobs WHERE id = ANY(%(ids)s) AND retrying_ticks > 0)
+    ) AS ticks GROUP BY job_id, schedule_name"""
+    for row in await tx.rows(statement, ids=list(job_ids)) if job_ids else ():
+        counts.setdefault(row["job_id"], Counter())[row["schedule_name"]] = row["count"]
+    return counts
 
 
-async def retrying_ticks(tx: Tx, job_id: int, limit: int) -> list[Run]:
-    return await RUNS.select(
-        tx,
-        """SELECT * FROM runs WHERE job_id = %(job_id)s AND is_retrying_tick(phase, origin, attempt, is_cycle)
-        ORDER BY position LIMIT %(limit)s""",
-        job_id=job_id,
-        limit=limit,
-    )
+async def oldest_ticks(tx: Tx, job_id: int, schedule: str, limit: int) -> list[Run]:
+    """Return the schedule's oldest waiting ticks that a later tick may supersede."""
+    statement = f"""SELECT * FROM runs
+        WHERE job_id = %(job_id)s AND schedule_name = %(schedule)s AND in_ring AND {_NEW_TICK} AND NOT always_queues
+        ORDER BY position LIMIT %(limit)s"""
+    return await RUNS.select(tx, statement, job_id=job_id, schedule=schedule, limit=limit)
+
+
+async def retrying_ticks(tx: Tx, job_id: int, schedule: str, limit: int) -> list[Run]:
+    statement = f"""SELECT * FROM runs WHERE job_id = %(job_id)s AND schedule_name = %(schedule)s AND {_RETRYING_TICK}
+        ORDER BY position LIMIT %(limit)s"""
+    return await RUNS.select(tx, statement, job_id=job_id, schedule=schedule, limit=limit)
 
 
 async def deferred(tx: Tx, schedule_uids: Collection[str], limit: int) -> list[Run]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from rota.model.copying import replace
 from rota.model.custom_object import Name
@@ -197,17 +198,27 @@ async def recovered_tasks(tx: Tx, cycle_keys: Collection[str]) -> list[Run]:
 
 
 async def oldest_to_stop(
-    tx: Tx, job_ids: Collection[int], limit: int, *, through_position: int | None = None
+    tx: Tx,
+    job_ids: Collection[int],
+    limit: int,
+    *,
+    through_position: int | None = None,
+    ticks_of: str | None = None,
 ) -> list[Run]:
-    """Return the oldest runs of these Jobs that hold a slot and have not been told to stop."""
+    """Return the oldest runs of these Jobs that hold a slot and have not been told to stop.
+
+    With the name of a schedule in `ticks_of`, only that schedule's ticks are returned.
+    """
     return await RUNS.select(
         tx,
         """SELECT * FROM runs WHERE job_id = ANY(%(ids)s) AND holds_slot AND stop_cause IS NULL AND stop < %(stop)s
             AND coalesce(position <= %(through_position)s, true)
+            AND (%(schedule)s::text IS NULL OR origin = 'Schedule' AND schedule_name = %(schedule)s)
         ORDER BY start_time, position LIMIT %(limit)s""",
         ids=list(job_ids),
         stop=int(StopLevel.GRACEFUL),
         through_position=through_position,
+        schedule=ticks_of,
         limit=limit,
     )
 
@@ -217,28 +228,25 @@ async def count_in_progress(tx: Tx) -> int:
     return int(await tx.value("SELECT count(*) FROM runs WHERE holds_slot AND attempt > 0 AND NOT is_cycle"))
 
 
-async def last_success_before(tx: Tx, run: Run) -> datetime | None:
-    """Return the latest scheduled time before this run's for which the Job ran successfully."""
-    last_success_time: datetime | None = await tx.value(
-        """SELECT scheduled_time FROM runs
-        WHERE job_id = %(job_id)s AND scheduled_time < %(scheduled_time)s AND successful
-        ORDER BY scheduled_time DESC LIMIT 1""",
-        job_id=run.job_id,
-        scheduled_time=run.scheduled_time,
-    )
-    return last_success_time
+class DueTime(NamedTuple):
+    job_id: int
+    schedule: str | None
+    time: datetime
 
 
-async def finished_due_times(tx: Tx, wanted: Sequence[tuple[int, datetime]]) -> set[tuple[int, datetime]]:
-    """Return those pairs of a Job's id and a scheduled time for which a run has finished and was not skipped."""
+async def finished_due_times(tx: Tx, wanted: Sequence[DueTime]) -> set[DueTime]:
+    """Return the due times for which a run has finished and was not skipped. Another schedule's run does not count."""
     if not wanted:
         return set()
     rows = await tx.rows(
-        """SELECT * FROM unnest(%(ids)s::bigint[], %(times)s::timestamptz[]) AS wanted (id, time) WHERE EXISTS (
-            SELECT FROM runs WHERE job_id = id AND scheduled_time = time
-                AND finish_time IS NOT NULL AND phase <> 'Skipped'
+        """SELECT * FROM unnest(%(ids)s::bigint[], %(schedules)s::text[], %(times)s::timestamptz[])
+            AS wanted (job_id, schedule, time)
+        WHERE EXISTS (
+            SELECT FROM runs WHERE job_id = wanted.job_id AND scheduled_time = time
+                AND coalesce(schedule_name = schedule, true) AND finish_time IS NOT NULL AND phase <> 'Skipped'
         )""",
-        ids=[job_id for job_id, _ in wanted],
-        times=[time for _, time in wanted],
+        ids=[due.job_id for due in wanted],
+        schedules=[due.schedule for due in wanted],
+        times=[due.time for due in wanted],
     )
-    return {(row["id"], row["time"]) for row in rows}
+    return {DueTime(**row) for row in rows}

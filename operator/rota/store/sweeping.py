@@ -5,6 +5,7 @@ from datetime import datetime
 
 from rota.model.loop_names import LoopName
 from rota.model.work_item import Subject
+from rota.store import last_successes
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 
@@ -72,6 +73,7 @@ async def purge_deleted(tx: Tx, before: datetime) -> None:
     left.
     """
     await tx.execute("DELETE FROM triggers WHERE delete_time < %(before)s", before=before)
+    await last_successes.purge(tx)
     # An inline template that was removed from its flow stays while a cycle of an earlier version can be repaired.
     await tx.execute(
         """DELETE FROM jobs WHERE (uid IS NULL OR inline_flow IS NOT NULL AND generation = 0 AND NOT EXISTS (

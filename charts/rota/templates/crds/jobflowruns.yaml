@@ -91,6 +91,20 @@ spec:
                   of
 
                   scheduledTime in the Job''s time zone.'
+              scheduleName:
+                maxLength: 253
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                description: 'The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of
+                  that schedule
+
+                  then count for ROTA_LAST_SUCCESS_TIME.'
+              group:
+                description: 'The run''s queue group, which can be any text. The groups of a Job or flow take turns to start
+                  their runs. Default: default.'
+                maxLength: 253
+                type: string
               requestedBy:
                 maxLength: 253
                 type: string
@@ -230,6 +244,10 @@ spec:
             - message: scheduledDate cannot be changed; create another object
               rule: 'has(self.scheduledDate) ? has(oldSelf.scheduledDate) && self.scheduledDate == oldSelf.scheduledDate :
                 !has(oldSelf.scheduledDate)'
+            - message: scheduleName cannot be changed; create another object
+              rule: 'has(self.scheduleName) ? has(oldSelf.scheduleName) && self.scheduleName == oldSelf.scheduleName : !has(oldSelf.scheduleName)'
+            - message: group cannot be changed; create another object
+              rule: 'has(self.group) ? has(oldSelf.group) && self.group == oldSelf.group : !has(oldSelf.group)'
             - message: requestedBy cannot be changed; create another object
               rule: 'has(self.requestedBy) ? has(oldSelf.requestedBy) && self.requestedBy == oldSelf.requestedBy : !has(oldSelf.requestedBy)'
             - message: ttlAfterFinished cannot be changed; create another object

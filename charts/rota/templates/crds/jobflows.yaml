@@ -144,13 +144,14 @@ spec:
                     minimum: 0
                     type: integer
                   policy:
-                    description: 'What happens to a scheduled run when the limit is reached. Skip skips it, Queue makes it
-                      wait,
+                    description: 'What happens to a tick when earlier ticks of its own schedule fill the limit. Skip skips
+                      it, Queue makes it
 
-                      QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier run for
-                      it.
+                      wait, QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier tick
+                      for it.
 
-                      Allow removes the limit. A run that a user requests always waits. Default: Skip.'
+                      Allow removes the limit. Any other run waits, and so does a tick that finds the slots taken by other
+                      runs. Default: Skip.'
                     enum:
                     - Skip
                     - Queue
@@ -321,7 +322,8 @@ spec:
                       minLength: 1
                       type: string
                     events:
-                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
+                      description: 'The events about which the receiver is notified. By default, it hears of every problem
+                        and of its end. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered].'
                       items:
                         enum:
                         - Succeeded

@@ -95,6 +95,20 @@ spec:
                   of
 
                   scheduledTime in the Job''s time zone.'
+              scheduleName:
+                maxLength: 253
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                description: 'The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of
+                  that schedule
+
+                  then count for ROTA_LAST_SUCCESS_TIME.'
+              group:
+                description: 'The run''s queue group, which can be any text. The groups of a Job or flow take turns to start
+                  their runs. Default: default.'
+                maxLength: 253
+                type: string
               requestedBy:
                 maxLength: 253
                 type: string
@@ -140,11 +154,6 @@ spec:
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                type: string
-              group:
-                description: 'The run''s queue group, which can be any text. A Job''s groups take turns to start their runs.
-                  Default: default.'
-                maxLength: 253
                 type: string
               notBefore:
                 format: date-time
@@ -205,7 +214,8 @@ spec:
                       minLength: 1
                       type: string
                     events:
-                      description: 'The events about which the receiver is notified. Default: [Failed, Missed].'
+                      description: 'The events about which the receiver is notified. By default, it hears of every problem
+                        and of its end. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered].'
                       items:
                         enum:
                         - Succeeded
@@ -238,6 +248,10 @@ spec:
             - message: scheduledDate cannot be changed; create another object
               rule: 'has(self.scheduledDate) ? has(oldSelf.scheduledDate) && self.scheduledDate == oldSelf.scheduledDate :
                 !has(oldSelf.scheduledDate)'
+            - message: scheduleName cannot be changed; create another object
+              rule: 'has(self.scheduleName) ? has(oldSelf.scheduleName) && self.scheduleName == oldSelf.scheduleName : !has(oldSelf.scheduleName)'
+            - message: group cannot be changed; create another object
+              rule: 'has(self.group) ? has(oldSelf.group) && self.group == oldSelf.group : !has(oldSelf.group)'
             - message: requestedBy cannot be changed; create another object
               rule: 'has(self.requestedBy) ? has(oldSelf.requestedBy) && self.requestedBy == oldSelf.requestedBy : !has(oldSelf.requestedBy)'
             - message: ttlAfterFinished cannot be changed; create another object
@@ -251,8 +265,6 @@ spec:
                 {''IfQueued'': 1, ''Graceful'': 2, ''Force'': 3}[oldSelf.stop]'
             - message: jobName cannot be changed; create another object
               rule: 'has(self.jobName) ? has(oldSelf.jobName) && self.jobName == oldSelf.jobName : !has(oldSelf.jobName)'
-            - message: group cannot be changed; create another object
-              rule: 'has(self.group) ? has(oldSelf.group) && self.group == oldSelf.group : !has(oldSelf.group)'
             - message: notBefore cannot be changed; create another object
               rule: 'has(self.notBefore) ? has(oldSelf.notBefore) && self.notBefore == oldSelf.notBefore : !has(oldSelf.notBefore)'
             - message: serviceAccountName cannot be changed; create another object

@@ -211,7 +211,9 @@ async def _describe_remaining_block(rota: AsyncClient, ref: ObjectRef, resumed: 
     return ""
 
 
-async def report_backfill(runs: AsyncGenerator[Backfilled], output: Format, *, dry_run: bool) -> None:
+async def report_backfill(
+    runs: AsyncGenerator[Backfilled], output: Format, *, dry_run: bool, missing: bool
+) -> None:
     state_labels = {
         "created": "would be created" if dry_run else "created",
         "exists": "exists",
@@ -227,11 +229,8 @@ async def report_backfill(runs: AsyncGenerator[Backfilled], output: Format, *, d
         async for run in runs:
             reported.append(run)
     except RotaError as error:
-        fail(
-            f"{error} (after {len(reported)} of its runs; it is safe to repeat the command)"
-            if reported
-            else str(error)
-        )
+        advice = "it is safe to repeat the command" if missing else "repeating the command runs those again"
+        fail(f"{error} (after {len(reported)} of its runs; {advice})" if reported else str(error))
     empty = "The schedule has no due time in that span."
     print_list(
         reported, columns, output, name=lambda run: f"{RUN_KINDS[run.kind].lower()}/{run.name}", empty=empty

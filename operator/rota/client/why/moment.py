@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from rota.client.backfill import backfill_prefix
 from rota.client.errors import RotaError
 from rota.client.schedules import Schedule
 from rota.client.times import Span
@@ -61,7 +60,7 @@ async def _explain_span(
     for skip, due in skipped[:_MAX_EXPLAINED]:
         explain_skip(inquiry, skip, due)
         if skip.reason == Reason.OVERLAP:
-            await _explain_overlap(inquiry, job, due)
+            await _explain_overlap(inquiry, job, skip.schedule, due)
     for run in sorted(runs, key=lambda run: run.phase.successful)[:_MAX_EXPLAINED]:
         lead = f"The run for {inquiry.time(run.scheduled_time)}, {run.name},"
         detail = await fetch_run_detail(inquiry, run.kind, run.name)
@@ -94,11 +93,6 @@ async def _read_history(
         limit=_MAX_RUNS_READ,
         namespace=namespace,
     )
-    if only_schedule:
-        others = await client.history(
-            name, kind=kind, since=span.first, until=span.last, limit=_MAX_RUNS_READ, namespace=namespace
-        )
-        runs.items.extend(run for run in others.items if run.name.startswith(backfill_prefix(only_schedule)))
     skips = await client.skips(
         name, kind=kind, schedule=only_schedule, since=span.first, until=span.last, namespace=namespace
     )
@@ -123,9 +117,11 @@ def _skipped_within(skip: SkipRecord, schedules: Sequence[Schedule], span: Span)
     return _first_due(schedule, span.first, span.last) if schedule else span.first
 
 
-async def _explain_overlap(inquiry: Inquiry, job: ExplainedJob, due: datetime) -> None:
+async def _explain_overlap(inquiry: Inquiry, job: ExplainedJob, schedule: str, due: datetime) -> None:
     before = await inquiry.ask(
-        inquiry.client.history(job.name, kind=job.kind, until=due, limit=10, namespace=inquiry.namespace)
+        inquiry.client.history(
+            job.name, kind=job.kind, schedule=schedule, until=due, limit=10, namespace=inquiry.namespace
+        )
     )
     for run in before.items if before else ():
         if run.start_time and run.start_time <= due < (run.finish_time or inquiry.now):

@@ -12,6 +12,7 @@ from rota.client.why.words import REMEDIES, because
 from rota.model.phases import Phase
 from rota.model.reasons import POOL_REASONS, Reason
 from rota.model.records import CycleDetail, RevisionRecord, RunDetail, RunRecord, TaskRecord, WorkKind
+from rota.model.run import Origin
 
 NOTICED_WITHIN = timedelta(seconds=30)
 CHECK_OPERATOR_ADVICE = "Check that the operator is running, and that it watches this namespace"
@@ -71,13 +72,14 @@ def _describe_state(phase: Phase, reason: str | None) -> str:
 
 
 def _describe_timeline(inquiry: Inquiry, run: RunRecord) -> str:
-    if run.schedule:
+    is_tick = run.origin == Origin.SCHEDULE
+    if is_tick:
         parts = [f"It was due at {inquiry.time(run.scheduled_time)}, by the schedule {run.schedule}"]
     else:
         by = f" by {run.requested_by}" if run.requested_by else ""
         parts = [f"It was asked for{by} at {inquiry.time(run.create_time)}"]
     if run.start_time:
-        delay = run.start_time - (run.scheduled_time if run.schedule else run.create_time)
+        delay = run.start_time - (run.scheduled_time if is_tick else run.create_time)
         parts.append(f"started {show_seconds(delay.total_seconds())} later")
     if run.finish_time:
         took = f" after {show_seconds(run.seconds)}" if run.seconds is not None else ""
@@ -137,7 +139,7 @@ async def _list_retrying_ticks(inquiry: Inquiry, kind: WorkKind, job: str) -> No
     page = await inquiry.ask(
         inquiry.client.history(job, kind=kind, phases=[Phase.QUEUED], namespace=inquiry.namespace)
     )
-    retrying = [run for run in page.items if run.schedule and run.attempt] if page else []
+    retrying = [run for run in page.items if run.origin == Origin.SCHEDULE and run.attempt] if page else []
     if retrying:
         inquiry.quote("Waiting to retry:", (f"{run.name}: {run.message}" for run in retrying[:_MAX_LISTED]))
         inquiry.suggest(f"rota why {retrying[0].name}")

@@ -3,7 +3,7 @@
 from rota.model.reasons import Reason
 
 _BECAUSE: dict[str, str] = {
-    Reason.OVERLAP: "an earlier run had not finished, and concurrency.policy is Skip",
+    Reason.OVERLAP: "other ticks of its schedule filled the limit, and concurrency.policy is Skip",
     Reason.SUPERSEDED: "a later due time took its place in the queue",
     Reason.MISSED: "it could not be started in time",
     Reason.EXCLUDED: "a calendar excludes that time",

@@ -1,6 +1,7 @@
 """Decides whether a new run joins the queue. Every run passes through here, whatever started it."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,6 +10,7 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.resources.runnable import Concurrency
 from rota.resources.values import format_instant
 
 CANCELLED = Result(Phase.STOPPED, Reason.CANCELLED, "Stopped on request before it started")
@@ -20,53 +22,86 @@ class Admission:
 
     admitted: list[Run] = field(default_factory=list)
     refused: list[tuple[Run, Result]] = field(default_factory=list)
-    displacing: int = 0
-    """How many of the admitted ticks take an earlier run's place, by QueueLatest or Replace."""
+    displacing: Counter[str] = field(default_factory=Counter)
+    """How many of the admitted ticks take an earlier tick's place, by the name of their schedule."""
 
 
-def admit(loaded_job: LoadedJob, arrivals: Iterable[Run], now: datetime) -> Admission:
-    """Decide which of a Job's new runs join its queue. `arrivals` must be in the order in which they came."""
-    job, admission = loaded_job.job, Admission()
-    concurrency = loaded_job.concurrency
-    limit, queued, waiting_ticks = loaded_job.concurrency_limit(now), job.queued, job.waiting_ticks
+@dataclass(frozen=True)
+class OtherTicks:
+    """The ticks that a Job's schedules have besides the new ones, by the name of the schedule."""
+
+    unfinished: Mapping[str, int] = field(default_factory=dict)
+    """The earlier ticks that are in progress, are ready or wait to retry."""
+    still_due: Mapping[str, int] = field(default_factory=dict)
+    """The later ticks that are already due, but did not fit in this pass."""
+
+
+def admit(
+    loaded_job: LoadedJob,
+    arrivals: Sequence[Run],
+    now: datetime,
+    others: OtherTicks | None = None,
+    check_work: Callable[[], None] = lambda: None,
+) -> Admission:
+    """Decide which of a Job's new runs join its queue. `arrivals` must be in the order in which they came.
+
+    `concurrency.policy` judges a tick only against the ticks of its own schedule. A tick that finds the slots taken
+    by anything else waits.
+    """
+    job, concurrency, admission = loaded_job.job, loaded_job.concurrency, Admission()
+    limit, queued = loaded_job.concurrency_limit(now), job.queued
     blocked = loaded_job.blocked(now)
     waiting_reason = (
         blocked.waiting_reason if blocked else job.waiting_reason if job.ready else loaded_job.why_no_slot
     )
     # Runs that are about to take a free slot do not count against maxQueued.
     free_slots = max(0, limit - loaded_job.slots_in_use) if waiting_reason == loaded_job.why_no_slot else 0
+    others = others or OtherTicks()
+    earlier_ticks = Counter(others.unfinished)
+    later_ticks = Counter(others.still_due) + Counter(filter(None, map(_schedule_of_ready_tick, arrivals)))
     for run in map(loaded_job.with_priority, arrivals):
-        policy_applies = run.origin is Origin.SCHEDULE and not run.ignores_concurrency_policy
-        at_limit = policy_applies and loaded_job.slots_in_use + job.retrying_ticks + waiting_ticks >= limit
-        displaces = at_limit and concurrency.policy in ("QueueLatest", "Replace")
-        refusal = _result_if_refused(loaded_job, run, now)
-        if not refusal and at_limit and limit and concurrency.policy == "Skip":
-            refusal = Result(Phase.SKIPPED, Reason.OVERLAP, _why_overlap(limit, job.retrying_ticks))
-        if (
-            not refusal
-            and not displaces
-            and queued - (0 if run.wake_at else free_slots) >= concurrency.max_queued
-        ):
-            refusal = Result(
-                Phase.SKIPPED,
-                Reason.QUEUE_FULL,
-                f"{concurrency.max_queued} runs already wait; raise concurrency.maxQueued to allow more",
-            )
+        check_work()
+        refusal, displaces = _result_if_refused(loaded_job, run, now), False
+        if schedule := _schedule_of_ready_tick(run):
+            later_ticks[schedule] -= 1
+        if schedule and not refusal and not run.ignores_concurrency_policy:
+            earlier = earlier_ticks[schedule] + len(job.running_batch_jobs)
+            displaces = concurrency.policy in ("QueueLatest", "Replace") and earlier >= limit
+            if concurrency.policy == "Skip" and limit:
+                refusal = _result_if_overlapping(limit, earlier, later_ticks[schedule])
+        room = queue_room(concurrency, queued, 0 if run.wake_at else free_slots)
+        if not (refusal or displaces or run.request.always_queues) and room <= 0:
+            message = f"{concurrency.max_queued} runs already wait; raise concurrency.maxQueued to allow more"
+            refusal = Result(Phase.SKIPPED, Reason.QUEUE_FULL, message)
         if refusal:
             admission.refused.append((run, refusal))
             continue
         queued += 1
-        waiting_ticks += run.origin is Origin.SCHEDULE and not run.wake_at
-        admission.displacing += displaces
+        if schedule:
+            earlier_ticks[schedule] += 1
+        if schedule and displaces:
+            admission.displacing[schedule] += 1
         if not run.wake_at:
             run = replace(run, reason=waiting_reason.reason, message=waiting_reason.message)
         admission.admitted.append(replace(run, late_at=loaded_job.deadline_after(run.earliest_start)))
     return admission
 
 
-def _why_overlap(limit: int, retrying_ticks: int) -> str:
-    retrying = f", counting {retrying_ticks} tick(s) waiting to retry" if retrying_ticks else ""
-    return f"Earlier runs fill the limit of {limit}{retrying}"
+def queue_room(concurrency: Concurrency, queued: int, free_slots: int = 0) -> int:
+    """Return how many more runs the queue takes. Those that are about to get a free slot need no room in it."""
+    return concurrency.max_queued + free_slots - queued
+
+
+def _schedule_of_ready_tick(run: Run) -> str | None:
+    return run.schedule_name if run.origin is Origin.SCHEDULE and not run.wake_at else None
+
+
+def _result_if_overlapping(limit: int, earlier: int, later: int) -> Result | None:
+    """Of the ticks that are due together after an outage, the newest get the slots."""
+    if earlier + later < limit:
+        return None
+    others = "Earlier ticks" if earlier >= limit else "Newer ticks, which were due by then too,"
+    return Result(Phase.SKIPPED, Reason.OVERLAP, f"{others} fill the limit of {limit}")
 
 
 def _result_if_refused(loaded_job: LoadedJob, run: Run, now: datetime) -> Result | None:
@@ -75,7 +110,8 @@ def _result_if_refused(loaded_job: LoadedJob, run: Run, now: datetime) -> Result
         return CANCELLED
     if unavailable := loaded_job.unavailable_reason():
         suspended = unavailable.reason is Reason.JOB_SUSPENDED
-        if run.origin is Origin.SCHEDULE or (suspended and run.origin is Origin.REQUEST):
+        refusable_request = run.origin is Origin.REQUEST and not run.request.always_queues
+        if run.origin is Origin.SCHEDULE or (suspended and refusable_request):
             return Result(Phase.SKIPPED, unavailable.reason, unavailable.message)
     return (
         result_if_missed(run, now)

@@ -33,7 +33,9 @@ STEPS_FOR_A_BACKLOG = 5 * SEARCH_STEPS
 # The pods of the next tick can wait until those of the last one have started.
 _PRESTART_AFTER_FIRING = timedelta(milliseconds=400)
 _MICROSECOND = timedelta(microseconds=1)
-_MISSED = Why(Reason.MISSED, "Not fired within misfire.after; set misfire.policy to run such ticks late")
+# If Rota gets to a tick this late, FireAll treats that tick and all others that are due as delayed by an outage.
+_SHORTEST_OUTAGE = timedelta(seconds=1)
+_MISSED = Why(Reason.MISSED, "Not fired within misfire.after, and misfire.policy does not make it up")
 _SUPERSEDED = Why(Reason.SUPERSEDED, "Its record was lost with the database, and a later tick took its place")
 _EXCLUDED = Why(Reason.EXCLUDED, "Excluded by a calendar")
 
@@ -65,6 +67,8 @@ class Firing:
     trigger: Trigger
     runs: list[Run] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
+    still_due: int = 0
+    """At least this many later ticks are due and may run, but did not fit in the pass."""
 
 
 def with_next_due_time(trigger: Trigger, schedule: LoadedSchedule | None) -> Trigger:
@@ -141,6 +145,7 @@ class _FiringPass:
         self._starts: dict[datetime, Outlook] = {}
         self._steps = 0
         self._timetable, self._misfire = schedule.timetable, schedule.spec.misfire
+        self._misfire_policy = "Skip" if schedule.spec.at else self._misfire.policy
         # A schedule with `at` fires however late, unless it was already too late when it was created.
         self._missed_before = (trigger.create_time if schedule.spec.at else now) - self._misfire.after
 
@@ -179,24 +184,39 @@ class _FiringPass:
                 # The trigger may have woken only to search on, which it does from its cursor.
                 self._cursor = max(self._cursor, until)
             return
+        fires_all = self._misfire_policy == "FireAll"
+        after_outage = fires_all and first_due_time <= self._now - _SHORTEST_OUTAGE
+        delayed_before = self._now + _MICROSECOND if after_outage else self._missed_before
         catch_up_from = None
-        if first_due_time < self._missed_before:
-            catch_up_from = self._choose_catch_up_ticks(min(until, self._missed_before - _MICROSECOND))
+        if first_due_time < delayed_before:
+            catch_up_from = self._choose_catch_up_ticks(
+                min(until, delayed_before - _MICROSECOND), delayed_before
+            )
         for due_time in self._whole_backlog(until) if must_finish else self._next_due_times(until):
             start = self._start_of(due_time)
             if start.time is None:
                 self._add_skip(due_time, due_time, 1, why_excluded(start))
                 continue
-            missed = start.time < self._missed_before
-            if missed and (catch_up_from is None or due_time < catch_up_from):
+            catching_up = bool(catch_up_from and catch_up_from <= due_time and start.time < delayed_before)
+            if start.time < self._missed_before and not catching_up:
                 self._add_skip(due_time, due_time, 1, _MISSED)
             elif self._superseded and start.time == due_time:
                 self._add_skip(due_time, due_time, 1, _SUPERSEDED)
             else:
-                catching_up = missed and self._misfire.policy == "FireAll"
-                self._add_run(
-                    due_time, start.time, ignores_concurrency_policy=catching_up or start.time != due_time
-                )
+                always_queues = (catching_up and fires_all) or start.time != due_time
+                self._add_run(due_time, start.time, ignores_concurrency_policy=always_queues)
+
+    def _count_still_due(self, until: datetime) -> int:
+        """Count the ticks that this pass leaves behind and that no calendar excludes."""
+        if not self._schedule.spec.calendars:
+            return self._timetable.count(self._cursor, until)
+        count, steps_before = 0, self._steps
+        for due_time in reversed(self._timetable.latest(self._cursor, until, TICKS_PER_PASS)):
+            if self._steps - steps_before >= SEARCH_STEPS:
+                break
+            if self._start_of(due_time).time == due_time:
+                count += 1
+        return count
 
     def _start_of(self, due_time: datetime) -> Outlook:
         if due_time not in self._starts:
@@ -204,33 +224,36 @@ class _FiringPass:
             self._steps += self._starts[due_time].steps
         return self._starts[due_time]
 
-    def _choose_catch_up_ticks(self, until: datetime) -> datetime | None:
-        """Return the due time from which `misfire.policy` runs the missed ticks after all, if it runs any.
+    def _choose_catch_up_ticks(self, until: datetime, delayed_before: datetime) -> datetime | None:
+        """Return the due time from which `misfire.policy` runs the delayed ticks, if it runs any.
 
-        Earlier ones are skipped as one series, so a long outage costs no more than a short one.
+        Earlier ones that are missed are skipped as one series, so a long outage costs no more than a short one.
         """
-        policy = "Skip" if self._schedule.spec.at else self._misfire.policy
-        wanted = {"Skip": 0, "FireOnce": 1, "FireAll": self._misfire.limit}[policy]
+        wanted = {"Skip": 0, "FireOnce": 1, "FireAll": self._misfire.limit}[self._misfire_policy]
         # Calendars may exclude some of the latest due times, so look at more than are wanted.
         spare = TICKS_PER_PASS // 2 if self._schedule.spec.calendars else 0
         oldest = self._timetable.first_of_latest(self._cursor, until, wanted + spare)
-        self._skip_through(oldest - _MICROSECOND if oldest else until, _MISSED)
+        not_wanted_through = oldest - _MICROSECOND if oldest else until
+        self._skip_through(min(not_wanted_through, self._missed_before - _MICROSECOND), _MISSED)
         if not wanted or self._timetable.count(self._cursor, until) <= wanted:
             return oldest if wanted else None
         # Go back from the latest tick. Once the steps are used up, a tick counts as one that will run.
         for due_time in reversed(self._timetable.latest(self._cursor, until, wanted + spare)):
             start_time = self._start_of(due_time).time if self._steps < STEPS_FOR_A_BACKLOG else due_time
-            if start_time and start_time < self._missed_before and (wanted := wanted - 1) == 0:
+            if start_time and start_time < delayed_before and (wanted := wanted - 1) == 0:
                 return due_time
         return oldest
 
     def _next_due_times(self, until: datetime) -> Iterator[datetime]:
         steps_before = self._steps
         for _ in range(ceil(TICKS_PER_PASS / self._schedule.tick_weight)):
-            due_time = self._timetable.first(self._cursor, until)
-            if due_time is None or self._steps - steps_before >= SEARCH_STEPS:
+            if (due_time := self._timetable.first(self._cursor, until)) is None:
                 return
+            if self._steps - steps_before >= SEARCH_STEPS:
+                break
             yield due_time
+        if self._firing.runs:
+            self._firing.still_due = self._count_still_due(until)
 
     def _whole_backlog(self, until: datetime) -> list[datetime]:
         """Return the latest due times up to `until` that can be handled at once, and skip the others as missed."""

@@ -69,7 +69,11 @@ class PodPlan:
 
 
 def expected_tick(
-    trigger: Trigger, schedule: LoadedSchedule, loaded_job: LoadedJob, now: datetime
+    trigger: Trigger,
+    schedule: LoadedSchedule,
+    loaded_job: LoadedJob,
+    now: datetime,
+    last_success_time: datetime | None = None,
 ) -> ExpectedTick | None:
     """Return the next tick, if it is within `prestart` and nothing but a lack of slots can keep it from starting."""
     due_time, prestart, spec = trigger.next_due_time, schedule.spec.prestart, loaded_job.job_spec
@@ -78,7 +82,7 @@ def expected_tick(
     runs = firing.fire(trigger, schedule, loaded_job.job, due_time).runs
     if len(runs) != 1 or runs[0].wake_at or loaded_job.blocked(due_time) or loaded_job.rejection_of(runs[0]):
         return None
-    run = replace(runs[0], last_success_time=loaded_job.job.last_success_scheduled_time)
+    run = replace(runs[0], last_success_time=last_success_time)
     started = next_transition(run, (), loaded_job, now, may_start=True)
     return ExpectedTick(started.run, started.new_attempts, spec, trigger.generation, prestart)
 

@@ -78,7 +78,7 @@ def identity_of(run: Run, *, shard: int = 0, attempt: int = 1) -> str:
         origin=run.origin,
         group=run.group_name,
         scheduled_time=run.scheduled_time,
-        schedule=run.schedule_name,
+        schedule=run.schedule_name if run.origin is Origin.SCHEDULE else None,
         task=run.request.task,
         shards=run.shards,
         shard=shard,

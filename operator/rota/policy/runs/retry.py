@@ -10,6 +10,9 @@ from rota.model.reasons import DISRUPTIONS, Reason
 from rota.resources.durations import LONGEST
 from rota.resources.job import Retry
 
+MAX_REPLACEMENTS = 5
+"""How many of a shard's pods may be evicted before they start, without spending a retry."""
+
 _OWN_EXITS = (Reason.ERROR, Reason.OOM_KILLED, Reason.ERRORS_REPORTED)
 # A node refuses a pod at once, so with a backoff of zero Rota would create pods as fast as it can.
 _SHORTEST_WAIT_AFTER_REFUSAL = timedelta(seconds=1)
@@ -32,8 +35,13 @@ def retry_time(
         return None
     if last.reason in _OWN_EXITS and last.exit_code in retry.except_exit_codes:
         return None
-    counted = last.number - sum(attempt.reason is Reason.NODE_REFUSED for attempt in attempts)
-    excused = min(retry.disruption_limit, sum(attempt.reason in DISRUPTIONS for attempt in attempts))
+    unstarted = sum(attempt.evicted_before_start and attempt.reason is Reason.EVICTED for attempt in attempts)
+    if last.evicted_before_start and last.reason is Reason.EVICTED and unstarted <= MAX_REPLACEMENTS:
+        return last.finish_time + exponential_backoff(_SHORTEST_WAIT_AFTER_REFUSAL, unstarted - 1, LONGEST)
+    replaced = min(unstarted, MAX_REPLACEMENTS)
+    counted = last.number - replaced - sum(attempt.reason is Reason.NODE_REFUSED for attempt in attempts)
+    disrupted = sum(attempt.reason in DISRUPTIONS for attempt in attempts) - replaced
+    excused = min(retry.disruption_limit, disrupted)
     if counted - excused > retry.limit:
         return None
     return last.finish_time + exponential_backoff(retry.backoff, counted - 1, retry.max_backoff)

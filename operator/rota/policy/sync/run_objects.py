@@ -69,10 +69,9 @@ def run_of(
         own_priority=spec.priority,
         priority=spec.priority or 0,
     )
-    if isinstance(spec, JobFlowRunSpec):
-        return run, None
-    run = replace(run, group_name=spec.group)
-    if spec.not_before and spec.not_before > now:
+    if run.origin is Origin.REQUEST:
+        run = replace(run, schedule_name=spec.schedule_name, group_name=spec.group)
+    if isinstance(spec, JobRunSpec) and spec.not_before and spec.not_before > now:
         run = admission.delay_until(run, spec.not_before, Reason.NOT_BEFORE)
     return run, None
 

@@ -42,6 +42,11 @@ def disruption(pod: Pod, deciding: Sequence[Container], grace_period: timedelta)
     return None
 
 
+def was_evicted_before_start(attempt: Attempt, pod: Pod) -> bool:
+    """Whether the pod was evicted, and none of its containers can have run. A silent node proves nothing."""
+    return pod.eviction is not None and not attempt.start_time and (pod.node is None or pod.ended_unstarted)
+
+
 def evicted_result(pod: Pod) -> Result:
     return Result(Phase.FAILED, Reason.EVICTED, f"The pod was evicted: {pod.eviction}")
 

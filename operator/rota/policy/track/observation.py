@@ -10,7 +10,7 @@ from rota.model.reasons import IMAGE_FAILURES, Reason
 from rota.model.report import Report
 from rota.model.run import Result
 from rota.model.text import storable
-from rota.policy.track import lost_nodes, outcome, pod_events, reports
+from rota.policy.track import disruptions, lost_nodes, outcome, pod_events, reports
 from rota.resources.job import JobSpec
 
 RELEASE_LAG = timedelta(seconds=2)
@@ -149,6 +149,8 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
         # A gate's container starts long before the job does.
         started = max(started, min(pod.create_time, now))
     attempt = replace(attempt, pod_uid=pod.uid, node=pod.node, start_time=started)
+    if pod.eviction is not None:
+        attempt = replace(attempt, evicted_before_start=disruptions.was_evicted_before_start(attempt, pod))
     if attempt.reason is Reason.SCHEDULING_GATED and not pod.scheduling_gates:
         # The time behind the gate does not count against startTimeout.
         since = attempt.waiting_since or attempt.create_time

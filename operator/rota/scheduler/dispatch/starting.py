@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from rota.model.copying import replace
-from rota.model.job import Job
 from rota.model.run import Run
 from rota.policy.dispatch.candidates import Start
 from rota.policy.fire import admission
@@ -17,7 +16,7 @@ from rota.scheduler.prestart.releases import use_held_pods
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.transitions import apply_transitions
 from rota.scheduler.runtime.context import Context
-from rota.store import queue, runs
+from rota.store import last_successes, queue
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
@@ -97,14 +96,17 @@ async def _without_refused(tx: Tx, next_runs: Sequence[Run], fetched: Fetched) -
         ):
             refused.append((run, result))
         else:
-            starting.append(run if run.attempt else await _with_last_success(tx, run, loaded_job.job))
+            starting.append(run)
     await finish(tx, refused)
-    return starting
+    return await _with_last_successes(tx, starting, fetched)
 
 
-async def _with_last_success(tx: Tx, run: Run, job: Job) -> Run:
-    """Give the run the scheduled time of its Job's latest success before its own scheduled time."""
-    last_success_time = job.last_success_scheduled_time
-    if last_success_time and last_success_time >= run.scheduled_time:
-        last_success_time = await runs.last_success_before(tx, run)
-    return replace(run, last_success_time=last_success_time)
+async def _with_last_successes(tx: Tx, starting: Sequence[Run], fetched: Fetched) -> list[Run]:
+    """Give each run that starts for the first time the value of its ROTA_LAST_SUCCESS_TIME."""
+    after_a_success = [
+        run
+        for run in starting
+        if not (run.attempt or run.is_cycle) and fetched.loaded_jobs[run.job_id].job.last_success_time
+    ]
+    times = await last_successes.before(tx, after_a_success)
+    return [replace(run, last_success_time=times[run.key]) if run.key in times else run for run in starting]

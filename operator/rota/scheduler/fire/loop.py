@@ -145,9 +145,12 @@ async def _record_firings(
     """Store the skips and enqueue the runs. Return the triggers with their last schedule time updated."""
     await record_skips(tx, (skip for fired in firings for skip in fired.skips), loaded_jobs)
     new_runs = sorted((run for fired in firings for run in fired.runs), key=lambda run: run.scheduled_time)
-    last_due_times = {
-        run.schedule_uid: run.scheduled_time for run in await enqueue(tx, new_runs, loaded_jobs)
-    }
+    still_due: dict[int, dict[str, int]] = {}
+    for fired in firings:
+        if fired.still_due and fired.trigger.job_id:
+            still_due.setdefault(fired.trigger.job_id, {})[fired.trigger.name] = fired.still_due
+    admitted = await enqueue(tx, new_runs, loaded_jobs, still_due)
+    last_due_times = {run.schedule_uid: run.scheduled_time for run in admitted}
     return [
         replace(
             fired.trigger,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rota.model.reasons import Reason
 from rota.model.run import Run
 from rota.policy.dispatch import waiting
-from rota.policy.fire.admission import Admission, admit
+from rota.policy.fire.admission import Admission, OtherTicks, admit
 from rota.policy.flows import cycle_runs as policy
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.scheduler.runtime.batches import BATCH_SIZE
@@ -17,7 +17,9 @@ from rota.store.leader import Tx
 _REASONS_SET_BY_FLOW = (Reason.PAUSED, Reason.JOB_SUSPENDED)
 
 
-async def admit_cycles(tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run]) -> Admission:
+async def admit_cycles(
+    tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run], others: OtherTicks
+) -> Admission:
     """Decide which new cycles join the queue, and give each a number."""
     flow_id = loaded_job.job.id
     if blocker := await blocking_cycle(tx, loaded_job):
@@ -30,9 +32,8 @@ async def admit_cycles(tx: Tx, loaded_job: LoadedJob, new_cycles: Sequence[Run])
     requested_numbers = [run.request.cycle for run in new_cycles if run.request.cycle is not None]
     record = (await flows.FLOWS.get(tx, [flow_id])).get(flow_id)
     taken = await cycles.names_by_number(tx, flow_id, requested_numbers) if requested_numbers else {}
-    return policy.assign_numbers(
-        admit(loaded_job, tx.work.checked(new_cycles), tx.now), record.last_cycle if record else None, taken
-    )
+    admission = admit(loaded_job, new_cycles, tx.now, others, tx.work.check)
+    return policy.assign_numbers(admission, record.last_cycle if record else None, taken)
 
 
 async def blocking_cycle(tx: Tx, loaded_job: LoadedJob) -> str | None:

@@ -113,9 +113,11 @@ async def _judge_skips(
     )
     if not (ticks := list(skipped_ticks(series, deadline.judge_from, schedule, loaded_job))):
         return None
-    done = await runs.finished_due_times(tx, [(job_id, tick.due_time) for tick in ticks])
+    done = await runs.finished_due_times(
+        tx, [runs.DueTime(job_id, tick.skip.schedule_name, tick.due_time) for tick in ticks]
+    )
     for skip, due_time, late_at in ticks:
-        if late_at is None or (job_id, due_time) in done:
+        if late_at is None or (job_id, skip.schedule_name, due_time) in done:
             continue
         if tx.now < late_at:
             return replace(deadline, judge_from=due_time, late_at=late_at)

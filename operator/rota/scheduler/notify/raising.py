@@ -66,12 +66,15 @@ async def watch_deadlines_of(tx: Tx, series: Sequence[Skip], loaded_jobs: Mappin
 
 async def tell_of_late_runs(tx: Tx, late: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> None:
     """Raise Late for these runs, except for a tick whose work another run has done."""
-    done = await runs.finished_due_times(
-        tx, [(run.job_id, run.scheduled_time) for run in late if run.schedule_uid]
-    )
+    due_times = {
+        run.key: runs.DueTime(run.job_id, run.schedule_name, run.scheduled_time)
+        for run in late
+        if run.schedule_uid
+    }
+    done = await runs.finished_due_times(tx, list(due_times.values()))
     occurrences = []
     for run in late:
-        if not (run.schedule_uid and (run.job_id, run.scheduled_time) in done):
+        if due_times.get(run.key) not in done:
             notice = notices.about_run(loaded_jobs[run.job_id], run)
             notice = replace(notice, data=notice.data | {"deadline": run.late_at})
             occurrences.append(Occurrence("Late", results.affected_by_lateness(run), notice))

@@ -36,7 +36,7 @@ from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.scheduler.runtime.loop import earliest, earliest_on_monotonic_clock
 from rota.scheduler.runtime.request_loop import RequestLoop
-from rota.store import triggers
+from rota.store import last_successes, triggers
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
@@ -123,13 +123,16 @@ class PrestartLoop(RequestLoop[_Refusal]):
         loaded_jobs = await load_jobs_by_id(tx, (trigger.job_id for trigger in found.values()))
         held = [pod for item in items for pod in self._pods.held_for(item.namespace, item.key)]
         needed = await settle_due_pods(self.context, tx, held, found)
+        successes = await last_successes.of_schedules(tx, found)
         in_use, reviewed = self._held_by_namespace(), []
         for uid, trigger in tx.work.checked(found.items()):
             schedule, loaded_job, plan = schedules.get(uid), loaded_jobs.get(trigger.job_id or 0), PodPlan()
             if (
                 schedule
                 and loaded_job
-                and (tick := next_tick.expected_tick(trigger, schedule, loaded_job, tx.now))
+                and (
+                    tick := next_tick.expected_tick(trigger, schedule, loaded_job, tx.now, successes.get(uid))
+                )
             ):
                 plan = self._plan(tx, trigger, tick, in_use)
             needed.update(pod.uid for pod in plan.keep)

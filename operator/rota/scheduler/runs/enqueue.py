@@ -1,11 +1,11 @@
 """Adds runs to the queue. Every run begins here, whether a schedule, a user or a flow asked for it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
-from rota.model.run import Result, Run
-from rota.policy.fire.admission import admit
+from rota.model.run import Origin, Result, Run
+from rota.policy.fire.admission import OtherTicks, admit
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.scheduler.flows.queueing import admit_cycles
 from rota.scheduler.runs.finish import finish
@@ -18,11 +18,15 @@ _SUPERSEDED = Result(Phase.SKIPPED, Reason.SUPERSEDED, "A later tick took its pl
 
 
 async def enqueue(
-    tx: Tx, new_runs: Sequence[Run], loaded_jobs: dict[int, LoadedJob] | None = None
+    tx: Tx,
+    new_runs: Sequence[Run],
+    loaded_jobs: dict[int, LoadedJob] | None = None,
+    still_due: Mapping[int, Mapping[str, int]] | None = None,
 ) -> list[Run]:
     """Admit or refuse each run, and return those that joined the queue. A run that is already stored is ignored.
 
     Pass `loaded_jobs` to avoid reading the Jobs again, but only if none of their runs has changed since.
+    `still_due` counts the due ticks that a later pass will bring, by Job id and then by schedule name.
     """
     if not new_runs:
         return []
@@ -32,38 +36,52 @@ async def enqueue(
         if run.key not in known_keys:
             by_job.setdefault(run.job_id, []).append(run)
     loaded_jobs = loaded_jobs or await load_jobs_by_id(tx, by_job)
-    admissions = {
-        job_id: await admit_cycles(tx, loaded_jobs[job_id], job_runs)
-        if job_runs[0].is_cycle
-        else admit(loaded_jobs[job_id], tx.work.checked(job_runs), tx.now)
-        for job_id, job_runs in by_job.items()
-    }
+    unfinished = await queue.unfinished_ticks(
+        tx, [job_id for job_id, job_runs in by_job.items() if _may_overlap(loaded_jobs[job_id], job_runs)]
+    )
+    admissions = {}
+    for job_id, job_runs in by_job.items():
+        others = OtherTicks(unfinished.get(job_id, {}), (still_due or {}).get(job_id, {}))
+        if job_runs[0].is_cycle:
+            admissions[job_id] = await admit_cycles(tx, loaded_jobs[job_id], job_runs, others)
+        else:
+            admissions[job_id] = admit(loaded_jobs[job_id], job_runs, tx.now, others, tx.work.check)
     admitted = await runs.add(tx, [run for admission in admissions.values() for run in admission.admitted])
     await finish(tx, [ending for admission in admissions.values() for ending in admission.refused])
     for job_id, admission in admissions.items():
-        if admission.displacing:
-            await _displace(tx, loaded_jobs[job_id], admission.displacing)
+        for schedule, count in admission.displacing.items():
+            await _displace(tx, loaded_jobs[job_id], schedule, count)
     return admitted
 
 
-async def _displace(tx: Tx, loaded_job: LoadedJob, count: int) -> None:
-    """Make room for `count` new ticks.
+def _may_overlap(loaded_job: LoadedJob, new_runs: Sequence[Run]) -> bool:
+    """Whether the Job's policy needs to know of the earlier ticks. For most ticks, this saves a query."""
+    job = loaded_job.job
+    return (
+        loaded_job.concurrency.policy not in ("Queue", "Allow")
+        and job.running + job.waiting_ticks + job.retrying_ticks > 0
+        and any(run.origin is Origin.SCHEDULE for run in new_runs)
+    )
 
-    Under the Replace policy each stops the oldest run in progress. Otherwise it supersedes the oldest waiting
-    tick.
+
+async def _displace(tx: Tx, loaded_job: LoadedJob, schedule: str, count: int) -> None:
+    """Make room for `count` new ticks of a schedule.
+
+    Under the Replace policy each stops the schedule's oldest tick in progress. Otherwise it supersedes the
+    schedule's oldest waiting tick.
     """
     if (
         loaded_job.spec
         and loaded_job.spec.concurrency.policy == "Replace"
         and loaded_job.concurrency_limit(tx.now)
     ):
-        started = await runs.oldest_to_stop(tx, [loaded_job.job.id], count)
+        started = await runs.oldest_to_stop(tx, [loaded_job.job.id], count, ticks_of=schedule)
         if loaded_job.job.retrying_ticks:
-            started += await queue.retrying_ticks(tx, loaded_job.job.id, count)
+            started += await queue.retrying_ticks(tx, loaded_job.job.id, schedule, count)
         oldest = sorted(started, key=lambda run: run.start_time or run.create_time)[:count]
         await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in oldest), Reason.REPLACED)
         count -= len(oldest)
     if count:
         # The newest tick is never superseded.
-        superseded = (await queue.oldest_ticks(tx, loaded_job.job.id, count + 1))[:-1]
+        superseded = (await queue.oldest_ticks(tx, loaded_job.job.id, schedule, count + 1))[:-1]
         await finish(tx, [(run, _SUPERSEDED) for run in superseded])

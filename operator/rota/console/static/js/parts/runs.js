@@ -39,7 +39,7 @@ export function runTable(page, { jobText, cursor } = {}) {
 
 export const startedBy = (run) =>
   run.schedule
-    ? `schedule ${run.schedule}`
+    ? `${run.origin === "Schedule" ? "schedule" : "backfill of"} ${run.schedule}`
     : run.task
       ? `task ${run.task}`
       : (run.requestedBy ?? "a request");
