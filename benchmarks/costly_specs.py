@@ -93,8 +93,9 @@ def flow_cases(name: str, body: Json) -> Iterator[Case]:
     yield f"{name}: parse", partial(parse, JobFlowSpec, body)
     spec = parse(JobFlowSpec, body)
     graph, state = Graph(spec), cycle_state()
+    jobs = {"work": JobSpec.model_construct(template={}, parameters=tuple(state.job_parameters["work"]))}
     yield f"{name}: check", partial(check_spec, spec)
-    yield f"{name}: verify", lambda: check_references(graph, state.job_parameters, None, Effort())
+    yield f"{name}: verify", lambda: check_references(graph, jobs, None, Effort())
     yield f"{name}: admit a cycle", lambda: resolve(checkable_parameters(spec), {})
     yield f"{name}: first step", partial(advance, graph, state, NOW)
     yield f"{name}: late step", partial(advance, graph, cycle_state(revisions=ended(graph, 900)), NOW)

@@ -142,6 +142,7 @@ class _Probe:
                 session,
                 self._scope,
                 phases=(),
+                by="scheduledTime",
                 group=None,
                 schedule=None,
                 since=None,

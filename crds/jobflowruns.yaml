@@ -209,9 +209,10 @@ spec:
                       type: boolean
                     outputs:
                       additionalProperties:
-                        maxLength: 32768
-                        x-kubernetes-int-or-string: true
-                      description: Only for Skip. These values are passed on to later tasks in place of the task's own outputs.
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Only for Skip. These JSON values are passed on to later tasks in place of the task's own
+                        outputs.
                       maxProperties: 64
                       type: object
                     reason:
@@ -338,16 +339,19 @@ spec:
                 description: The progress that the job reported, from 0 to 1000.
               outputs:
                 additionalProperties:
-                  maxLength: 32768
-                  x-kubernetes-int-or-string: true
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 type: object
-                description: The output values that the job reported.
+                description: The output values that the job reported. An array is shown as a string of JSON.
               repeatOf:
                 type: string
                 description: 'Set if this object repeats an earlier idempotencyKey: the name of the run whose state it shows.'
               cycle:
                 type: integer
                 description: The cycle's number.
+              repairWaitSeconds:
+                type: integer
+                description: How long the cycle has waited for repairs in all. Its duration leaves that time out.
               tasks:
                 description: The latest revision of each task, in the flow's order, with the finally tasks last.
                 items:
@@ -381,8 +385,8 @@ spec:
                       description: The node on which that run's pod was placed.
                     outputs:
                       additionalProperties:
-                        maxLength: 32768
-                        x-kubernetes-int-or-string: true
+                        nullable: true
+                        x-kubernetes-preserve-unknown-fields: true
                       type: object
                       description: The outputs that the task passes on. An array is shown as a string of JSON.
                     omittedOutputs:
@@ -426,7 +430,7 @@ spec:
                               pattern: ^[-,0-9]*$
                               type: string
                             skipped:
-                              description: The items that a Skip action named.
+                              description: The items that a Skip action named, or that were null in the list.
                               maxLength: 60000
                               pattern: ^[-,0-9]*$
                               type: string
@@ -459,7 +463,7 @@ spec:
                                 type: string
                                 description: The reason, explained for people.
                               run:
-                                description: The name of the item's run.
+                                description: The name of the item's run. It is empty if the item failed before it had one.
                                 type: string
                             required:
                             - index

@@ -342,10 +342,10 @@ spec:
                 description: The progress that the job reported, from 0 to 1000.
               outputs:
                 additionalProperties:
-                  maxLength: 32768
-                  x-kubernetes-int-or-string: true
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 type: object
-                description: The output values that the job reported.
+                description: The output values that the job reported. An array is shown as a string of JSON.
               repeatOf:
                 type: string
                 description: 'Set if this object repeats an earlier idempotencyKey: the name of the run whose state it shows.'

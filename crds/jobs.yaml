@@ -582,6 +582,34 @@ spec:
                     description: How many of a run's pods may run at once. If unset, all of them do.
                 type: object
                 description: Splits each run over several pods.
+              outputs:
+                description: 'The outputs that each pod must give. If one is missing or has another type, the attempt fails
+                  with
+
+                  InvalidOutputs. A job may give other outputs too.'
+                items:
+                  properties:
+                    name:
+                      description: The output's name.
+                      maxLength: 128
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    type:
+                      description: 'The type that its JSON value must have. A Date is a string such as "2027-01-04", and Json
+                        allows any value. Default: String.'
+                      enum:
+                      - String
+                      - Integer
+                      - Number
+                      - Boolean
+                      - Date
+                      - Json
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
               outcome:
                 properties:
                   warningExitCodes:

@@ -34,7 +34,6 @@ spec:
   recurrence: {businessDays: [-1], hours: [22]}
   timeZone: Europe/Warsaw
   calendars: [poland]
-  misfire: {policy: FireOnce}
 ---
 apiVersion: rota.dev/v1alpha1
 kind: JobSchedule

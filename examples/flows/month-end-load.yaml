@@ -77,7 +77,6 @@ spec:
   flowName: month-end-load
   recurrence: {daysOfMonth: [-1], hours: [22]}
   timeZone: Europe/Warsaw
-  misfire: {policy: FireOnce}
 ---
 apiVersion: rota.dev/v1alpha1
 kind: Job

@@ -29,16 +29,16 @@ spec:
       waitFor: {flowName: ingest, match: ScheduledDate, timeout: 4h}
       next: [list]
     - name: list
-      jobName: nightly-list-files # outputs FILES: ["a.csv", "b.csv", "c.csv"]
+      jobName: nightly-list-files # gives FILES: ["a.csv", "b.csv", "c.csv"]
       next: [load]
     - name: load
-      jobName: nightly-load-file # outputs ROWS
+      jobName: nightly-load-file # gives ROWS
       forEach: {items: "{FILES}", as: FILE, parallelism: 20}
       retry: {limit: 3, backoff: 0s, exceptExitCodes: [65]}
       timeout: 30m
       next: [total]
     - name: total
-      jobName: nightly-add-up # outputs TOTAL
+      jobName: nightly-add-up # gives TOTAL
       parameters: {COUNTS: "{ROWS}"}
       next: [publish]
     - name: publish
@@ -75,6 +75,7 @@ metadata:
   name: nightly-list-files
 spec:
   parameters: [{name: ARRIVED}]
+  outputs: [{name: FILES, type: Json}]
   template:
     spec:
       containers:
@@ -98,6 +99,7 @@ metadata:
 spec:
   concurrency: {limit: 20}
   parameters: [{name: FILE, required: true}, {name: DAMAGED}]
+  outputs: [{name: ROWS, type: Integer}] # because it is declared, ROWS is [] on a night without files
   template:
     spec:
       containers:
@@ -120,6 +122,7 @@ metadata:
   name: nightly-add-up
 spec:
   parameters: [{name: COUNTS, required: true}]
+  outputs: [{name: TOTAL, type: Integer}]
   template:
     spec:
       containers:

@@ -32,6 +32,8 @@ class PostResult:
     outcome: PostOutcome
     detail: str
     retry_after: int = 0
+    message_bytes: int = 0
+    """How much of the termination message the kubelet will keep. It is 0 if the operator did not say."""
 
 
 def encode(value: object) -> bytes:
@@ -60,9 +62,14 @@ class ReportEndpoint:
         with closing(connect(url.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
             connection.request("POST", url._replace(scheme="", netloc="").geturl(), body, headers)
             response = connection.getresponse()
-            retry_after = response.getheader("Retry-After", "")
             return PostResult(
                 _OUTCOME_BY_STATUS.get(response.status, PostOutcome.TRY_AGAIN),
                 f"HTTP {response.status} {response.read(500).decode(errors='replace')}".strip(),
-                int(retry_after) if retry_after.isdecimal() else 0,
+                _number_in(response, "Retry-After"),
+                _number_in(response, "Rota-Termination-Message-Bytes"),
             )
+
+
+def _number_in(response: http.client.HTTPResponse, header: str) -> int:
+    text = response.getheader(header, "")
+    return int(text) if text.isdecimal() else 0

@@ -23,6 +23,8 @@ class ReportBuffer:
         self.fields: Report = {}
         self.messages: deque[dict[str, str]] = deque(maxlen=_MAX_WAITING_MESSAGES)
         self._acknowledged: Report = {}
+        self.stored: Report = {}
+        """The values that the operator has accepted. Those that it has refused are only acknowledged."""
 
     def is_acknowledged(self) -> bool:
         return not self.messages and self.fields == self._acknowledged
@@ -39,12 +41,15 @@ class ReportBuffer:
             report.setdefault("messages", []).append(message)
         return report
 
-    def acknowledge(self, report: Report) -> None:
+    def acknowledge(self, report: Report, *, accepted: bool) -> None:
         """Marks these values as sent, so that they are not sent again.
 
         A value that changed while the report was in flight is still sent next time.
         """
-        self._acknowledged.update({key: value for key, value in report.items() if key != "messages"})
+        fields = {key: value for key, value in report.items() if key != "messages"}
+        self._acknowledged.update(fields)
+        if accepted:
+            self.stored.update(fields)
         for message in report.get("messages", ()):
             # The message may have been dropped from a full queue in the meantime.
             if self.messages and self.messages[0] is message:

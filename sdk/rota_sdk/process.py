@@ -22,14 +22,17 @@ class _Process:
             self.gate, flush_reports=self._flush_reports, cleanup_seconds=settings.EXIT_TIMEOUT
         )
         self.forked = False
-        # Outside a pod nothing is sent, but reports are still collected so that exceeding a limit logs a
-        # warning.
-        self._unsent = ReportBuffer()
+        # Outside a pod nothing is sent, but reports are still collected, so that exceeding a limit raises there too.
+        self.unsent = ReportBuffer()
 
     def start(self) -> None:
         if settings.REPORT_URL:
             endpoint = ReportEndpoint(settings.REPORT_URL, token_file=settings.TOKEN_FILE)
-            self.reporter = Reporter(endpoint, termination_log=settings.TERMINATION_LOG)
+            self.reporter = Reporter(
+                endpoint,
+                termination_log=settings.TERMINATION_LOG,
+                message_bytes=settings.TERMINATION_MESSAGE_BYTES,
+            )
         self.shutdown.watch()
         atexit.register(self.shutdown.at_exit)
         if sys.platform != "win32":
@@ -39,7 +42,13 @@ class _Process:
         if self.reporter:
             self.reporter.record(change)
         else:
-            change(self._unsent)
+            change(self.unsent)
+
+    def record_or_raise(self, change: Callable[[ReportBuffer], object]) -> None:
+        """Records something that decides the result, and so must not get lost without a word."""
+        if self.forked:
+            raise RuntimeError("a forked child cannot report; return the value to the process that forked it")
+        self.record(change)
 
     def _flush_reports(self) -> None:
         if self.reporter:

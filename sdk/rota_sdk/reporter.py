@@ -19,16 +19,18 @@ _MAX_PAUSE_SECONDS = 2.0
 
 
 class Reporter:
-    def __init__(self, endpoint: ReportEndpoint, *, termination_log: Path) -> None:
+    def __init__(self, endpoint: ReportEndpoint, *, termination_log: Path, message_bytes: int) -> None:
         self._endpoint = endpoint
         self._termination_log = termination_log
+        self._message_bytes = message_bytes
         self._buffer = ReportBuffer()
-        self._attempt_closed = False
+        self._attempt_closed = self._has_finished = False
         self._last_error = "no answer"
         # The lock is reentrant, because a job may report from a signal handler.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        threading.Thread(target=self._send_until_closed, name="rota-reports", daemon=True).start()
+        self._sender = threading.Thread(target=self._send_until_closed, name="rota-reports", daemon=True)
+        self._sender.start()
 
     def record(self, change: Callable[[ReportBuffer], object]) -> None:
         with self._lock:
@@ -37,9 +39,11 @@ class Reporter:
 
     def write_termination_log(self) -> None:
         with self._lock, suppress(OSError):
-            if self._buffer.fields:
+            is_sender = threading.current_thread() is self._sender
+            if self._buffer.fields and not (self._has_finished and is_sender):
+                message = termination_message(self._buffer.fields, self._buffer.stored, self._message_bytes)
                 # Write in place. The file is a mount point, so another file cannot be renamed over it.
-                self._termination_log.write_bytes(termination_message(self._buffer.fields))
+                self._termination_log.write_bytes(message)
 
     def flush(self, timeout: float) -> bool:
         self.write_termination_log()
@@ -50,6 +54,9 @@ class Reporter:
     def finish(self, timeout: float) -> None:
         if not self.flush(timeout):
             logger.warning("Rota did not get the last reports (%s)", self._last_error)
+        with self._lock:
+            # The process is about to end, and would leave an empty message if it did so in the middle of a write.
+            self._has_finished = True
 
     def _send_until_closed(self) -> None:
         pause = _PAUSE_SECONDS
@@ -73,7 +80,12 @@ class Reporter:
         if result.outcome is PostOutcome.REFUSED:
             logger.warning("Rota refused the report of %s (%s)", ", ".join(report), result.detail)
         if result.outcome in (PostOutcome.ACCEPTED, PostOutcome.REFUSED):
-            self.record(lambda buffer: buffer.acknowledge(report))
+            with self._lock:
+                self._message_bytes = result.message_bytes or self._message_bytes
+                self._buffer.acknowledge(report, accepted=result.outcome is PostOutcome.ACCEPTED)
+                # What the operator has stored is no longer missing, even if the message has no room for it.
+                self.write_termination_log()
+                self._changed.notify_all()
             return True
         with self._lock:
             self._last_error = result.detail

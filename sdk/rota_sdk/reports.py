@@ -1,22 +1,17 @@
 """The functions with which a job reports to the operator.
 
-None of them raises an exception, and only `flush` waits for the network. A value that the operator would
-refuse is left out, with a logged warning. That also happens outside a pod, so the mistake shows before it
-reaches a cluster.
+Only `flush` waits for the network. An output, an error count or a checkpoint that the operator would refuse raises
+an exception. That also happens outside a pod, so the mistake shows before it reaches a cluster.
 """
 
 import json
-import logging
 import os
 import re
-from contextlib import suppress
 from typing import Any
 
 from .endpoint import encode
 from .ledger import ReportBuffer
 from .process import process
-
-logger = logging.getLogger("rota_sdk")
 
 _MAX_TEXT_LENGTH = 2048
 _MAX_OUTPUTS = 64
@@ -24,12 +19,8 @@ _MAX_OUTPUT_BYTES = 16 * 1024
 _LARGE_ARRAY_BYTES = 4096
 _MAX_ARRAY_BYTES = 1_000_000
 _MAX_CHECKPOINT_BYTES = 32 * 1024
-_OUTPUT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_OUTPUT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-
-class _Array(list[Any]):
-    """A list that is known to be valid JSON."""
 
 
 def set_progress(done: float, total: float = 1000) -> None:
@@ -44,30 +35,28 @@ def set_summary(text: str) -> None:
     process.record(lambda buffer: buffer.fields.update(message=summary))
 
 
-def set_output(name: str, value: str | int | list[Any] | tuple[Any, ...]) -> None:
-    """Publishes a result, which later tasks of a flow receive. A list must hold only what JSON can."""
+def set_output(name: str, value: object) -> None:
+    """Publishes a JSON value, which later tasks of a flow receive.
+
+    Raises TypeError for a value that JSON cannot hold, and ValueError for one that Rota would refuse.
+    """
+    if not _OUTPUT_NAME.fullmatch(name):
+        raise ValueError(f"name the output {name!r} like an environment variable, in up to 128 characters")
+    if isinstance(value, str) and not _is_storable(value):
+        raise ValueError(f"the output {name} must be valid Unicode without NUL")
+    # The copy keeps later changes to the value from reaching the report.
+    copy = json.loads(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
 
     def add(buffer: ReportBuffer) -> None:
-        outputs = buffer.fields.get("outputs", {}) | {name: value}
-        if _outputs_fit(outputs):
-            buffer.fields["outputs"] = outputs
-        else:
-            logger.warning(
-                "The output %r is left out: a run has at most 64 outputs, of 16 KiB in all. A flow's task without"
-                " shards or forEach may also have 1 MB of large lists",
-                name,
+        outputs = buffer.fields.get("outputs", {}) | {name: copy}
+        if not _outputs_fit(outputs):
+            raise ValueError(
+                f"the output {name} does not fit: a run has at most 64 outputs, of 16 KiB in all. A flow's task"
+                " without shards or forEach may also have 1 MB of large lists"
             )
+        buffer.fields["outputs"] = outputs
 
-    if isinstance(value, list | tuple):
-        # The copy keeps later changes to the list from reaching the report.
-        with suppress(TypeError, ValueError, RecursionError):
-            value = _Array(json.loads(json.dumps(value, ensure_ascii=False, allow_nan=False).encode()))
-    if not (isinstance(name, str) and _OUTPUT_NAME.fullmatch(name)):
-        logger.warning("The output %r is left out: name it like an environment variable", name)
-    elif not (_is_integer(value) or _is_storable(value) or isinstance(value, _Array)):
-        logger.warning("The output %r is left out: it must be an integer, text without NUL, or a list", name)
-    else:
-        process.record(add)
+    process.record_or_raise(add)
 
 
 def count_error(level: int, count: int = 1) -> None:
@@ -77,20 +66,19 @@ def count_error(level: int, count: int = 1) -> None:
         totals = buffer.fields.setdefault("errors", {})
         totals[f"{level:d}"] = totals.get(f"{level:d}", 0) + count
 
-    if _is_integer(level) and _is_integer(count) and 0 <= level <= 99 and count >= 0:
-        process.record(add)
-    else:
-        logger.warning(
-            "%r errors of level %r are left out: give a count, and a level of 0 to 99", count, level
+    if not (_is_integer(level) and _is_integer(count) and 0 <= level <= 99 and count >= 0):
+        raise ValueError(
+            f"cannot count {count!r} errors of level {level!r}: give a count, and a level of 0 to 99"
         )
+    process.record_or_raise(add)
 
 
 def save_checkpoint(checkpoint: str) -> None:
-    """Saves the point from which a retry or a resumed run should continue."""
+    """Saves the point from which a retry or a resumed run should continue. Raises ValueError if Rota cannot."""
     if not _is_storable(checkpoint) or len(checkpoint.encode()) > _MAX_CHECKPOINT_BYTES:
-        logger.warning("A checkpoint is left out: it must be text without NUL, of at most 32 KiB")
-    elif process.reporter:
-        process.reporter.record(lambda buffer: buffer.fields.update(checkpoint=checkpoint))
+        raise ValueError("a checkpoint must be text without NUL, of at most 32 KiB")
+    process.record_or_raise(lambda buffer: buffer.fields.update(checkpoint=checkpoint))
+    if process.reporter:
         # Write it at once, so that the checkpoint survives if the process is killed.
         process.reporter.write_termination_log()
 
@@ -114,7 +102,7 @@ def _outputs_fit(outputs: dict[str, Any]) -> bool:
     )
     small = large = 0
     for name, value in outputs.items():
-        size = len(encode(value) if isinstance(value, list) else str(value).encode())
+        size = len(value.encode() if isinstance(value, str) else encode(value))
         if may_be_large and isinstance(value, list) and size > _LARGE_ARRAY_BYTES:
             large += size
         else:

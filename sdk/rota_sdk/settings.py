@@ -8,6 +8,8 @@ _DIRECTORY = Path(os.environ.get("ROTA_SDK_DIRECTORY", "/var/run/rota"))
 STOP_FILE = _DIRECTORY / "stop"
 TOKEN_FILE = _DIRECTORY / "token"
 TERMINATION_LOG = Path(os.environ.get("ROTA_SDK_TERMINATION_LOG", "/dev/termination-log"))
+# The kubelet shares 12 KiB between the messages of a pod's containers, and reads at most 4 KiB of each.
+TERMINATION_MESSAGE_BYTES = int(os.environ.get("ROTA_TERMINATION_MESSAGE_BYTES", "4096"))
 REPORT_URL = os.environ.get("ROTA_REPORT_URL", "")
 # The time limit for the job's clean-up, and then again for the last reports. Twice the default fits within a
 # pod's default grace period.

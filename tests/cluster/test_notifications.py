@@ -6,6 +6,7 @@ import hmac
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from rota.resources.values import NotifyRule
 from tests.cluster import notifying
 from tests.cluster.notifying import play, tell, wait_until_all_is_sent
 from tests.monitoring.inbox import SECRET
@@ -197,3 +198,15 @@ def test_a_traced_run_has_the_span_that_its_pod_was_told_of(bare, inbox):
     }
     assert (span.name, attributes["service.name"], attributes["rota.run"]) == ("traced", "rota", "told")
     assert (attributes["rota.phase"], span.status.code) == ("Failed", span.status.STATUS_CODE_ERROR)
+
+
+def test_a_rule_without_events_hears_of_every_problem_and_of_its_end():
+    assert NotifyRule(receiver="oncall").events == (
+        "Failed",
+        "Missed",
+        "Skipped",
+        "Stuck",
+        "Invalid",
+        "Late",
+        "Recovered",
+    )

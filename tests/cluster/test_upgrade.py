@@ -1,4 +1,4 @@
-"""Upgrades from the first release to this one, a replica at a time, with work in every state."""
+"""Upgrades from each earlier release to this one, a replica at a time, with work in every state."""
 
 import signal
 from datetime import datetime, timedelta
@@ -8,6 +8,7 @@ import pytest
 from rota.store.migrate import migrations
 from tests.flows.driving import Cycle, flow
 from tests.flows.simulation import task
+from tests.gateway.requests import trigger
 from tests.read_api.callers import EVERYTHING, account, ask
 from tests.support import releases
 from tests.support.database import column
@@ -28,6 +29,15 @@ def read_api(space, operator, token, path):
     status, answer = ask(f"{operator.url}/api/v1/namespaces/{space.name}/{path}", token)
     assert status == 200, answer
     return answer
+
+
+def has_all_of(answer, earlier):
+    """A later release may add fields to an answer."""
+    if isinstance(earlier, dict):
+        return all(name in answer and has_all_of(answer[name], value) for name, value in earlier.items())
+    if isinstance(earlier, list):
+        return len(answer) == len(earlier) and all(map(has_all_of, answer, earlier))
+    return answer == earlier
 
 
 def tick_times(pods):
@@ -104,7 +114,7 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     cycle.wait(phase="Succeeded")
     assert column(space.db.jobs(name="retrying"), "retrying_ticks") == [1]
     for path, before in zip(history_paths, history, strict=True):
-        assert read_api(space, second_new, token, path).items() >= before.items()
+        assert has_all_of(read_api(space, second_new, token, path), before)
 
     times = tick_times(pods)
     assert times == [times[0] + timedelta(seconds=index) for index in range(len(times))]
@@ -113,3 +123,43 @@ def test_a_rolling_upgrade_loses_nothing_and_never_has_two_leaders(bare, first_r
     # Each replica that led did so in a term of its own, and the second began only after the first had exited.
     terms = [[entry["term"] for entry in operator.entries("Leading")] for operator in space.operators]
     assert terms == [[1], [], [2], []]
+
+
+def test_what_the_second_release_stored_keeps_its_meaning(bare, tmp_path):
+    space = bare
+    space.expected_errors.append("cached plan must not change result type")
+    second_release = releases.operator_settings(
+        releases.unpack(releases.SECOND_RELEASE, tmp_path / "release")
+    )
+    old = space.start_operator(**second_release)
+
+    def play(name, job_name, exit_code=0, **spec):
+        space.apply(run(name, job_name, **spec))
+        space.end_pod(pod := space.pod_of(name), exit_code)
+        space.finished(name)
+        return variables(pod)
+
+    space.apply(unplaced_job("export", outcome={"warningExitCodes": [3]}), unplaced_job("follow"))
+    space.apply(schedule("us", "export", cron="@yearly"), trigger("t", "follow", after={"jobName": "export"}))
+    space.ready("jobtriggers", "t")
+    play("us-backfill-20250101-000000", "export", 3, scheduledTime="2025-01-01T00:00:00Z")
+    play("by-hand", "export", 3, scheduledTime="2025-06-01T00:00:00Z")
+    each = task("each", "total", forEach={"items": ["a", "b"]})
+    space.apply(unplaced_job("work", parameters=[{"name": "ALL"}]))
+    space.apply(flow("f", each, task("total", parameters={"ALL": "{FILES}"})))
+    cycle = Cycle.start(space, "c", "f")
+    cycle.play("each", outputs={"FILES": ["a.csv"]})
+    cycle.pod("each", ROTA_ITEM_INDEX="1")
+
+    new = space.start_operator(until="Standing by")
+    assert old.stop() == 0
+    new.wait_for("Leading")
+    cycle.play("each", outputs={"FILES": ["b.csv"]})
+    assert cycle.play("total")["ALL"] == '[["a.csv"],["b.csv"]]'
+    after_upgrade = play("next", "export", 3, scheduledTime="2026-01-01T00:00:00Z", scheduleName="us")
+    assert after_upgrade["ROTA_LAST_SUCCESS_TIME"] == "2025-01-01T00:00:00Z"
+    eventually(lambda: len(space.list("pods", "rota.dev/job=follow")) == 1)
+
+    assert new.stop() == 0
+    space.start_operator(**second_release)
+    assert play("after-rollback", "export")["ROTA_LAST_SUCCESS_TIME"] == "2026-01-01T00:00:00Z"

@@ -30,12 +30,12 @@ def declaring(*names):
 
 
 class Simulation:
-    def __init__(self, spec, *, declared=(), config=None, **cycle):
+    def __init__(self, spec, *, declared=(), outputs=(), config=None, **cycle):
         self.graph = Graph(spec)
         known = {"uid": "uid", "name": "nightly-7", "flow": "nightly", "number": 7, "phase": Phase.RUNNING}
         self.cycle = Cycle(scheduled_time=START, scheduled_date=date(2027, 1, 4), **known | cycle)
         self.declared = {"work": declaring(*declared), "probe": declaring(*declared)}
-        self.config = config
+        self.outputs, self.config = outputs, config
         self.now = START
         self.revisions, self.runs, self.starts, self.stops = {}, {}, {}, {}
         self.actions, self.outcomes, self.steps = [], [], []
@@ -62,6 +62,7 @@ class Simulation:
             volumes=set(self.volumes),
             actions=dict(list(enumerate(self.actions))[len(self.outcomes) :]),
             job_parameters=self.declared,
+            job_outputs={"work": dict.fromkeys(self.outputs, "Json")},
             config=self.config,
         )
 

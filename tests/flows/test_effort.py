@@ -11,7 +11,8 @@ from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.runnable import Parameter
-from tests.flows.simulation import Simulation, declaring, flow, task
+from tests.flows.simulation import Simulation, flow, task
+from tests.support.models import job_spec
 
 FLOWS = flows()
 
@@ -57,7 +58,7 @@ def test_a_mistake_beyond_the_operators_effort_is_left_to_its_task_and_to_the_cl
     values = dict.fromkeys(NAMES, "{TaskName}")
     spec = flow(*(task(f"t{n}", parameters=values) for n in range(100)), task("odd", parameters={"A": "{"}))
     check_spec(spec)
-    assert check_references(Graph(spec), {"work": declaring()}, None, Effort()) is None
+    assert check_references(Graph(spec), {"work": job_spec()}, None, Effort()) is None
     assert Simulation(spec).started().revisions["odd", 1].reason is Reason.INVALID_PARAMETERS
     with pytest.raises(SpecError, match="task odd"):
         check_flow(spec)

@@ -61,9 +61,16 @@ def test_items_run_a_few_at_a_time_and_their_outputs_keep_the_order_of_the_list(
     assert cycle.shown("load").outputs["PARTS"] == "[null,[1,2],null]"
 
 
-def test_an_empty_list_succeeds_at_once_and_its_outputs_are_empty_arrays():
-    cycle = pipeline([])
-    assert (cycle.shown("load").phase, cycle.live["total"].parameters["COUNTS"]) == ("Succeeded", "[]")
+@pytest.mark.parametrize("declared", [["ROWS"], []])
+def test_an_empty_list_succeeds_at_once_and_only_its_declared_outputs_are_empty_arrays(declared):
+    load = task("load", "total", forEach={"items": []})
+    spec = flow(load, task("total", parameters={"COUNTS": "{ROWS}"}))
+    cycle = Simulation(spec, declared=["COUNTS"], outputs=declared).started()
+    assert cycle.shown("load").phase == "Succeeded"
+    if declared:
+        assert cycle.live["total"].parameters == {"COUNTS": "[]"}
+    else:
+        assert "outputs: [{name: ROWS}]" in cycle.shown("total").message
 
 
 @pytest.mark.parametrize(
@@ -74,7 +81,6 @@ def test_an_empty_list_succeeds_at_once_and_its_outputs_are_empty_arrays():
         ("[NaN]", "is not a JSON array"),
         ('["\\ud800"]', "is not a JSON array"),
         pytest.param("[" * 5000, "is not a JSON array", id="deep"),
-        ('["a\\u0000"]', "item 0 must have"),
         pytest.param(json.dumps([0] * 10_001), "has 10001 items; the limit is 10000", id="long"),
     ],
 )

@@ -98,8 +98,14 @@ class Trial(Simulation):
             checks = [start for start in self.starts.values() if start.task == spec.name and start.is_check]
             assert self.runs[checks[-1].name].phase.successful
 
+    def lost_to_the_stop(self, name):
+        revision = self.latest().get(name)
+        if revision and revision.phase:
+            return revision.phase is Phase.STOPPED and revision.action != "Stop"
+        return self.before[name] <= self.done()
+
     def deserved(self):
-        if self.cycle.stop:
+        if self.cycle.stop and any(map(self.lost_to_the_stop, self.tasks)):
             return Phase.STOPPED
         if self.done() != set(self.tasks):
             return Phase.FAILED

@@ -61,5 +61,7 @@ def test_a_repaired_cycle_is_told_as_recovered_under_its_number():
     cycle = models.run(is_cycle=True, attempt=1, request=Request(cycle=7))
     failed = history.finish_run(cycle, Result(Phase.FAILED, Reason.TASK_FAILED), START)
     work = replace(work, job=history.with_finished_run(work.job, failed))
-    (told,) = notices(work, cycle_runs.reopen(failed), Result(Phase.SUCCEEDED, Reason.COMPLETED))
+    (told,) = notices(
+        work, cycle_runs.reopen(failed, failed.create_time), Result(Phase.SUCCEEDED, Reason.COMPLETED)
+    )
     assert (told.event, told.kind, told.data["cycle"]) == ("Recovered", "JobFlow", 7)

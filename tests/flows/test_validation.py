@@ -3,8 +3,8 @@ import pytest
 from rota.model.reasons import Reason
 from rota.policy.flows import ReferenceProblem, check_flow, check_references, checkable_parameters
 from rota.resources.errors import SpecError
-from rota.resources.runnable import Parameter
 from tests.flows.simulation import flow, task
+from tests.support.models import job_spec
 
 
 def with_values(**parameters):
@@ -81,9 +81,9 @@ def test_only_plain_defaults_are_typed_before_a_task_starts():
 def test_references_are_judged_one_by_one():
     checked = task("a", parameters={"X": "{HOST}"}, check={"jobName": "probe"})
     graph = check_flow(flow(checked, configMapName="config"))
-    jobs = {"work": [Parameter(name="PORT", required=True)], "probe": []}
+    jobs = {"work": job_spec(parameters=[{"name": "PORT", "required": True}]), "probe": job_spec()}
 
-    assert check_references(graph, {"work": []}, None) == ReferenceProblem(
+    assert check_references(graph, {"work": job_spec()}, None) == ReferenceProblem(
         Reason.JOB_NOT_FOUND, 'tasks[0].check.jobName: task a needs the Job "probe"'
     )
     assert check_references(graph, jobs, None).reason is Reason.CONFIG_MAP_NOT_FOUND

@@ -31,7 +31,7 @@ def convert(data):
     """Convert a batch, check that the flow would be Ready with its Jobs, and return its spec and the warnings."""
     conversion = convert_batch(data, name="nightly")
     *jobs, flow = conversion.objects
-    declared = {job["metadata"]["name"]: parse(JobSpec, job["spec"]).parameters for job in jobs}
+    declared = {job["metadata"]["name"]: parse(JobSpec, job["spec"]) for job in jobs}
     assert check_references(check_flow(parse(JobFlowSpec, flow["spec"])), declared, None) is None
     return flow["spec"], "\n".join(conversion.warnings)
 

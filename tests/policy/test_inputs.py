@@ -12,7 +12,8 @@ from rota.policy.jobs.parameters import resolve
 from rota.policy.jobs.pauses import PAUSED_UNTIL, read_pause
 from rota.policy.runs import names
 from rota.policy.track.log_tails import LogTails
-from rota.policy.track.reports import merge_within_limits, read_report, read_termination_message
+from rota.policy.track.reports import merge_within_limits, read_posted_report
+from rota.policy.track.termination_messages import read_termination_message
 from rota.resources.durations import format_duration, parse_duration
 from rota.resources.errors import SpecError
 from rota.resources.runnable import Parameter
@@ -94,15 +95,52 @@ def test_a_pause_that_cannot_be_read_lasts(text):
         ('\ufeff{"message": "done"}\r\n', "done"),
         ("disk full\n", "disk full"),
         ('{"status": "ok"}', '{"status": "ok"}'),
-        (
-            '{"progress": "half"}',
-            'Report not understood (progress: Input should be a valid integer): {"progress": "half"}',
-        ),
+        ('{"level": "info", "message": "ok"}', '{"level": "info", "message": "ok"}'),
+        ("errors: 0, outputs: 3", "errors: 0, outputs: 3"),
+        ('{"progress": 5, "leftOut": ["checkpoint"]}', None),
         (" ", None),
     ],
 )
 def test_termination_messages(text, message):
-    assert read_termination_message(text).message == message
+    report, problem = read_termination_message(text)
+    assert (report.message, problem) == (message, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"progress": "half"}',
+        "{outputs:{ROWS:12}}",
+        "{'outputs': {'ROWS': 12}}",
+        '{"Outputs": {"ROWS": 12}}',
+        '{"output": {"ROWS": 12}}',
+        '{"outputs": {"ROWS": }}',
+        '{"outputs": {"RATIO": NaN}}',
+        '{"outputs": {"RATIO": 1e999}}',
+        '{"outputs": {"A": 1}}\n{"errors": {"10": 1}}',
+        'done\n{"outputs": {"A": 1}}',
+        '{"message": "he said "no""}',
+        '{"leftOut": ["outputs"]}',
+    ],
+)
+def test_a_report_that_cannot_be_used_is_not_taken_for_plain_text(text):
+    assert read_termination_message(text).problem
+
+
+@pytest.mark.parametrize("share", [4096, 3072, 1024])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_report_is_known_to_be_cut_wherever_the_kubelet_cuts_it(share, indent):
+    chance = random.Random(share)
+    for _ in range(200):
+        values = [
+            chance.choice([1.5, -20, True, None, "a b", {"k": "x" * 50}])
+            for _ in range(chance.randint(99, 999))
+        ]
+        text = json.dumps({"outputs": {"A": values}}, indent=indent) + "\n"
+        if len(text) > share + 1:
+            assert "cut" in read_termination_message(text[-4096:][:share], share).problem
+    log = "".join(f"2027-01-04 copied file {number}\n" for number in range(500))
+    assert read_termination_message(log[-4096:][:share], share).problem is None
 
 
 def test_mangled_reports_give_a_report_that_can_be_stored_or_a_clear_error():
@@ -118,8 +156,10 @@ def test_mangled_reports_give_a_report_that_can_be_stored_or_a_clear_error():
     for _ in range(3000):
         text = mangled(chance, json.dumps(whole))
         with suppress(SpecError):
-            read_report(text)
-        stored = merge_within_limits(Report(outputs={"C": 3}), read_termination_message(text)).as_written()
+            read_posted_report(text.encode())
+        stored = merge_within_limits(
+            Report(outputs={"C": 3}), read_termination_message(text).report
+        ).as_written()
         assert b"\\u0000" not in json.dumps(stored, ensure_ascii=False).encode().replace(b"\\\\", b"")
         assert stored["outputs"]["C"] == 3
 

@@ -74,7 +74,7 @@ RESULTS = {
         "CycleExists",
         "ConditionError",
     ),
-    *("WaitTimedOut", "ItemsFailed", "ItemsWarning", "OutputsTooLarge"),
+    *("WaitTimedOut", "ItemsFailed", "ItemsWarning", "OutputsTooLarge", "InvalidReport", "InvalidOutputs"),
 }
 # The tick launches as usual, so nobody needs to be told.
 WITHOUT_PRESTART = {"HeldPodLimit", "NoGateImage"}

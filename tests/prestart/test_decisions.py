@@ -13,7 +13,7 @@ from rota.model.custom_object import Why
 from rota.model.prestart import Prestart, PrestartState
 from rota.model.reasons import Reason
 from rota.policy.fire.head_start import head_start
-from rota.policy.launch.pod_builder import build_pod
+from rota.policy.launch.pod_builder import MESSAGE_SHARE_VARIABLE, build_pod
 from rota.policy.prestart.held_pod import GateSettings, build_held_pod, variables_for_release
 from rota.policy.prestart.next_tick import expected_tick, plan_pods, with_obstacle
 from rota.policy.prestart.releasing import release_patch, with_held_pods
@@ -76,6 +76,20 @@ def chosen(tick, pods, now=DUE, **run):
     return with_held_pods(transition, pods, tick.spec, URL, now).new_attempts[0]
 
 
+def without_share(containers):
+    return [
+        container | {"env": [entry for entry in container["env"] if entry["name"] != MESSAGE_SHARE_VARIABLE]}
+        for container in containers
+    ]
+
+
+def test_the_gates_containers_count_for_the_share_of_termination_messages():
+    containers = [{"name": f"c{index}", "image": "a", "command": ["true"]} for index in range(3)]
+    tick = tick_of(models.job_spec(pod={"containers": containers}))
+    first_variable = held_body(tick)["spec"]["containers"][0]["env"][0]
+    assert first_variable == {"name": MESSAGE_SHARE_VARIABLE, "value": "3072"}
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_the_template_nothing_of_the_users_can_run_ahead_of_the_gate(seed):
     rng = Random(seed)
@@ -85,7 +99,7 @@ def test_whatever_the_template_nothing_of_the_users_can_run_ahead_of_the_gate(se
         usual = build_pod(tick.run, tick.attempts[0], spec, report_url=URL)["spec"]
         own = pod["initContainers"][: len(pod["initContainers"]) - len(template["spec"]["initContainers"])]
         if own[-1]["command"][1] == "wait":
-            assert pod["containers"] == usual["containers"]
+            assert without_share(pod["containers"]) == without_share(usual["containers"])
             assert pod["initContainers"][len(own) :] == usual["initContainers"]
             users = (*usual["initContainers"], *usual["containers"])
             assert {gate["image"] for gate in own[1:]} == {user["image"] for user in users}

@@ -28,6 +28,8 @@ class ReportHandler(BaseHTTPRequestHandler):
         self.send_response(status)
         if status == 429:
             self.send_header("Retry-After", "1")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
 
     def log_message(self, *arguments):
@@ -39,6 +41,7 @@ class Operator(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), ReportHandler)
         self.url = f"http://127.0.0.1:{self.server_port}/api/v1/report"
         self.answer = lambda report: 204
+        self.headers = {}
         self.accepted = []
         self.tokens = []
 

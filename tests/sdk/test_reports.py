@@ -105,39 +105,83 @@ def test_a_flood_is_merged_and_split_within_the_limits(pod, reports):
     assert len({message["time"] for message in reports.messages}) == 300
 
 
-def test_bad_values_are_left_out_with_a_warning(pod, reports):
-    job = pod.run(r"""
-        rota.set_output("not a name", 1)
-        rota.set_output("FLAG", True)
-        rota.set_output("NUL", "\0")
-        rota.set_output("HUGE", "x" * 20000)
-        rota.count_error(100)
-        rota.save_checkpoint("é" * 20000)
-        rota.save_checkpoint("\ud800")
-        for number in range(65):
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ('set_output("not a name", 1)', "ValueError"),
+        (r'set_output("NUL", "\0")', "ValueError"),
+        ('set_output("HUGE", "x" * 20000)', "ValueError"),
+        ('set_output("NAN", [float("nan")])', "ValueError"),
+        ('set_output("MANY", list(range(10000)))', "ValueError"),
+        ('set_output("SET", {1})', "TypeError"),
+        ("count_error(100)", "ValueError"),
+        ('save_checkpoint("é" * 20000)', "ValueError"),
+        (r'save_checkpoint("\ud800")', "ValueError"),
+    ],
+)
+def test_a_value_that_cannot_be_sent_raises(pod, reports, call, error):
+    job = pod.run(f"rota.{call}", exit_code=1, ROTA_RUN="not-a-task")
+    assert job.stderr.splitlines()[-1].startswith(error)
+    assert reports.fields == {}
+
+
+def test_an_output_of_a_forked_child_raises(pod):
+    job = pod.run("os.wait() if os.fork() else rota.set_output('ROWS', 1)")
+    assert "RuntimeError: a forked child cannot report" in job.stderr
+
+
+def test_a_unit_test_gets_a_run_of_its_own(pod, reports):
+    pod.run("""
+        from datetime import date
+        from rota_sdk.testing import fresh_run
+        for values in ({"PAGES": 3, "DAY": date(2027, 1, 4)}, {"FULL": True}):
+            with fresh_run(values, ROTA_CHECKPOINT="2") as report:
+                assert (dict(rota.current_run().parameters), rota.current_run().checkpoint) == (values, "2")
+                assert report == {}
+                rota.set_output("RATIO", 0.5)
+                assert report == {"outputs": {"RATIO": 0.5}}
+        assert rota.current_run().parameters == {}
+    """)
+    assert reports.fields == {}
+
+
+@pytest.mark.parametrize("fault", ["away", "refusing", None])
+def test_the_message_keeps_to_its_share_and_marks_what_reached_rota_in_neither_way(pod, reports, fault):
+    reports.answer = lambda report: {"away": 503, "refusing": 400, None: 204}[fault]
+    code = "rota.set_output('FILES', 'x' * 3500); rota.set_output('ROWS', 1)"
+    pod.run(
+        code, ROTA_TERMINATION_MESSAGE_BYTES="3072", ROTA_SDK_EXIT_TIMEOUT="0.5" if fault == "away" else "60"
+    )
+    assert pod.termination_message == {"outputs": {"ROWS": 1}} | ({"leftOut": ["outputs"]} if fault else {})
+
+
+def test_the_operator_tells_the_share_of_a_pod_with_injected_containers(pod, reports):
+    reports.headers = {"Rota-Termination-Message-Bytes": "2048"}
+    pod.run("rota.set_output('FILES', 'x' * 3500); rota.set_output('ROWS', 1)")
+    assert pod.termination_message == {"outputs": {"ROWS": 1}}
+
+
+def test_text_and_progress_are_made_to_fit(pod, reports):
+    pod.run(r"""
+        for number in range(64):
             rota.set_output(f"N{number}", number)
         rota.set_progress(float("nan"))
         rota.set_progress(0, total=0)
         rota.set_summary("a\0b\udc80")
     """)
-    assert job.stderr.count("left out") == 8
     outputs = {f"N{number}": number for number in range(64)}
     assert reports.fields == {"outputs": outputs, "progress": 1000, "message": "a\ufffdb\ufffd"}
 
 
 def test_a_list_is_an_output_and_may_be_large_in_a_task_of_a_flow(pod, reports):
-    job = pod.run(r"""
+    pod.run(r"""
         import os
         files = ["é", {"a": None}]
         rota.set_output("FILES", files)
         files.clear()
-        rota.set_output("NAN", [float("nan")])
-        os.environ.update(ROTA_RUN="not-a-task")
-        rota.set_output("TOO_EARLY", list(range(10000)))
         os.environ.update(ROTA_TASK_NAME="list", ROTA_SHARD_COUNT="1")
         rota.set_output("MANY", tuple(range(10000)))
     """)
-    assert job.stderr.count("left out") == 2
     assert reports.fields == {"outputs": {"FILES": ["é", {"a": None}], "MANY": list(range(10000))}}
 
 

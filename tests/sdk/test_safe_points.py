@@ -25,13 +25,12 @@ THREADS = """
             with rota.safe_point():
                 number = next(numbers)
                 note("begin", number)
-                if number == 0:
-                    print("working", flush=True)
                 time.sleep(random.random() / 200)
                 second_half(number)
 
     threads = [threading.Thread(target=work) for _ in range(50)]
     [thread.start() for thread in threads]
+    print("working", flush=True)
     [thread.join() for thread in threads]
     print("finished")
 """

@@ -147,6 +147,14 @@ class Database:
             ago,
         )
 
+    def backdate_finished_cycles(self, duration):
+        self._execute(
+            """UPDATE runs SET start_time = start_time - %s, finish_time = finish_time - %s
+            WHERE is_cycle AND finish_time IS NOT NULL""",
+            duration,
+            duration,
+        )
+
     def wake_runs(self):
         """Make the operator look at every run now, for example to work out its backoff again."""
         self._execute("UPDATE runs SET wake_at = now()")

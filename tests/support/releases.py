@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 FIRST_RELEASE = "980ecf2"
+SECOND_RELEASE = "9581db9"
 
 _ROOT = Path(__file__).parents[2]
 

@@ -150,7 +150,7 @@ async def skip(
     task: TaskArgument,
     outputs: Annotated[
         list[str] | None,
-        option("--set", metavar="NAME=VALUE", help="An output to pass on in place of the task's own."),
+        option("--set", metavar="NAME=VALUE", help="An output to pass on instead. JSON keeps its type."),
     ] = None,
     item: ItemOption = None,
     reason: ReasonOption = "",
@@ -158,9 +158,11 @@ async def skip(
 ) -> None:
     """Mark a task as Warning, so that the tasks after it can start."""
     from rota.cli.handlers import cycles
+    from rota.model.outputs import read_typed
 
+    values = {name: read_typed(text) for name, text in read_assignments(outputs).items()}
     await cycles.apply_action(
-        target, cycle, task, "Skip", wait=wait, reason=reason, outputs=read_assignments(outputs), item=item
+        target, cycle, task, "Skip", wait=wait, reason=reason, outputs=values, item=item
     )
 
 

@@ -19,12 +19,12 @@ from rota.cli.completion import name_argument
 
 SubjectArgument = Annotated[
     OptionalText,
-    name_argument("[NAME]", "Job", "JobFlow", help="A Job, flow or schedule. Default: all Jobs."),
+    name_argument("[NAME]", "Job", "JobFlow", help="A Job, flow or schedule. Default: all Jobs and flows."),
 ]
 Since = Annotated[
-    OptionalText, option(metavar="TIME", help="From this scheduled time, as in 2h or 2027-01-04.")
+    OptionalText, option(metavar="TIME", help="Due or finished since then, as in 2h or 2027-01-04.")
 ]
-Until = Annotated[OptionalText, option(metavar="TIME", help="Through this scheduled time.")]
+Until = Annotated[OptionalText, option(metavar="TIME", help="Through this time.")]
 GroupOption = Annotated[OptionalText, option("--group", "-g", metavar="TEXT", help="Only this queue group.")]
 
 _ALL_KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
@@ -82,7 +82,7 @@ async def history(
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """List runs, or a flow's cycles, newest first."""
+    """List runs and cycles, newest first."""
     from rota.cli.handlers import listing, selection
     from rota.client import AsyncClient
 

@@ -1,9 +1,12 @@
 """Client methods that repair a cycle by appending to the `actions` in its spec."""
 
+from collections.abc import Mapping
 from functools import partial
 
+from pydantic_core import to_jsonable_python
+
 from rota.client.errors import as_client_errors
-from rota.client.objects import Parameters, check_tasks, parameters_as_text
+from rota.client.objects import check_tasks
 from rota.client.running import RunMethods
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
@@ -25,7 +28,7 @@ class ActionMethods(RunMethods):
         reason: str = "",
         downstream: bool = False,
         force: bool = False,
-        outputs: Parameters | None = None,
+        outputs: Mapping[str, object] | None = None,
         item: int | None = None,
         all_items: bool = False,
         namespace: str | None = None,
@@ -39,7 +42,7 @@ class ActionMethods(RunMethods):
             "downstream": downstream,
             "force": force,
             "allItems": all_items,
-            "outputs": parameters_as_text(outputs),
+            "outputs": to_jsonable_python(dict(outputs or {})),
         }
         entry: Json = {"action": action, "requestedBy": await self.whoami()}
         entry |= {field: value for field, value in (("task", task), ("item", item)) if value is not None}

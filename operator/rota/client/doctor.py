@@ -1,6 +1,7 @@
 """The checks of `rota doctor`. Each works with the rights of an ordinary user, and says how to fix a failure."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Literal
 
@@ -9,10 +10,17 @@ from rota.client.core import AsyncClient
 from rota.client.errors import ForbiddenError, NotFoundError, RotaError, as_client_errors
 from rota.client.objects import not_ready_condition
 from rota.client.permissions import how_to_grant
-from rota.kube.api import Json
+from rota.kube.api import ApiError, Json, Resource
+from rota.model.custom_object import Name
 from rota.model.reasons import Reason
 from rota.model.records import OperatorRecord, ReceiversRecord, Record
-from rota.resources.base import API_VERSION, GROUP, VERSION
+from rota.policy.flows import check_flow
+from rota.policy.flows.naming import named_jobs_of
+from rota.policy.flows.undeclared_outputs import HOW_TO_DECLARE, doubtful_uses
+from rota.resources.base import API_VERSION, GROUP, VERSION, parse
+from rota.resources.errors import SpecError
+from rota.resources.flow import JobFlowSpec
+from rota.resources.job import JobSpec
 
 _UPGRADE_CRDS = "upgrade the chart with crds.enabled=true, or run: kubectl apply --server-side -f crds/"
 _OPERATOR_LOG = "kubectl logs -l app.kubernetes.io/component=operator, in Rota's namespace"
@@ -40,6 +48,7 @@ class Doctor(AsyncClient):
         yield Finding(check="cluster", result="ok", detail=f"{self.context} knows you as {user}")
         yield await self._check_crds()
         yield await self._check_rights(user)
+        yield await self._check_flows()
         try:
             replica = await self._read_api.get_public(_ReplicaStatus, "/api/v1/scheduler")
         except RotaError as error:
@@ -101,6 +110,37 @@ class Doctor(AsyncClient):
                     fix=how_to_grant(user, *missing[-1], GROUP, self.namespace),
                 )
         return Finding(check="rights", result="ok", detail=f"you may read, run and edit in {self.namespace}")
+
+    async def _check_flows(self) -> Finding:
+        try:
+            doubts = [
+                doubt for flow in await self.find("JobFlow") for doubt in await self._doubts_about(flow)
+            ]
+        except RotaError as error:
+            return Finding(check="flows", result="skipped", detail=str(error))
+        if doubts:
+            return Finding(check="flows", result="warning", detail="; ".join(doubts), fix=HOW_TO_DECLARE)
+        return Finding(check="flows", result="ok", detail="none depends on an undeclared output of items")
+
+    async def _doubts_about(self, flow: Json) -> list[str]:
+        """An invalid flow or Job is passed over, because its own status says what is wrong."""
+        try:
+            graph = check_flow(parse(JobFlowSpec, flow["spec"]))
+        except SpecError:
+            return []
+        if not any(task.for_each for task in graph.listed):
+            return []
+        jobs = {}
+        for name in {use.job for use in named_jobs_of(graph.listed)}:
+            with suppress(SpecError, NotFoundError):
+                jobs[name] = parse(JobSpec, (await self.get("Job", name))["spec"])
+        config: Json = {}
+        if graph.spec.config_map_name:
+            with suppress(ApiError):
+                name_of_map = Name(self.namespace, graph.spec.config_map_name)
+                config = await self._api.get(Resource("v1", "configmaps"), name_of_map) or {}
+        doubts = doubtful_uses(graph, jobs, config.get("data", {}))
+        return [f"in {flow['metadata']['name']}, {doubt}" for doubt in doubts]
 
     async def _check_receivers(self) -> Finding:
         try:

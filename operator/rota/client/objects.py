@@ -5,9 +5,9 @@ from datetime import date
 
 from rota.client.errors import InvalidError, did_you_mean
 from rota.kube.api import Json
-from rota.model.phases import Phase
+from rota.model.phases import Phase, was_turned_away
 from rota.model.records import RunRecord, WorkKind
-from rota.policy.flows import checkable_parameters
+from rota.policy.jobs.declared import declared_parameters
 from rota.policy.jobs.parameters import check_declarations, resolve
 from rota.policy.runs.identity import ORIGIN_LABEL, SCHEDULE_LABEL
 from rota.resources.base import parse
@@ -56,6 +56,11 @@ def run_record(body: Json) -> RunRecord:
     )
 
 
+def is_turned_away(run_body: Json | None) -> bool:
+    status = (run_body or {}).get("status", {})
+    return was_turned_away(status.get("phase"), status.get("startTime"))
+
+
 def parameters_as_text(parameters: Parameters | None) -> dict[str, str]:
     """Converts parameter values to text, which every type of parameter accepts."""
     items = (parameters or {}).items()
@@ -72,10 +77,8 @@ def check_parameters(job_body: Json, values: Mapping[str, str | int]) -> None:
     It checks nothing if the Job's spec is invalid, because that spec is not the one in force.
     """
     try:
-        if job_body["kind"] == "JobFlow":
-            declared = checkable_parameters(parse(JobFlowSpec, job_body["spec"]))
-        else:
-            declared = parse(JobSpec, job_body["spec"]).parameters
+        is_flow = job_body["kind"] == "JobFlow"
+        declared = declared_parameters(parse(JobFlowSpec if is_flow else JobSpec, job_body["spec"]))
         check_declarations(declared)
     except SpecError:
         return

@@ -14,6 +14,7 @@ from rota.model.records import (
     BACKWARD,
     CycleDetail,
     GroupRecord,
+    HistoryOrder,
     JobRecord,
     JobState,
     MessageRecord,
@@ -102,13 +103,17 @@ class ReadMethods(ClusterMethods):
         phases: Iterable[str] = (),
         group: str | None = None,
         schedule: str | None = None,
+        by: HistoryOrder | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int = 50,
         after: str | None = None,
         namespace: str | None = None,
     ) -> Page[RunRecord]:
-        """Lists runs, or a JobFlow's cycles, by scheduled time and newest first. It includes unfinished ones."""
+        """Lists runs, or a JobFlow's cycles, by scheduled time and newest first. It includes unfinished ones.
+
+        With `by="finishTime"`, it lists the finished ones by that time instead.
+        """
         path = f"{self._api_root(namespace)}/{'cycles' if kind == 'JobFlow' else 'runs'}"
         phase = (phases if isinstance(phases, str) else ",".join(phases)) or None
         query = {
@@ -116,6 +121,7 @@ class ReadMethods(ClusterMethods):
             "phase": phase,
             "group": group,
             "schedule": schedule,
+            "by": by,
             "since": since,
             "until": until,
         }

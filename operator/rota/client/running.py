@@ -16,6 +16,7 @@ from rota.client.objects import (
     Parameters,
     check_parameters,
     check_tasks,
+    is_turned_away,
     parameters_as_text,
     run_record,
 )
@@ -26,7 +27,7 @@ from rota.model.custom_object import Name
 from rota.model.phases import Phase, StopLevel
 from rota.model.records import RunRecord, WorkKind
 from rota.policy.jobs.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
-from rota.policy.runs.names import name_for_key
+from rota.policy.runs.names import names_for_key
 from rota.resources.base import parse
 from rota.resources.run import RequestSpec
 
@@ -108,9 +109,9 @@ class RunMethods(ActionListMethods):
             job_body = await self.get(kind, job.name, namespace=job.namespace)
             check_parameters(job_body, values)
             check_tasks(job_body["spec"].get("tasks", ()), spec.get("startAt", ()), f"the JobFlow {job.name}")
-        if name is None:
-            key, random_name = spec["idempotencyKey"], f"{job.name[:50].rstrip('-.')}-{secrets.token_hex(5)}"
-            name = name_for_key(job.name, job.name, key) if key else random_name
+        if name is None and (key := spec["idempotencyKey"]):
+            name = await self._name_for_key(kind, job, key)
+        name = name or f"{job.name[:50].rstrip('-.')}-{secrets.token_hex(5)}"
         spec = {
             TARGET_FIELDS[kind]: job.name,
             "parameters": values,
@@ -132,6 +133,16 @@ class RunMethods(ActionListMethods):
                     " choose another name"
                 )
                 raise InvalidError(message, status=409, field="name")
+        return name
+
+    async def _name_for_key(self, kind: WorkKind, job: Name, key: str) -> str:
+        """Returns the first name for this key that does not belong to a run that was turned away."""
+        names = names_for_key(job.name, job.name, key)
+        name = next(names)
+        # A caller may be allowed to request runs but not to read them.
+        with suppress(ForbiddenError):
+            while is_turned_away(await self.look_up(RUN_KINDS[kind], name, namespace=job.namespace)):
+                name = next(names)
         return name
 
     async def status(self, name: str, *, kind: WorkKind = "Job", namespace: str | None = None) -> RunRecord:

@@ -13,6 +13,7 @@ from rota.client import RotaError
 from rota.client.stop_effects import ALREADY_FINISHED, stop_and_describe
 from rota.console.params import CLIENT, JobParams, ObjectParams
 from rota.console.replies import reply
+from rota.model.outputs import read_typed
 from rota.resources.durations import parse_duration
 from rota.resources.flow import Verb
 
@@ -115,6 +116,7 @@ async def act(request: web.Request) -> web.Response:
     """Requests an action and replies with its outcome, or with null if Rota has not handled it yet."""
     rota, params = request[CLIENT], dict(await TaskActionParams.from_body(request))
     cycle = params.pop("name")
+    params["outputs"] = {name: read_typed(text) for name, text in (params["outputs"] or {}).items()}
     index = await rota.act(cycle, **params)
     try:
         if await rota.actions_are_postponed(cycle, namespace=params["namespace"]):

@@ -9,7 +9,7 @@ from rota.kube.connection import USER_AGENT
 from rota.model.attempt import MAX_ATTEMPTS
 from rota.model.custom_object import CustomObject
 from rota.policy.jobs.pauses import read_pause
-from rota.policy.runs.identity import IDENTITY_ANNOTATION
+from rota.policy.runs.identity import ACCEPTED_ANNOTATION, IDENTITY_ANNOTATION
 from rota.resources.values import MAX_PRIORITY, read_timestamp
 
 # Rota stores these fields of a status in 32 bits, and counts on from some of them.
@@ -46,6 +46,7 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         status_json=_compact_json({key: value for key, value in status.items() if _is_possible(key, value)}),
         pause=read_pause(annotations),
         identity=annotations.get(IDENTITY_ANNOTATION),
+        is_accepted=ACCEPTED_ANNOTATION in annotations,
         owner_uids=tuple(sys.intern(owner["uid"]) for owner in metadata.get("ownerReferences") or ()),
         orphans_dependents="deletionTimestamp" in metadata and "orphan" in (metadata.get("finalizers") or ()),
         managed_by_rota=any(entry.get("manager") == USER_AGENT for entry in spec_writes),

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from rota.model.pod import Container, Pod
+from rota.model.report import MAX_MESSAGE_BYTES, termination_message_share
 from rota.model.text import storable
 from rota.policy.pools.annotation import POOLS_ANNOTATION
 from rota.policy.prestart.marks import GATE_NAME, RELEASE_ANNOTATION, read_hold, read_release_time
@@ -56,6 +57,7 @@ def read_pod(body: Json) -> Pod:
         reason=storable(status.get("reason", "")),
         message=storable(status.get("message", "")),
         containers=containers,
+        message_share=_message_share(spec),
         scheduling_gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
         unschedulable=storable(unscheduled.get("message", "")) if unscheduled else None,
         refused_by_node=terminal and _was_refused_by_node(status),
@@ -179,9 +181,15 @@ def _containers(spec: Json, status: Json, *, restarting_all: bool) -> tuple[Cont
             container_status,
             restarts=restarting_all or bool(action),
             terminal=terminal,
+            message_share=_message_share(spec),
         )
         for (container, role, container_status), action in zip(declared, actions, strict=True)
     )
+
+
+def _message_share(spec: Json) -> int:
+    fields = ("initContainers", "containers", "ephemeralContainers")
+    return termination_message_share(sum(len(spec.get(field) or ()) for field in fields))
 
 
 def _containers_with_roles(spec: Json) -> Iterator[tuple[Json, Role]]:
@@ -205,7 +213,9 @@ def _restart_action(container: Json, role: Role, status: Json) -> str | None:
     return "Restart" if restarts else None
 
 
-def _container(name: str, role: Role, status: Json, *, restarts: bool, terminal: bool) -> Container:
+def _container(
+    name: str, role: Role, status: Json, *, restarts: bool, terminal: bool, message_share: int
+) -> Container:
     """Build a Container. If the kubelet is going to restart it, it counts as started and not ended."""
     state = status.get("state") or {}
     last_exit = (status.get("lastState") or {}).get("terminated") or {}
@@ -220,5 +230,6 @@ def _container(name: str, role: Role, status: Json, *, restarts: bool, terminal:
         finish_time=read_timestamp(ending.get("finishedAt")),
         exit_code=ending.get("exitCode"),
         reason=storable(detail.get("reason", "")),
-        message=storable(detail.get("message", ""), 4096 if ending else 1024),
+        message=storable(detail.get("message", ""), MAX_MESSAGE_BYTES if ending else 1024),
+        message_cut_at=message_share if len(ending.get("message", "").encode()) >= message_share else None,
     )

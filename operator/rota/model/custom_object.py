@@ -58,6 +58,8 @@ class CustomObject:
     pause: Pause | None
     identity: str | None
     """The identity annotation, which says what run the object shows. Users can write it too."""
+    is_accepted: bool = False
+    """Whether it has the annotation by which the gateway marks the run of an event that it has accepted."""
     owner_uids: tuple[str, ...] = ()
     managed_by_rota: bool = False
     """Whether Rota is a field manager of the spec. A copy loses this, but a client can also call itself Rota."""

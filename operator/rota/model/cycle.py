@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from rota.model.custom_object import Why
 from rota.model.items import ItemResult, Items
+from rota.model.outputs import Output
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.resources.flow import Action, Verb
@@ -20,6 +21,8 @@ TaskValue = str | int | NodeTemplate
 
 LOST = ""
 """What stands in place of the digest of an output that was lost with the database."""
+TOO_LARGE = "too large"
+"""What stands in place of the digest of an array of items' outputs that is past the limits."""
 
 
 class RevisionStage(StrEnum):
@@ -106,9 +109,9 @@ class Revision:
     """What that result counts as, after the task's `onFailed` and `onWarning` are applied."""
     reason: Reason | None = None
     message: str = ""
-    outputs: Mapping[str, str | int] = field(default_factory=dict)
+    outputs: Mapping[str, Output] = field(default_factory=dict)
     large_outputs: Mapping[str, str] = field(default_factory=dict)
-    """The digest of each output that is stored among the cycle's large values. It is LOST if the output is."""
+    """The digest of each output that is stored among the cycle's large values. It may be LOST or TOO_LARGE."""
     progress: int | None = None
     node: str | None = None
     finish_time: datetime | None = None
@@ -147,7 +150,7 @@ class RunState:
     phase: Phase
     reason: Reason | None = None
     message: str = ""
-    outputs: Mapping[str, str | int] = field(default_factory=dict)
+    outputs: Mapping[str, Output] = field(default_factory=dict)
     large_outputs: Mapping[str, str] = field(default_factory=dict)
     checkpoint: str | None = None
     progress: int | None = None
@@ -176,6 +179,8 @@ class CycleState:
     """The actions that have no outcome yet, by their index in `spec.actions`."""
     job_parameters: Mapping[str, Sequence[Parameter]] = field(default_factory=dict)
     """The parameters that each existing Job declares, by the Job's name."""
+    job_outputs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The type of each output that those Jobs declare, by the Job's name and then by the output's."""
     config: Mapping[str, str] | None = None
     """The data of the flow's ConfigMap. None if there is no such ConfigMap."""
     blocked_reason: Why | None = None
@@ -184,7 +189,7 @@ class CycleState:
     # The step asks for these when it needs them. See the `wanted` fields of CycleStep.
     large_values: Mapping[str, str | None] = field(default_factory=dict)
     """Lists of items and large outputs, by digest. The value is None if the database has lost it."""
-    item_outputs: Mapping[str, Mapping[int, Mapping[str, str | int]] | None] = field(default_factory=dict)
+    item_outputs: Mapping[str, Mapping[int, Mapping[str, Output]] | None] = field(default_factory=dict)
     """By task and index: the outputs of its items. A task has None if they are too large to be read."""
     awaited: Mapping[str, AwaitedRun] = field(default_factory=dict)
     """What each waiting task has found, by the task's name."""

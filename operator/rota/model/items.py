@@ -11,6 +11,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer
 
+from rota.model.outputs import Output
 from rota.resources.flow_status import FailedItem
 from rota.resources.task import MAX_ITEMS
 
@@ -85,5 +86,5 @@ class ItemResult:
 
     task: str
     index: int
-    outputs: Mapping[str, str | int] = field(default_factory=dict)
+    outputs: Mapping[str, Output] = field(default_factory=dict)
     checkpoint: str | None = None

@@ -53,3 +53,8 @@ class StopLevel(IntEnum):
     def of(cls, stop: str | None) -> "StopLevel":
         """Convert the `stop` field of a spec."""
         return cls((None, "IfQueued", "Graceful", "Force").index(stop))
+
+
+def was_turned_away(phase: str | None, start_time: object) -> bool:
+    """Whether Rota ended a run without ever starting it. Such a run does not use up its idempotency key."""
+    return phase in (Phase.SKIPPED, Phase.FAILED) and start_time is None

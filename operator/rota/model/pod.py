@@ -6,6 +6,7 @@ from typing import Literal
 
 from rota.model.custom_object import Name
 from rota.model.prestart import Hold
+from rota.model.report import MAX_MESSAGE_BYTES
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -21,6 +22,8 @@ class Container:
     exit_code: int | None = None
     reason: str = ""
     message: str = ""
+    message_cut_at: int | None = None
+    """Set if its termination message fills all the bytes that the kubelet keeps, and so may have been cut."""
 
     @property
     def ended(self) -> bool:
@@ -75,6 +78,8 @@ class Pod:
     reason: str = ""
     message: str = ""
     containers: tuple[Container, ...] = ()
+    message_share: int = MAX_MESSAGE_BYTES
+    """How many bytes of each container's termination message the kubelet keeps."""
     scheduling_gates: tuple[str, ...] = ()
     unschedulable: str | None = None
     """The scheduler's message, if it cannot place the pod."""

@@ -67,6 +67,8 @@ class Reason(StrEnum):
     POD_REJECTED = "PodRejected"
     TIMED_OUT = "TimedOut"
     INVALID_PARAMETERS = "InvalidParameters"
+    INVALID_REPORT = "InvalidReport"
+    INVALID_OUTPUTS = "InvalidOutputs"
     SERVICE_ACCOUNT_NOT_ALLOWED = "ServiceAccountNotAllowed"
 
     # Why a pod did not start within startTimeout. Most come straight from the kubelet or the scheduler.

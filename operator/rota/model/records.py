@@ -4,7 +4,7 @@ The operator writes them, the client reads them, and the OpenAPI document descri
 """
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 from pydantic.alias_generators import to_camel
@@ -16,7 +16,9 @@ from rota.resources.docstrings import describe_fields
 
 WorkKind = Literal["Job", "JobFlow"]
 JobState = Literal["failing", "running", "queued", "paused", "invalid"]
+HistoryOrder = Literal["scheduledTime", "finishTime"]
 Values = dict[str, str | int]
+Outputs = dict[str, Any]
 
 
 class Record(BaseModel):
@@ -66,12 +68,14 @@ class RunMark(Record):
     scheduled_time: datetime
     start_time: datetime | None = None
     finish_time: datetime | None = None
+    repair_wait_seconds: float = 0
+    """For a cycle: how long it has waited for repairs between its start and its finish."""
 
     @property
     def seconds(self) -> float | None:
-        """How long the run took from start to finish. None unless it has done both."""
+        """How long the run took from start to finish, less any wait for a repair. None unless it has done both."""
         if self.start_time and self.finish_time:
-            return (self.finish_time - self.start_time).total_seconds()
+            return (self.finish_time - self.start_time).total_seconds() - self.repair_wait_seconds
         return None
 
 
@@ -107,7 +111,8 @@ class RunRecord(RunMark):
     exit_code: int | None = None
     progress: int | None = None
     """The progress that the job reported, from 0 to 1000."""
-    outputs: Values = Field(default_factory=dict)
+    outputs: Outputs = Field(default_factory=dict)
+    """An array is given as a string of JSON."""
     cycle: int | None = None
     """The cycle's number, if this is a cycle."""
     flow: str | None = None
@@ -161,7 +166,9 @@ class LogRecord(Record):
     text: str
     """The log. Bytes that are not valid UTF-8 are replaced."""
     truncated: bool = False
-    """Whether the beginning of the log is missing."""
+    """Whether part of the log may be missing. Unless `brokeOff` is set, that is only its beginning."""
+    broke_off: bool = False
+    """Whether Rota could not read the log to its end."""
     alone: bool = True
     """False if the same response may also contain lines from other containers."""
 
@@ -365,7 +372,7 @@ class RevisionRecord(Record):
     run: str | None = None
     progress: int | None = None
     node: str | None = None
-    outputs: Values = Field(default_factory=dict)
+    outputs: Outputs = Field(default_factory=dict)
     """An array is given as a string of JSON."""
     omitted_outputs: list[str] = Field(default_factory=list)
     """The names of large outputs that did not fit in the response, or were lost with the database."""

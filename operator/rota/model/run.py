@@ -1,12 +1,13 @@
 """A run: one execution of a Job, from its arrival in the queue until it expires from history."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 
 from pydantic import Field
 
 from rota.model.copying import PlainRow
+from rota.model.outputs import Outputs
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.task import TaskContext, TaskSettings
@@ -147,11 +148,13 @@ class Run(PlainRow):
     pod_name: str | None = None
     exit_code: int | None = None
     progress: int | None = None
-    outputs: dict[str, str | int] = field(default_factory=dict)
+    outputs: Outputs = field(default_factory=dict)
     last_success_time: datetime | None = None
     """The value of ROTA_LAST_SUCCESS_TIME: the scheduled time of an earlier successful run."""
     start_time: datetime | None = None
     finish_time: datetime | None = None
+    repair_wait: timedelta = timedelta()
+    """For a cycle: how long it has lain finished before its repairs. That time is no part of its duration."""
 
     kept: bool = False
     """Whether the run is among the latest finished ones, whose pods and objects stay in the cluster."""
@@ -161,6 +164,15 @@ class Run(PlainRow):
     @property
     def item(self) -> WorkItem:
         return WorkItem(Subject.RUN, self.key, self.namespace)
+
+    @property
+    def duration(self) -> timedelta | None:
+        """How long the run took, if it has started and finished."""
+        return (
+            self.finish_time - self.start_time - self.repair_wait
+            if self.start_time and self.finish_time
+            else None
+        )
 
     def chosen_priority(self, of_job: int | None) -> int | None:
         """Return the first priority that someone has set: the run's own, the inherited one, or that of its Job."""

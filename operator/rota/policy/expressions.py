@@ -24,6 +24,7 @@ _PATTERN_SHOWN = 60
 _CALLED = r"(?=\s*(?:\(|//))"
 _LITERAL = r"""(?:[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _LOOP = re.compile(rf"\b(?:all|exists|exists_one|map|filter){_CALLED}")
+_BUILDS_A_LIST = re.compile(r"\{|\bmap\b|(?<![\w\])])\[|\bin\[")
 _SEARCH = re.compile(rf"\b(matches|contains){_CALLED}(?:\s*\(\s*({_LITERAL})\s*\))?")
 
 
@@ -42,12 +43,20 @@ class Compiled:
 
     def worst_nanoseconds(self, *, longest_text: int, elements: int) -> int:
         """Return the most time that it takes, given its input's longest string and its largest list or map."""
-        text = self.text
-        growth = text.count("+") + 1
-        longest = max(len(text), longest_text) * growth ** (self.loops + 1)
-        elements = (text.count(",") + 1 + elements) * growth
+        elements = (self.text.count(",") + 1 + elements) * (self.text.count("+") + 1)
         rounds: int = min(elements**self.loops, _ROUNDS_THAT_THE_LIBRARY_ALLOWS)
-        per_round: int = longest * len(text) // 2 + self.searches_for_values * longest**2 // 10
+        return rounds * self.worst_round(longest_text=longest_text, largest_value=longest_text)
+
+    def worst_round(self, *, longest_text: int, largest_value: int) -> int:
+        """Return the most nanoseconds for one round of the innermost loop, or for an expression without loops.
+
+        `largest_value` is the size, in characters, of the largest string, list or map that it can compare or copy.
+        """
+        text = self.text
+        # A loop's variable can hold a value that has already grown, but only if the expression builds the list.
+        growth: int = (text.count("+") + 1) ** (self.loops + 1 if _BUILDS_A_LIST.search(text) else 1)
+        longest, largest = (max(len(text), size) * growth for size in (longest_text, largest_value))
+        per_round = largest * len(text) // 2 + self.searches_for_values * longest**2 // 10
         for pattern in self.patterns:
             patterns = Patterns()
             try:
@@ -56,12 +65,12 @@ class Compiled:
                 raise ExpressionError(f"the pattern {pattern[:_PATTERN_SHOWN]} {error}") from None
             per_round += patterns.compile_work * _NANOSECONDS_PER_INSTRUCTION
             per_round += patterns.work_per_character(pattern) * longest * _NANOSECONDS_PER_MATCH_STEP
-        return rounds * per_round
+        return per_round
 
 
 def compile_expression(environment: "cel.Env", text: str, *, is_condition: bool) -> Compiled:
     """Raises ExpressionError."""
-    program = _program(environment, text)
+    program = compile_program(environment, text)
     if is_condition and (kind := program.return_type().name()) not in ("BOOL", "DYN"):
         raise ExpressionError(
             f"must be true or false, but is of type {kind.lower()}; compare it with something"
@@ -76,18 +85,20 @@ def compile_expression(environment: "cel.Env", text: str, *, is_condition: bool)
         text,
         program,
         loops=loops,
-        patterns=tuple(_program(environment, literal).eval().value() for literal in literals),
+        patterns=tuple(compile_program(environment, literal).eval().value() for literal in literals),
         searches_for_values=searches.count(("contains", "")),
     )
 
 
 def cause_of(message: str) -> str:
     """Return the first line of the library's message, without its status codes."""
+    if "Iteration budget exceeded" in message:
+        return f"takes too much work: its loops may have {_ROUNDS_THAT_THE_LIBRARY_ALLOWS} rounds in all"
     line = re.sub(r"^[A-Z_]+: (ERROR: )?| \[[A-Z_]+\]$| \(in container ''\)", "", message.partition("\n")[0])
     return storable(re.sub(r"^<input>:(\d+):(\d+):", r"at line \1, column \2:", line))
 
 
-def _program(environment: "cel.Env", text: str) -> "cel.Expression":
+def compile_program(environment: "cel.Env", text: str) -> "cel.Expression":
     try:
         return environment.compile(text)
     except RuntimeError as error:

@@ -6,6 +6,8 @@ Text that a user wrote is escaped, so that it cannot mention anyone or form a li
 import re
 from collections.abc import Mapping
 
+from rota.model.outputs import as_text
+
 from .notification import Notification
 
 _HEADLINES = {
@@ -86,7 +88,7 @@ def _end_of_log(notification: Notification, room: int) -> str:
 def _single_line(value: object) -> str:
     """Formats a value on one line, so that it cannot pose as another field."""
     if isinstance(value, Mapping):
-        value = ", ".join(f"{name}={item}" for name, item in value.items())
+        value = ", ".join(f"{name}={as_text(item)}" for name, item in value.items())
     text = " ".join(_escape_markup(str(value)).split())
     return text if len(text) <= _MAX_VALUE_LENGTH else text[:_MAX_VALUE_LENGTH] + "…"
 

@@ -8,11 +8,12 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from rota.resources import patterns
 from rota.resources.base import CelRule, Model, immutable
 from rota.resources.errors import SpecError
+from rota.resources.outputs import JsonValue
 from rota.resources.run import RequestSpec
 from rota.resources.runnable import RunnableSpec
 from rota.resources.task import MAX_ITEMS, MAX_TASKS, VALID_NAMES, Task, TaskName, TaskNames
 from rota.resources.template import ROTA_DIRECTORY
-from rota.resources.values import MAX_PARAMETERS, Line, ObjectName, Paragraph, Value
+from rota.resources.values import MAX_PARAMETERS, Line, ObjectName, Paragraph
 
 MAX_FINALLY_TASKS = 100
 MAX_ACTIONS = 1000
@@ -32,9 +33,18 @@ _APPEND_ONLY = CelRule(
     "actions can only be appended to; those already there cannot be changed, moved or removed",
 )
 
+
+def _without_nul(value: object) -> object:
+    if isinstance(value, dict):
+        return {_without_nul(key): _without_nul(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_nul, value))
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
 # An action cannot be removed, so one that the API server accepted must never make the spec unreadable. A NUL
 # character is therefore replaced instead of refused.
-_STORABLE = BeforeValidator(lambda text: text.replace("\0", "\ufffd") if isinstance(text, str) else text)
+_STORABLE = BeforeValidator(_without_nul)
 
 
 _NEEDS_TASK = "task is required, except to Stop the whole cycle"
@@ -106,8 +116,10 @@ class Action(Model):
     """
     force: bool = False
     """Only for Stop. If true, the run is stopped at once, with no safe point and no grace period."""
-    outputs: dict[str, Annotated[Value, _STORABLE]] = Field(default_factory=dict, max_length=MAX_PARAMETERS)
-    """Only for Skip. These values are passed on to later tasks in place of the task's own outputs."""
+    outputs: dict[str, Annotated[JsonValue, _STORABLE]] = Field(
+        default_factory=dict, max_length=MAX_PARAMETERS
+    )
+    """Only for Skip. These JSON values are passed on to later tasks in place of the task's own outputs."""
     reason: Annotated[Paragraph, _STORABLE] = ""
     """Why the action was requested. It is kept in the history."""
     requested_by: Annotated[Line, _STORABLE] | None = None

@@ -6,9 +6,10 @@ from pydantic import Field
 
 from rota.resources import patterns
 from rota.resources.base import Model
+from rota.resources.outputs import JsonValue
 from rota.resources.status import JobStatus, RunStatus
 from rota.resources.task import MAX_ITEMS
-from rota.resources.values import MAX_PARAMETERS, Instant, Value, VariableName
+from rota.resources.values import MAX_PARAMETERS, Instant, VariableName
 
 IndexRanges = Annotated[str, Field(pattern=patterns.INDEX_RANGES, max_length=6 * MAX_ITEMS)]
 
@@ -28,7 +29,7 @@ class FailedItem(Model):
     message: str | None = None
     """The reason, explained for people."""
     run: str
-    """The name of the item's run."""
+    """The name of the item's run. It is empty if the item failed before it had one."""
 
 
 class ItemIndexes(Model):
@@ -37,7 +38,7 @@ class ItemIndexes(Model):
     warning: IndexRanges = ""
     """The items that ended with a warning."""
     skipped: IndexRanges = ""
-    """The items that a Skip action named."""
+    """The items that a Skip action named, or that were null in the list."""
     failed: IndexRanges = ""
     """The items that a rerun would repeat."""
     running: IndexRanges = ""
@@ -83,7 +84,7 @@ class TaskStatus(Model):
     """The name of the task's JobRun. While the task waits for its start check, it is the check's JobRun."""
     node: str | None = None
     """The node on which that run's pod was placed."""
-    outputs: dict[str, Value] | None = None
+    outputs: dict[str, JsonValue] | None = None
     """The outputs that the task passes on. An array is shown as a string of JSON."""
     omitted_outputs: tuple[VariableName, ...] = Field((), max_length=2 * MAX_PARAMETERS)
     """The names of outputs that only the database has, because they are large or are still being collected."""
@@ -113,6 +114,8 @@ class ActionStatus(Model):
 class JobFlowRunStatus(RunStatus):
     cycle: int | None = None
     """The cycle's number."""
+    repair_wait_seconds: int | None = None
+    """How long the cycle has waited for repairs in all. Its duration leaves that time out."""
     tasks: tuple[TaskStatus, ...] = ()
     """The latest revision of each task, in the flow's order, with the finally tasks last."""
     actions: tuple[ActionStatus, ...] = ()

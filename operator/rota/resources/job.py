@@ -8,8 +8,10 @@ from pydantic import Field, model_validator
 
 from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
+from rota.resources.outputs import SHARD_SUFFIX, DeclaredOutputs
 from rota.resources.pool import PoolUse
 from rota.resources.runnable import RunnableSpec
+from rota.resources.shell_scripts import Place, pasted_variables
 from rota.resources.template import PodTemplate, bytes_of
 from rota.resources.values import (
     CalendarNames,
@@ -119,6 +121,10 @@ class JobSpec(RunnableSpec):
     """How a running pod is stopped, whether by a user, a timeout, the Replace policy or a flow."""
     shards: Shards = Shards()
     """Splits each run over several pods."""
+    outputs: DeclaredOutputs = ()
+    """The outputs that each pod must give. If one is missing or has another type, the attempt fails with
+    InvalidOutputs. A job may give other outputs too.
+    """
     outcome: Outcome = Outcome()
     """How exit codes and reported errors decide an attempt's result."""
     trace: bool = False
@@ -147,6 +153,16 @@ class JobSpec(RunnableSpec):
     @cached_property
     def template_bytes(self) -> int:
         return bytes_of(self.template)
+
+    @cached_property
+    def output_types(self) -> dict[str, str]:
+        """The type of each output that a run of a task is sure to have, if it succeeds and its shards agree."""
+        types: dict[str, str] = {output.name: output.type for output in self.outputs}
+        return types | {name + SHARD_SUFFIX: "Json" for name in types if self.shards.count > 1}
+
+    @cached_property
+    def pasted_variables(self) -> dict[str, Place]:
+        return pasted_variables(self.template)
 
     @property
     def containers(self) -> list[str]:

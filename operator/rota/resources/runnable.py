@@ -54,6 +54,11 @@ class Parameter(Model):
     description: Paragraph = ""
     """A description of the parameter, which is shown to people who start a run."""
 
+    @property
+    def is_restricted(self) -> bool:
+        """Whether some text is not a valid value."""
+        return self.type != "String" or bool(self.choices) or self.pattern is not None
+
 
 class LimitRule(Window):
     limit: Limit

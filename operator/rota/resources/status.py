@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rota.resources.base import Model
-from rota.resources.values import Instant, Value
+from rota.resources.outputs import JsonValue
+from rota.resources.values import Instant
 
 
 class Condition(Model):
@@ -136,8 +137,8 @@ class RunStatus(Model):
     """When the run ended."""
     progress: int | None = None
     """The progress that the job reported, from 0 to 1000."""
-    outputs: dict[str, Value] | None = None
-    """The output values that the job reported."""
+    outputs: dict[str, JsonValue] | None = None
+    """The output values that the job reported. An array is shown as a string of JSON."""
     repeat_of: str | None = None
     """Set if this object repeats an earlier idempotencyKey: the name of the run whose state it shows."""
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, W
 from rota.resources import patterns
 from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
+from rota.resources.outputs import DeclaredOutputs
 from rota.resources.template import PodTemplate
 from rota.resources.values import (
     MAX_PARAMETERS,
@@ -107,6 +108,8 @@ class Task(Model):
     """The Job that the task runs."""
     template: PodTemplate | None = None
     """A pod template to run in place of a Job. The pods get the task's parameters as variables."""
+    outputs: DeclaredOutputs = ()
+    """The outputs that the pods of the template must give, as in a Job."""
     wait_for: WaitFor | None = None
     """Makes this a task without a pod, which ends once another flow's cycle or a Job's run has succeeded."""
     description: Paragraph = ""
@@ -153,6 +156,8 @@ class Task(Model):
     def _validate_related_fields(self) -> Self:
         if sum(work is not None for work in (self.job_name, self.template, self.wait_for)) != 1:
             raise SpecError("jobName", _ONE_KIND_OF_WORK)
+        if self.outputs and not self.template:
+            raise SpecError("outputs", "goes only with template; a Job declares its outputs itself")
         if self.wait_for:
             needs_pod = {
                 "forEach": self.for_each,

@@ -59,7 +59,7 @@ class AfterSource(Model):
     """The Job whose runs are the events. Give either this or flowName."""
     flow_name: ObjectName | None = None
     """The JobFlow whose cycles are the events. Give either this or jobName."""
-    phases: tuple[FinalPhase, ...] = Field(("Succeeded",), min_length=1, max_length=5)
+    phases: tuple[FinalPhase, ...] = Field(("Succeeded", "Warning"), min_length=1, max_length=5)
     """The phases in which such a run must end."""
 
     rules: ClassVar = (CelRule("has(self.jobName) != has(self.flowName)", _ONE_TARGET),)
@@ -88,7 +88,7 @@ class JobTriggerSpec(Model):
     key: Expression | None = None
     """A CEL expression that identifies the event. The same key never starts a second run."""
     group: Expression | None = None
-    """A CEL expression for the run's queue group. It cannot be used with flowName."""
+    """A CEL expression for the run's queue group."""
     parameters: dict[Line, Expression] = Field(default_factory=dict, max_length=MAX_PARAMETERS)
     """A CEL expression for each parameter. One whose result is null leaves the parameter at its default."""
     ttl_after_finished: Duration = timedelta(hours=1)
@@ -103,8 +103,6 @@ class JobTriggerSpec(Model):
     def _one_of_each(self) -> Self:
         _exactly_one(self.job_name, self.flow_name, _ONE_TARGET)
         _exactly_one(self.http, self.after, _ONE_SOURCE)
-        if self.group and self.flow_name:
-            raise SpecError("group", "cannot be used with flowName, because cycles have no groups")
         return self
 
     @property
@@ -134,7 +132,7 @@ class EventCounts(Model):
     repeated: int = 0
     """The events whose key had been seen before."""
     ignored: int = 0
-    """The events for which `when` was false."""
+    """The events for which `when` was false, and GitHub's pings."""
     refused: int = 0
     """The events that were refused, including requests with a wrong token or signature."""
 

@@ -6,10 +6,26 @@ from pydantic import TypeAdapter
 
 from rota.model.arrays import to_json_text
 from rota.model.items import ItemResult
+from rota.model.outputs import NOT_READ, Output
 from rota.store.session import Session
 
-_OUTPUTS = TypeAdapter(dict[int, Mapping[str, str | int]])
+_OUTPUTS = TypeAdapter(dict[int, Mapping[str, Output]])
 _OF_TASK = "cycle_key = %(key)s AND task = %(task)s"
+_MOST_BYTES_LOOKED_THROUGH = 32_000_000
+_ALL_OUTPUTS = f"""SELECT coalesce(json_object_agg(index, outputs::json), '{{}}')::text FROM item_results
+    WHERE {_OF_TASK}"""
+_SMALLEST_OUTPUTS = f"""WITH given AS MATERIALIZED (
+        SELECT index, output.key AS name, output.value FROM item_results
+        LEFT JOIN LATERAL json_each(outputs::json) AS output ON true WHERE {_OF_TASK}
+    ), sizes AS (
+        SELECT name, sum(sum(octet_length(value::text))) OVER (ORDER BY sum(octet_length(value::text)), name) AS total
+        FROM given GROUP BY name
+    )
+    SELECT json_object_agg(index, coalesce(outputs, '{{}}'))::text FROM (
+        SELECT index, json_object_agg(name, CASE WHEN total <= %(max_bytes)s THEN value ELSE %(not_read)s::json END)
+            FILTER (WHERE name IS NOT NULL) AS outputs
+        FROM given LEFT JOIN sizes USING (name) GROUP BY index
+    ) AS items"""
 
 
 async def save(session: Session, cycle_key: str, results: Sequence[ItemResult]) -> None:
@@ -39,17 +55,27 @@ async def clear(session: Session, cycle_key: str, tasks: Collection[str]) -> Non
 
 async def outputs_of(
     session: Session, cycle_key: str, task: str, max_bytes: int
-) -> dict[int, Mapping[str, str | int]] | None:
-    """Return the outputs of the task's items by index, or None if they take more than `max_bytes`."""
+) -> dict[int, Mapping[str, Output]] | None:
+    """Return the outputs of the task's items by index.
+
+    If they take more than `max_bytes`, the largest outputs are NOT_READ in every item. If they take too much even
+    to be looked through, return None.
+    """
+    size = await session.value(
+        f"SELECT coalesce(sum(octet_length(outputs)), 0) FROM item_results WHERE {_OF_TASK}",
+        key=cycle_key,
+        task=task,
+    )
+    if size > _MOST_BYTES_LOOKED_THROUGH:
+        return None
     text = await session.value(
-        f"""SELECT CASE WHEN coalesce(sum(octet_length(outputs)), 0) <= %(max_bytes)s THEN (
-            SELECT coalesce(json_object_agg(index, outputs::json), '{{}}')::text FROM item_results WHERE {_OF_TASK}
-        ) END FROM item_results WHERE {_OF_TASK}""",
+        _ALL_OUTPUTS if size <= max_bytes else _SMALLEST_OUTPUTS,
         key=cycle_key,
         task=task,
         max_bytes=max_bytes,
+        not_read=to_json_text(NOT_READ),
     )
-    return _OUTPUTS.validate_json(text) if text else None
+    return _OUTPUTS.validate_json(text)
 
 
 async def checkpoints(

@@ -59,6 +59,13 @@ async def of_pod(session: Session, pod_name: str | None) -> dict[str, str]:
     return {row["name"]: row["value"] for row in rows}
 
 
+async def names_by_pod(session: Session, pod_names: Collection[str]) -> dict[str, list[str]]:
+    statement = """SELECT pod_name, array_agg(name) AS names FROM large_outputs WHERE pod_name = ANY(%(pods)s)
+        GROUP BY pod_name"""
+    rows = await session.rows(statement, pods=list(pod_names)) if pod_names else []
+    return {row["pod_name"]: row["names"] for row in rows}
+
+
 async def add(session: Session, cycle_key: str, values: Mapping[str, str]) -> None:
     """Store values for the cycle. `values` maps each digest to its text."""
     if values:

@@ -1,24 +1,22 @@
 """Stores logs as bytes, exactly as the containers wrote them."""
 
-from collections.abc import Collection, Mapping
-
+from rota.policy.track.log_tails import LogTails
 from rota.store.session import Session
 
 
-async def save(
-    session: Session, pod_name: str, contents: Mapping[str, bytearray], truncated: Collection[str]
-) -> None:
-    """Store each container's log. `truncated` names the containers whose logs have lost their beginning."""
-    for container, content in contents.items():
+async def save(session: Session, pod_name: str, tails: LogTails) -> None:
+    for container, content in tails.contents.items():
         await session.execute(
-            """INSERT INTO logs SELECT pod_name, %(container)s, %(content)b, %(truncated)s FROM attempts
+            """INSERT INTO logs (pod_name, container, content, truncated, broke_off)
+            SELECT pod_name, %(container)s, %(content)b, %(truncated)s, %(broke_off)s FROM attempts
             WHERE pod_name = %(pod_name)s AND log <> 'Done'
             ON CONFLICT (pod_name, container) DO UPDATE
-            SET content = excluded.content, truncated = excluded.truncated""",
+            SET content = excluded.content, truncated = excluded.truncated, broke_off = excluded.broke_off""",
             pod_name=pod_name,
             container=container,
             content=content,
-            truncated=container in truncated,
+            truncated=container in tails.truncated | tails.broken_off,
+            broke_off=container in tails.broken_off,
         )
 
 

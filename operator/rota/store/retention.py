@@ -18,7 +18,7 @@ from rota.policy.round_robin import round_robin
 from rota.store.due_rows import DueRows
 from rota.store.leader import Tx
 from rota.store.session import Row
-from rota.store.sweeping import PUBLISHED
+from rota.store.sweeping import HOLDS_LATER_CYCLES, PUBLISHED
 
 DUE = DueRows(table="jobs", subject=Subject.JOB, key="id", time="sweep_at")
 
@@ -50,7 +50,7 @@ async def schedule_surplus_deletion(tx: Tx, rules: Sequence[RetentionRule], ling
         LATERAL (VALUES (true, keep_succeeded), (false, keep_failed)) AS kind (successful, keep),
         LATERAL (
             SELECT {_RUN_COLUMNS} FROM runs WHERE job_id = rule.job_id AND successful = kind.successful AND kept
-                AND NOT (is_cycle AND EXISTS (SELECT FROM cycles WHERE key = runs.key AND holding))
+                AND NOT {HOLDS_LATER_CYCLES}
             ORDER BY finish_time DESC OFFSET kind.keep LIMIT %(share)s
         ) AS surplus""",
         rules=to_json(rules).decode(),

@@ -61,6 +61,7 @@ _CHANGING = (
     "last_success_time",
     "start_time",
     "finish_time",
+    "repair_wait",
     "kept",
     "delete_at",
 )
@@ -110,13 +111,14 @@ async def existing_keys(tx: Tx, keys: Collection[str]) -> set[str]:
 
 
 async def by_idempotency_key(tx: Tx, wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], Run]:
-    """Return the run for each pair of a Job's id and a key that has one."""
+    """Return the run for each pair of a Job's id and a key. One that was turned away counts if there is no other."""
     if not wanted:
         return {}
     found = await RUNS.select(
         tx,
         """SELECT run.* FROM unnest(%(ids)s::bigint[], %(keys)s::text[]) AS wanted (id, given), LATERAL (
-            SELECT * FROM runs WHERE job_id = wanted.id AND request ->> 'idempotencyKey' = given LIMIT 1
+            SELECT * FROM runs WHERE job_id = wanted.id AND request ->> 'idempotencyKey' = given
+            ORDER BY phase IN ('Skipped', 'Failed') AND start_time IS NULL, position DESC LIMIT 1
         ) AS run""",
         ids=[job_id for job_id, _ in wanted],
         keys=[key for _, key in wanted],

@@ -31,7 +31,15 @@ DUE_PODS = DueRows(
     condition=f"""in_cluster AND log = 'Done'
         AND (SELECT finish_time IS NULL OR {PUBLISHED} FROM runs WHERE key = run_key)""",
 )
-DUE_OBJECTS = DueRows(table="runs", subject=Subject.RUN, key="key", time="delete_at", condition=PUBLISHED)
+# To delete such a cycle would let the later ones run, which only a person may decide.
+HOLDS_LATER_CYCLES = "(is_cycle AND EXISTS (SELECT FROM cycles WHERE key = runs.key AND holding))"
+DUE_OBJECTS = DueRows(
+    table="runs",
+    subject=Subject.RUN,
+    key="key",
+    time="delete_at",
+    condition=f"{PUBLISHED} AND NOT {HOLDS_LATER_CYCLES}",
+)
 
 
 async def sweep_soon(tx: Tx, job_ids: Collection[int]) -> None:
@@ -64,6 +72,27 @@ async def free_quota(tx: Tx, namespaces: Collection[str]) -> None:
             AND coalesce(delete_at > %(now)s, true)""",
         now=tx.now,
         namespaces=list(namespaces),
+    )
+    tx.wake(LoopName.SWEEP)
+
+
+async def free_oldest_cycle(tx: Tx, flow_id: int) -> None:
+    """Mark the oldest successful cycle that a schedule or a trigger has created for deletion, with its pods.
+
+    Its volumes go with its object, but a claim stays for as long as a finished pod names it.
+    """
+    await tx.execute(
+        """WITH oldest AS (
+            UPDATE runs SET kept = false, delete_at = %(now)s WHERE key = (
+                SELECT key FROM runs WHERE job_id = %(id)s AND listed AND successful
+                    AND (origin = 'Schedule' OR request ->> 'requestedBy' LIKE 'trigger/%%' AND delete_at IS NOT NULL)
+                ORDER BY finish_time LIMIT 1
+            ) RETURNING key
+        )
+        UPDATE attempts SET delete_at = %(now)s FROM oldest JOIN runs ON runs.cycle_key = oldest.key
+        WHERE run_key = runs.key AND in_cluster AND state = 'Ended'""",
+        id=flow_id,
+        now=tx.now,
     )
     tx.wake(LoopName.SWEEP)
 

@@ -147,8 +147,8 @@ def count_finished(runs: Iterable[Run]) -> None:
     for run in runs:
         (CYCLES if run.is_cycle else RUNS).labels(run.phase).inc()
         TALLIES.runs.add(run.job_id, run.phase)
-        if run.start_time and run.finish_time and not run.is_cycle:
-            RUN_DURATION.observe((run.finish_time - run.start_time).total_seconds())
+        if run.duration is not None and not run.is_cycle:
+            RUN_DURATION.observe(run.duration.total_seconds())
 
 
 def count_ended_tasks(revisions: Iterable[Revision]) -> None:

@@ -26,6 +26,7 @@ MAX_BODY_BYTES = 256 * 1024
 MAX_LARGE_BODY_BYTES = 1536 * 1024
 """The limit for a report that has large arrays among its outputs."""
 
+_SHARE_HEADER = "Rota-Termination-Message-Bytes"
 _BURST, _PER_SECOND = 20, 10
 _RATE_LIMIT = "report_rate"
 
@@ -68,7 +69,11 @@ async def post_report(request: web.Request) -> web.Response:
         ) from None
     except reports.AttemptClosedError:
         raise refusal(web.HTTPConflict, "this pod's attempt has ended") from None
-    return web.Response(status=204)
+    # Only the pod as it was admitted shows the containers that were injected into it.
+    admitted = services.cache.pods.objects.get(pod.name)
+    return web.Response(
+        status=204, headers={_SHARE_HEADER: str(admitted.message_share)} if admitted else None
+    )
 
 
 def _parse(body: bytes, *, is_large: bool) -> tuple[Report, dict[str, str]]:

@@ -412,6 +412,31 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       description: A pod template to run in place of a Job. The pods get the task's parameters as variables.
+                    outputs:
+                      description: The outputs that the pods of the template must give, as in a Job.
+                      items:
+                        properties:
+                          name:
+                            description: The output's name.
+                            maxLength: 128
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                          type:
+                            description: 'The type that its JSON value must have. A Date is a string such as "2027-01-04",
+                              and Json allows any value. Default: String.'
+                            enum:
+                            - String
+                            - Integer
+                            - Number
+                            - Boolean
+                            - Date
+                            - Json
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 64
+                      type: array
                     waitFor:
                       properties:
                         flowName:
@@ -671,6 +696,31 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       description: A pod template to run in place of a Job. The pods get the task's parameters as variables.
+                    outputs:
+                      description: The outputs that the pods of the template must give, as in a Job.
+                      items:
+                        properties:
+                          name:
+                            description: The output's name.
+                            maxLength: 128
+                            pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                            type: string
+                          type:
+                            description: 'The type that its JSON value must have. A Date is a string such as "2027-01-04",
+                              and Json allows any value. Default: String.'
+                            enum:
+                            - String
+                            - Integer
+                            - Number
+                            - Boolean
+                            - Date
+                            - Json
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 64
+                      type: array
                     waitFor:
                       properties:
                         flowName:

@@ -143,7 +143,7 @@ spec:
                     type: string
                     description: The JobFlow whose cycles are the events. Give either this or jobName.
                   phases:
-                    description: 'The phases in which such a run must end. Default: [Succeeded].'
+                    description: 'The phases in which such a run must end. Default: [Succeeded, Warning].'
                     items:
                       enum:
                       - Succeeded
@@ -175,7 +175,7 @@ spec:
                 maxLength: 1024
                 minLength: 1
                 type: string
-                description: A CEL expression for the run's queue group. It cannot be used with flowName.
+                description: A CEL expression for the run's queue group.
               parameters:
                 additionalProperties:
                   maxLength: 1024
@@ -285,7 +285,7 @@ spec:
                     description: 'The events whose key had been seen before. Default: 0.'
                     type: integer
                   ignored:
-                    description: 'The events for which `when` was false. Default: 0.'
+                    description: 'The events for which `when` was false, and GitHub''s pings. Default: 0.'
                     type: integer
                   refused:
                     description: 'The events that were refused, including requests with a wrong token or signature. Default:

@@ -30,18 +30,18 @@ spec:
       expression: variables.metadata.?annotations.orValue({})
     - name: oldAnnotations
       expression: variables.oldMetadata.?annotations.orValue({})
-    - name: pauseKeys
-      expression: "variables.isRun ? [] : ['rota.dev/paused-until', 'rota.dev/pause-reason', 'rota.dev/paused-by']"
+    - name: ownKeys
+      expression: "variables.isRun ? (variables.isNew ? ['rota.dev/accepted'] : []) : ['rota.dev/paused-until', 'rota.dev/pause-reason', 'rota.dev/paused-by']"
   validations:
     # The CRDs of runs and cycles let only stop, priority and actions change.
     - expression: variables.isRun || (!variables.isNew && object.spec == oldObject.spec)
       message: the gateway may pause and resume this object, but not change its spec
       reason: Forbidden
     - expression: >-
-        variables.annotations.all(key, key in variables.pauseKeys
+        variables.annotations.all(key, key in variables.ownKeys
           || (key in variables.oldAnnotations && variables.annotations[key] == variables.oldAnnotations[key]))
-        && variables.oldAnnotations.all(key, key in variables.pauseKeys || key in variables.annotations)
-      message: the gateway may write no annotations but those of a pause
+        && variables.oldAnnotations.all(key, key in variables.ownKeys || key in variables.annotations)
+      message: the gateway may write no annotations but those of a pause, and rota.dev/accepted on a new run
       reason: Forbidden
     - expression: >-
         variables.metadata.?ownerReferences.orValue([]) == variables.oldMetadata.?ownerReferences.orValue([])

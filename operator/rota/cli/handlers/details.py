@@ -18,6 +18,7 @@ from rota.cli.handlers.output import (
     TableColumn,
     as_json,
     duration,
+    duration_of,
     elapsed,
     full_time,
     percent,
@@ -63,7 +64,7 @@ _RECENT_RUN_COLUMNS: list[TableColumn[RunMark]] = [
     TableColumn("PHASE", lambda run: run.phase),
     TableColumn("REASON", lambda run: run.reason),
     TableColumn("SCHEDULED", lambda run: run.scheduled_time),
-    TableColumn("DURATION", lambda run: elapsed(run.start_time, run.finish_time)),
+    TableColumn("DURATION", lambda run: duration_of(run)),
 ]
 _ATTEMPT_COLUMNS: list[TableColumn[AttemptRecord]] = [
     TableColumn("ATTEMPT", lambda attempt: attempt.number),

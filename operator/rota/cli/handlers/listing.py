@@ -12,6 +12,7 @@ from rota.cli.handlers.output import (
     TableColumn,
     as_json,
     duration,
+    duration_of,
     elapsed,
     percent,
     print_fields,
@@ -66,7 +67,7 @@ _RUN_COLUMNS: list[TableColumn[RunRecord]] = [
     TableColumn("PHASE", lambda run: run.phase),
     TableColumn("REASON", lambda run: run.reason),
     TableColumn("SCHEDULED", lambda run: run.scheduled_time),
-    TableColumn("DURATION", lambda run: elapsed(run.start_time, run.finish_time)),
+    TableColumn("DURATION", lambda run: duration_of(run)),
     TableColumn("ATTEMPTS", lambda run: run.attempt),
     TableColumn("EXIT", lambda run: run.exit_code, wide=True),
     TableColumn("PROGRESS", lambda run: percent(run.progress), wide=True),
@@ -232,6 +233,12 @@ async def _read_sources(
         # The Job may exist in the cluster before Rota has seen it.
         with suppress(NotFoundError):
             found += await _read_pages(read_page, limit)
+        if source.name is None and source.kind == "Job":
+            # Whoever may read the runs of all Jobs need not be allowed to read cycles.
+            with suppress(ForbiddenError):
+                found += await _read_sources(
+                    read, [HistorySource(source.namespace, "JobFlow")], filters, limit
+                )
     return found
 
 
@@ -245,6 +252,10 @@ async def print_history(
     all_namespaces: bool,
 ) -> None:
     found = await _read_sources(rota.history, sources, filters, limit)
+    if filters.get("since"):
+        # A backfill, a long run or a repair can end long after its scheduled time.
+        found += await _read_sources(rota.history, sources, {**filters, "by": "finishTime"}, limit)
+        found = list({(run.namespace, run.kind, run.name, run.create_time): run for run in found}.values())
     runs = _truncate(sorted(found, key=lambda run: run.scheduled_time, reverse=True), limit)
     columns = _CYCLE_COLUMNS if all(run.kind == "JobFlow" for run in runs) else _RUN_COLUMNS
     empty = _none_found_message("runs", rota, all_namespaces)
@@ -261,11 +272,6 @@ async def print_skips(
     all_namespaces: bool,
 ) -> None:
     found = await _read_sources(rota.skips, sources, filters, limit)
-    if sources and sources[0].name is None:
-        with suppress(ForbiddenError):
-            found += await _read_sources(
-                rota.skips, [HistorySource(sources[0].namespace, "JobFlow")], filters, limit
-            )
     series = _truncate(sorted(found, key=lambda skip: skip.last_time, reverse=True), limit)
     columns, empty = (
         _with_namespace(_SKIP_COLUMNS, all_namespaces),

@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 import typer
 
 from rota.cli.common import Format, print_stderr, printable
 from rota.client.times import show_distance, show_seconds, show_time
+from rota.model.outputs import as_text
 from rota.model.records import Record, RunMark, RunRecord
 
 T = TypeVar("T")
@@ -110,7 +111,7 @@ def _format_cell(value: object) -> str:
     if isinstance(value, datetime):
         return show_time(value)
     if isinstance(value, dict):
-        value = " ".join(f"{name}={item}" for name, item in value.items())
+        value = " ".join(f"{name}={as_text(item)}" for name, item in value.items())
     return "-" if value in (None, "") else printable(str(value))
 
 
@@ -128,6 +129,12 @@ def duration(seconds: float | None) -> str | None:
 
 def elapsed(start: datetime | None, finish: datetime | None) -> str | None:
     return duration(((finish or datetime.now(UTC)) - start).total_seconds()) if start else None
+
+
+def duration_of(run: RunMark) -> str | None:
+    """A cycle's waits for repairs are left out."""
+    start = run.start_time and run.start_time + timedelta(seconds=run.repair_wait_seconds)
+    return elapsed(start, run.finish_time)
 
 
 def percent(progress: int | None) -> str | None:
@@ -155,7 +162,7 @@ def run_fields(run: RunRecord) -> dict[str, object]:
         "Scheduled": full_time(run.scheduled_time),
         "Started": full_time(run.start_time),
         "Finished": full_time(run.finish_time),
-        "Duration": elapsed(run.start_time, run.finish_time),
+        "Duration": duration_of(run),
         "Parameters": run.parameters,
         "Outputs": run.outputs,
     }

@@ -44,10 +44,11 @@ async def try_event(
     if len(content := manifests.read_bytes(path)) > MAX_BODY_BYTES:
         fail("the event is over 1 MiB, so the gateway would answer 413")
     namespace = trigger["metadata"].get("namespace") or target.namespace or "default"
-    event = event_from_request(content, map(_header, headers))
+    event = event_from_request(content, map(_header, headers), spec.http)
     request = RunRequest(Name(namespace, trigger["metadata"]["name"]), spec, event)
     if not request.is_wanted:
-        typer.echo("when is false for this event, so it would start nothing")
+        cause = "this event is GitHub's ping" if event.is_ping else "when is false for this event"
+        typer.echo(f"{cause}, so it would start nothing")
         return
     run = request.as_object()
     if job:

@@ -36,6 +36,8 @@ def validate(
                 mistakes.append(absence)
             elif reference.is_rota:
                 print_stderr(f"{subject.manifest}: note: {absence.cause}")
+        for doubt in others.doubts_about(subject):
+            print_stderr(f"{subject.manifest}: warning: {doubt}")
         if mistakes:
             problems += _describe(subject.manifest, mistakes)
             invalid += 1

@@ -11,12 +11,24 @@ import typer
 from rota.cli.common import EXIT_FAILURE, Format, print_stderr, printable
 from rota.cli.handlers import selection
 from rota.cli.handlers.output import MACHINE_FORMATS, as_json, duration, print_json
-from rota.client import AsyncClient, LogRecord, NotFoundError, Phase, RotaError, RunRecord, WaitTimeoutError
-from rota.client.objects import RUN_KINDS
+from rota.client import (
+    AsyncClient,
+    InvalidError,
+    LogRecord,
+    NotFoundError,
+    Phase,
+    RotaError,
+    RunRecord,
+    WaitTimeoutError,
+)
+from rota.client.objects import RUN_KINDS, not_ready_condition
 from rota.client.waiting import poll_until
+from rota.model.outputs import as_text
+from rota.model.reasons import Reason
 from rota.model.records import WorkKind
 
 # How often to check why a run is waiting. A shorter wait than this is not worth reporting.
+_WAITS_FOR_A_CORRECTION = (Reason.JOB_INVALID, Reason.JOB_NOT_FOUND, Reason.CONFIG_MAP_NOT_FOUND)
 _WAIT_REPORT_SECONDS = 2
 
 
@@ -53,13 +65,20 @@ async def wait_and_exit(
     timeout: float | None = None,
 ) -> None:
     """Waits for the run to finish, prints its result, and exits with a matching code."""
-    how_to_stop = f"{name} goes on; `rota stop {'cycle/' if kind == 'JobFlow' else ''}{name}` stops it"
+    stop_command = f"rota stop {'cycle/' if kind == 'JobFlow' else ''}{name}"
+    how_to_stop = f"{name} goes on; `{stop_command}` stops it"
     reporter = asyncio.create_task(_report_waiting_reasons(rota, kind, name))
+    result = asyncio.create_task(
+        _result_of(rota, kind, name, follow=follow, to_stderr=output in MACHINE_FORMATS)
+    )
     try:
         async with asyncio.timeout(timeout):
-            if follow:
-                await _follow_attempts(rota, name, to_stderr=output in MACHINE_FORMATS)
-            run = await rota.wait(name, kind=kind)
+            await asyncio.wait([reporter, result], return_when=asyncio.FIRST_COMPLETED)
+        if not result.done():
+            raise InvalidError(
+                f"{reporter.result()}. {name} waits until that is corrected; `{stop_command}` stops it"
+            )
+        run = result.result()
     except TimeoutError:
         raise WaitTimeoutError(f"gave up waiting after {duration(timeout)}: {how_to_stop}") from None
     except asyncio.CancelledError:
@@ -67,9 +86,18 @@ async def wait_and_exit(
         raise
     finally:
         reporter.cancel()
-        await asyncio.gather(reporter, return_exceptions=True)
+        result.cancel()
+        await asyncio.gather(reporter, result, return_exceptions=True)
     _print_result(run, output, quiet_stdout=follow or output is Format.NAME)
     raise typer.Exit(exit_code(run))
+
+
+async def _result_of(
+    rota: AsyncClient, kind: WorkKind, name: str, *, follow: bool, to_stderr: bool
+) -> RunRecord:
+    if follow:
+        await _follow_attempts(rota, name, to_stderr=to_stderr)
+    return await rota.wait(name, kind=kind)
 
 
 def exit_code(run: RunRecord) -> int:
@@ -90,20 +118,37 @@ def _print_result(run: RunRecord, output: Format, *, quiet_stdout: bool) -> None
     took = f" after {duration(run.seconds)}" if run.seconds else ""
     print_stderr(f"{run.name} {run.phase}{reason}{took}" + (f": {run.message}" if run.message else ""))
     for name, value in run.outputs.items():
-        typer.echo(printable(f"{name}={value}"), err=quiet_stdout)
+        typer.echo(printable(f"{name}={as_text(value)}"), err=quiet_stdout)
 
 
-async def _report_waiting_reasons(rota: AsyncClient, kind: WorkKind, name: str) -> None:
-    """Prints why the run is waiting whenever the reason changes, until the task is cancelled."""
+async def _report_waiting_reasons(rota: AsyncClient, kind: WorkKind, name: str) -> str:
+    """Prints why the run is waiting whenever the reason changes. Returns only a cause that needs a correction."""
     last_reported = None
     while True:
         await asyncio.sleep(_WAIT_REPORT_SECONDS)
-        run = await rota.status(name, kind=kind)
+        try:
+            run = await rota.status(name, kind=kind)
+            if cause := await _why_invalid(rota, run):
+                return cause
+        except RotaError:
+            # The wait for the result meets the same error, and decides what it means.
+            continue
         is_waiting = run.phase is Phase.QUEUED or (run.reason and not run.phase.finished)
         reason = (run.message or run.reason or "Rota has not seen it yet") if is_waiting else None
         if reason and reason != last_reported:
             print_stderr(f"{name} {run.phase}: {reason}")
         last_reported = reason
+
+
+async def _why_invalid(rota: AsyncClient, run: RunRecord) -> str | None:
+    """Returns what is wrong with the Job or the flow, if the run waits for that to be corrected."""
+    if run.phase.finished or run.reason not in _WAITS_FOR_A_CORRECTION:
+        return None
+    body = await rota.look_up(run.kind, run.job)
+    condition = body and not_ready_condition(body)
+    if body and condition and condition.get("observedGeneration") == body["metadata"]["generation"]:
+        return f"the {run.kind} {run.job} is not ready ({condition['reason']}): {condition['message']}"
+    return None
 
 
 async def _follow_attempts(rota: AsyncClient, name: str, *, to_stderr: bool) -> None:
@@ -130,7 +175,11 @@ async def print_log(chunks: AsyncGenerator[LogRecord], *, to_stderr: bool = Fals
     stream, current = (sys.stderr if to_stderr else sys.stdout).buffer, None
     async with aclosing(chunks):
         async for chunk in chunks:
-            if chunk.truncated:
+            if chunk.broke_off:
+                print_stderr(
+                    f"(the log of {chunk.container} may be incomplete: Rota could not read it to its end)"
+                )
+            elif chunk.truncated:
                 print_stderr(
                     f"(the beginning of the log of {chunk.container} was not stored: see history.maxLogBytes)"
                 )

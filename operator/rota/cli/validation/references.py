@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
 
 from rota.cli.handlers.manifests import Manifest
 from rota.cli.validation.objects import CheckedObject
@@ -13,9 +15,13 @@ from rota.client.errors import did_you_mean
 from rota.client.objects import check_parameters, check_tasks
 from rota.model.pool import Pool
 from rota.policy.flows import check_flow, check_references
+from rota.policy.flows.naming import named_jobs_of
+from rota.policy.flows.undeclared_outputs import HOW_TO_DECLARE, doubtful_uses
 from rota.policy.pools import job_claims
 from rota.policy.pools.loaded_pool import load_pool
+from rota.policy.triggers import loops
 from rota.policy.triggers.readiness import check_parameter_names
+from rota.resources.base import M
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
@@ -37,6 +43,11 @@ class ObjectsInFiles:
             if manifest.is_rota or not manifest.kind.startswith("Job"):
                 kind, name = _provided_by(manifest)
                 self._names[self._namespace_of(manifest), kind].add(name)
+        self._config_maps = {
+            (self._namespace_of(manifest), manifest.name): mapping_at(manifest.body, "data")
+            for manifest in manifests
+            if manifest.kind == "ConfigMap"
+        }
         # Of two objects with one name, the first counts.
         self._rota_objects = {self._key_of(subject.manifest): subject for subject in reversed(checked)}
         pools = (
@@ -44,6 +55,8 @@ class ObjectsInFiles:
             for (namespace, kind, name), subject in self._rota_objects.items()
             if kind == "JobPool" and subject.spec
         )
+        self._specs: dict[tuple[str, type], dict[str, Any]] = {}
+        self._refused_triggers = cache(self._find_refused_triggers)
         self._pools = {loaded.pool.path: loaded for loaded in pools if loaded}
 
     def absent_for(self, subject: CheckedObject) -> Iterator[tuple[Reference, SpecError]]:
@@ -68,10 +81,24 @@ class ObjectsInFiles:
             yield from self._check_pools(subject.spec, namespace)
         elif isinstance(subject.spec, JobFlowSpec):
             yield from self._check_tasks(subject, subject.spec, namespace)
+            if loop := loops.wait_for_itself(manifest.name, self._specs_in(namespace, JobFlowSpec)):
+                yield SpecError("spec.tasks", f"the flow would wait for itself: {loop}")
         elif isinstance(subject.spec, JobTriggerSpec):
             yield from self._check_trigger(subject.spec, namespace)
+            if subject.spec.after and (cause := self._refused_triggers(namespace).get(manifest.name)):
+                yield SpecError("spec.after", cause)
         elif subject.spec:
             yield from self._check_request(subject, namespace)
+
+    def doubts_about(self, subject: CheckedObject) -> Iterator[str]:
+        """Yields what may be a mistake in a flow, though only its jobs' code could tell."""
+        if isinstance(subject.spec, JobFlowSpec):
+            namespace, graph = self._namespace_of(subject.manifest), check_flow(subject.spec)
+            names = {use.job for use in named_jobs_of(graph.listed)}
+            found = {name: self._rota_objects.get((namespace, "Job", name)) for name in names}
+            jobs = {name: job.spec for name, job in found.items() if job and isinstance(job.spec, JobSpec)}
+            config = self._config_maps.get((namespace, subject.spec.config_map_name or ""), {})
+            yield from (f"{doubt}; {HOW_TO_DECLARE}" for doubt in doubtful_uses(graph, jobs, config))
 
     def _namespace_of(self, manifest: Manifest) -> str:
         return str(manifest.body["metadata"].get("namespace", self._default_namespace))
@@ -82,6 +109,22 @@ class ObjectsInFiles:
     def _valid(self, namespace: str, reference: Reference) -> CheckedObject | None:
         found = self._rota_objects.get((namespace, reference.kind, reference.name))
         return found if found and found.spec else None
+
+    def _specs_in(self, namespace: str, kind: type[M]) -> dict[str, M]:
+        """Returns the valid specs of one kind by name, in the order of the files."""
+        if (namespace, kind) not in self._specs:
+            self._specs[namespace, kind] = {
+                name: subject.spec
+                for (its_namespace, _, name), subject in reversed(self._rota_objects.items())
+                if its_namespace == namespace and isinstance(subject.spec, kind)
+            }
+        return self._specs[namespace, kind]
+
+    def _find_refused_triggers(self, namespace: str) -> dict[str, str]:
+        triggers = [
+            (name, spec) for name, spec in self._specs_in(namespace, JobTriggerSpec).items() if spec.after
+        ]
+        return loops.refused_triggers(triggers, self._specs_in(namespace, JobFlowSpec))
 
     def _check_pools(self, spec: JobSpec, namespace: str) -> Iterator[SpecError]:
         for path, slots in job_claims.slots_claimed(spec, namespace, ()).items():
@@ -100,7 +143,7 @@ class ObjectsInFiles:
                 job = self._valid(namespace, reference)
                 if job is None or not isinstance(job.spec, JobSpec):
                     return
-                jobs[reference.name] = job.spec.parameters
+                jobs[reference.name] = job.spec
         if not spec.config_map_name and (problem := check_references(check_flow(spec), jobs, None)):
             yield SpecError("", f"spec.{problem.message}")
 

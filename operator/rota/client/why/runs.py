@@ -212,7 +212,8 @@ def _explain_task(inquiry: Inquiry, cycle: str, task: TaskRecord, revision: Revi
             f'{failure.index}, "{failure.item}": {failure.message or failure.reason}' for failure in failures
         )
         inquiry.quote("Failed items:", lines)
-        inquiry.suggest(f"rota why run/{failures[0].run}")
+        if failures[0].run:
+            inquiry.suggest(f"rota why run/{failures[0].run}")
         inquiry.suggest(f"rota flow skip {cycle} {task.name} --item {failures[0].index}")
     if task.waits_for and revision.reason in (Reason.WAITING_FOR_RUN, Reason.WAIT_TIMED_OUT):
         inquiry.suggest(f"rota why {task.waits_for.lower().replace('jobflow/', 'flow/')}")

@@ -127,6 +127,8 @@ async def _explain_latest(inquiry: Inquiry, job: ExplainedJob) -> None:
         _explain_from_statuses(inquiry, job)
         return
     run, skip = next(iter(runs.items), None), next(iter(skips.items), None)
+    if run:
+        run = await _started_after(inquiry, job, run) or run
     if skip and not (run and run.scheduled_time > skip.last_time):
         explain_skip(inquiry, skip)
     if run:
@@ -137,6 +139,18 @@ async def _explain_latest(inquiry: Inquiry, job: ExplainedJob) -> None:
     if run and last.get("phase") == Phase.FAILED and last["name"] != run.name:
         inquiry.say(f"The run that ended last, {last['name']}, failed{because(last.get('reason'))}")
         inquiry.suggest(f"rota why {last['name']}")
+
+
+async def _started_after(inquiry: Inquiry, job: ExplainedJob, newest: RunRecord) -> RunRecord | None:
+    """Returns a run that stands for an earlier time than the newest, but that started later, as a backfill does."""
+    record = await inquiry.ask(
+        inquiry.client.job(job.name, kind=job.kind, recent=1, started_late=True, namespace=inquiry.namespace)
+    )
+    for late in record.started_late if record else ():
+        if late.start_time and newest.start_time and late.start_time > newest.start_time:
+            detail = await fetch_run_detail(inquiry, job.kind, late.name)
+            return detail if detail and job.only_schedule in (None, detail.schedule) else None
+    return None
 
 
 async def _explain_latest_run(inquiry: Inquiry, run: RunRecord) -> None:

@@ -122,7 +122,7 @@ class Hooks:
                 spec = self._spec_of(trigger)
                 if spec.http and (delay := budgets.take_request(trigger["metadata"]["uid"], spec.http.rate)):
                     raise RefusalError(429, "the trigger is over its http.rate", retry_after=delay)
-                run = RunRequest(name, spec, event_from_request(body, request.headers.items()))
+                run = RunRequest(name, spec, event_from_request(body, request.headers.items(), spec.http))
             return await self._starter.start(spec, run) if run.is_wanted else Outcome.IGNORED, run
         finally:
             self._in_progress -= Counter([namespace])

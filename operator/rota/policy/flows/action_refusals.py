@@ -3,6 +3,7 @@
 import re
 
 from rota.model.cycle import RevisionStage
+from rota.model.outputs import Outputs, as_outputs, as_text
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.report import MAX_OUTPUT_BYTES, outputs_fit
@@ -10,6 +11,7 @@ from rota.policy.flows import finally_tasks
 from rota.policy.flows.working_cycle import WorkingCycle
 from rota.resources.flow import Action
 from rota.resources.patterns import VARIABLE_NAME
+from rota.resources.values import MAX_VALUE_LENGTH
 
 _VERBS_OF_OPTION = {
     "downstream": ("Rerun",),
@@ -42,7 +44,20 @@ def why_malformed(action: Action) -> str | None:
         return "give either item or allItems"
     if not all(map(_OUTPUT_NAME.fullmatch, action.outputs)):
         return "the name of an output has up to 253 letters, digits, dots, dashes and underscores"
+    if any(len(as_text(value)) > MAX_VALUE_LENGTH for value in action.outputs.values()):
+        return f"an output has at most {MAX_VALUE_LENGTH} characters"
     return None
+
+
+def outputs_of_skip(working: WorkingCycle, task: str, action: Action) -> Outputs:
+    """Return the outputs that a Skip gives. One that is declared as a String is text, even if it was typed as 0."""
+    types = working.declared_outputs(task)
+    return as_outputs(
+        {
+            name: as_text(value) if types.get(name) == "String" else value
+            for name, value in action.outputs.items()
+        }
+    )
 
 
 def _why_not_for_items(working: WorkingCycle, task: str, action: Action) -> str | None:
@@ -81,7 +96,8 @@ def _why_not_skip(working: WorkingCycle, task: str, action: Action) -> str | Non
     if action.item is not None:
         return _why_not_skip_item(working, task, action, action.item)
     if revision.reason is Reason.SKIP_REQUESTED:
-        return f"{task} is already skipped" if action.outputs.items() <= revision.outputs.items() else None
+        changes_nothing = outputs_of_skip(working, task, action).items() <= revision.outputs.items()
+        return f"{task} is already skipped" if changes_nothing else None
     if revision.phase and revision.phase.successful:
         return (
             f"{task} has already ended as {revision.phase}, and holds nothing up, so there is nothing to skip"
@@ -101,7 +117,7 @@ def _why_not_skip_item(working: WorkingCycle, task: str, action: Action, index: 
         return f"{task} is already skipped"
     if revision.stage is RevisionStage.ENDED and items.pending & ~(1 << index):
         return f"{task} ended before all of its items had run; Rerun it, and then skip the item"
-    if not outputs_fit(dict(action.outputs)) or not all(
+    if not outputs_fit(as_outputs(action.outputs)) or not all(
         re.fullmatch(VARIABLE_NAME, name) for name in action.outputs
     ):
         return f"the outputs of an item are named like variables, and take at most {MAX_OUTPUT_BYTES} bytes"

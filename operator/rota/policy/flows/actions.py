@@ -12,12 +12,12 @@ from rota.model.items import ItemResult, Items
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import finally_tasks
-from rota.policy.flows.action_refusals import why_refused
+from rota.policy.flows.action_refusals import outputs_of_skip, why_refused
 from rota.policy.flows.item_results import with_output_names
 from rota.policy.flows.naming import item_runs
 from rota.policy.flows.successors import continuing, items_after, repeating
 from rota.policy.flows.working_cycle import WorkingCycle
-from rota.resources.flow import Action
+from rota.resources.flow import Action, Verb
 
 NEVER_STARTED = "the cycle never started; create another"
 
@@ -35,11 +35,19 @@ def take_actions(working: WorkingCycle, refuse_all_because: str | None = None) -
         refusal = refuse_all_because or why_refused(working, task, action)
         if refusal is None:
             _HANDLERS[action.action](working, task, action)
-            if action.action != "Stop" and not working.graph.is_final(task):
+            if has_consequences(working, task, action.action) and not working.graph.is_final(task):
                 renew_finally_tasks(working, action)
         revision = None if refusal else working.latest[task].number
         outcomes.append(outcome_of(index, action, working.now, revision, refusal))
     return tuple(outcomes)
+
+
+def has_consequences(working: WorkingCycle, task: str, verb: Verb) -> bool:
+    """Whether an action that was carried out lets a task start, or gives it another result to go on with.
+
+    Only such an action on a main task is a repair. A Release of a task that still waits for another is only noted.
+    """
+    return verb != "Stop" and not (verb == "Release" and working.unfinished_before(task))
 
 
 def refuse_all(actions: Mapping[int, Action], why: str, now: datetime) -> tuple[ActionOutcome, ...]:
@@ -101,7 +109,9 @@ def _skip(working: WorkingCycle, task: str, action: Action) -> None:
     _reconsider_later_tasks(working, task, action)
     earlier_outputs = previous.outputs if previous.reason is Reason.SKIP_REQUESTED else {}
     ended = _ended_by(working, task, action, Phase.WARNING, Reason.SKIP_REQUESTED, "skipped")
-    _supersede(working, replace(ended, outputs={**earlier_outputs, **action.outputs}), action)
+    _supersede(
+        working, replace(ended, outputs={**earlier_outputs, **outputs_of_skip(working, task, action)}), action
+    )
 
 
 def _skip_item(working: WorkingCycle, previous: Revision, items: Items, index: int, action: Action) -> None:
@@ -109,7 +119,8 @@ def _skip_item(working: WorkingCycle, previous: Revision, items: Items, index: i
     bit = 1 << index
     stopping = item_runs(working.cycle, previous.task, items, items.running & bit).values()
     working.stops |= dict.fromkeys(stopping, StopLevel.GRACEFUL)
-    working.item_results.append(ItemResult(task=previous.task, index=index, outputs=action.outputs))
+    outputs = outputs_of_skip(working, previous.task, action)
+    working.item_results.append(ItemResult(task=previous.task, index=index, outputs=outputs))
     after = replace(
         with_output_names(repeating(items, bit), action.outputs),
         skipped=items.skipped | bit,

@@ -20,14 +20,20 @@ ITEM_INDEX = "ItemIndex"
 """The name of a value that only the runs of a task with `forEach` have."""
 
 
-def built_ins(cycle: Cycle, *, task: str, position: int, revision: int) -> dict[str, str | NodeTemplate]:
+def built_ins_of_cycle(cycle: Cycle) -> dict[str, str]:
     return {
-        "TaskName": task,
-        "TaskId": str(position + 1),
         "Cycle": str(cycle.number),
         "FlowRun": cycle.name,
-        "Revision": str(revision),
         "ScheduledTime": format_instant(cycle.scheduled_time),
         "ScheduledDate": cycle.scheduled_date.isoformat(),
+    }
+
+
+def built_ins(cycle: Cycle, *, task: str, position: int, revision: int) -> dict[str, str | NodeTemplate]:
+    return {
+        **built_ins_of_cycle(cycle),
+        "TaskName": task,
+        "TaskId": str(position + 1),
+        "Revision": str(revision),
         "Executor": NODE,
     }

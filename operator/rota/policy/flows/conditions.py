@@ -51,6 +51,11 @@ def check_condition(text: str, tasks: Collection[str], effort: Effort) -> None:
             raise ExpressionError(f"a task has only a phase, and no {attribute}")
 
 
+def names_in(text: str) -> tuple[str, ...]:
+    """Return the names of the values that a valid expression mentions."""
+    return _compile(text).names
+
+
 def evaluate(
     text: str, value_of: Callable[[str], str | None], phases: Mapping[str, str], effort: Effort
 ) -> bool:

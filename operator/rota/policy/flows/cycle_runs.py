@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TypeGuard
 
 from rota.model.custom_object import Why
@@ -22,11 +22,11 @@ from rota.policy.flows import checkable_parameters, holds_later_cycles
 from rota.policy.jobs import parameters, pauses
 from rota.policy.jobs.loaded_job import StartAllowance
 from rota.policy.runs import names
+from rota.policy.runs.scheduled_date import scheduled_date
 from rota.policy.runs.transitions import STOP_CAUSES
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_REQUESTED_CYCLE, JobFlowSpec
-from rota.resources.values import FAR_FUTURE, in_zone
-from rota.timing import find_zone
+from rota.resources.values import FAR_FUTURE
 
 
 def is_possible_number(number: int | None) -> TypeGuard[int]:
@@ -85,7 +85,7 @@ def is_holding(spec: JobFlowSpec, run: Run, record: CycleRecord) -> bool:
     )
 
 
-def reopen(run: Run, stop: StopLevel = StopLevel.NONE) -> Run:
+def reopen(run: Run, now: datetime, stop: StopLevel = StopLevel.NONE) -> Run:
     """Put a finished cycle back in the queue. Like a retry, it keeps its place at the head of its group."""
     return replace(
         run,
@@ -96,6 +96,7 @@ def reopen(run: Run, stop: StopLevel = StopLevel.NONE) -> Run:
         stop_cause=None,
         late_at=None,
         finish_time=None,
+        repair_wait=run.repair_wait + (now - (run.finish_time or now)),
         kept=False,
         delete_at=None,
     )
@@ -110,7 +111,6 @@ def result_of(run: Run, cycle_result: CycleResult) -> Result:
 
 
 def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec | None, *, flow_exists: bool = True) -> Cycle:
-    zone = find_zone(spec.time_zone) if spec and spec.time_zone else UTC
     values: Mapping[str, str | int] = run.request.parameters
     # The values were valid when the cycle left the queue. But a cycle that was recovered from the cluster may
     # have started with another spec, and then keeps its values as they are.
@@ -122,7 +122,7 @@ def cycle_of(run: Run, record: CycleRecord, spec: JobFlowSpec | None, *, flow_ex
         flow=run.job_name,
         number=record.number or 0,
         scheduled_time=run.scheduled_time,
-        scheduled_date=run.request.scheduled_date or in_zone(run.scheduled_time, zone).date(),
+        scheduled_date=scheduled_date(run, spec),
         parameters=values,
         start_at=run.request.start_at,
         phase=run.phase,

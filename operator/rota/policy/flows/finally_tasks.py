@@ -2,6 +2,7 @@
 
 from rota.model.cycle import Revision, RevisionStage
 from rota.model.phases import Phase, StopLevel
+from rota.policy.flows.item_outputs import with_collected_outputs
 from rota.policy.flows.working_cycle import WorkingCycle
 
 BUILT_INS = ("CycleResult", "FailedTasks")
@@ -42,19 +43,48 @@ def that_had_their_turn(working: WorkingCycle) -> list[Revision]:
 
 
 def result_of_main_tasks(working: WorkingCycle) -> Phase:
+    """Decide the result that the finally tasks are told, and that the cycle has unless one of those spoils it.
+
+    It is Stopped only if the stop has cost a main task something.
+    """
     graph = working.graph
-    if working.stopping:
+    remaining = list(map(working.current, graph.names(working.unsatisfied & graph.main)))
+    if working.stopping and any(_was_cut_short(working, revision) for revision in remaining):
         return Phase.STOPPED
-    if working.unsatisfied & graph.main:
+    if remaining:
         return Phase.FAILED
     warned = any(working.latest[task.name].phase is Phase.WARNING for task in graph.spec.tasks)
     return Phase.WARNING if warned else Phase.SUCCEEDED
+
+
+def _was_cut_short(working: WorkingCycle, revision: Revision) -> bool:
+    """Whether the cycle's stop has interrupted the task, or keeps it from starting."""
+    return working.is_next(revision.task) or (revision.phase is Phase.STOPPED and revision.action != "Stop")
+
+
+def collect_unfinished_lists(working: WorkingCycle) -> bool:
+    """Give each task that did not get through its list the outputs of the items that did succeed.
+
+    Return False if the finally tasks must wait for a later step to do that.
+    """
+    is_done = True
+    for revision in map(working.current, working.graph.names(working.unsatisfied & working.graph.main)):
+        if (
+            revision.items
+            and revision.items.output_names
+            and not (revision.outputs or revision.large_outputs)
+        ):
+            if collected := with_collected_outputs(working, revision, revision.items):
+                working.write(collected)
+            else:
+                is_done = False
+    return is_done
 
 
 def built_ins(working: WorkingCycle) -> dict[str, str]:
     failed = (
         revision.task
         for revision in map(working.current, working.graph.names(working.unsatisfied & working.graph.main))
-        if revision.phase and not (revision.phase is Phase.STOPPED and working.stopping)
+        if revision.phase and not (working.stopping and _was_cut_short(working, revision))
     )
     return dict(zip(BUILT_INS, (result_of_main_tasks(working).value, ",".join(failed)), strict=True))

@@ -30,8 +30,6 @@ class Graph:
         if sum(task.wait_for is not None for task in self.listed) > MAX_WAITS:
             raise SpecError("tasks", f"at most {MAX_WAITS} tasks may have waitFor")
         self.tasks = {task.name: task for task in self.listed}
-        checks = (task.check.job_name for task in self.listed if task.check)
-        self.jobs = frozenset((*checks, *(task.job_name for task in self.listed if task.job_name)))
         self.bit = {name: 1 << position for name, position in self.position.items()}
         self.everything = (1 << len(self.listed)) - 1
         self.main = (1 << len(spec.tasks)) - 1

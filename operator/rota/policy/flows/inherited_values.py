@@ -5,9 +5,14 @@ If several tasks along one branch pass on the same name, the nearest one wins.
 
 from collections import defaultdict
 
-from rota.policy.flows.templates import TemplateError
+from rota.model.cycle import TOO_LARGE
+from rota.model.outputs import NULL, text_of
+from rota.model.report import MAX_OUTPUT_BYTES
+from rota.policy.flows.item_outputs import LIMITS
+from rota.policy.flows.templates import OutputTooLargeError, TemplateError
 from rota.policy.flows.wording import shortened
 from rota.policy.flows.working_cycle import WorkingCycle
+from rota.resources.outputs import SHARD_SUFFIX
 
 _TASKS_PER_UNIT = 5
 
@@ -30,11 +35,14 @@ class InheritedValues:
             outputs = (*revision.outputs, *revision.large_outputs) if revision else ()
             for name in (*task.propagate, *outputs):
                 self._sources[name] |= self._graph.bit[task.name]
+                self._sources[name.removesuffix(SHARD_SUFFIX)] |= self._graph.bit[task.name]
 
-    def follows_empty_list(self, task: str) -> bool:
-        """Whether an earlier task ran for no items, and so could not tell which outputs it has."""
+    def earlier_empty_list(self, task: str) -> str | None:
+        """Return an earlier task that ran for no items, and so has only the outputs that it declares."""
         earlier = map(self._working.current, self._graph.names(self._with_lists & self._graph.before[task]))
-        return any(revision.items and not revision.items.total for revision in earlier)
+        return next(
+            (revision.task for revision in earlier if revision.items and not revision.items.total), None
+        )
 
     def value(self, task: str, name: str) -> str | None:
         """Return the value that the task inherits, if any. Raises TemplateError if two branches disagree."""
@@ -68,6 +76,10 @@ class InheritedValues:
 
     def _own_value(self, task: str, name: str) -> str | None:
         revision = self._working.current(task)
+        if revision.large_outputs.get(name) == TOO_LARGE:
+            raise OutputTooLargeError(
+                f"the array of the output {name} of {task} is past the limits: {LIMITS}"
+            )
         if name in revision.large_outputs:
             if (large := self._working.large_value(revision.large_outputs[name])) is None:
                 how = f"Rerun {task} with allItems" if revision.items else f"Rerun {task}"
@@ -75,8 +87,16 @@ class InheritedValues:
                     f"the output {name} of {task} was lost with the database; {how}, and then this task"
                 )
             return large
+        if name.endswith(SHARD_SUFFIX) and revision.outputs.get(name) == NULL:
+            raise OutputTooLargeError(
+                f"{name} does not fit in the {MAX_OUTPUT_BYTES} bytes of the outputs of {task}"
+            )
         if name in revision.outputs:
-            return str(revision.outputs[name])
+            return text_of(revision.outputs[name])
+        if (array := name + SHARD_SUFFIX) in revision.outputs or array in revision.large_outputs:
+            raise TemplateError(
+                f"the shards of {task} gave different values for {name}; they are all in {array}"
+            )
         value = revision.propagated.get(name) if revision.propagated else None
         if isinstance(value, tuple):
             return revision.node.join(value) if revision.node else None

@@ -10,6 +10,7 @@ from rota.model.custom_object import CustomObject, Name
 from rota.policy.flows.naming import job_of
 from rota.resources.flow import JobFlowSpec
 from rota.resources.kinds import JOB
+from rota.resources.task import Task
 
 
 def inline_jobs(flow: CustomObject, spec: JobFlowSpec) -> dict[Name, CustomObject]:
@@ -19,7 +20,7 @@ def inline_jobs(flow: CustomObject, spec: JobFlowSpec) -> dict[Name, CustomObjec
             flow,
             kind=JOB.name,
             name=job_of(flow.name, task),
-            spec_json=json.dumps(shared | {"template": task.template}, sort_keys=True, ensure_ascii=False),
+            spec_json=json.dumps(shared | _own_fields(task), sort_keys=True, ensure_ascii=False),
             pause=None,
             inline_flow=flow.name,
         )
@@ -27,3 +28,7 @@ def inline_jobs(flow: CustomObject, spec: JobFlowSpec) -> dict[Name, CustomObjec
         if task.template
     )
     return {job.key: job for job in jobs}
+
+
+def _own_fields(task: Task) -> dict[str, object]:
+    return task.model_dump(mode="json", include={"template", "outputs"}, exclude_unset=True)

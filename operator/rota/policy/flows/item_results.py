@@ -1,24 +1,23 @@
 """Follows the items of a task that has `forEach`, and ends the task once they have all ended."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from rota.model.arrays import MAX_ARRAY_BYTES
-from rota.model.cycle import LOST, Revision, RunState
+from rota.model.cycle import Revision, RunState
 from rota.model.items import ItemResult, Items, format_ranges
 from rota.model.phases import Phase
 from rota.model.reasons import DISRUPTIONS, Reason
-from rota.model.report import MAX_OUTPUTS, outputs_fit
-from rota.policy.flows.effort import CHARACTERS_PER_UNIT
-from rota.policy.flows.item_lists import collect_outputs, read_items
+from rota.model.report import MAX_OUTPUTS
+from rota.model.text import storable
+from rota.policy.flows.item_lists import read_items
+from rota.policy.flows.item_outputs import with_collected_outputs
 from rota.policy.flows.naming import item_runs
 from rota.policy.flows.successors import MISSING_RUN, continuing, may_resume, repeating
 from rota.policy.flows.wording import shortened
 from rota.policy.flows.working_cycle import ValueNotLoadedError, WorkingCycle
 from rota.resources.flow_status import FailedItem
 
-MAX_COLLECTED_BYTES = 4 * MAX_ARRAY_BYTES
 FAILURES_SHOWN = 10
 _LONGEST_ITEM_SHOWN, _LONGEST_MESSAGE_SHOWN = 100, 200
 
@@ -38,7 +37,6 @@ def follow_items(working: WorkingCycle, revision: Revision, items: Items) -> Non
         working.end(revision, Phase.STOPPED, Reason.STOP_REQUESTED, summary_of(items))
     else:
         working.write(revision)
-        # The next step can read the outputs that this one stores.
         working.needs_next_step |= not items.running and not items.pending
     _pass_on_to_successor(working, revision.task, revision.number, before, items)
 
@@ -55,7 +53,7 @@ def summary_of(items: Items) -> str:
 
 
 def with_output_names(items: Items, names: Iterable[str]) -> Items:
-    """Note the names of an item's outputs. One more than the limit is kept, so that the task can say so."""
+    """Note the names of an item's outputs. One more than the limit is kept, to show that there are more."""
     return replace(items, output_names=tuple(dict.fromkeys((*items.output_names, *names)))[: MAX_OUTPUTS + 1])
 
 
@@ -75,24 +73,31 @@ def _with_result(
         return with_output_names(replace(items, warning=items.warning | bit), run.outputs)
     if revision.stop and run.phase is Phase.STOPPED:
         return items
+    if run.phase is Phase.FAILED and run.reason in DISRUPTIONS:
+        items = replace(items, disrupted=items.disrupted | bit)
+    return with_failure(working, items, index, run.reason, run.message, run=name)
+
+
+def with_failure(
+    working: WorkingCycle, items: Items, index: int, reason: Reason | None, message: str, *, run: str = ""
+) -> Items:
     if len(items.failures) < FAILURES_SHOWN:
         failure = FailedItem(
             index=index,
-            item=shortened(_item_at(working, items, index), _LONGEST_ITEM_SHOWN),
-            reason=run.reason,
-            message=shortened(run.message, _LONGEST_MESSAGE_SHOWN) or None,
-            run=name,
+            item=storable(shortened(_item_at(working, items, index), _LONGEST_ITEM_SHOWN)),
+            reason=reason,
+            message=storable(shortened(message, _LONGEST_MESSAGE_SHOWN)) or None,
+            run=run,
         )
         items = replace(items, failures=(*items.failures, failure))
-    disrupted = run.phase is Phase.FAILED and run.reason in DISRUPTIONS
-    return replace(items, failed=items.failed | bit, disrupted=items.disrupted | (bit if disrupted else 0))
+    return replace(items, failed=items.failed | 1 << index)
 
 
 def _item_at(working: WorkingCycle, items: Items, index: int) -> str:
     """Return an item for a message. The result of its run is not held up if the list is not at hand."""
     with suppress(ValueNotLoadedError):
         if text := working.large_value(items.digest):
-            return "".join(read_items(text)[index : index + 1])
+            return "".join(filter(None, read_items(text)[index : index + 1]))
     return ""
 
 
@@ -109,53 +114,18 @@ def _pass_on_to_successor(working: WorkingCycle, task: str, number: int, before:
 
 
 def _finish(working: WorkingCycle, revision: Revision, items: Items) -> None:
-    if working.effort.exhausted:
+    if working.effort.exhausted or (ended := with_collected_outputs(working, revision, items)) is None:
         return
-    outputs = working.state.item_outputs.get(revision.task, {})
-    if items.output_names and revision.task not in working.state.item_outputs:
-        working.wanted_item_outputs.add(revision.task)
-        return
-    ended, problem = _with_outputs(working, revision, items, outputs)
     if items.failed:
         working.end(ended, Phase.FAILED, Reason.ITEMS_FAILED, _describe_failures(items))
         if items.disrupted and may_resume(working, revision):
             again = replace(repeating(items, items.disrupted), resuming=True)
             why = "the pods of some items were disrupted"
             working.write(replace(continuing(revision), items=again, resumes=revision.resumes + 1, why=why))
-    elif problem:
-        working.end(ended, Phase.FAILED, Reason.OUTPUTS_TOO_LARGE, problem)
     elif items.warning or items.skipped:
         working.end(ended, Phase.WARNING, Reason.ITEMS_WARNING, summary_of(items))
     else:
         working.end(ended, Phase.SUCCEEDED, Reason.COMPLETED, summary_of(items))
-
-
-def _with_outputs(
-    working: WorkingCycle,
-    revision: Revision,
-    items: Items,
-    outputs: Mapping[int, Mapping[str, str | int]] | None,
-) -> tuple[Revision, str | None]:
-    """Return the revision with its items' outputs as arrays, or else say which limit they exceed."""
-    if not items.output_names:
-        return revision, None
-    if len(items.output_names) > MAX_OUTPUTS:
-        return revision, f"its items give more than {MAX_OUTPUTS} different outputs"
-    if outputs is None:
-        return revision, f"the outputs of its items take more than {MAX_COLLECTED_BYTES} bytes in all"
-    if items.done & ~sum(1 << index for index in outputs):
-        return replace(revision, large_outputs=dict.fromkeys(items.output_names, LOST)), None
-    small: dict[str, str | int] = {}
-    large: dict[str, str] = {}
-    for name, array in collect_outputs(items, outputs).items():
-        working.effort.spent += len(array) // CHARACTERS_PER_UNIT
-        if len(array.encode()) > MAX_ARRAY_BYTES:
-            return revision, f"the array of the output {name} takes more than {MAX_ARRAY_BYTES} bytes"
-        if outputs_fit(small | {name: array}):
-            small[name] = array
-        else:
-            large[name] = working.store_large_value(array)
-    return replace(revision, outputs=small, large_outputs=large), None
 
 
 def _describe_failures(items: Items) -> str:

@@ -6,8 +6,10 @@ from itertools import islice
 from rota.model.arrays import digest_of
 from rota.model.cycle import Revision, RevisionStage
 from rota.model.items import Items, indexes_in
+from rota.model.reasons import Reason
 from rota.policy.flows.effort import CHARACTERS_PER_UNIT
-from rota.policy.flows.item_lists import list_as_text, read_items
+from rota.policy.flows.item_lists import check_item, list_as_text, read_items
+from rota.policy.flows.item_results import with_failure, with_output_names
 from rota.policy.flows.launcher import Launcher
 from rota.policy.flows.templates import TemplateError
 from rota.policy.flows.working_cycle import WorkingCycle
@@ -35,9 +37,10 @@ def begin_items(
             raise TemplateError(f"forEach.items: a cycle may have at most {MAX_ITEMS_PER_CYCLE} items in all")
         items = Items(total=total, digest=working.store_large_value(text), revision=revision.number)
         working.restarted_lists.append(task.name)
-    working.write(
-        replace(revision, stage=RevisionStage.RUNNING, items=items, propagated=propagated, progress=None)
-    )
+    # A declared output has an array even if no item gives it.
+    items = with_output_names(items, working.declared_outputs(task.name))
+    begun = replace(revision, stage=RevisionStage.RUNNING, items=items, propagated=propagated, progress=None)
+    working.write(replace(begun, outputs={}, large_outputs={}))
     working.needs_next_step |= not items.pending
 
 
@@ -58,11 +61,29 @@ def start_items(working: WorkingCycle, launcher: Launcher, task: Task) -> None:
             "forEach.items: the status does not match the list; Rerun this task with allItems"
         )
     for index in islice(indexes_in(items.pending), room):
-        launcher.launch(task, revision, launcher.values(task, revision, index, texts[index]), index)
-        items = replace(items, running=items.running | 1 << index)
+        if texts[index] is None and isinstance(for_each.items, str):
+            # An earlier task has null for an item that was skipped, or that gave no value.
+            items = replace(items, skipped=items.skipped | 1 << index)
+        else:
+            items = _start_item(working, launcher, task, items, index, texts[index])
         working.write(replace(revision, items=items))
+        working.needs_next_step |= not items.running >> index & 1
         if working.effort.exhausted:
             return
+
+
+def _start_item(
+    working: WorkingCycle, launcher: Launcher, task: Task, items: Items, index: int, item: str | None
+) -> Items:
+    """Start the item's run. A mistake fails only this item, unless any other item would have it too."""
+    revision, text = working.current(task.name), "null" if item is None else item
+    try:
+        check_item(index, text)
+        launcher.launch(task, revision, launcher.values(task, revision, index, text), index)
+    except TemplateError as error:
+        launcher.parameters_of(task, launcher.values(task, revision, 0, ""))
+        return with_failure(working, items, index, Reason.INVALID_PARAMETERS, str(error))
+    return replace(items, running=items.running | 1 << index)
 
 
 def _current_list(

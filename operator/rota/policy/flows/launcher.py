@@ -54,7 +54,7 @@ class Launcher:
             built_in=built_in,
             effort=working.effort,
             item=item,
-            follows_empty_list=partial(self._inherited_values.follows_empty_list, task.name),
+            earlier_empty_list=partial(self._inherited_values.earlier_empty_list, task.name),
         )
 
     def launch_check(
@@ -70,17 +70,7 @@ class Launcher:
     def launch(self, task: Task, revision: Revision, values: TaskValues, index: int | None = None) -> str:
         """Start the task's run, or the run for one of its items. Return the name of that run."""
         cycle, items = self._working.cycle, revision.items
-        # Expand every parameter, so that a mistake fails the task even if the Job does not use the value.
-        for name in task.parameters:
-            values.value(name)
-        job = naming.job_of(cycle.flow, task)
-        if task.template:
-            parameters = values.values_for(as_strings(task.variables))
-            parameters = {
-                name: str(value) if isinstance(value, int) else value for name, value in parameters.items()
-            }
-        else:
-            parameters = values.values_for(self._working.state.job_parameters[job])
+        job, parameters = naming.job_of(cycle.flow, task), self.parameters_of(task, values)
         named_after = items.revision if items else revision.number
         start = replace(
             self._start_of(revision, job, parameters),
@@ -89,6 +79,15 @@ class Launcher:
             resumes_item=bool(items and items.resuming),
         )
         return self._launch(start, named_after)
+
+    def parameters_of(self, task: Task, values: TaskValues) -> dict[str, TaskValue]:
+        # Expand every parameter, so that a mistake fails the task even if the Job does not use the value.
+        for name in task.parameters:
+            values.value(name)
+        if task.job_name:
+            return values.values_for(self._working.state.job_parameters[task.job_name])
+        parameters = values.values_for(as_strings(task.variables))
+        return {name: str(value) if isinstance(value, int) else value for name, value in parameters.items()}
 
     def _start_of(self, revision: Revision, job: str, parameters: dict[str, TaskValue]) -> TaskStart:
         variables = {VARIABLES[name]: value for name, value in self._built_ins(revision).items()}

@@ -6,12 +6,11 @@ names distinct that would be equal once they are shortened and in lower case.
 
 import hashlib
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from rota.model.cycle import Cycle, Revision, RevisionStage
 from rota.model.items import Items, indexes_in
-from rota.policy.flows.graph import Graph
 from rota.resources.task import Task
 
 _NAME_LENGTH = 63
@@ -71,9 +70,24 @@ def job_of(flow: str, task: Task) -> str:
     return task.job_name or _name(flow, task.name, f"-{_digest(flow, task.name)}")
 
 
-def jobs_of(flow: str, graph: Graph) -> frozenset[str]:
-    """Return the names of all the Jobs that the flow's tasks and checks run."""
-    return graph.jobs.union(job_of(flow, task) for task in graph.listed if task.template)
+class JobUse(NamedTuple):
+    task: Task
+    field: Literal["jobName", "template", "check.jobName"]
+    job: str
+
+
+def jobs_of(flow: str, tasks: Iterable[Task]) -> Iterator[JobUse]:
+    """Yield each Job that these tasks of the flow run, with the field of the task that asks for it."""
+    for task in tasks:
+        if task.job_name or task.template:
+            yield JobUse(task, "jobName" if task.job_name else "template", job_of(flow, task))
+        if task.check:
+            yield JobUse(task, "check.jobName", task.check.job_name)
+
+
+def named_jobs_of(tasks: Iterable[Task]) -> Iterator[JobUse]:
+    """Leave out the inline templates, which have no Job object."""
+    return (use for use in jobs_of("", tasks) if use.field != "template")
 
 
 def _name(owner: str, part: str, suffix: str) -> str:

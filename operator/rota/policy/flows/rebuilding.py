@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rota.model.cycle import LOST, ActionOutcome, Cycle, Revision, RevisionStage, RunState
 from rota.model.items import Items
+from rota.model.outputs import as_outputs, from_shown
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.text import storable
@@ -148,7 +149,7 @@ def _with_outputs_of_skips(
         and action.action == "Skip"
         and action.item is None
     ):
-        outputs, number = action.outputs | outputs, number - 1
+        outputs, number = as_outputs(action.outputs) | outputs, number - 1
     return replace(revision, outputs=outputs, large_outputs={})
 
 
@@ -171,7 +172,7 @@ def _ended_revision(revision: Revision, task: TaskStatus, run: RunState | None) 
         revision.action not in _ENDED_BY or task.reason not in _ENDED_REASONS,
     )
     result = run.phase if run and run.phase.finished else phase
-    outputs = run.outputs if run and ended_by_run and task.outputs is None else task.outputs
+    outputs = run.outputs if run and ended_by_run and task.outputs is None else from_shown(task.outputs or {})
     return replace(
         revision,
         stage=RevisionStage.ENDED,
@@ -198,4 +199,4 @@ def _successor(revision: Revision, task: TaskStatus, action: Action | None) -> R
         return revision
     phase, reason = _ENDED_BY[action.action]
     ended = replace(revision, stage=RevisionStage.ENDED, phase=phase, reason=reason, run=task.run)
-    return replace(ended, message=storable(task.message or ""), outputs=action.outputs)
+    return replace(ended, message=storable(task.message or ""), outputs=as_outputs(action.outputs))

@@ -18,6 +18,9 @@ from rota.resources.task import StartCheck
 _PERMANENT_CHECK_FAILURES = frozenset(
     {
         Reason.INVALID_PARAMETERS,
+        Reason.INVALID_TEMPLATE,
+        Reason.INVALID_REPORT,
+        Reason.INVALID_OUTPUTS,
         Reason.POD_REJECTED,
         Reason.ERROR,
         Reason.CREATE_CONTAINER_ERROR,

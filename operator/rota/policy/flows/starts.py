@@ -11,7 +11,7 @@ from rota.policy.flows.conditions import evaluate
 from rota.policy.flows.item_starts import begin_items, start_items
 from rota.policy.flows.launcher import Launcher, VolumeNotCreatedError
 from rota.policy.flows.naming import job_of
-from rota.policy.flows.templates import TemplateError
+from rota.policy.flows.templates import OutputTooLargeError, TemplateError
 from rota.policy.flows.wording import first_few
 from rota.policy.flows.working_cycle import ValueNotLoadedError, WorkingCycle
 from rota.resources.task import StartCheck, Task
@@ -57,6 +57,8 @@ class Starter:
                 self._advance(task)
             except (ValueNotLoadedError, VolumeNotCreatedError):
                 continue
+            except OutputTooLargeError as error:
+                self._fail(task, Reason.OUTPUTS_TOO_LARGE, str(error))
             except TemplateError as error:
                 self._fail(task, Reason.INVALID_PARAMETERS, str(error))
             except ExpressionError as error:

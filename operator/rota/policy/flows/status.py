@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from rota.model.cycle import ActionOutcome, CycleState, Revision, RevisionStage
 from rota.model.items import Items
+from rota.model.outputs import Output, shown
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.policy.flows import finally_tasks
@@ -104,7 +105,7 @@ def status_without_tasks(
     return JobFlowRunStatus(**dict(base), cycle=number, actions=actions)
 
 
-def _outputs_that_fit(working: WorkingCycle) -> dict[str, Mapping[str, str | int]]:
+def _outputs_that_fit(working: WorkingCycle) -> dict[str, Mapping[str, Output]]:
     """Return the outputs that fit in the status, by task.
 
     A task's outputs are included whole or not at all, because a lost database is rebuilt from them.
@@ -118,7 +119,7 @@ def _outputs_that_fit(working: WorkingCycle) -> dict[str, Mapping[str, str | int
 
 
 def _omitted_outputs(
-    working: WorkingCycle, views: Mapping[str, _TaskView], shown: Mapping[str, Mapping[str, str | int]]
+    working: WorkingCycle, views: Mapping[str, _TaskView], included: Mapping[str, Mapping[str, Output]]
 ) -> dict[str, tuple[str, ...]]:
     """Return the names of the outputs that the status lacks, by task. They tell what a lost database took along."""
     bytes_left, omitted = _OMITTED_NAMES_BUDGET, {}
@@ -126,7 +127,9 @@ def _omitted_outputs(
         items = views[task].items
         names = {*revision.outputs, *revision.large_outputs, *(items.output_names if items else ())}
         # A Skip may give an output a name that is not that of a variable. Its outputs are in the spec.
-        names = {name for name in names.difference(shown.get(task, ())) if re.fullmatch(_OUTPUT_NAME, name)}
+        names = {
+            name for name in names.difference(included.get(task, ())) if re.fullmatch(_OUTPUT_NAME, name)
+        }
         if names and (size := sum(len(name) + 3 for name in names)) <= bytes_left:
             bytes_left, omitted[task] = bytes_left - size, tuple(sorted(names))[: 2 * MAX_PARAMETERS]
     return omitted
@@ -248,7 +251,7 @@ def _task_status(
     revision: Revision,
     view: _TaskView,
     size: int,
-    outputs: Mapping[str, str | int] | None,
+    outputs: Mapping[str, Output] | None,
     omitted: tuple[str, ...],
     *,
     with_failures: bool,
@@ -262,7 +265,7 @@ def _task_status(
         progress=view.progress,
         run=view.run,
         node=view.node,
-        outputs=dict(outputs) if outputs else None,
+        outputs=shown(outputs) if outputs else None,
         omitted_outputs=omitted,
         items=items_status(view.items, with_failures=with_failures) if view.items else None,
     )

@@ -12,7 +12,7 @@ from rota.model.cycle import CycleResult, CycleState, CycleStep, Revision, Revis
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.policy.flows import finally_tasks
-from rota.policy.flows.actions import NEVER_STARTED, take_actions
+from rota.policy.flows.actions import NEVER_STARTED, has_consequences, take_actions
 from rota.policy.flows.cycle_stops import stop_step
 from rota.policy.flows.graph import Graph
 from rota.policy.flows.results import take_results
@@ -59,7 +59,11 @@ def _advance(working: WorkingCycle) -> CycleStep:
     in_flight = working.in_flight()
     waits_for_data = working.wanted_values or working.wanted_item_outputs
     cut_short = bool(working.effort.exhausted or working.needs_next_step or actions_left or waits_for_data)
-    repaired = graph.mask(outcome.task for outcome in outcomes if outcome.refusal is None)
+    repaired = graph.mask(
+        outcome.task
+        for outcome in outcomes
+        if outcome.refusal is None and has_consequences(working, outcome.task, outcome.action)
+    )
     reopen = cycle.phase.finished and bool(repaired)
     # To rerun the cleanup of a cycle that was stopped must not start the tasks that the stop kept from running.
     stays_stopped = reopen and cycle.stop >= StopLevel.GRACEFUL and not repaired & graph.main
@@ -90,6 +94,7 @@ def _start_tasks(working: WorkingCycle) -> None:
         graph.final
         and not finally_tasks.are_cancelled(working)
         and finally_tasks.main_tasks_are_over(working)
+        and finally_tasks.collect_unfinished_lists(working)
     ):
         starter.start_all(graph.final)
 
@@ -117,12 +122,10 @@ def _ending(working: WorkingCycle) -> CycleResult | None:
         for revision in remaining
     ):
         return None
-    if working.stopping:
-        if failed := [
-            revision
-            for revision in remaining
-            if graph.is_final(revision.task) and revision.phase is Phase.FAILED
-        ]:
+    main_result = finally_tasks.result_of_main_tasks(working)
+    final = [revision for revision in remaining if graph.is_final(revision.task)]
+    if main_result is Phase.STOPPED or (final and finally_tasks.are_cancelled(working)):
+        if failed := [revision for revision in final if revision.phase is Phase.FAILED]:
             return _failure(failed)
         return CycleResult(
             Phase.STOPPED, Reason.STOP_REQUESTED, f"{total - len(remaining)} of {total} tasks done"

@@ -22,7 +22,6 @@ MAX_EXPANDED = 4 * MAX_VALUE_LENGTH
 MAX_UNITS_PER_TASK = 50_000
 _UNITS_PER_EXPANSION = 4
 _LONGEST_NODE_NAME = 253
-_EMPTY_ARRAY = "[]"
 
 Lookup = Callable[[str], TaskValue | None]
 # A value, split at each mention of the node's name. Plain text is a single piece.
@@ -54,9 +53,10 @@ class TaskValues:
         built_in: Mapping[str, str | NodeTemplate],
         effort: Effort,
         item: str | None = None,
-        follows_empty_list: Callable[[], bool] = bool,
+        earlier_empty_list: Callable[[], str | None] = lambda: None,
     ) -> None:
-        self._task, self._follows_empty_list = task, follows_empty_list
+        """`earlier_empty_list` names an earlier task that ran for no items, if there is one."""
+        self._task, self._earlier_empty_list = task, earlier_empty_list
         items = {task.for_each.as_: item} if task.for_each else {}
         self._effort, self._spent_before = effort, effort.spent
         self._directories = graph.spec.directories
@@ -105,19 +105,15 @@ class TaskValues:
             written = self._task.parameters.get(parameter.name)
             # A number stays a number, so that a String parameter can refuse an unquoted 007.
             value = written if isinstance(written, int) else self.value(parameter.name)
-            if (
-                value is None
-                and parameter.required
-                and parameter.default is None
-                and self._follows_empty_list()
-            ):
-                value = _EMPTY_ARRAY
-            if isinstance(value, str) and not fits_in_variable(value) and _is_restricted(parameter):
+            is_missing = value is None and parameter.required and parameter.default is None
+            if is_missing and (hint := self._how_to_declare(parameter.name)):
+                raise TemplateError(f"{parameter.name} is required, and has no value{hint}")
+            if isinstance(value, str) and not fits_in_variable(value) and parameter.is_restricted:
                 raise TemplateError(
                     f"{parameter.name} is too large for a variable, so the Job must declare it as a String without"
                     " choices or pattern"
                 )
-            if isinstance(value, tuple) and _is_restricted(parameter):
+            if isinstance(value, tuple) and parameter.is_restricted:
                 raise TemplateError(
                     f"{parameter.name} holds {{Executor}}, which is unknown until the pod is placed,"
                     " so the Job must declare it as a String without choices or pattern"
@@ -189,10 +185,16 @@ class TaskValues:
         # A value that mentions its own name, as in FILE: "{FILE}.bak", gets the value from a later layer.
         first = self._layers.index(own_layer) + 1 if own_layer and own_layer in self._layers else 0
         if (pieces := self._find(name, self._layers[first:], path)) is None:
-            if self._follows_empty_list():
-                return (_EMPTY_ARRAY,)
-            raise TemplateError(f"{path[-1]}: unknown name {{{name}}}")
+            raise TemplateError(f"{path[-1]}: unknown name {{{name}}}{self._how_to_declare(name)}")
         return pieces
+
+    def _how_to_declare(self, name: str) -> str:
+        if (source := self._earlier_empty_list()) is None:
+            return ""
+        return (
+            f". The list of {source} was empty. If its items give {name}, declare that with"
+            f" outputs: [{{name: {name}}}] in its Job or beside its template, and {name} will then be []"
+        )
 
     def _join(self, parts: list[_Pieces], key: str) -> _Pieces:
         """Concatenate the parts.
@@ -215,7 +217,3 @@ class TaskValues:
 
 def _as_path(directory: _Pieces, file: _Pieces) -> list[_Pieces]:
     return [(*directory[:-1], directory[-1].rstrip("/")), ("/",), (file[0].lstrip("/"), *file[1:])]
-
-
-def _is_restricted(parameter: Parameter) -> bool:
-    return parameter.type != "String" or bool(parameter.choices) or parameter.pattern is not None

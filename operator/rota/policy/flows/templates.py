@@ -12,6 +12,10 @@ class TemplateError(ValueError):
     """A value cannot be parsed or expanded."""
 
 
+class OutputTooLargeError(TemplateError):
+    """A task uses an output whose array is past the limits."""
+
+
 @dataclass(frozen=True, slots=True)
 class Template:
     texts: tuple[str, ...]

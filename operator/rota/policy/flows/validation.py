@@ -1,6 +1,6 @@
 """Finds the mistakes in a flow that can be known before it runs.
 
-Outputs are not declared, so a task may inherit any name from the tasks before it. An unknown name is
+Outputs need not be declared, so a task may inherit any name from the tasks before it. An unknown name is
 therefore a certain mistake only in a task that has none before it. Elsewhere it fails the task when its turn
 comes. So does a mistake in the values of a flow that takes more effort to check than the caller allows.
 """
@@ -21,11 +21,14 @@ from rota.policy.flows.built_ins import ITEM_INDEX, NODE, VARIABLES
 from rota.policy.flows.conditions import check_condition
 from rota.policy.flows.effort import CHARACTERS_PER_UNIT, Effort
 from rota.policy.flows.graph import Graph
-from rota.policy.flows.item_lists import list_as_text, read_items
+from rota.policy.flows.item_lists import check_item, list_as_text, read_items
+from rota.policy.flows.naming import JobUse, named_jobs_of
 from rota.policy.flows.task_values import Lookup, TaskValues
 from rota.policy.flows.templates import TemplateError, is_plain, parse_template
+from rota.policy.flows.workspace import why_mount_conflicts
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
+from rota.resources.job import JobSpec
 from rota.resources.runnable import Parameter
 from rota.resources.task import Task
 from rota.resources.template import check_depth, check_init_containers
@@ -64,7 +67,7 @@ def check_flow(spec: JobFlowSpec, effort: Effort | None = None) -> Graph:
 
 def check_references(
     graph: Graph,
-    declared: Mapping[str, Sequence[Parameter]],
+    jobs: Mapping[str, JobSpec],
     config: Mapping[str, str] | None,
     effort: Effort | None = None,
     missing_targets: Container[tuple[str, str]] = (),
@@ -79,20 +82,21 @@ def check_references(
             kind, name = task.wait_for.target
             message = f'{graph.field_of(task.name)}.waitFor: there is no {kind} "{name}"'
             return ReferenceProblem(Reason.JOB_NOT_FOUND, message)
-        for field, job in _jobs_of(graph, task):
-            if job not in declared:
-                return ReferenceProblem(
-                    Reason.JOB_NOT_FOUND, f'{field}: task {task.name} needs the Job "{job}"'
-                )
+        for use in named_jobs_of([task]):
+            if use.job not in jobs:
+                message = f'{_field_of(graph, use)}: task {task.name} needs the Job "{use.job}"'
+                return ReferenceProblem(Reason.JOB_NOT_FOUND, message)
+    if spec.workspace and (conflict := _workspace_conflict(graph, jobs, spec.workspace.mount_path)):
+        return ReferenceProblem(Reason.INVALID_TEMPLATE, conflict)
     if spec.config_map_name and config is None:
         message = f'configMapName: there is no ConfigMap "{spec.config_map_name}"'
         return ReferenceProblem(Reason.CONFIG_MAP_NOT_FOUND, message)
     try:
         for task in _until_exhausted(graph.listed, effort):
             task_values = _check_values(graph, task, (config or {}).get, effort)
-            for field, job in _jobs_of(graph, task):
-                with _errors_attributed_to(field, task):
-                    _check_required_values(task_values, job, declared[job])
+            for use in named_jobs_of([task]):
+                with _errors_attributed_to(_field_of(graph, use), task):
+                    _check_required_values(task_values, use.job, jobs[use.job].parameters)
     except SpecError as error:
         return ReferenceProblem(Reason.INVALID_PARAMETERS, str(error))
     return None
@@ -115,13 +119,19 @@ def _until_exhausted(items: Iterable[T], effort: Effort) -> Iterator[T]:
     return takewhile(lambda _: not effort.exhausted, items)
 
 
-def _jobs_of(graph: Graph, task: Task) -> Iterator[tuple[str, str]]:
-    """Yield the field path and the name of each Job that the task uses."""
-    field = graph.field_of(task.name)
-    if task.job_name:
-        yield f"{field}.jobName", task.job_name
-    if task.check:
-        yield f"{field}.check.jobName", task.check.job_name
+def _field_of(graph: Graph, use: JobUse) -> str:
+    return f"{graph.field_of(use.task.name)}.{use.field}"
+
+
+def _workspace_conflict(graph: Graph, jobs: Mapping[str, JobSpec], path: str) -> str | None:
+    conflicts = {name: why_mount_conflicts(job.template, path) for name, job in jobs.items()}
+    for task in graph.listed:
+        if task.template and (conflict := why_mount_conflicts(task.template, path)):
+            return f"{graph.field_of(task.name)}.template: task {task.name} {conflict}"
+        for use in named_jobs_of([task]):
+            if conflicts[use.job]:
+                return f'{_field_of(graph, use)}: the Job "{use.job}" {conflicts[use.job]}'
+    return None
 
 
 def _check_shared_values(graph: Graph, effort: Effort) -> None:
@@ -191,7 +201,8 @@ def _check_list(task_values: TaskValues, written: list[object] | str, effort: Ef
     text = task_values.item_list(written) if isinstance(written, str) else list_as_text(written)
     effort.spent += len(text) // CHARACTERS_PER_UNIT
     if not (isinstance(written, str) and parse_template(written).names):
-        read_items(text)
+        for index, item in enumerate(read_items(text)):
+            check_item(index, item or "")
 
 
 def _check_required_values(task_values: TaskValues, job: str, declared: Sequence[Parameter]) -> None:

@@ -1,5 +1,6 @@
 """A working copy of a cycle's tasks, which records the changes that one step makes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,7 +12,7 @@ from rota.model.reasons import Reason
 from rota.model.text import storable
 from rota.policy.flows.effort import Effort
 from rota.policy.flows.graph import Graph
-from rota.policy.flows.naming import live_runs
+from rota.policy.flows.naming import job_of, live_runs
 
 _BEGUN = (RevisionStage.CHECKING, RevisionStage.WAITING, RevisionStage.RUNNING)
 
@@ -79,6 +80,10 @@ class WorkingCycle:
         if self.unfinished_before(task) or task in self.superseded:
             return False
         return task not in self.latest or self.latest[task].stage is RevisionStage.PENDING
+
+    def declared_outputs(self, task: str) -> Mapping[str, str]:
+        """Return the type of each output that the task's Job or template declares, by name."""
+        return self.state.job_outputs.get(job_of(self.cycle.flow, self.graph.tasks[task]), {})
 
     def large_value(self, digest: str) -> str | None:
         """Return a stored value, or None if it was lost. Raises ValueNotLoadedError if it must be read first."""

@@ -11,8 +11,9 @@ from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.model.text import storable
 from rota.policy.dispatch.capacities import UNLIMITED
-from rota.policy.flows import checkable_parameters
+from rota.policy.flows.workspace import why_mount_conflicts
 from rota.policy.jobs import parameters, pauses
+from rota.policy.jobs.declared import declared_parameters
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
@@ -68,9 +69,7 @@ class LoadedJob:
     @property
     def declared_parameters(self) -> tuple[Parameter, ...]:
         """The declared parameters, against which the values of a run or a schedule are checked."""
-        if self.flow_spec:
-            return checkable_parameters(self.flow_spec)
-        return self.spec.parameters if self.spec else ()
+        return declared_parameters(self.spec) if self.spec else ()
 
     @property
     def concurrency(self) -> Concurrency:
@@ -229,8 +228,15 @@ class LoadedJob:
         if self.job.inline_flow and run.origin is not Origin.TASK:
             message = f"{self.job.name} is an inline task of the JobFlow {self.job.inline_flow}, and only that runs it"
             return Result(Phase.FAILED, Reason.JOB_NOT_FOUND, message)
-        if problem := self._problem_with(run.request.parameters):
+        if problem := self._problem_with(run.request.parameters, run.group_name):
             return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, problem)
+        workspace = run.request.settings.workspace
+        if (
+            workspace
+            and self.job_spec
+            and (conflict := why_mount_conflicts(self.job_spec.template, workspace.path))
+        ):
+            return Result(Phase.FAILED, Reason.INVALID_TEMPLATE, storable(f"The template {conflict}"))
         if (
             self.flow_spec
             and run.request.start_at
@@ -247,19 +253,26 @@ class LoadedJob:
             return Result(Phase.FAILED, Reason.SERVICE_ACCOUNT_NOT_ALLOWED, message)
         return None
 
-    def _problem_with(self, given: Mapping[str, str | int]) -> str | None:
+    def _problem_with(self, given: Mapping[str, str | int], group: str) -> str | None:
         """Return what is wrong with a run's values. The answer is kept, because many ticks share their values."""
-        if (key := tuple(given.items())) not in self._parameter_problems:
+        if (key := (group, *given.items())) not in self._parameter_problems:
             try:
-                declared = parameters.as_strings(given) if self.job.inline_flow else self.declared_parameters
-                values = parameters.resolve(declared, given)
-                if values and self.job_spec:
-                    check_pod_size(self.job_spec.template, values)
+                self._check_values(given, group)
             except SpecError as error:
                 self._parameter_problems[key] = storable(str(error))
             else:
                 self._parameter_problems[key] = None
         return self._parameter_problems[key]
+
+    def _check_values(self, given: Mapping[str, str | int], group: str) -> None:
+        spec, declared = self.job_spec, self.declared_parameters
+        if spec and self.job.inline_flow:
+            declared = parameters.with_shell_checks(parameters.as_strings(given), spec)
+        values = parameters.resolve(declared, given)
+        if spec:
+            parameters.check_group(spec, group)
+        if spec and values:
+            check_pod_size(spec.template, values)
 
 
 def why_no_calendar(name: str) -> Why:

@@ -11,7 +11,9 @@ from cachetools import LRUCache, cached
 
 from rota.policy.jobs.patterns import PatternError, Patterns
 from rota.resources.errors import SpecError
+from rota.resources.job import JobSpec
 from rota.resources.runnable import Parameter
+from rota.resources.shell_scripts import Place
 
 # Together with the template's own variables, the values must stay well below Linux's limit for a new process.
 MAX_TOTAL_BYTES = 128 * 1024
@@ -47,6 +49,37 @@ def resolve(
     if sum(len(value.encode()) for value in values.values()) > MAX_TOTAL_BYTES:
         raise SpecError("parameters", f"must be at most {MAX_TOTAL_BYTES} bytes in all")
     return values
+
+
+class _PastedParameter(Parameter):
+    """A String that may have any value, and that the Job's template pastes into a shell's script."""
+
+    place: Place
+
+
+def with_shell_checks(declared: Iterable[Parameter], spec: JobSpec) -> tuple[Parameter, ...]:
+    """Return the parameters in a form for which `resolve` also refuses a value that a shell would run."""
+    return tuple(
+        _PastedParameter.model_construct(**dict(parameter), place=spec.pasted_variables[parameter.name])
+        if parameter.name in spec.pasted_variables and not parameter.is_restricted
+        else parameter
+        for parameter in declared
+    )
+
+
+def check_group(spec: JobSpec, group: str) -> None:
+    """Raise SpecError if a shell would run the name of the queue group, which an event can choose too."""
+    if place := spec.pasted_variables.get("ROTA_GROUP"):
+        _check_not_code(place, "ROTA_GROUP", group, "group")
+
+
+def _check_not_code(place: Place, name: str, text: str, field: str) -> None:
+    if place.is_code(text):
+        raise SpecError(
+            field,
+            f"the template pastes $({name}) into a shell's script, which could run {_quoted(text)} as code;"
+            f' write "${name}" there instead',
+        )
 
 
 def as_strings(names: Iterable[str]) -> list[Parameter]:
@@ -87,6 +120,8 @@ def _validate_value(parameter: Parameter, value: str | int, field: str, patterns
         raise SpecError(field, str(error)) from None
     if not matches:
         raise SpecError(field, f"{_quoted(text)} does not match {parameter.pattern}")
+    if isinstance(parameter, _PastedParameter) and text != parameter.default:
+        _check_not_code(parameter.place, parameter.name, text, field)
     return text
 
 
@@ -135,7 +170,7 @@ def _parse_boolean(text: str) -> str | None:
     return text.lower() if text.lower() in ("true", "false") else None
 
 
-def _parse_date(text: str) -> str | None:
+def parse_date(text: str) -> str | None:
     try:
         return date.fromisoformat(text).isoformat() if _DATE.fullmatch(text) else None
     except ValueError:
@@ -146,7 +181,7 @@ _PARSERS = {
     "Integer": (_parse_integer, "an Integer"),
     "Number": (_parse_number, "a Number such as 1.5"),
     "Boolean": (_parse_boolean, 'a Boolean: "true" or "false"'),
-    "Date": (_parse_date, "a Date such as 2027-01-04"),
+    "Date": (parse_date, "a Date such as 2027-01-04"),
 }
 
 

@@ -1,14 +1,15 @@
 """Builds an attempt's pod: the Job's whole template, plus Rota's labels, variables and files."""
 
-from datetime import UTC, datetime
-from pathlib import PurePosixPath
+from datetime import datetime
 from typing import Any
 
 from rota.model.attempt import Attempt
 from rota.model.job import Job
+from rota.model.report import MAX_MESSAGE_BYTES, termination_message_share
 from rota.model.run import Origin, Run
 from rota.model.task import NODE_PLACEHOLDER, TaskSettings, WorkspaceMount
 from rota.policy.flows.volumes import VALUE_KEY
+from rota.policy.flows.workspace import is_mounted_at
 from rota.policy.jobs import parameters
 from rota.policy.pools.annotation import pools_annotation
 from rota.policy.runs.identity import (
@@ -20,15 +21,16 @@ from rota.policy.runs.identity import (
     owner_of,
 )
 from rota.policy.runs.names import pod_name, trace_ids
+from rota.policy.runs.scheduled_date import scheduled_date
 from rota.resources.base import GROUP
 from rota.resources.job import JobSpec
 from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, WORKSPACE_VOLUME, count_containers
-from rota.resources.values import format_instant, in_zone
-from rota.timing import find_zone
+from rota.resources.values import format_instant
 
 Json = dict[str, Any]
 
 TOKEN_AUDIENCE = GROUP
+MESSAGE_SHARE_VARIABLE = "ROTA_TERMINATION_MESSAGE_BYTES"
 
 _MOUNT = {"name": ROTA_VOLUME, "mountPath": ROTA_DIRECTORY, "readOnly": True}
 _NODE = {"name": "ROTA_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
@@ -123,10 +125,8 @@ def _with_variables_and_mounts(
 ) -> Json:
     mounts = list(container.get("volumeMounts") or ())
     if workspace:
-        # The workspace takes the place of whatever the Job mounts there when it runs by itself.
-        mounts = [
-            mount for mount in mounts if PurePosixPath(mount["mountPath"]) != PurePosixPath(workspace.path)
-        ]
+        # The workspace takes the place of an emptyDir that the Job mounts there when it runs by itself.
+        mounts = [mount for mount in mounts if not is_mounted_at(mount, workspace.path)]
         mounts.append({"name": WORKSPACE_VOLUME, "mountPath": workspace.path})
     return {
         **container,
@@ -136,21 +136,21 @@ def _with_variables_and_mounts(
 
 
 def _built_in_variables(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
-    zone = find_zone(spec.time_zone) if spec.time_zone else UTC
-    day = run.request.scheduled_date or in_zone(run.scheduled_time, zone).date()
     values = {
         "ROTA_JOB": run.job_name,
         "ROTA_RUN": run.name,
         "ROTA_GROUP": run.group_name,
         "ROTA_ATTEMPT": str(attempt.number),
         "ROTA_SCHEDULED_TIME": format_instant(run.scheduled_time),
-        "ROTA_SCHEDULED_DATE": day.isoformat(),
+        "ROTA_SCHEDULED_DATE": scheduled_date(run, spec).isoformat(),
         "ROTA_LAST_SUCCESS_TIME": format_instant(run.last_success_time) if run.last_success_time else "",
         "ROTA_SHARD_INDEX": str(attempt.shard),
         "ROTA_SHARD_COUNT": str(run.shards),
         "ROTA_CHECKPOINT": attempt.report.checkpoint or "",
         "ROTA_REPORT_URL": report_url,
     }
+    if (share := termination_message_share(count_containers(spec.template))) < MAX_MESSAGE_BYTES:
+        values[MESSAGE_SHARE_VARIABLE] = str(share)
     if run.request.task:
         values |= run.request.task.variables.model_dump() | {_EXECUTOR: NODE_PLACEHOLDER}
     if (item := run.request.settings.item) is not None:

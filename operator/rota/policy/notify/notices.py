@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from rota.model.outbox_entry import OutboxEntry
+from rota.model.outputs import shown
 from rota.model.problem import Affected, OpenProblem
 from rota.model.run import Run
 from rota.model.trigger import Skip, Trigger
@@ -84,7 +85,7 @@ def about_run(loaded_job: LoadedJob, run: Run) -> Notice:
         attempt=None if run.is_cycle else run.attempt or None,
         exitCode=run.exit_code,
         parameters=run.request.parameters,
-        outputs=run.outputs,
+        outputs=shown(run.outputs),
         requestedBy=run.request.requested_by,
     )
     return replace(notice, pod_name=run.pod_name) if run.phase.finished else notice

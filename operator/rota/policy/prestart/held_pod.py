@@ -11,13 +11,14 @@ from urllib.parse import urljoin, urlsplit
 
 from rota.model.attempt import Attempt
 from rota.model.prestart import Hold
+from rota.model.report import MAX_MESSAGE_BYTES, termination_message_share
 from rota.model.run import Run
-from rota.policy.launch.pod_builder import Json, build_pod, variables_of
+from rota.policy.launch.pod_builder import MESSAGE_SHARE_VARIABLE, Json, build_pod, variables_of
 from rota.policy.prestart.marks import GATE_NAME, HELD_LABEL, HOLD_ANNOTATION, RELEASE_ANNOTATION
 from rota.policy.runs.identity import IDENTITY_ANNOTATION
 from rota.policy.runs.names import digest
 from rota.resources.job import JobSpec
-from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME
+from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, count_containers
 
 LONGEST_DEADLINE_SECONDS = 2**31 - 1
 
@@ -100,6 +101,8 @@ def build_held_pod(run: Run, attempt: Attempt, spec: JobSpec, hold: Hold, gate: 
         ]
     else:
         pod["initContainers"] = [installer, *_holders(pod, wait), *(pod.get("initContainers") or ())]
+    if (share := termination_message_share(count_containers({"spec": pod}))) < MAX_MESSAGE_BYTES:
+        pod["containers"] = [_with_message_share(container, share) for container in pod["containers"]]
     pod["volumes"] = [*map(_with_release_file, pod["volumes"]), {"name": GATE_NAME, "emptyDir": {}}]
     if isinstance(deadline := pod.get("activeDeadlineSeconds"), int):
         # The deadline counts from the pod's start and can only be lowered, which the release does.
@@ -117,6 +120,12 @@ def build_held_pod(run: Run, attempt: Attempt, spec: JobSpec, hold: Hold, gate: 
         "annotations": annotations | {HOLD_ANNOTATION: hold.model_dump_json()},
     }
     return usual | {"metadata": metadata | marks, "spec": pod}
+
+
+def _with_message_share(container: Json, share: int) -> Json:
+    """The gate's containers take their part of the room for termination messages too."""
+    others = [entry for entry in container["env"] if entry["name"] != MESSAGE_SHARE_VARIABLE]
+    return container | {"env": [{"name": MESSAGE_SHARE_VARIABLE, "value": str(share)}, *others]}
 
 
 def _wait_command(report_url: str) -> list[str]:

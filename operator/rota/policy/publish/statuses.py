@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from rota.model.custom_object import Pause, Why
+from rota.model.outputs import shown
 from rota.model.pool import Pool
 from rota.model.reasons import Reason
 from rota.model.run import Run
@@ -182,7 +183,7 @@ def run_status(run: Run) -> Json:
         startTime=run.start_time,
         finishTime=run.finish_time,
         progress=run.progress,
-        outputs=run.outputs or None,
+        outputs=shown(run.outputs) or None,
     )
 
 

@@ -57,8 +57,8 @@ def with_finished_run(job: Job, run: Run) -> Job:
                 run.scheduled_time, job.last_success_scheduled_time or run.scheduled_time
             ),
         )
-        if run.start_time:
-            duration, average = finish_time - run.start_time, job.average_duration
+        if (duration := run.duration) is not None:
+            average = job.average_duration
             job = replace(
                 job,
                 average_duration=average + (duration - average) * _WEIGHT_OF_NEWEST if average else duration,

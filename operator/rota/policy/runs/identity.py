@@ -24,6 +24,8 @@ FLOW_RUN_LABEL = f"{GROUP}/flow-run"
 TASK_LABEL = f"{GROUP}/task"
 IDENTITY_ANNOTATION = f"{GROUP}/identity"
 STOP_ANNOTATION = f"{GROUP}/stop"
+ACCEPTED_ANNOTATION = f"{GROUP}/accepted"
+"""Marks a run whose event the gateway has accepted. A full queue or a suspension then makes it wait."""
 
 
 class Identity(Model):

@@ -7,7 +7,9 @@ duplicate is refused.
 import base64
 import hashlib
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import count
 
 HELD_SUFFIX = "h[0-9a-f]{4}"
 """A pattern for what a prestarted pod's name has in place of the number of its attempt."""
@@ -37,9 +39,14 @@ def tick_name(schedule_name: str, due_time: datetime, key: str) -> str:
     return f"{_truncate(schedule_name, 41)}-{due_time.astimezone(UTC):%Y%m%d-%H%M%S}-{key[:5]}"
 
 
-def name_for_key(prefix: str, job_name: str, idempotency_key: str) -> str:
-    """Name the object of a request, so that requests with the same key also have the same name."""
-    return f"{_truncate(prefix, 42)}-{digest(job_name, idempotency_key)[:20]}"
+def names_for_key(prefix: str, job_name: str, idempotency_key: str) -> Iterator[str]:
+    """Yield names for the object of a request, so that requests with the same key also have the same name.
+
+    The later names are for when the runs that have the earlier ones were turned away.
+    """
+    for number in count(1):
+        parts = [job_name, idempotency_key] if number == 1 else [job_name, idempotency_key, str(number)]
+        yield f"{_truncate(prefix, 42)}-{digest(*parts)[:20]}"
 
 
 def pod_name(job_name: str, key: str, shard: int, attempt: int) -> str:

@@ -13,7 +13,13 @@ from rota.resources.job import Retry
 MAX_REPLACEMENTS = 5
 """How many of a shard's pods may be evicted before they start, without spending a retry."""
 
-_OWN_EXITS = (Reason.ERROR, Reason.OOM_KILLED, Reason.ERRORS_REPORTED)
+_OWN_EXITS = (
+    Reason.ERROR,
+    Reason.OOM_KILLED,
+    Reason.ERRORS_REPORTED,
+    Reason.INVALID_REPORT,
+    Reason.INVALID_OUTPUTS,
+)
 # A node refuses a pod at once, so with a backoff of zero Rota would create pods as fast as it can.
 _SHORTEST_WAIT_AFTER_REFUSAL = timedelta(seconds=1)
 

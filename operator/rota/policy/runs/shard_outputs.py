@@ -1,50 +1,64 @@
-"""Combines the outputs of a run's shards."""
+"""Combines the outputs of a run's shards.
+
+If the shards give different values for a name, no single one of them is the run's. The run then has only the array
+NAME_BY_SHARD, which is null if there is no room for it.
+"""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import NamedTuple
 
-from rota.model.arrays import to_json_text
 from rota.model.attempt import Attempt
-from rota.model.report import MAX_OUTPUT_BYTES, Outputs
-from rota.model.run import Run
+from rota.model.outputs import NULL, Output, Outputs, as_output, text_of, value_of
+from rota.model.report import MAX_OUTPUT_BYTES, outputs_fit
 from rota.policy.flows.wording import first_few
 from rota.policy.track.reports import merge_outputs
-
-_ARRAY_SUFFIX = "_BY_SHARD"
-_LONGEST_NAME = 128
+from rota.resources.outputs import SHARD_SUFFIX
 
 
-def latest_values(latest: Mapping[int, Attempt]) -> Outputs:
-    """Return the outputs of all shards. Where several give one name, the last shard wins."""
-    outputs: Outputs = {}
-    for attempt in latest.values():
-        outputs = merge_outputs(outputs, attempt.report.outputs)
-    return outputs
+class Combined(NamedTuple):
+    outputs: Outputs
+    remark: str = ""
+    is_complete: bool = True
+    """False if some outputs had to be left out without a trace."""
 
 
-def with_arrays(run: Run, latest: Mapping[int, Attempt]) -> tuple[Run, str]:
-    """Add an array of all shards' values for each output on which they differ, and return a sentence about that.
+def agreed_values(latest: Mapping[int, Attempt]) -> Outputs:
+    """Return the outputs on which all shards that gave them agree, as far as they fit."""
+    return merge_outputs({}, _by_agreement(latest)[0])
 
-    A flow's task gets the arrays for all of its outputs, so that later tasks can rely on them.
+
+def combine(latest: Mapping[int, Attempt], shards: int, *, all_arrays: bool) -> Combined:
+    """Return the outputs of a run that has ended.
+
+    A flow's task asks for `all_arrays`, so that later tasks can rely on them even if the shards agree.
     """
-    if run.shards == 1:
-        return run, ""
-    outputs, differing = run.outputs, []
-    for name in run.outputs:
-        values = [
-            latest[shard].report.outputs.get(name) if shard in latest else None for shard in range(run.shards)
-        ]
-        if differs := len(set(values) - {None}) > 1:
-            differing.append(name)
-        fits = (
-            sum(len(str(value)) for value in values) <= MAX_OUTPUT_BYTES
-            and len(name + _ARRAY_SUFFIX) <= _LONGEST_NAME
+    agreed, differing = _by_agreement(latest)
+    needed = {name + SHARD_SUFFIX: NULL for name in differing} | agreed
+    if not outputs_fit(needed):
+        return Combined(
+            merge_outputs({}, needed), "Together, the shards gave more outputs than a run may have", False
         )
-        if (differs or run.cycle_key) and fits and name + _ARRAY_SUFFIX not in outputs:
-            outputs = merge_outputs(outputs, {name + _ARRAY_SUFFIX: to_json_text(values)})
-    run = replace(run, outputs=outputs)
+    outputs = needed
+    for name in (*differing, *(agreed if all_arrays and shards > 1 else ())):
+        given = [
+            latest[shard].report.outputs.get(name, NULL) if shard in latest else NULL
+            for shard in range(shards)
+        ]
+        if name + SHARD_SUFFIX not in agreed and sum(map(len, map(text_of, given))) <= MAX_OUTPUT_BYTES:
+            outputs = merge_outputs(outputs, {name + SHARD_SUFFIX: as_output(list(map(value_of, given)))})
     if not differing:
-        return run, ""
-    offered = [name + _ARRAY_SUFFIX for name in differing if name + _ARRAY_SUFFIX in outputs]
-    others = f"all values are in {first_few(offered)}" if offered else "there is no room for all values"
-    return run, f"The shards gave different values for {first_few(differing)}. The last is kept, and {others}"
+        return Combined(outputs)
+    offered = [name + SHARD_SUFFIX for name in differing if outputs[name + SHARD_SUFFIX] != NULL]
+    where = f"so the run has only {first_few(offered)}" if offered else "and there is no room for all of them"
+    return Combined(outputs, f"The shards gave different values for {first_few(differing)}, {where}")
+
+
+def _by_agreement(latest: Mapping[int, Attempt]) -> tuple[Outputs, list[str]]:
+    """Return the outputs that have one value, and the names of the others."""
+    first: dict[str, Output] = {}
+    differing: dict[str, None] = {}
+    for attempt in latest.values():
+        for name, value in attempt.report.outputs.items():
+            if first.setdefault(name, value) != value:
+                differing[name] = None
+    return {name: value for name, value in first.items() if name not in differing}, list(differing)

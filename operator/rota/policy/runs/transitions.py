@@ -188,7 +188,7 @@ def _with_shard_summary(run: Run, latest: dict[int, Attempt]) -> Run:
         attempt=max(attempt.number for attempt in latest.values()),
         pod_name=representative.pod_name,
         exit_code=representative.exit_code,
-        outputs=shard_outputs.latest_values(latest),
+        outputs=shard_outputs.agreed_values(latest),
         progress=sum(progress_by_shard) // run.shards if reported else None,
     )
 
@@ -210,11 +210,12 @@ def _ending(run: Run, latest: dict[int, Attempt]) -> Transition:
     if run.shards > 1 and attempt.phase is not Phase.SUCCEEDED:
         same_phase_count = sum(other.phase is attempt.phase for other in latest.values())
         message = f"{same_phase_count} of {run.shards} shards ended {attempt.phase}. Shard {attempt.shard}: {message}"
-    run, about_outputs = shard_outputs.with_arrays(run, latest)
-    message = storable(". ".join(filter(None, (message, about_outputs))))
-    return Transition(
-        run, result=Result(attempt.phase or Phase.FAILED, attempt.reason or Reason.ERROR, message)
-    )
+    combined = shard_outputs.combine(latest, run.shards, all_arrays=run.cycle_key is not None)
+    phase, reason = attempt.phase or Phase.FAILED, attempt.reason or Reason.ERROR
+    if phase.successful and not combined.is_complete:
+        phase, reason = Phase.FAILED, Reason.INVALID_OUTPUTS
+    message = storable(". ".join(filter(None, (message, combined.remark))))
+    return Transition(replace(run, outputs=combined.outputs), result=Result(phase, reason, message))
 
 
 def _while_stopping(run: Run, cause: Reason, shards: _Shards, grace: timedelta) -> Transition:

@@ -7,7 +7,8 @@ from rota.model.custom_object import CustomObject, Why
 from rota.model.job import Job
 from rota.model.reasons import Reason
 from rota.model.text import storable
-from rota.policy.flows import Effort, check_flow, checkable_parameters
+from rota.policy.flows import Effort, check_flow
+from rota.policy.jobs.declared import declared_parameters
 from rota.policy.jobs.parameters import check_declarations
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
@@ -29,7 +30,7 @@ def check_spec(spec: RunnableSpec) -> None:
     elif isinstance(spec, JobSpec):
         check_depth(spec.template)
         check_init_containers(spec.template)
-    check_declarations(checkable_parameters(spec) if isinstance(spec, JobFlowSpec) else spec.parameters)
+    check_declarations(declared_parameters(spec))
     compile_hours(spec)
 
 

@@ -7,6 +7,7 @@ from rota.model.attempt import Attempt, AttemptState, StopStage
 from rota.model.copying import replace
 from rota.model.custom_object import CustomObject
 from rota.model.job import Job
+from rota.model.outputs import from_shown
 from rota.model.phases import Phase, StopLevel
 from rota.model.pod import Pod
 from rota.model.reasons import Reason
@@ -62,6 +63,7 @@ def run_of(
         run,
         request=Request(
             task=identity.task,
+            always_queues=custom_object.is_accepted,
             **{name: getattr(spec, name) for name in _REQUEST_FIELDS & spec.model_fields_set},
         ),
         scheduled_time=spec.scheduled_time or custom_object.create_time,
@@ -93,7 +95,7 @@ def with_status_result(run: Run, custom_object: CustomObject) -> tuple[Run, Resu
         pod_name=status.pod_name and storable(status.pod_name),
         exit_code=status.exit_code,
         progress=status.progress,
-        outputs=dict(status.outputs or {}),
+        outputs=from_shown(status.outputs or {}),
         start_time=status.start_time,
         finish_time=status.finish_time,
     )

@@ -12,6 +12,8 @@ class LogTails:
         self.contents: dict[str, bytearray] = {}
         # The containers whose logs have lost their beginning.
         self.truncated: set[str] = set()
+        # The containers whose logs could not be read to their end.
+        self.broken_off: set[str] = set()
 
     @property
     def size(self) -> int:
@@ -21,6 +23,10 @@ class LogTails:
         self.contents.setdefault(container, bytearray()).extend(chunk)
         if self.size > self._limit:
             self.trim_to(self._limit)
+
+    def break_off(self, container: str) -> None:
+        self.add(container, b"")
+        self.broken_off.add(container)
 
     def trim_to(self, size: int) -> None:
         bytes_left = size

@@ -1,16 +1,19 @@
 """Updates an attempt from the state of its pod."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from rota.model.attempt import Attempt, AttemptState, LogState
 from rota.model.copying import replace
 from rota.model.custom_object import Why
+from rota.model.phases import Phase
 from rota.model.pod import Pod
 from rota.model.reasons import IMAGE_FAILURES, Reason
-from rota.model.report import Report
+from rota.model.report import MAX_OUTPUT_BYTES, MAX_OUTPUTS, Report
 from rota.model.run import Result
 from rota.model.text import storable
 from rota.policy.track import disruptions, lost_nodes, outcome, pod_events, reports
+from rota.policy.track.termination_messages import TerminationMessage, read_termination_message
 from rota.resources.job import JobSpec
 
 RELEASE_LAG = timedelta(seconds=2)
@@ -92,8 +95,8 @@ def end(attempt: Attempt, result: Result, time: datetime) -> Attempt:
     )
 
 
-def termination_reports(pod: Pod, spec: JobSpec | None) -> list[Report]:
-    """Return the reports in the containers' termination messages, with the decisive container's last."""
+def termination_messages(pod: Pod, spec: JobSpec | None) -> list[TerminationMessage]:
+    """Return the deciding containers' termination messages, with the decisive container's last."""
     decisive = outcome.decisive_container(pod, spec)
     containers = [
         container for container in outcome.deciding_containers(pod, spec) if container is not decisive
@@ -101,7 +104,7 @@ def termination_reports(pod: Pod, spec: JobSpec | None) -> list[Report]:
     if decisive:
         containers.append(decisive)
     return [
-        reports.read_termination_message(container.message)
+        read_termination_message(container.message, container.message_cut_at)
         for container in containers
         if container.ended and container.message
     ]
@@ -204,19 +207,38 @@ def _why_half_failed(pod: Pod, spec: JobSpec | None) -> Why | None:
 
 def end_from_pod(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime) -> Attempt:
     """End an attempt whose pod is over, with the pod's exit code and termination messages."""
-    report = attempt.report
-    for termination_report in termination_reports(pod, spec):
-        report = reports.merge_within_limits(report, termination_report)
+    report, problem = _final_report(attempt.report, termination_messages(pod, spec))
     decisive = outcome.decisive_container(pod, spec)
     attempt = replace(attempt, report=report, exit_code=decisive.exit_code if decisive else None)
     finish_times = [container.finish_time for container in pod.containers if container.finish_time]
     finished = _event_time(max(finish_times, default=now), attempt.start_time or attempt.create_time, now)
     result = outcome.attempt_result(attempt, pod, spec)
+    if problem:
+        result = _with_report_problem(result, problem)
     since = attempt.waiting_since
     if result.reason is Reason.NODE_REFUSED and spec and since and now >= since + spec.start_timeout:
         result = outcome.did_not_start(Reason.START_TIMED_OUT, result.message, spec)
     ended = end(attempt, result, finished)
     return ended if pod.work_has_ended or pod.gone else replace(ended, check_at=now)
+
+
+def _final_report(report: Report, messages: Sequence[TerminationMessage]) -> tuple[Report, str | None]:
+    """Add the termination messages to what the pod has posted. Also return why something may be missing."""
+    problems = [message.problem for message in messages]
+    for message in messages:
+        report = reports.merge_within_limits(report, message.report)
+        if not message.report.outputs.items() <= report.outputs.items():
+            problems.append(
+                f"Its reports have more than {MAX_OUTPUTS} outputs or {MAX_OUTPUT_BYTES} bytes of them"
+            )
+    return report, next(filter(None, problems), None)
+
+
+def _with_report_problem(result: Result, problem: str) -> Result:
+    """What is missing may be an error count or an output, so the attempt must not pass for a success."""
+    if result.phase.successful:
+        return Result(Phase.FAILED, Reason.INVALID_REPORT, problem)
+    return Result(result.phase, result.reason, f"{result.message}. {problem}")
 
 
 def _event_time(reported: datetime, earliest: datetime, now: datetime) -> datetime:

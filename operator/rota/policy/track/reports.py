@@ -1,61 +1,61 @@
 """Parses and merges the reports that jobs send about their work."""
 
-import json
+from collections.abc import Mapping
+from typing import Any
 
-from pydantic import ValidationError
 from pydantic_core import from_json
 
-from rota.model.arrays import to_json_text
-from rota.model.report import Outputs, Report, outputs_fit
-from rota.model.text import storable
+from rota.model.outputs import Output, Outputs, as_output
+from rota.model.report import Report, outputs_fit
+from rota.resources.base import parse
 from rota.resources.errors import SpecError
+from rota.resources.template import check_depth
 
 _LARGE_ARRAY_BYTES = 4096
 
 
-def read_report(body: bytes | str) -> Report:
-    """Parse a report from JSON. Raises SpecError if it is invalid."""
+def read_fields(body: bytes | str) -> dict[str, Any]:
+    """Parse the JSON of a report. Raises SpecError unless it is an object."""
     try:
-        return Report.model_validate_json(body)
-    except ValidationError as error:
-        raise SpecError.first_of(error) from None
+        fields = from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise SpecError("", f"is not valid JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise SpecError("", "must be a JSON object")
+    return fields
+
+
+def read_report(fields: Mapping[str, Any]) -> Report:
+    """Validate the fields that a job has sent. Raises SpecError if they are invalid."""
+    if isinstance(outputs := fields.get("outputs"), dict):
+        fields = {**fields, "outputs": {name: _stored(name, value) for name, value in outputs.items()}}
+    return parse(Report, fields)
+
+
+def _stored(name: str, value: object) -> Output:
+    if isinstance(value, dict):
+        # A status shows an object as it is.
+        check_depth({"status": {"tasks": [{"outputs": {name: value}}]}}, f"outputs.{name}")
+    try:
+        return as_output(value)
+    except ValueError:
+        raise SpecError(f"outputs.{name}", "has a number that is too large") from None
 
 
 def read_posted_report(body: bytes) -> tuple[Report, dict[str, str]]:
     """Parse a report that was posted. Arrays that are too large for its outputs are returned separately, as JSON."""
+    fields = read_fields(body)
     try:
-        return read_report(body), {}
-    except SpecError as error:
-        problem = error
-    try:
-        fields = from_json(body, allow_inf_nan=False)
-        outputs = fields["outputs"]
-        arrays = {name: to_json_text(value) for name, value in outputs.items() if isinstance(value, list)}
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise problem from None
+        return read_report(fields), {}
+    except SpecError:
+        if not isinstance(outputs := fields.get("outputs"), dict):
+            raise
+    arrays = {name: str(_stored(name, value)) for name, value in outputs.items() if isinstance(value, list)}
     large = {name: text for name, text in arrays.items() if len(text.encode()) > _LARGE_ARRAY_BYTES}
     # The names are validated, and counted, with empty values in their place.
-    report = read_report(json.dumps(fields | {"outputs": outputs | dict.fromkeys(large, "")}))
+    report = read_report(fields | {"outputs": outputs | dict.fromkeys(large, "")})
     small = {name: value for name, value in report.outputs.items() if name not in large}
     return report.model_copy(update={"outputs": small}), large
-
-
-def read_termination_message(text: str) -> Report:
-    """Parse a container's termination message as a report.
-
-    Any other text becomes the report's message. If it looks like an invalid report, the error is put in
-    front.
-    """
-    text = text.removeprefix("\ufeff").strip()
-    try:
-        return read_report(text)
-    except SpecError as error:
-        prefix = f"Report not understood ({error}): " if _looks_like_a_report(text) else ""
-        return Report(message=storable(prefix + text)) if text else Report()
-
-
-def _looks_like_a_report(text: str) -> bool:
-    return text.startswith("{") and any(json.dumps(name) in text for name in Report.model_fields)
 
 
 def merge(earlier: Report, later: Report) -> Report:
@@ -65,11 +65,11 @@ def merge(earlier: Report, later: Report) -> Report:
     """
     fields = earlier.as_written() | later.as_written()
     fields.pop("messages", None)
-    if earlier.outputs and later.outputs:
+    if earlier.outputs:
         fields["outputs"] = earlier.outputs | later.outputs
-    if earlier.errors and later.errors:
+    if earlier.errors:
         fields["errors"] = earlier.errors | later.errors
-    return read_report(json.dumps(fields))
+    return parse(Report, fields)
 
 
 def merge_within_limits(earlier: Report, later: Report) -> Report:

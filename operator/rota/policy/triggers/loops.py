@@ -1,7 +1,9 @@
-"""Finds the `after` triggers that would start runs for ever."""
+"""Finds the `after` triggers that would start runs for ever, and the flows that would wait for ever."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from rota.policy.flows.naming import jobs_of
+from rota.resources.flow import JobFlowSpec
 from rota.resources.trigger import JobTriggerSpec
 
 MAX_AFTER_TRIGGERS = 200
@@ -11,18 +13,17 @@ Work = tuple[str, str]
 
 
 def refused_triggers(
-    triggers: Sequence[tuple[str, JobTriggerSpec]], jobs_of_flows: Mapping[str, Collection[str]]
+    triggers: Sequence[tuple[str, JobTriggerSpec]], flows: Mapping[str, JobFlowSpec]
 ) -> dict[str, str]:
     """Return the reason for each of a namespace's `after` triggers that must not fire.
 
     The triggers must be in the order in which they were last edited. So the edit that closes a loop is the one
     that is refused, and the others keep working.
     """
-    sources = {spec.after.source for _, spec in triggers[:MAX_AFTER_TRIGGERS] if spec.after}
+    sources: set[Work] = {spec.after.source for _, spec in triggers[:MAX_AFTER_TRIGGERS] if spec.after}
     # The end of a task's run is an event too, so a flow leads to the Jobs of its tasks.
     leads_to: dict[Work, set[Work]] = {
-        ("JobFlow", flow): {("Job", job) for job in jobs if ("Job", job) in sources}
-        for flow, jobs in jobs_of_flows.items()
+        ("JobFlow", name): sources & _jobs_with_events(name, flow) for name, flow in flows.items()
     }
     refused = dict.fromkeys(
         (name for name, _ in triggers[MAX_AFTER_TRIGGERS:]),
@@ -35,6 +36,29 @@ def refused_triggers(
         elif spec.after:
             leads_to.setdefault(spec.after.source, set()).add(spec.target)
     return refused
+
+
+def wait_for_itself(name: str, flows: Mapping[str, JobFlowSpec]) -> str | None:
+    """Return the flows through which this one waits for its own cycle, if it does.
+
+    A wait that a condition may skip does not count.
+    """
+    leads_to: dict[Work, set[Work]] = {
+        ("JobFlow", other): _awaited_flows(flow) for other, flow in flows.items()
+    }
+    for awaited in sorted(leads_to.get(("JobFlow", name), ())):
+        if path := _path(leads_to, awaited, ("JobFlow", name)):
+            return " -> ".join([name, *(flow for _, flow in path)])
+    return None
+
+
+def _awaited_flows(flow: JobFlowSpec) -> set[Work]:
+    return {task.wait_for.target for task in flow.all_tasks if task.wait_for and not task.when}
+
+
+def _jobs_with_events(name: str, flow: JobFlowSpec) -> set[Work]:
+    """The end of a start check is no event."""
+    return {("Job", use.job) for use in jobs_of(name, flow.all_tasks) if use.field != "check.jobName"}
 
 
 def _path(leads_to: Mapping[Work, set[Work]], start: Work, end: Work) -> list[Work] | None:

@@ -1,16 +1,9 @@
 """Judges a trigger against the Job or JobFlow that it starts."""
 
-from collections.abc import Sequence
-
-from rota.policy.flows import checkable_parameters
+from rota.policy.jobs.declared import declared_parameters
 from rota.resources.errors import SpecError
-from rota.resources.flow import JobFlowSpec
-from rota.resources.runnable import Parameter, RunnableSpec
+from rota.resources.runnable import RunnableSpec
 from rota.resources.trigger import JobTriggerSpec
-
-
-def declared_parameters(target: RunnableSpec) -> Sequence[Parameter]:
-    return checkable_parameters(target) if isinstance(target, JobFlowSpec) else target.parameters
 
 
 def check_parameter_names(spec: JobTriggerSpec, target: RunnableSpec) -> None:

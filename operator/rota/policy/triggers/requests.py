@@ -4,7 +4,8 @@ import secrets
 from typing import Any
 
 from rota.model.custom_object import Name
-from rota.policy.runs.names import label_value, name_for_key
+from rota.policy.runs.identity import ACCEPTED_ANNOTATION
+from rota.policy.runs.names import digest, label_value, names_for_key
 from rota.policy.triggers.events import UNUSABLE_CHARACTER, Event
 from rota.policy.triggers.expressions import Evaluator
 from rota.resources.base import API_VERSION, GROUP, parse
@@ -15,7 +16,7 @@ from rota.resources.trigger import JobTriggerSpec
 
 TRIGGER_LABEL = f"{GROUP}/trigger"
 
-_MAX_KEY_LENGTH = 256
+_LONGEST_KEY_KEPT = 256
 
 
 class RunRequest:
@@ -26,20 +27,25 @@ class RunRequest:
         self._evaluator = Evaluator(event)
         self.kind = RUN if spec.job_name else CYCLE
         self.target_kind = spec.target[0]
-        self.is_wanted = spec.when is None or self._evaluator.holds("when", spec.when)
+        self.is_wanted = not event.is_ping and (spec.when is None or self._evaluator.holds("when", spec.when))
         self.key = self._idempotency_key() if self.is_wanted else None
-        # Events with the same key get the same name, so the API server refuses a second object.
-        self.name = Name(
-            trigger.namespace, name_for_key(trigger.name, spec.target[1], self.key or secrets.token_hex(16))
-        )
+        # Events with the same key get the same names, so the API server refuses a second object.
+        self._names = names_for_key(trigger.name, spec.target[1], self.key or secrets.token_hex(16))
+        self.take_next_name()
+
+    def take_next_name(self) -> None:
+        """Call this if the name belongs to a run that was turned away, and so has not used up its key."""
+        self.name = Name(self._trigger.namespace, next(self._names))
 
     def _idempotency_key(self) -> str | None:
         field, text = "key", self._spec.key
         key = self._evaluator.text(field, text) if text else self._event.default_key
         if text and not key:
             raise SpecError(field, "is empty for this event")
-        if key and (len(key) > _MAX_KEY_LENGTH or UNUSABLE_CHARACTER in key):
-            raise SpecError(field, f"must be text of at most {_MAX_KEY_LENGTH} characters")
+        if key and UNUSABLE_CHARACTER in key:
+            raise SpecError(field, "has a NUL or another character that text cannot hold")
+        if key and len(key) > _LONGEST_KEY_KEPT:
+            key = f"{key[:100]}/{digest(key)}"
         return key and f"{self._trigger.name}/{key}"
 
     def as_object(self) -> dict[str, Any]:
@@ -57,7 +63,11 @@ class RunRequest:
             "requestedBy": f"trigger/{self._trigger.name}"[:253],
             "ttlAfterFinished": format_duration(trigger.ttl_after_finished),
         }
+        if trigger.after:
+            fields |= {name: self._event.body.get(name) for name in ("scheduledTime", "scheduledDate")}
         spec = {name: value for name, value in fields.items() if value}
         parse(self.kind.spec, spec)
         metadata = {**self.name._asdict(), "labels": {TRIGGER_LABEL: label_value(self._trigger.name)}}
+        if trigger.http:
+            metadata["annotations"] = {ACCEPTED_ANNOTATION: "true"}
         return {"apiVersion": API_VERSION, "kind": self.kind.name, "metadata": metadata, "spec": spec}

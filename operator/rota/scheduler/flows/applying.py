@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from rota.model.custom_object import Name
-from rota.model.cycle import CycleStep, TaskStart
-from rota.model.flow import CycleRecord
+from rota.model.cycle import CycleStep, Revision, TaskStart
+from rota.model.flow import CycleRecord, awaited_name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Run
@@ -37,7 +37,7 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
     result = policy.result_of(run, step.ending) if step.ending else None
     after = history.finish_run(run, result, tx.now) if result else run
     if step.reopen:
-        after = policy.reopen(run, step.cycle_stop)
+        after = policy.reopen(run, tx.now, step.cycle_stop)
     elif run.phase.finished:
         after = replace(run, stop=max(run.stop, step.cycle_stop))
     handled = {outcome.index for outcome in step.outcomes}
@@ -61,6 +61,8 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
         if revision.finish_time == tx.now and revision.reason is not Reason.SUPERSEDED
     ]
     tx.after_commit(partial(metrics.count_ended_tasks, ended))
+    if cycle.graph:
+        await cycles.step_waiting_cycles(tx, _jobs_with_ended_lists(run, cycle.graph, ended))
     if step.starts and cycle.graph:
         await _enqueue_tasks(tx, cycle, cycle.graph, step.starts)
     await stop_tasks(tx, run, step.stops)
@@ -81,6 +83,12 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
         unpublished.NOW if step.outcomes or (step.wanted_volumes and run.uid is None) else unpublished.SOON
     )
     await unpublished.mark(tx, Subject.RUN, [(run.key, run.namespace)], delay)
+
+
+def _jobs_with_ended_lists(cycle: Run, graph: Graph, ended: Sequence[Revision]) -> set[str]:
+    """A `waitFor` on a Job takes the items of a task together, so it is the task's end that matters to it."""
+    tasks = (graph.tasks[revision.task] for revision in ended if revision.items)
+    return {awaited_name(cycle.namespace, JOB.name, task.job_name) for task in tasks if task.job_name}
 
 
 async def _keep_stuck_clock(tx: Tx, cycle: Run, record: CycleRecord) -> None:

@@ -9,8 +9,9 @@ from cachetools import LRUCache
 
 from rota.model.custom_object import Name
 from rota.model.cycle import AwaitedRun, Cycle, CycleState, CycleStep, RevisionStage
+from rota.model.outputs import Output
 from rota.policy.flows import Graph, advance
-from rota.policy.flows.item_results import MAX_COLLECTED_BYTES
+from rota.policy.flows.item_outputs import MAX_COLLECTED_BYTES
 from rota.resources.task import WaitFor
 from rota.resources.values import EPOCH, FAR_FUTURE
 from rota.scheduler.flows.loading import LoadedCycle
@@ -30,7 +31,7 @@ _large_values: LRUCache[str, str | None] = LRUCache(
 async def decide(tx: Tx, cycle: LoadedCycle, graph: Graph, state: CycleState) -> CycleStep:
     """Return the cycle's next step. A step that asks for stored values is decided again with them."""
     lost: dict[str, str | None] = {}
-    item_outputs: dict[str, Mapping[int, Mapping[str, str | int]] | None] = {}
+    item_outputs: dict[str, Mapping[int, Mapping[str, Output]] | None] = {}
     awaited = await _find_awaited(tx, cycle.run.namespace, graph, state)
     state = replace(
         state, large_values=ChainMap(lost, _large_values), item_outputs=item_outputs, awaited=awaited

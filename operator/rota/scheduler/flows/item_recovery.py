@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rota.model.cycle import Cycle, Revision
 from rota.model.items import ItemResult, Items
+from rota.model.outputs import as_outputs
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
@@ -59,7 +60,7 @@ async def restore_item_results(
             if name in states and states[name].phase.successful
         ]
         results += [
-            ItemResult(task=task, index=action.item, outputs=action.outputs)
+            ItemResult(task=task, index=action.item, outputs=as_outputs(action.outputs))
             for action in actions
             if (action.task, action.action) == (task, "Skip")
             and action.item is not None

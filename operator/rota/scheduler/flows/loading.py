@@ -12,7 +12,7 @@ from rota.model.phases import Phase
 from rota.model.run import Run
 from rota.policy.flows import Graph, cycle_runs, naming
 from rota.resources.flow import JobFlowSpec
-from rota.resources.runnable import Parameter
+from rota.resources.job import JobSpec
 from rota.store import flows, jobs, revisions, runs, specs
 from rota.store.cycles import CYCLES
 from rota.store.leader import Tx
@@ -58,11 +58,11 @@ async def load_cycles(tx: Tx, keys: Sequence[str]) -> list[LoadedCycle]:
     return cycles
 
 
-async def load_job_parameters(tx: Tx, flow: Job, graph: Graph) -> dict[str, Sequence[Parameter]]:
-    """Return the declared parameters of each Job that the flow uses. A Job that cannot run is left out."""
-    digests = await flows.job_specs(tx, flow, naming.jobs_of(flow.name, graph))
+async def load_job_specs(tx: Tx, flow: Job, graph: Graph) -> dict[str, JobSpec]:
+    """Return the spec of each Job that the flow uses. A Job that cannot run is left out."""
+    digests = await flows.job_specs(tx, flow, {use.job for use in naming.jobs_of(flow.name, graph.listed)})
     parsed = await specs.load(tx, digests.values())
-    return {name: parsed[digest].parameters for name, digest in digests.items()}
+    return {name: spec for name, digest in digests.items() if isinstance(spec := parsed[digest], JobSpec)}
 
 
 async def load_cycle_state(
@@ -86,12 +86,14 @@ async def load_cycle_state(
     )
     states = await revisions.run_states(tx, live.keys() - unfinished_keys)
     blocked = cycle_runs.tasks_blocked(cycle.flow, tx.now)
+    job_specs = await load_job_specs(tx, cycle.flow, graph)
     return CycleState(
         cycle=summary,
         revisions=current,
         runs=states | {live[key]: _UNFINISHED for key in unfinished_keys},
         actions=cycle.record.pending_actions,
-        job_parameters=await load_job_parameters(tx, cycle.flow, graph),
+        job_parameters={name: spec.parameters for name, spec in job_specs.items()},
+        job_outputs={name: spec.output_types for name, spec in job_specs.items()},
         config=config,
         blocked_reason=blocked.waiting_reason if blocked else None,
         volume_problem=cycle.record.volume_problem,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from rota.model.custom_object import CustomObject
 from rota.model.cycle import Revision
@@ -16,6 +17,7 @@ from rota.policy.flows.task_settings import with_settings
 from rota.policy.runs import history
 from rota.policy.sync import run_objects
 from rota.resources.base import parse
+from rota.resources.durations import LONGEST
 from rota.resources.errors import SpecError
 from rota.resources.flow import Action
 from rota.resources.flow_status import JobFlowRunStatus
@@ -35,15 +37,17 @@ def published_status(custom_object: CustomObject) -> JobFlowRunStatus:
     return JobFlowRunStatus()
 
 
-def as_started(run: Run, status: JobFlowRunStatus) -> Run:
+def as_started(run: Run, status: JobFlowRunStatus, now: datetime) -> Run:
     """Return the cycle as already started.
 
     It takes a slot regardless of the limit, unless it had been reopened and was waiting for one.
     """
     run = replace(run, attempt=max(run.attempt, 1), start_time=status.start_time, wake_at=None)
+    repair_wait = timedelta(seconds=min(status.repair_wait_seconds or 0, LONGEST.total_seconds()))
+    reopened = replace(policy.reopen(run, now), repair_wait=repair_wait)
     if status.phase == Phase.QUEUED:
-        return policy.reopen(run)
-    return replace(policy.reopen(run), phase=Phase.RUNNING, reason=None, message="")
+        return reopened
+    return replace(reopened, phase=Phase.RUNNING, reason=None, message="")
 
 
 async def catch_up(
@@ -71,7 +75,7 @@ async def catch_up(
     repaired = any(outcome.task and not outcome.refusal for outcome in new_outcomes)
     if status.start_time and (not run.attempt or (repaired and run.phase.finished)):
         record = replace(record, reopened_from=run.phase if run.phase.finished else None)
-        await runs.save(tx, [run := as_started(run, status)])
+        await runs.save(tx, [run := as_started(run, status, tx.now)])
     if run_objects.has_finished_status(custom_object) and not run.phase.finished:
         run = replace(run, finish_time=status.finish_time)
         result = run_objects.result_from_status(custom_object)

@@ -48,4 +48,5 @@ async def status_of_cycle(tx: Tx, cycle: LoadedCycle) -> Json:
             tx, cycle, graph, None if cycle.record.lacks_config else {}, in_detail=True
         )
         status = cycle_status(graph, state, outcomes, base)
+    status = status.model_copy(update={"repair_wait_seconds": int(run.repair_wait.total_seconds()) or None})
     return status.model_dump(mode="json", exclude_defaults=True) | {"conditions": run_status["conditions"]}

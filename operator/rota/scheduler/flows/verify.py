@@ -13,7 +13,7 @@ from rota.model.text import storable
 from rota.policy.flows import Effort, Graph, check_references, naming
 from rota.resources.kinds import FLOW, JOB
 from rota.scheduler.flows.config_maps import ConfigMapLoop, ConfigMapResult
-from rota.scheduler.flows.loading import load_graph, load_job_parameters
+from rota.scheduler.flows.loading import load_graph, load_job_specs
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.loop import IMMEDIATELY, earliest_on_monotonic_clock
 from rota.store import flows, jobs, unpublished
@@ -72,9 +72,9 @@ async def _why_unready(tx: Tx, flow: Job, graph: Graph, config_map: ConfigMapRes
     if config_map and config_map.error:
         message = f'configMapName: the ConfigMap "{config_map.name.name}" cannot be read: {config_map.error}'
         return Why(Reason.CONFIG_MAP_NOT_FOUND, storable(message))
-    declared, config = await load_job_parameters(tx, flow, graph), config_map.data if config_map else None
+    job_specs, config = await load_job_specs(tx, flow, graph), config_map.data if config_map else None
     if problem := check_references(
-        graph, declared, config, Effort(), await _missing_targets(tx, flow, graph)
+        graph, job_specs, config, Effort(), await _missing_targets(tx, flow, graph)
     ):
         return Why(problem.reason, storable(problem.message))
     return await _problem_with_templates(tx, flow, graph)

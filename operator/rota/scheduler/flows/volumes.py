@@ -17,11 +17,13 @@ from rota.policy.flows.volumes import claim_object, value_object
 from rota.resources.flow import Workspace
 from rota.scheduler.runtime.background_requests import BackgroundRequests
 from rota.scheduler.runtime.context import Context
-from rota.store import cycles
+from rota.store import cycles, sweeping
 from rota.store.leader import Tx
 
 RETRY_SECONDS = 3
 
+# The deletion of a cycle takes a moment to free the quota. Until then, a refusal is no reason to delete another.
+_SECONDS_TO_FREE_A_CYCLE = 15
 _RESOURCES = {
     "PersistentVolumeClaim": Resource("v1", "persistentvolumeclaims"),
     "ConfigMap": Resource("v1", "configmaps"),
@@ -36,6 +38,8 @@ class VolumeCreator:
         # An entry expires, so that an object that someone has deleted is created again.
         self._existing: TTLCache[str, bool] = TTLCache(maxsize=100_000, ttl=300)
         self._problems: TTLCache[str, str] = TTLCache(maxsize=10_000, ttl=300)
+        self._flows_over_quota: set[int] = set()
+        self._freed_just_now: TTLCache[int, bool] = TTLCache(maxsize=10_000, ttl=_SECONDS_TO_FREE_A_CYCLE)
         self._refused_just_now: TTLCache[str, bool] = TTLCache(maxsize=10_000, ttl=RETRY_SECONDS - 1)
 
     @property
@@ -66,6 +70,10 @@ class VolumeCreator:
         answered = dict(self._requests.results)
         await cycles.step_now(tx, list(answered.values()))
         tx.after_commit(partial(self._requests.forget_results, answered))
+        for flow_id in self._flows_over_quota - self._freed_just_now.keys():
+            await sweeping.free_oldest_cycle(tx, flow_id)
+            self._freed_just_now[flow_id] = True
+        self._flows_over_quota.clear()
 
     async def close(self) -> None:
         await self._requests.close()
@@ -73,9 +81,10 @@ class VolumeCreator:
     def _start(self, cycle: Run, objects: list[Json]) -> None:
         under_way = self._requests.count_by_owner()[cycle.namespace]
         if self._requests.free_capacity and under_way < _REQUESTS_PER_NAMESPACE:
-            self._requests.start(cycle.item, partial(self._create_all, cycle.key, objects))
+            self._requests.start(cycle.item, partial(self._create_all, cycle, objects))
 
-    async def _create_all(self, key: str, objects: list[Json]) -> str:
+    async def _create_all(self, cycle: Run, objects: list[Json]) -> str:
+        key = cycle.key
         for body in objects:
             name = Name(body["metadata"]["namespace"], body["metadata"]["name"])
             try:
@@ -83,9 +92,12 @@ class VolumeCreator:
             except ApiError as error:
                 self._problems[key] = storable(f"the {body['kind']} {name.name} cannot be created: {error}")
                 self._refused_just_now[key] = True
+                if error.status == 403 and "exceeded quota" in str(error):
+                    self._flows_over_quota.add(cycle.job_id)
                 return key
             self._existing[name.name] = True
         self._problems.pop(key, None)
+        self._freed_just_now.pop(cycle.job_id, None)
         return key
 
     async def _create(self, resource: Resource, name: Name, body: Json) -> None:

@@ -44,8 +44,14 @@ async def recover(context: Context, sync: SyncLoop, track: TrackLoop, *, after_r
             name for name in await attempts.unfinished_pods(tx) if name in context.cache.pods.recently_deleted
         ]
     comparison = Comparison(context, rolled_back=after_rollback)
-    for kind in (POOL, JOB, FLOW, JOB_TRIGGER):
+    for kind in (POOL, JOB, FLOW):
         await sync_in_batches(kind, await comparison.differences(kind))
+    # A stored JobTrigger includes defaults, which the release that stored it may have had differently.
+    job_triggers = {
+        *await comparison.differences(JOB_TRIGGER),
+        *context.cache.custom_objects[JOB_TRIGGER].objects,
+    }
+    await sync_in_batches(JOB_TRIGGER, list(job_triggers))
     pods = [
         name
         for name, pod in context.cache.pods.objects.items()

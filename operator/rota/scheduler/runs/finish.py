@@ -59,7 +59,7 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
     if announce:
         await record_skips(tx, skipped, loaded_jobs)
         await tell_of_results(tx, ended, loaded_jobs, after_failure)
-        await record_events(tx, ended)
+        await record_events(tx, ended, loaded_jobs)
         tx.after_commit(lambda: _announce(ended, loaded_jobs))
 
 

@@ -8,9 +8,10 @@ from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs.transitions import PoolGrant, Transition, next_transition
+from rota.policy.track.declared_outputs import with_checked_outputs
 from rota.scheduler.runs.finish import finish
-from rota.scheduler.runtime.loading import load_jobs_by_id
-from rota.store import attempts, runs
+from rota.scheduler.runtime.loading import load_attempt_specs, load_jobs_by_id
+from rota.store import attempts, large_values, runs
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
@@ -64,11 +65,26 @@ async def advance_runs(tx: Tx, affected: Iterable[Run], *, may_start: bool | Non
 
 async def record_attempts(tx: Tx, changed: Sequence[Attempt]) -> None:
     """Save the changed attempts, and move their runs to the states that follow."""
+    changed = await _with_checked_outputs(tx, changed)
     affected = await runs.RUNS.get(tx, (attempt.run_key for attempt in changed))
     await attempts.save(
         tx, [_reconciled_with_run(tx, attempt, affected[attempt.run_key]) for attempt in changed]
     )
     await advance_runs(tx, affected.values())
+
+
+async def _with_checked_outputs(tx: Tx, changed: Sequence[Attempt]) -> list[Attempt]:
+    successful = [attempt for attempt in changed if attempt.phase and attempt.phase.successful]
+    specs = await load_attempt_specs(tx, successful)
+    declaring = [attempt for attempt in successful if attempt.spec in specs and specs[attempt.spec].outputs]
+    large = await large_values.names_by_pod(tx, [attempt.pod_name for attempt in declaring])
+    checked = {
+        attempt.pod_name: with_checked_outputs(
+            attempt, specs[attempt.spec].outputs, large.get(attempt.pod_name, ())
+        )
+        for attempt in declaring
+    }
+    return [checked.get(attempt.pod_name, attempt) for attempt in changed]
 
 
 def count_disruptions(tx: Tx, before: Iterable[Attempt], after: Iterable[Attempt]) -> None:

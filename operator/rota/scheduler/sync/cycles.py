@@ -9,12 +9,15 @@ from dataclasses import replace
 
 from rota.model.custom_object import CustomObject, Name
 from rota.model.flow import CycleRecord
-from rota.model.phases import StopLevel
+from rota.model.phases import Phase, StopLevel
 from rota.model.run import Result, Run
+from rota.policy.flows import holds_later_cycles
 from rota.policy.flows.cycle_runs import is_possible_number
+from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.flow import Action
+from rota.resources.flow_status import JobFlowRunStatus
 from rota.resources.kinds import FLOW
 from rota.scheduler.flows.loading import load_cycles
 from rota.scheduler.flows.recovery import (
@@ -74,10 +77,11 @@ async def _add_new_cycles(tx: Tx, context: Context, new_objects: Sequence[NewObj
             run = replace(run, request=run.request.model_copy(update={"cycle": status.cycle}))
         ended = replace(run, finish_time=status.finish_time)
         unanswered = _requested_actions(custom_object)[len(status.actions) :]
-        if has_expired(tx, ended, loaded_jobs[run.job_id]) and not unanswered:
+        may_hold = _may_hold_later_cycles(loaded_jobs[run.job_id], run, status)
+        if has_expired(tx, ended, loaded_jobs[run.job_id]) and not (unanswered or may_hold):
             continue
         if status.start_time:
-            started.append(as_started(run, status))
+            started.append(as_started(run, status, tx.now))
         elif run_objects.has_finished_status(custom_object):
             ended_without_starting.append((ended, run_objects.result_from_status(custom_object)))
         elif problem:
@@ -89,6 +93,14 @@ async def _add_new_cycles(tx: Tx, context: Context, new_objects: Sequence[NewObj
     await finish(tx, ended_without_starting, announce=False)
     await enqueue(tx, waiting)
     await finish(tx, invalid)
+
+
+def _may_hold_later_cycles(flow: LoadedJob, run: Run, status: JobFlowRunStatus) -> bool:
+    if flow.flow_spec is None or status.phase != Phase.FAILED:
+        return False
+    return holds_later_cycles(
+        flow.flow_spec, phase=Phase.FAILED, stop=run.stop, started=bool(status.start_time), reopened_from=None
+    )
 
 
 async def _update_known_cycle(tx: Tx, run: Run, record: CycleRecord, custom_object: CustomObject) -> None:

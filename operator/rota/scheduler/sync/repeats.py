@@ -7,6 +7,7 @@ from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
 from rota.model.job import Job
 from rota.model.loop_names import LoopName
+from rota.model.phases import was_turned_away
 from rota.resources.kinds import CYCLE, RUN
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.sync.matching import NewObject
@@ -23,11 +24,13 @@ async def without_repeats(
         for new in new_objects
         if (key := new.custom_object.spec.get("idempotencyKey")) and "\0" not in key
     }
-    taken = set(await runs.by_idempotency_key(tx, set(keys.values())))
+    earlier = await runs.by_idempotency_key(tx, set(keys.values()))
+    taken = {key for key, run in earlier.items() if not was_turned_away(run.phase, run.start_time)}
     requests, repeats = [], {}
     for new in new_objects:
         custom_object, key = new.custom_object, keys.get(new.custom_object.uid)
-        if key and (key in taken or _repeats_another_object(context.cache, custom_object)):
+        is_settled = key in earlier and "repeatOf" in custom_object.status
+        if key and (key in taken or is_settled or _repeats_another_object(context.cache, custom_object)):
             repeats[custom_object.kind, custom_object.key] = key
         else:
             requests.append(new)

@@ -3,13 +3,17 @@
 If a running pod is about to be deleted, its log is followed until the last line.
 """
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
+
+from cachetools import TTLCache
 
 from rota.model.attempt import Attempt, LogState
+from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
 from rota.policy.track.log_budget import LogBudget
 from rota.scheduler.runtime.batches import Batch
@@ -22,9 +26,15 @@ from rota.store.leader import Tx
 from rota.store.session import DatabaseError
 from rota.telemetry import metrics
 
-# How long to keep trying for the whole log of a finished pod, if its node does not answer or memory is short.
-_GIVE_UP_AFTER = timedelta(minutes=10)
+# If a pod's node does not answer, its log is given up only after this many tries, which must also span this long.
+# Only the present leader's tries count, so an outage of Rota uses up none.
+_TRIES, _SECONDS_OF_TRIES = 5, 600
 _LARGE_LOG_BYTES = 256 * 1024
+
+
+class _Failures(NamedTuple):
+    tries: int
+    since: float
 
 
 class CollectLoop(RequestLoop[LogReader]):
@@ -40,13 +50,14 @@ class CollectLoop(RequestLoop[LogReader]):
         super().__init__(context)
         self._budget = LogBudget()
         self._newly_followed: set[str] = set()
+        self._failures: TTLCache[Name, _Failures] = TTLCache(maxsize=100_000, ttl=3600)
 
     def bytes_to_store(self, result: LogReader) -> int:
         return result.tails.size
 
     async def record_results(self, tx: Tx, results: Sequence[LogReader]) -> None:
         for reader in results:
-            await logs.save(tx, reader.name.name, reader.tails.contents, reader.tails.truncated)
+            await logs.save(tx, reader.name.name, reader.tails)
             tx.after_commit(partial(self._budget.release, reader.name))
         following = set(self._newly_followed)
         await _record_log_states(tx, following, {reader.name.name for reader in results})
@@ -66,7 +77,8 @@ class CollectLoop(RequestLoop[LogReader]):
                     self._budget,
                     attempt,
                     specs.get(attempt.spec),
-                    last_try=bool(attempt.finish_time and attempt.finish_time + _GIVE_UP_AFTER < tx.now),
+                    last_try=attempt.ended
+                    and self._has_tried_enough(Name(attempt.namespace, attempt.pod_name)),
                     on_following=partial(self._note_following, attempt),
                 )
                 self.start_after_commit(tx, attempt.item, partial(self._read, reader))
@@ -75,15 +87,27 @@ class CollectLoop(RequestLoop[LogReader]):
 
     async def _read(self, reader: LogReader) -> LogReader | None:
         """Read the logs, and store large ones at once, because sending them can take a second."""
-        if await reader.read() is None:
-            return None
+        try:
+            if await reader.read() is None:
+                return None
+        except Exception:
+            earlier = self._failures.get(reader.name, _Failures(0, time.monotonic()))
+            self._failures[reader.name] = earlier._replace(tries=earlier.tries + 1)
+            raise
+        self._failures.pop(reader.name, None)
         if reader.tails.size > _LARGE_LOG_BYTES:
             # If this fails, the loop's own transaction stores the log.
             with suppress(DatabaseError):
                 async with self.context.db.side_session() as session:
-                    await logs.save(session, reader.name.name, reader.tails.contents, reader.tails.truncated)
+                    await logs.save(session, reader.name.name, reader.tails)
                 reader.tails.contents.clear()
         return reader
+
+    def _has_tried_enough(self, pod: Name) -> bool:
+        failures = self._failures.get(pod)
+        return bool(
+            failures and failures.tries >= _TRIES and time.monotonic() > failures.since + _SECONDS_OF_TRIES
+        )
 
     def _note_following(self, attempt: Attempt) -> None:
         self._newly_followed.add(attempt.pod_name)

@@ -23,7 +23,11 @@ from rota.telemetry import metrics
 log = structlog.get_logger()
 
 _READ_SECONDS = 120
-_WAIT_FOR_MEMORY_SECONDS = 5
+_WAIT_FOR_MEMORY_SECONDS = 2
+_WAIT_FOR_EXIT_SECONDS = 30
+# A log that grows past this reserves memory for its whole limit. Otherwise many large logs would each get a part of
+# what they need, and none would get all.
+_LARGE_LOG_BYTES = 256 * 1024
 
 
 class _NoMemoryError(Exception):
@@ -46,7 +50,8 @@ class LogReader:
         self._pod_uid, self._last_try, self._on_following = attempt.pod_uid, last_try, on_following
         self._limit = (spec.history if spec else History()).max_log_bytes
         self._unopened: set[str] = set()
-        self._cut_short = False
+        self._cut_short, self._reserved = False, 0
+        self._is_being_stopped = attempt.stop_stage is not None and not attempt.ended
         self.name, self.tails = Name(attempt.namespace, attempt.pod_name), LogTails(self._limit)
 
     async def read(self) -> Self | None:
@@ -63,6 +68,7 @@ class LogReader:
                 raise
             await asyncio.sleep(_WAIT_FOR_MEMORY_SECONDS)
             return None
+        self._budget.hold(self.name, self.tails.size)
         if self._cut_short:
             metrics.LOGS_CUT.inc()
             log.warning(
@@ -73,19 +79,34 @@ class LogReader:
 
     async def _read_containers(self) -> None:
         pod = self._context.cache.pods.last_known(self.name, self._pod_uid)
-        if not (pod and not pod.gone and self._limit):
+        if not (pod and self._limit):
             return
         started = [container for container in pod.containers if container.start_time]
         self._unopened = {container.name for container in started}
         reads = (self._read_container(pod, container) for container in started)
-        for failure in filter(None, await asyncio.gather(*reads, return_exceptions=True)):
-            permanent = isinstance(failure, ApiError) and failure.status in (400, 403, 404)
-            latest = self._context.cache.pods.objects.get(self.name)
-            being_deleted = latest is None or (latest.delete_time and self.tails.contents)
-            if not (permanent or being_deleted or self._last_try):
+        failures = await asyncio.gather(*reads, return_exceptions=True)
+        for container, failure in zip(started, failures, strict=True):
+            if failure and self._is_worth_another_try(failure):
                 raise failure
+            if failure:
+                self.tails.break_off(container.name)
+
+    def _is_worth_another_try(self, failure: BaseException) -> bool:
+        if isinstance(failure, _NoMemoryError):
+            return True
+        permanent = isinstance(failure, ApiError) and failure.status in (400, 403, 404)
+        latest = self._context.cache.pods.objects.get(self.name)
+        being_deleted = latest is None or (latest.delete_time and self.tails.contents)
+        return not (permanent or being_deleted or self._last_try)
+
+    def _can_be_read_again(self) -> bool:
+        latest = self._context.cache.pods.objects.get(self.name)
+        may_vanish = latest is None or latest.delete_time or latest.eviction is not None
+        return not (may_vanish or self._is_being_stopped)
 
     async def _read_container(self, pod: Pod, container: Container) -> None:
+        if pod.gone:
+            raise ApiError(404, "the pod is gone")
         grace = self._spec.grace_period.total_seconds() if self._spec and not container.ended else 0
         params = {
             "container": container.name,
@@ -102,26 +123,52 @@ class LogReader:
             self.tails.add(container.name, b"")
             try:
                 async for lines in stamped_lines(self._paced(response.content.iter_any())):
-                    self._keep(pod, container, b"".join(text for _, text in lines))
+                    self._keep(container, b"".join(text for _, text in lines))
             except LogBrokeOffError as error:
-                # A container that is followed through its deletion may be removed right after its last line.
-                if not self.tails.contents[container.name]:
-                    # A finished pod's container that has been removed will not come back.
-                    raise ApiError(404 if pod.terminal else 500, str(error)) from error
+                # A finished pod's container that has been removed will not come back.
+                is_removed = pod.terminal and not self.tails.contents[container.name]
+                raise ApiError(404 if is_removed else 500, str(error)) from error
+        # The API server ends its response in the same way if the kubelet has gone away in the middle of it.
+        if not await (self._has_last_line(pod, container) if container.ended else self._sees_exit(container)):
+            raise ApiError(500, "the log ended early")
+
+    async def _has_last_line(self, pod: Pod, container: Container) -> bool:
+        """A small log arrives in one piece, and so needs no second request."""
+        content = self.tails.contents[container.name]
+        if len(content) <= _LARGE_LOG_BYTES:
+            return True
+        params = {"container": container.name, "tailLines": "1", "limitBytes": str(_LARGE_LOG_BYTES)}
+        timeout = aiohttp.ClientTimeout(total=_READ_SECONDS)
+        path = f"{PODS.path(pod.key)}/log"
+        async with self._context.api.stream("GET", path, params=params, timeout=timeout) as response:
+            return content.endswith(await response.read())
+
+    async def _sees_exit(self, followed: Container) -> bool:
+        """Whether the pod's status soon confirms that the container's log has ended because the container has."""
+        deadline = time.monotonic() + _WAIT_FOR_EXIT_SECONDS
+        while (pod := self._context.cache.pods.last_known(self.name, self._pod_uid)) is not None:
+            if any(container.name == followed.name and container.ended for container in pod.containers):
+                return True
+            if pod.gone or time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.1)
+        return False
 
     async def _paced(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         async for chunk in chunks:
             yield chunk
             await asyncio.sleep(self._budget.pause_after(self.name.namespace, len(chunk), time.monotonic()))
 
-    def _keep(self, pod: Pod, container: Container, text: bytes) -> None:
+    def _keep(self, container: Container, text: bytes) -> None:
         """Add the text. If memory is short, give up on a log that can be read again, and shorten any other."""
         allowance = self._budget.allowance(self.name)
         self.tails.add(container.name, text)
-        too_large = self.tails.size > allowance
-        if too_large:
+        if self._can_be_read_again():
+            needed = self._limit if self.tails.size > _LARGE_LOG_BYTES else self.tails.size
+            if needed > allowance:
+                raise _NoMemoryError
+            self._reserved = needed
+        elif self.tails.size > allowance:
             self.tails.trim_to(allowance)
             self._cut_short = True
-        self._budget.hold(self.name, self.tails.size)
-        if too_large and pod.terminal and not pod.delete_time and not self._last_try:
-            raise _NoMemoryError
+        self._budget.hold(self.name, max(self._reserved, self.tails.size))

@@ -169,10 +169,8 @@ async def _record_observations(
         after = observation.observe(_with_report(before, posted.get(before.pod_name)), pod, spec, tx.now)
         if after != before:
             changed.append(after)
-        termination_reports = (
-            observation.termination_reports(pod, spec) if pod and before.pod_name in ending else ()
-        )
-        if messages := [message for report in termination_reports for message in report.messages]:
+        last_words = observation.termination_messages(pod, spec) if pod and before.pod_name in ending else ()
+        if messages := [message for report, _ in last_words for message in report.messages]:
             await reports.add_messages(tx, before.pod_name, messages)
     await record_attempts(tx, changed)
     count_disruptions(tx, (attempt for attempt, _ in observed), changed)

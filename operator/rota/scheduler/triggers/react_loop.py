@@ -15,6 +15,7 @@ from rota.kube.trigger_statuses import TriggerStatuses
 from rota.model.custom_object import CustomObject, Name, Why
 from rota.model.job_trigger import PendingEvent
 from rota.model.loop_names import LoopName
+from rota.model.reasons import Reason
 from rota.policy.runs.retry import exponential_backoff
 from rota.policy.triggers.events import Event
 from rota.policy.triggers.requests import RunRequest
@@ -78,14 +79,17 @@ class ReactLoop(RequestLoop[tuple[PendingEvent, bool]]):
         try:
             if isinstance(spec := self._judge.usable_spec(trigger), Why):
                 raise SpecError("", spec.message)
+            if (readiness := self._judge.readiness(trigger)).reason is not Reason.VALID:
+                # Objects may be applied in any order, so the event waits for the trigger to become ready.
+                if not event.tries:
+                    self._record_delay(trigger, about, readiness.message)
+                return event, False
             self._record(trigger, *await self._start_run(trigger, spec, event))
         except SpecError as error:
             self._record(trigger, Outcome.REFUSED, f"{about} started nothing: {error}")
         except ApiError as error:
             if error.status and not event.tries:
-                self._record(
-                    trigger, Outcome.REFUSED, f"the run for {about} is tried again for a day: {error}"
-                )
+                self._record_delay(trigger, about, str(error))
             return event, False
         return event, True
 
@@ -102,6 +106,9 @@ class ReactLoop(RequestLoop[tuple[PendingEvent, bool]]):
                 raise
             return Outcome.REPEATED, request.name.name
         return Outcome.STARTED, request.name.name
+
+    def _record_delay(self, trigger: CustomObject, about: str, cause: str) -> None:
+        self._record(trigger, Outcome.REFUSED, f"the run for {about} is tried again for a day: {cause}")
 
     def _record(self, trigger: CustomObject, outcome: Outcome, detail: str | None) -> None:
         self._statuses.record(trigger.key, trigger.uid, outcome, detail)

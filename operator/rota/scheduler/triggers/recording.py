@@ -6,12 +6,13 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.job_trigger import PendingEvent, StoredJobTrigger
 from rota.model.loop_names import LoopName
 from rota.model.run import Origin, Run
+from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs.names import digest
-from rota.policy.triggers.events import event_from_run
 from rota.policy.triggers.loops import MAX_AFTER_TRIGGERS
+from rota.policy.triggers.run_events import event_from_run
 from rota.resources.base import parse
 from rota.resources.trigger import AfterSource
-from rota.store import job_triggers, jobs
+from rota.store import job_triggers, jobs, specs
 from rota.store.leader import Tx
 
 
@@ -40,17 +41,18 @@ async def _as_row(tx: Tx, trigger: CustomObject) -> StoredJobTrigger:
     )
 
 
-async def record_events(tx: Tx, ended: Sequence[Run]) -> None:
+async def record_events(tx: Tx, ended: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> None:
     ended = [run for run in ended if run.origin is not Origin.CHECK]
     by_source: dict[int | None, list[StoredJobTrigger]] = {}
     for trigger in await job_triggers.following(tx, {run.job_id for run in ended}) if ended else ():
         by_source.setdefault(trigger.source_id, []).append(trigger)
     events = []
+    own_specs = await specs.of_runs(tx, [run.key for run in ended if run.job_id in by_source])
     for run in ended:
         followers = by_source.get(run.job_id, [])[:MAX_AFTER_TRIGGERS]
         if triggers := [trigger for trigger in followers if run.phase in trigger.phases]:
             tx.work.expect_rows([len(triggers)])
-            event = event_from_run(run)
+            event = event_from_run(run, own_specs.get(run.key) or loaded_jobs[run.job_id].spec)
             events += [
                 PendingEvent(
                     id=digest(trigger.uid, event.default_key or ""),

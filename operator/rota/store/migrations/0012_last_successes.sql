@@ -4,6 +4,11 @@
 LOCK TABLE leadership;
 
 ALTER TABLE attempts ADD COLUMN evicted_before_start boolean NOT NULL DEFAULT false;
+ALTER TABLE logs ADD COLUMN broke_off boolean NOT NULL DEFAULT false;
+ALTER TABLE runs ADD COLUMN repair_wait interval NOT NULL DEFAULT '0';
+
+CREATE INDEX runs_by_finish_time ON runs (job_id, finish_time, key) WHERE finish_time IS NOT NULL;
+CREATE INDEX runs_awaiting_repair ON runs (job_id) WHERE is_cycle AND phase = 'Failed' AND listed;
 
 -- Earlier releases recorded the schedule of a backfill only in the name of its run.
 UPDATE runs SET schedule_name = triggers.name FROM triggers

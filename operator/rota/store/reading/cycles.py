@@ -7,6 +7,7 @@ from dataclasses import fields as dataclass_fields
 from rota.model.cycle import CycleState, Revision
 from rota.model.flow import CycleRecord
 from rota.model.job import Job
+from rota.model.outputs import shown
 from rota.model.phases import StopLevel
 from rota.model.records import ActionRecord, CycleDetail, RevisionRecord, TaskRecord
 from rota.model.run import Run
@@ -70,11 +71,11 @@ async def _with_large_outputs(session: Session, key: str, stored: list[Revision]
     texts, uses_left = await large_values.load(session, key, fitting), Counter(fitting)
     completed = []
     for revision in reversed(stored):
-        shown = {
+        included = {
             name: texts[digest] for name, digest in revision.large_outputs.items() if uses_left[digest] > 0
         }
         uses_left.subtract(revision.large_outputs.values())
-        completed.append(replace(revision, outputs={**revision.outputs, **shown}))
+        completed.append(replace(revision, outputs={**revision.outputs, **included}))
     return completed[::-1]
 
 
@@ -90,7 +91,7 @@ async def _load_state(session: Session, run: Run, record: CycleRecord, flow: Job
         """SELECT name FROM jobs WHERE (namespace, kind) = (%(namespace)s, 'Job') AND name = ANY(%(names)s)
         AND uid IS NOT NULL AND spec IS NOT NULL""",
         namespace=flow.namespace,
-        names=list(naming.jobs_of(flow.name, graph)),
+        names=[use.job for use in naming.jobs_of(flow.name, graph.listed)],
     )
     blocked = cycle_runs.tasks_blocked(flow, await session.value("SELECT now()"))
     return CycleState(
@@ -143,5 +144,6 @@ def _revision_fields(revision: Revision) -> Row:
     return {field.name: getattr(revision, field.name) for field in dataclass_fields(revision)} | {
         "phase": revision.phase or unfinished,
         "items": items_status(revision.items).model_dump() if revision.items else None,
+        "outputs": shown(revision.outputs),
         "omitted_outputs": sorted(revision.large_outputs.keys() - revision.outputs.keys()),
     }

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from rota.model.outputs import shown
 from rota.model.phases import Phase
-from rota.model.records import Page, RunRecord, SkipRecord, Statistics
+from rota.model.records import HistoryOrder, Page, RunRecord, SkipRecord, Statistics
 from rota.resources.values import FAR_FUTURE
 from rota.store.reading.newest_first import Listing, page
 from rota.store.reading.scope import JobScope
@@ -32,19 +33,18 @@ async def runs(
     phases: Collection[Phase],
     group: str | None,
     schedule: str | None,
+    by: HistoryOrder,
     since: datetime | None,
     until: datetime | None,
     limit: int,
     after: str | None,
 ) -> Page[RunRecord]:
+    indexed = (predicate for predicate, covered in _INDEXED.items() if phases and set(phases) <= covered)
     listing = Listing(
         table="runs",
-        time="scheduled_time",
+        time="finish_time" if by == "finishTime" else "scheduled_time",
         tiebreaker="key",
-        index_filter=next(
-            (predicate for predicate, covered in _INDEXED.items() if phases and set(phases) <= covered),
-            "true",
-        ),
+        index_filter="finish_time IS NOT NULL" if by == "finishTime" else next(indexed, "true"),
         row_filter="""NOT skipped_tick AND phase = ANY(%(phases)s) AND coalesce(group_name = %(group)s, true)
             AND (%(schedule)s::text IS NULL OR schedule_name = %(schedule)s)""",
         parameters={
@@ -95,7 +95,7 @@ def latest_started(columns: str, limit: str, where: str = "true") -> str:
 
 async def statistics(session: Session, scope: JobScope) -> Statistics:
     columns = """phase, successful, attempt, scheduled_time, finish_time,
-        extract(epoch FROM finish_time - start_time)::float AS seconds,
+        extract(epoch FROM finish_time - start_time - repair_wait)::float AS seconds,
         extract(epoch FROM start_time - least(start_time, due_time))::float AS wait"""
     (row,) = await session.rows(
         f"""WITH latest AS (
@@ -124,6 +124,8 @@ def run_fields(row: Row) -> Row:
     return {
         **row,
         **waiting_reason,
+        "outputs": shown(row["outputs"]),
+        "repair_wait_seconds": row["repair_wait"].total_seconds(),
         "kind": row["owner_kind"],
         "job": row["owner_name"],
         "schedule": row["schedule_name"],

@@ -13,14 +13,15 @@ class StoredLog:
     container: str
     size: int
     truncated: bool
+    broke_off: bool
     version: str
     """The transaction that wrote the row."""
 
 
 async def of_pod(session: Session, pod_name: str) -> list[StoredLog]:
     rows = await session.rows(
-        """SELECT pod_name, container, length(content) AS size, truncated, xmin::text AS version FROM logs
-        WHERE pod_name = %(pod_name)s ORDER BY container""",
+        """SELECT pod_name, container, length(content) AS size, truncated, broke_off, xmin::text AS version
+        FROM logs WHERE pod_name = %(pod_name)s ORDER BY container""",
         pod_name=pod_name,
     )
     return [StoredLog(**row) for row in rows]

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pydantic import TypeAdapter
 
+from rota.model.phases import StopLevel
 from rota.model.records import JobRecord, JobState, Page
 from rota.resources.values import EPOCH, LAST_INSTANT, Line
 from rota.store import specs
@@ -21,8 +22,13 @@ _PAUSED = f"(suspended OR {_PAUSE} IS NOT NULL)"
 _MATCHES_SEARCH = """(strpos(namespace || '/' || name, lower(%(search)s)) > 0 OR EXISTS (
     SELECT FROM specs WHERE digest = jobs.spec AND strpos(lower(display_name), lower(%(search)s)) > 0
 ))"""
+# A later success does not make up for a cycle that has failed. The inner condition is that of a partial index.
+_FAILING = f"""(failing OR kind = 'JobFlow' AND EXISTS (
+    SELECT FROM runs WHERE job_id = jobs.id AND is_cycle AND phase = 'Failed' AND listed
+        AND attempt > 0 AND stop < {int(StopLevel.GRACEFUL)}
+))"""
 _COLUMNS = f"""id, namespace, kind, name, spec, uid IS NOT NULL AS exists, suspended, {_PAUSE} AS pause,
-    problem ->> 'message' AS problem, running, queued, failing, last_success_time,
+    problem ->> 'message' AS problem, running, queued, {_FAILING} AS failing, last_success_time,
     CASE WHEN ready > 0 THEN hold ->> 'reason' END AS waiting_reason,
     CASE WHEN ready > 0 THEN hold ->> 'message' END AS waiting_message,
     CASE WHEN running = 0 THEN 0 ELSE (
@@ -35,7 +41,7 @@ _COLUMNS = f"""id, namespace, kind, name, spec, uid IS NOT NULL AS exists, suspe
     extract(epoch FROM average_duration)::float AS average_seconds"""
 _STATE_FILTERS: dict[JobState | None, str] = {
     None: "true",
-    "failing": "failing",
+    "failing": _FAILING,
     "running": "running > 0",
     "queued": "queued > 0",
     "paused": f"""({_PAUSED} OR EXISTS (
@@ -151,7 +157,8 @@ _SCHEDULES = f"""SELECT schedule.* FROM unnest(%(ids)s::bigint[]) AS id, LATERAL
     FROM triggers WHERE job_id = id AND delete_time IS NULL ORDER BY next_run LIMIT 100
 ) AS schedule ORDER BY name"""
 
-_RUN_SUMMARY_COLUMNS = "job_id, key, name, phase, reason, scheduled_time, start_time, finish_time"
+_RUN_SUMMARY_COLUMNS = """job_id, key, name, phase, reason, scheduled_time, start_time, finish_time,
+    extract(epoch FROM repair_wait)::float AS repair_wait_seconds"""
 _RUNS = f"""SELECT run.* FROM jobs, LATERAL (
     {latest_started(_RUN_SUMMARY_COLUMNS, "%(count)s", "scheduled_time BETWEEN %(since)s AND %(until)s")}
 ) AS run WHERE jobs.id = ANY(%(ids)s) ORDER BY scheduled_time DESC, key DESC"""

@@ -44,7 +44,8 @@ class LogResponse:
             start = None if self.tail is None else await _start_of_tail(read, log, self.tail)
             fields = {
                 "container": log.container,
-                "truncated": log.truncated and start is None,
+                "truncated": log.broke_off or (log.truncated and start is None),
+                "brokeOff": log.broke_off,
                 "alone": len(self.stored) == 1,
             }
             await write((b"," if index else b"") + to_json(fields).removesuffix(b"}") + b',"text":"')

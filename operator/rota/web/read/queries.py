@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from rota.model.phases import Phase
-from rota.model.records import JobState, WorkKind
+from rota.model.records import HistoryOrder, JobState, WorkKind
 from rota.resources.base import Model
 from rota.resources.errors import SpecError
 from rota.resources.values import Instant, Line, ObjectName
@@ -79,6 +79,8 @@ class RunsQuery(_HistoryQuery):
     """Returns only the runs in one of these phases."""
     group: Line | None = None
     """Returns only the runs of this queue group. It needs `job`."""
+    by: HistoryOrder = "scheduledTime"
+    """The time that orders the runs, and that `since` and `until` apply to. An unfinished run has no finishTime."""
 
 
 class SkipsQuery(_HistoryQuery):

@@ -54,12 +54,11 @@ export function relative(time) {
   return seconds > 0 ? `in ${length}` : seconds < 0 ? `${length} ago` : "now";
 }
 
-/** Returns how long a run took, or has taken so far. Returns null if it never started. */
-export function elapsedSeconds({ startTime, finishTime }) {
+/** Returns how long a run took, or has taken so far, less its waits for repairs. Null if it never started. */
+export function elapsedSeconds({ startTime, finishTime, repairWaitSeconds = 0 }) {
   if (!startTime) return null;
-  return finishTime
-    ? (toMilliseconds(finishTime) - toMilliseconds(startTime)) / 1000
-    : Math.round((Date.now() - toMilliseconds(startTime)) / 1000);
+  const since = toMilliseconds(startTime) + repairWaitSeconds * 1000;
+  return finishTime ? (toMilliseconds(finishTime) - since) / 1000 : Math.round((Date.now() - since) / 1000);
 }
 
 export function pauseText({ until, by, reason }, opening) {

@@ -50,9 +50,11 @@ export function factList(pairs) {
   );
 }
 
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 export function valueList(byName) {
   const pairs = Object.entries(byName).map(([name, value]) =>
-    h("div", { key: name }, h("dt", {}, name), h("dd", {}, String(value))),
+    h("div", { key: name }, h("dt", {}, name), h("dd", {}, asText(value))),
   );
   return pairs.length > 0 && h("dl.values", {}, pairs);
 }

@@ -19,12 +19,14 @@ export function itemCounts({ total, succeeded, skipped, failed, running }) {
 export function failedItems(cycle, task, revision) {
   const { failures, failed, indexes } = revision.items;
   const isLatest = revision === task.revisions.at(-1);
+  const linkToRun = ({ run, item }) =>
+    h("a", { href: linkTo("run", { namespace: cycle.namespace, name: run }) }, item || run);
   const row = (failure) =>
     h(
       "tr",
       { key: failure.index },
       h("td", {}, String(failure.index)),
-      h("td", {}, h("a", { href: linkTo("run", { namespace: cycle.namespace, name: failure.run }) }, failure.item || failure.run)),
+      h("td", {}, failure.run ? linkToRun(failure) : failure.item),
       h("td.wide", {}, h("span.clip", { title: failure.message }, joinWithDots(failure.reason, failure.message))),
       h(
         "td",

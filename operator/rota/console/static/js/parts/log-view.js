@@ -58,7 +58,7 @@ export class LogView {
     this.element.replaceChildren();
   }
 
-  addChunk({ container, text, truncated }) {
+  addChunk({ container, text, truncated, brokeOff }) {
     if (!this.arrived.length) requestAnimationFrame(() => this.show());
     const lines = text
       .replace(/\r?\n$/, "")
@@ -66,6 +66,7 @@ export class LogView {
       .map((line) => ({ line, container }));
     this.arrived = text ? this.arrived.concat(lines).slice(-MAX_LINES) : this.arrived;
     this.truncated ||= truncated;
+    this.brokeOff ||= brokeOff;
   }
 
   show() {

@@ -59,7 +59,7 @@ export function logCard(run, attempt, title) {
   );
 }
 
-function state({ ended, error, lines, filter, matches, truncated }, attempt, refusal) {
+function state({ ended, error, lines, filter, matches, truncated, brokeOff }, attempt, refusal) {
   if (refusal) return null;
   if (!attempt.startTime && !attempt.finishTime && !lines.length) return "Its container has not started";
   const shown =
@@ -67,7 +67,7 @@ function state({ ended, error, lines, filter, matches, truncated }, attempt, ref
   return [
     !ended && !error && h("span.identity.busy", {}, "Live"),
     h("span", {}, filter ? `${number(matches)} of ${shown.toLowerCase()} match` : shown),
-    truncated && h("span", {}, "Its beginning was not stored"),
+    truncated && h("span", {}, brokeOff ? "It may be incomplete" : "Its beginning was not stored"),
   ];
 }
 

@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { joinWithDots } from "../core/format.js";
 import { linkTo, setQuery } from "../core/route.js";
 import { openActionDialog } from "../dialogs/act.js";
-import { absoluteTime, factList, progressBar, valueList } from "./content.js";
+import { absoluteTime, asText, factList, progressBar, valueList } from "./content.js";
 import { button, picker } from "./controls.js";
 import { failedItems, itemCounts } from "./items.js";
 import { badge, isFinished, reasonOf } from "./states.js";
@@ -75,7 +75,7 @@ function linkToAwaited(namespace, target) {
 
 function shortened(outputs) {
   const cut = (value) => (value.length > LONGEST_OUTPUT ? `${value.slice(0, LONGEST_OUTPUT)}…` : value);
-  return Object.fromEntries(Object.entries(outputs).map(([name, value]) => [name, cut(value)]));
+  return Object.fromEntries(Object.entries(outputs).map(([name, value]) => [name, cut(asText(value))]));
 }
 
 // Returns the actions to offer. This is only a guide, because the operator decides on each action, and the
