@@ -32,6 +32,7 @@ def test_each_failure_comes_with_its_fix(bare, tmp_path):
         "cluster",
         "CRDs",
         "rights",
+        "flows",
         "read API",
         "versions",
         "leader",

@@ -118,7 +118,7 @@ def test_the_differing_outputs_of_shards_are_reported_and_offered_as_an_array(sp
         shard = int(variables(pod)["ROTA_SHARD_INDEX"])
         space.end_pod(pod, message=json.dumps({"outputs": {"ROWS": shard + 5, "SAME": "x"}}))
     status = space.finished("alone")
-    assert status["outputs"] == {"ROWS": 6, "SAME": "x", "ROWS_BY_SHARD": "[5,6]"}
+    assert status["outputs"] == {"SAME": "x", "ROWS_BY_SHARD": "[5,6]"}
     assert "different values for ROWS" in status["message"]
 
     cycle = Cycle.start(space, "c", "f")

@@ -125,11 +125,14 @@ def test_deleting_a_run_stops_it(space):
 
 def test_replace_starts_a_tick_only_once_the_old_run_has_ended(space):
     pods = space.watch_pods()
-    space.apply(job("work", UNTIL_TOLD, concurrency={"policy": "Replace"}), run("old", "work"))
-    space.running("old")
+    space.apply(
+        job("work", UNTIL_TOLD, concurrency={"policy": "Replace"}), schedule("often", "work", at=instant())
+    )
+    old = eventually(lambda: pods.values("ROTA_RUN"))[0]
+    space.running(old)
     space.apply(schedule("often", "work", every="1s"))
-    assert ending(space, "old") == ("Stopped", "StoppedBySignal")
-    assert "for a later tick" in space.finished("old")["message"]
+    assert ending(space, old) == ("Stopped", "StoppedBySignal")
+    assert "for a later tick" in space.finished(old)["message"]
     eventually(lambda: len(pods.created) >= 2)
     assert pods.most_at_once == 1
     assert space.db.jobs()[0]["queued"] <= 1

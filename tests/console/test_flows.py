@@ -70,7 +70,7 @@ def test_repairing_a_cycle_on_its_graph(space, page):
     act(page, "Rerun", "publish")
     actions = space.get("jobflowruns", cycle)["spec"]["actions"]
     assert [action["action"] for action in actions] == ["Resume", "Stop", "Skip", "Release", "Rerun"]
-    assert actions[2]["outputs"] == {"ROWS": "0"}
+    assert actions[2]["outputs"] == {"ROWS": 0}
 
     page.get_by_role("button", name="Stop cycle").click()
     page.get_by_role("dialog").get_by_role("button", name="Stop").click()

@@ -75,8 +75,8 @@ def test_the_pod_of_a_run_that_queues_too_long_is_deleted_and_the_run_launches_a
 
 
 def test_the_pod_of_a_skipped_tick_is_deleted(space):
-    space.apply(unplaced_job("work"), run("first", "work"))
-    space.pod_of("first")
+    space.apply(unplaced_job("work"), schedule("work", "work", at=instant()))
+    eventually(space.pods)
     prestarted(space, SOON)
     wait_for_held(space)
     assert "prestart" not in space.wait("jobschedules", "work", lambda status: "lastSkip" in status)

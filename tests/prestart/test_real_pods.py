@@ -75,8 +75,8 @@ def open_the_pool(space):
 
 
 def succeed_first(space):
-    """Let a requested run take the pool's only slot ahead of the tick. Return the scheduled time that it stands for."""
-    space.apply(run("first", "work", priority=1, scheduledTime="2026-01-01T00:00:00Z"))
+    """Let a backfill take the pool's only slot ahead of the tick. Return the scheduled time that it stands for."""
+    space.apply(run("first", "work", priority=1, scheduleName="work", scheduledTime="2026-01-01T00:00:00Z"))
     space.wait("jobruns", "first", reason="WaitingForPool")
     open_the_pool(space)
     assert space.finished("first")["phase"] == "Succeeded"

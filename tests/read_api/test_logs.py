@@ -59,7 +59,13 @@ def test_the_pieces_of_a_log_add_up_to_the_whole_or_to_its_tail(space, stored):
         lines = logs[container].splitlines(keepends=True)
         is_cut = tail is not None and (tail < len(lines) or tail == 0)
         text = b"".join(lines[len(lines) - tail :] if is_cut else lines).decode(errors="replace")
-        return {"container": container, "text": text, "truncated": not is_cut, "alone": False}
+        return {
+            "container": container,
+            "text": text,
+            "truncated": not is_cut,
+            "brokeOff": False,
+            "alone": False,
+        }
 
     for tail in (None, 0, 1, 2, 3, 100_000, 10**9):
         _, page = ask(url, token, **({} if tail is None else {"tail": tail}))

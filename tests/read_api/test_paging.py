@@ -13,7 +13,14 @@ from rota.store.reading.scope import JobScope
 from tests.read_api.seeding import JOBS, RUNS
 
 NEWEST = datetime(2027, 1, 1, tzinfo=UTC)
-UNFILTERED = {"phases": (), "group": None, "schedule": None, "since": None, "until": None}
+UNFILTERED = {
+    "phases": (),
+    "group": None,
+    "schedule": None,
+    "by": "scheduledTime",
+    "since": None,
+    "until": None,
+}
 ALL, BUSY = JobScope(None, ["Job"]), JobScope("team-1", ["Job"], "job-1")
 RECENT = overview.Recent(10, None, None)
 
