@@ -1,4 +1,4 @@
-# Any base will do that has a shell and Python 3.11 or later with venv.
+# The base needs a shell, glibc 2.28 or later, and Python 3.11 to 3.14 with venv. Alpine's musl will not do.
 ARG BASE=docker.io/library/python:3.11-slim
 
 FROM ${BASE} AS dependencies
@@ -44,6 +44,6 @@ ENV PATH=/opt/rota/bin:$PATH PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 ENV USER=rota
 # A number, as runAsNonRoot cannot judge a name.
 USER 65532:65532
-EXPOSE 8180
+EXPOSE 8180 8181
 ENTRYPOINT ["rota"]
 CMD ["operator"]

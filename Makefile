@@ -66,7 +66,7 @@ clean: ## Remove the virtual environment and what the checks left; downloads sta
 	find . -name __pycache__ -prune -exec rm -rf {} +
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Rota needs Python 3.11 or later: name one with PYTHON=...")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Rota needs Python 3.11 to 3.14: name one with PYTHON=...")'
 	@$(PYTHON) -m venv .venv
 
 .venv/.requirements: requirements/dev.txt | $(BIN)/pip

@@ -25,7 +25,7 @@ from sandbox.client import path_of
 from sandbox.commands import flags, run
 from sandbox.control_plane import Ports
 from sandbox.errors import SandboxError
-from sandbox.operator_process import OperatorProcess
+from sandbox.operator_process import OperatorProcess, metrics_token
 
 TUNED = flags(
     kube_api_qps=5000,
@@ -118,6 +118,7 @@ class Harness:
             namespace=self.namespace,
             **settings,
         ) as process:
+            process.metrics_token = metrics_token(self.box.kubeconfig)
             await asyncio.to_thread(process.wait_for, "Leading", _LONGEST_START_SECONDS)
             yield Rota(process, url)
 

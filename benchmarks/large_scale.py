@@ -115,7 +115,7 @@ async def _while_scraped(harness: Harness, rota: Rota) -> None:
         async with harness.api.watch(path_of("pods", harness.neighbour)) as seen:
             await sleep_until(due - 0.05)
             began = time.monotonic()
-            await asyncio.to_thread(rota.process.fetch, "/metrics")
+            await asyncio.to_thread(rota.process.scrape)
             durations.append(time.monotonic() - began)
             delays.append((await next_events(seen, 1))[0].time - due)
     harness.record.add(

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from chaos.hostile_sizes import SizeActs
 from chaos.namespace import OUTAGES, Namespace, instant, resource, wait_until
 from chaos.tenants import create_runs
 from chaos.workload import real_job, simulated_job
@@ -29,6 +30,11 @@ ACTS = (
     _READERS := "hostile: read a large log 20 times at once",
     _WIDE_JOB := "hostile: release 200 runs of 1,000 shards",
     _TOKENS := "hostile: send 100 unknown tokens",
+    _LOG_STORAGE := "hostile: write more logs than the database keeps",
+    _OVERSIZED := "hostile: send parameters past their limit",
+    _CACHE := "hostile: fill the share of the cache",
+    _FAN_OUT := "hostile: fan out to 10,000 quick items",
+    _WAITERS := "hostile: keep 200 cycles waiting for another date",
     _RECREATE := "hostile: delete the namespace and create it again",
 )
 
@@ -63,6 +69,7 @@ class HostileNamespace:
         self.acts = Counter[str]()
         """How often each act was carried out, and each error that got in the way."""
         self._closing = threading.Event()
+        self._sizes = SizeActs(self._admin, self._admin, self._read)
 
     def start(self, victims: Sequence[Namespace], leader_url: Callable[[], str | None]) -> None:
         """Begin the work. The user cannot read the `victims`, but is given copies of their objects."""
@@ -76,6 +83,12 @@ class HostileNamespace:
     def _work_in_rounds(self) -> None:
         while not self._closing.is_set():
             self._try(None, self._move_in)
+            self._try(None, self._sizes.start_writing_logs)
+            self._try(_OVERSIZED, self._sizes.send_oversized_parameters)
+            self._try(_CACHE, self._sizes.fill_share_of_cache)
+            self._try(_FAN_OUT, self._sizes.fan_out)
+            self._try(_WAITERS, self._sizes.wait_for_another_date)
+            # The large log is written after the others, or it would be the first to be removed.
             self._try(None, self._start_pods)
             self._try(_EXCLUDED, self._add_excluded_schedules)
             self._try(_HUGE_CYCLE, self._ask_for_huge_cycle)
@@ -86,6 +99,7 @@ class HostileNamespace:
             end = time.monotonic() + _HOLD_SECONDS
             while time.monotonic() < end and not self._closing.is_set():
                 self._try(_READERS, self._read_large_log)
+                self._try(_LOG_STORAGE, self._sizes.lose_oldest_log)
                 self._try(_FORGERY, self._forge_identities)
                 self._closing.wait(_REPEAT_SECONDS)
             self._try(_RECREATE, self._recreate_namespace)
@@ -104,6 +118,12 @@ class HostileNamespace:
         self._admin.apply(resource("ResourceQuota", "pods", "v1", spec={"hard": {"pods": str(_POD_QUOTA)}}))
         self._token = self._admin.add_user()
         self._user = self._admin.seen_by(self._token)
+        self._sizes = SizeActs(self._admin, self._user, self._read)
+
+    def _read(self, path: str) -> bytes:
+        return (
+            fetch(f"{self._url}/api/v1/namespaces/{self.name}/{path}", self._token)[1] if self._url else b""
+        )
 
     def _start_pods(self) -> None:
         spec: Json = {"concurrency": {"policy": "Allow"}, "history": {"maxLogBytes": _LARGEST_LOG}}

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from chaos.hostile import ACTS, HostileNamespace, fetch
+from chaos.hostile_sizes import SMALL_LIMITS
 from chaos.namespace import wait_until
 from chaos.operators import load
 from chaos.probe import Probe
@@ -25,7 +26,9 @@ def beside_hostile_namespace(box: Sandbox, directory: Path, minutes: float) -> b
     """Print a line for each requirement, and return whether all were met."""
     with ExitStack() as stack:
         probe = Probe(stack, box, directory, real_pods=True)
-        leader, standby = probe.start_operator("Leading"), probe.start_operator("Standing by")
+        leader, standby = (
+            probe.start_operator(until, **SMALL_LIMITS) for until in ("Leading", "Standing by")
+        )
         logs, leader_url = _LogReader(probe, standby.url), leader.url
         probe.start_ticking()
         memory_before = _peak_mebibytes(leader)

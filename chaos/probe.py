@@ -4,6 +4,7 @@ import itertools
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from chaos.namespace import Namespace, resource, wait_until
 from chaos.operators import start_operator
@@ -28,9 +29,9 @@ class Probe:
             else simulated_job("probe", concurrency=unlimited)
         )
 
-    def start_operator(self, until: str) -> OperatorProcess:
+    def start_operator(self, until: str, **settings: Any) -> OperatorProcess:
         operator = start_operator(
-            next(self._logs), kubeconfig=self._box.kubeconfig, database_url=self._database
+            next(self._logs), kubeconfig=self._box.kubeconfig, database_url=self._database, **settings
         )
         self._stack.enter_context(operator).wait_for(until, _TIMEOUT_SECONDS)
         return operator

@@ -15,7 +15,7 @@ from chaos.requirements import print_requirements
 from chaos.scenarios import SCENARIOS, Scale
 from chaos.workload import Workload
 from sandbox import Sandbox
-from sandbox.operator_process import OperatorProcess
+from sandbox.operator_process import OperatorProcess, metrics_token
 
 Sample = dict[str, float]
 
@@ -35,6 +35,7 @@ def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
         for role, event in (("leader", "Leading"), ("standby", "Standing by")):
             log = directory / f"{role}.log"
             operators[role] = stack.enter_context(start_operator(log, source=SOURCE, skew=0, **settings))
+            operators[role].metrics_token = metrics_token(box.kubeconfig)
             operators[role].wait_for(event)
         workloads = []
         for scenario in SCENARIOS:
@@ -106,7 +107,7 @@ def _sample_process(operator: OperatorProcess) -> Sample:
         "open files": len(list((process / "fd").iterdir())),
         "tasks": tasks,
         "objects, thousands": objects / 1000,
-        "metric series": sum(not line.startswith("#") for line in operator.fetch("/metrics").splitlines()),
+        "metric series": sum(not line.startswith("#") for line in operator.scrape().splitlines()),
     }
 
 

@@ -209,5 +209,8 @@ spec:
               observedGeneration:
                 type: integer
                 description: The generation of the object that this status is based on.
+              crdRevision1:
+                type: boolean
+                description: Never set. It lets Rota tell this CRD from older ones.
             type: object
             description: The observed state, which Rota writes.

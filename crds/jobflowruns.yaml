@@ -530,5 +530,8 @@ spec:
                   - time
                   type: object
                 type: array
+              crdRevision1:
+                type: boolean
+                description: Never set. It lets Rota tell this CRD from older ones.
             type: object
             description: The observed state, which Rota writes.

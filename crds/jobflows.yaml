@@ -315,10 +315,19 @@ spec:
                 items:
                   properties:
                     receiver:
-                      description: The name of a receiver that is defined in Rota's installation.
                       maxLength: 253
                       minLength: 1
                       type: string
+                      description: The name of a receiver that is defined in Rota's installation. Give either this or jobName.
+                    jobName:
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                      description: 'A Job in the same namespace that is started for each notification. It must declare the
+                        parameter
+
+                        NOTIFICATION, which gets the notification as JSON.'
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
                         and of its end. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered].'
@@ -337,9 +346,10 @@ spec:
                         type: string
                       maxItems: 10
                       type: array
-                  required:
-                  - receiver
                   type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of receiver and jobName
+                    rule: has(self.receiver) != has(self.jobName)
                 maxItems: 16
                 type: array
               configMapName:
@@ -1086,5 +1096,8 @@ spec:
               lastCycle:
                 type: integer
                 description: The highest number that a cycle of this flow has had.
+              crdRevision1:
+                type: boolean
+                description: Never set. It lets Rota tell this CRD from older ones.
             type: object
             description: The observed state, which Rota writes.

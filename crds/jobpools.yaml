@@ -224,5 +224,8 @@ spec:
               waiting:
                 description: 'How many runs wait for the pool, including those that wait to start more shards. Default: 0.'
                 type: integer
+              crdRevision1:
+                type: boolean
+                description: Never set. It lets Rota tell this CRD from older ones.
             type: object
             description: The observed state, which Rota writes.

@@ -292,5 +292,8 @@ spec:
                 type: object
                 description: How many events have had each outcome. A process that is killed loses the counts of its last
                   second.
+              crdRevision1:
+                type: boolean
+                description: Never set. It lets Rota tell this CRD from older ones.
             type: object
             description: The observed state, which Rota writes.

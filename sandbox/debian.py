@@ -44,7 +44,10 @@ def write_launcher(tree: Path, name: str) -> None:
     """Write a script that runs the program with its unpacked libraries, whatever the caller's variables."""
     launcher = tree / "launchers" / name
     launcher.parent.mkdir()
-    libraries, program = shlex.quote(library_path(tree)), shlex.quote(str(tree / "usr/bin" / name))
+    libraries, program = (
+        shlex.quote(library_path(tree)),
+        shlex.quote(str(next(tree.glob(f"usr/*bin/{name}")))),
+    )
     launcher.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {program} "$@"\n')
     launcher.chmod(0o755)
 

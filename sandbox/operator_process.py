@@ -10,10 +10,12 @@ import time
 import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from sandbox.addresses import LOOPBACK
+from sandbox.client import Client, path_of
 from sandbox.cluster import Sandbox
 from sandbox.errors import SandboxError
 
@@ -24,8 +26,26 @@ _libc = ctypes.CDLL(None)
 
 
 def install_crds(box: Sandbox) -> None:
-    box.kubectl("apply", "--server-side", "-f", CRDS)
+    box.kubectl("apply", "--server-side", "-f", CRDS, "--force-conflicts")
     box.kubectl("wait", "--for=condition=Established", "-f", CRDS)
+
+
+@cache
+def metrics_token(kubeconfig: Path) -> str:
+    """Return a token that may read all metrics, as that of a Prometheus would. It needs the admin's kubeconfig."""
+    client, name, rbac = Client(kubeconfig), "metrics-reader", "rbac.authorization.k8s.io"
+    client.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}, "kube-system")
+    client.apply(
+        {
+            "apiVersion": f"{rbac}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "system:monitoring"},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "kube-system"}],
+        }
+    )
+    path = path_of("serviceaccounts", "kube-system", f"{name}/token")
+    return str(client.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"])
 
 
 @contextmanager
@@ -41,6 +61,8 @@ class OperatorProcess:
     """A running operator. It ends, at the latest, when the thread that started it ends."""
 
     subcommand = "operator"
+    metrics_token = ""
+    """Without one, `metric` and `scrape` see only totals."""
 
     def __init__(
         self,
@@ -99,20 +121,26 @@ class OperatorProcess:
 
     @property
     def url(self) -> str:
-        return f"http://{self._host}:{self.wait_for('Listening')['port']}"
+        ports = self.wait_for("Listening")
+        has_tls = ports.get("plain_port", ports["port"]) != ports["port"]
+        return f"{'https' if has_tls else 'http'}://{self._host}:{ports['port']}"
 
-    def fetch(self, path: str) -> str:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            self.url + path, timeout=30
-        ) as page:
+    def fetch(self, path: str, token: str = "") -> str:
+        request = urllib.request.Request(
+            self.url + path, headers={"Authorization": f"Bearer {token}"} if token else {}
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as page:
             return str(page.read().decode())
+
+    def scrape(self) -> str:
+        return self.fetch("/metrics", self.metrics_token)
 
     def metric(self, series: str) -> float:
         """Return the value of a series, or 0 if it is absent.
 
         Write the series as /metrics does, for example `rota_runs_total{phase="Failed"}`.
         """
-        lines = (line.rpartition(" ") for line in self.fetch("/metrics").splitlines())
+        lines = (line.rpartition(" ") for line in self.scrape().splitlines())
         return next((float(value) for name, _, value in lines if name == series), 0)
 
     def stop(self) -> int:

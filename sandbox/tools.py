@@ -17,7 +17,7 @@ _NODE_PACKAGES = {
     "nft": "nftables",
     "ip": "iproute2",
 }
-_EXTRA_PACKAGES = {"buildah": "buildah", "promtool": "prometheus"}
+_EXTRA_PACKAGES = {"buildah": "buildah", "promtool": "prometheus", "pgbouncer": "pgbouncer"}
 _POSTGRES_PROGRAMS = {"postgres", "initdb", "psql", "pg_dump", "pg_restore", "pg_isready", "pg_basebackup"}
 
 

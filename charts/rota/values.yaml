@@ -9,9 +9,15 @@ imagePullSecrets: []
 
 # One leads, and the others stand by.
 replicaCount: 2
-# The port on the operator's pods. The Service's port is always 8180. The CLI reads through the API server, which
+# The TLS port on the operator's pods, which is 8443 on the Service. The CLI reads through the API server, which
 # on EKS and private GKE clusters reaches only a few ports; 10250 is one of them.
 containerPort: 8180
+# The port for probes and for pods that do not speak TLS, which is 8180 on the Service.
+plainContainerPort: 8181
+tls:
+  # A cert-manager issuer whose Secrets have a ca.crt, such as {kind: ClusterIssuer, name: internal}.
+  # Empty: a hook makes a certificate authority, and a CronJob renews the certificates.
+  issuerRef: {}
 
 # The namespaces to serve, with a Role in each. They must exist. Empty: the whole cluster.
 watchNamespaces: []
@@ -22,6 +28,12 @@ leaseDuration: 5s
 # The least that a finished pod stays, and how many stay over all Jobs.
 podLinger: 1m
 maxFinishedPods: 2000
+# The most that logs, and that the history of runs, may take in the database, such as 5Gi. Empty: a half and 15% of
+# the built-in database's volume, and no limit for an external database.
+maxLogStorage: ""
+maxRunStorage: ""
+# The most memory that one namespace's objects may take in each replica.
+maxCachePerNamespace: 128Mi
 # For schedules with prestart.
 prestart:
   # The most pods that one namespace may hold ahead of their due times. 0 turns prestart off.
@@ -70,6 +82,8 @@ externalDatabase:
   existingSecret: ""
   # The key that holds a libpq URL. CloudNativePG's is uri.
   key: uri
+# An upgrade refuses to move a working installation to an empty database, unless this is true.
+startWithEmptyDatabase: false
 
 # The built-in PostgreSQL: one pod with a volume.
 postgresql:
@@ -85,6 +99,17 @@ postgresql:
   persistence:
     size: 10Gi
     storageClass: ""
+  # A nightly pg_dump to a second volume.
+  backup:
+    enabled: true
+    # The hour in UTC, and how many dumps stay.
+    hour: 3
+    keep: 5
+    includeLogs: false
+    # An empty class is that of the database's volume.
+    persistence:
+      size: 5Gi
+      storageClass: ""
   # Server settings, such as shared_buffers: 512MB.
   parameters: {}
   resources:
@@ -102,6 +127,7 @@ postgresql:
   tolerations: []
   affinity: {}
 
+# A hook installs and upgrades the CRDs, so that no rollback takes them back.
 crds:
   enabled: true
   # false: uninstalling deletes them, and with them every Job, schedule and run.
@@ -117,7 +143,9 @@ rbac:
   # The operator's right to check callers' tokens, which only a ClusterRole can give.
   # Without it, the CLI's history and logs and the pods' reports over HTTP do not work.
   reviews: true
-  # Who may reach Rota through the API server, as the CLI does, besides those with a role in this namespace.
+  # Lets everyone who is signed in reach the TLS port through the API server, as the CLI does. Rota checks each caller.
+  proxyForEveryone: true
+  # Without that: who may do so, besides those with a role in this namespace.
   # Such as: [{kind: Group, name: developers}]
   proxySubjects: []
   # Who may ask for a token of rota-viewer, which reads the history and logs of every namespace served.
@@ -137,13 +165,13 @@ metrics:
   perJob: true
   # The most Jobs and flows of one namespace that have series of their own, and the most invalid objects.
   objectsPerNamespace: 1000
-  # These two need the Prometheus Operator's CRDs.
+  # true, false, or auto: where the Prometheus Operator's CRDs exist.
   serviceMonitor:
-    enabled: false
+    enabled: auto
     interval: 30s
     labels: {}
   prometheusRule:
-    enabled: false
+    enabled: auto
     labels: {}
     # Names of alerts to leave out.
     disabled: []
@@ -153,9 +181,10 @@ metrics:
     labels: {grafana_dashboard: "1"}
     annotations: {}
 
+# For the operator. The built-in PostgreSQL always has a policy.
 networkPolicy:
   enabled: false
-  # Peers that may reach the operator's port. Empty: all. Jobs' pods, Prometheus and the API server need to.
+  # Peers that may reach the operator's ports. Empty: all. Jobs' pods, Prometheus and the API server need to.
   from: []
   # Rules for the operator's egress, besides the built-in PostgreSQL. Empty: no limit.
   egress: []

@@ -41,9 +41,10 @@ def encode(value: object) -> bytes:
 
 
 class ReportEndpoint:
-    def __init__(self, url: str, *, token_file: Path) -> None:
+    def __init__(self, url: str, *, token_file: Path, authority_file: Path | None) -> None:
         self._url = url
         self._token_file = token_file
+        self._authority_file = authority_file
 
     def post(self, report: object) -> PostResult:
         try:
@@ -54,12 +55,11 @@ class ReportEndpoint:
     def _exchange(self, body: bytes) -> PostResult:
         # urllib is not used, because it would send the token to a proxy or to the target of a redirect.
         url = urlsplit(self._url)
-        connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         headers = {
             "Authorization": f"Bearer {self._token_file.read_text().strip()}",
             "Content-Type": "application/json",
         }
-        with closing(connect(url.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
+        with closing(self._connect(url.scheme, url.netloc)) as connection:
             connection.request("POST", url._replace(scheme="", netloc="").geturl(), body, headers)
             response = connection.getresponse()
             return PostResult(
@@ -68,6 +68,15 @@ class ReportEndpoint:
                 _number_in(response, "Retry-After"),
                 _number_in(response, "Rota-Termination-Message-Bytes"),
             )
+
+    def _connect(self, scheme: str, host: str) -> http.client.HTTPConnection:
+        if scheme != "https":
+            return http.client.HTTPConnection(host, timeout=_TIMEOUT_SECONDS)
+        # Some builds of Python have no TLS, and a job that runs outside Rota needs none.
+        import ssl
+
+        tls = ssl.create_default_context(cafile=self._authority_file)
+        return http.client.HTTPSConnection(host, timeout=_TIMEOUT_SECONDS, context=tls)
 
 
 def _number_in(response: http.client.HTTPResponse, header: str) -> int:

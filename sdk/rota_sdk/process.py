@@ -27,7 +27,11 @@ class _Process:
 
     def start(self) -> None:
         if settings.REPORT_URL:
-            endpoint = ReportEndpoint(settings.REPORT_URL, token_file=settings.TOKEN_FILE)
+            endpoint = ReportEndpoint(
+                settings.REPORT_URL,
+                token_file=settings.TOKEN_FILE,
+                authority_file=settings.AUTHORITY_FILE if settings.USES_TLS else None,
+            )
             self.reporter = Reporter(
                 endpoint,
                 termination_log=settings.TERMINATION_LOG,

@@ -8,6 +8,8 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 
+from sandbox.client import Client, path_of
+from sandbox.operator_process import metrics_token
 from tests.support.waiting import eventually
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -33,7 +35,7 @@ def scraping(box, directory, monitor, rules):
     config = {
         "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
         "rule_files": ["rules.json"],
-        "scrape_configs": [_scrape_config(monitor, box.kubeconfig)],
+        "scrape_configs": [_scrape_config(monitor, box.kubeconfig) | _access(monitor, box, directory)],
     }
     (directory / "prometheus.json").write_text(json.dumps(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -45,6 +47,21 @@ def scraping(box, directory, monitor, rules):
             yield prometheus
         finally:
             process.kill()
+
+
+def _access(monitor, box, directory):
+    (endpoint,) = monitor["spec"]["endpoints"]
+    source = endpoint["tlsConfig"]["ca"]["configMap"]
+    config_map = Client(box.kubeconfig).get(
+        path_of("configmaps", monitor["metadata"]["namespace"], source["name"])
+    )
+    (directory / "ca.crt").write_text(config_map["data"][source["key"]])
+    assert endpoint["bearerTokenFile"].endswith("serviceaccount/token")
+    return {
+        "scheme": endpoint["scheme"],
+        "tls_config": {"ca_file": "ca.crt", "server_name": endpoint["tlsConfig"]["serverName"]},
+        "bearer_token": metrics_token(box.kubeconfig),
+    }
 
 
 def _scrape_config(monitor, kubeconfig):

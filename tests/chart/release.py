@@ -13,7 +13,8 @@ class Release:
     def __init__(self, box, directory, namespace, **values):
         self.box, self.namespace, self._directory = box, namespace, directory
         self._helm, self._client = Helm(directory, box.kubeconfig), Client(box.kubeconfig)
-        repository, _, tag = box.ensure_rota_image().rpartition(":")
+        self.image = box.ensure_rota_image()
+        repository, _, tag = self.image.rpartition(":")
         self._values = {"image": {"repository": repository, "tag": tag}, **values}
         self.installed = False
         self.db = ChartDatabase(self.kubectl)
@@ -29,11 +30,22 @@ class Release:
 
     def install(self, chart=CHART, **values):
         """Install or upgrade the release, and wait until only new replicas are left and one of them leads."""
-        self.helm(
-            "upgrade", "--install", "rota", chart, "--wait", "--timeout=4m", values=self._values | values
-        )
+        self._upgrade(chart, values)
         self.installed = True
         self.wait_for_leader()
+
+    def refusal(self, **values):
+        """Try an upgrade that must fail, and return what Helm has printed."""
+        result = self._upgrade(CHART, values, check=False)
+        assert result.returncode
+        return result.stdout + result.stderr
+
+    def _upgrade(self, chart, values, **options):
+        command = ("upgrade", "--install", "rota", chart, "--wait", "--timeout=4m")
+        return self.helm(*command, values=self._values | values, **options)
+
+    def backup(self, *arguments, **options):
+        return self.kubectl("exec", "deployment/rota-backup", "--", "rota-backup", *arguments, **options)
 
     def uninstall(self):
         self.helm("uninstall", "rota", "--wait")
@@ -53,7 +65,8 @@ class Release:
         return self._client.get(f"{path_of('pods', self.namespace)}?labelSelector={selector}")["items"]
 
     def fetch(self, pod, path):
-        port = pod["spec"]["containers"][0]["ports"][0]["containerPort"]
+        ports = pod["spec"]["containers"][0]["ports"]
+        (port,) = (port["containerPort"] for port in ports if port["name"] == "http")
         proxy = path_of("pods", self.namespace, f"{pod['metadata']['name']}:{port}/proxy")
         return self._client.send("GET", proxy + path).decode()
 

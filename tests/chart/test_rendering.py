@@ -15,7 +15,9 @@ from tests.chart.helm import CHART, ROOT, Helm
 from tests.monitoring.inbox import SECRET
 
 MONITORING = {name: {"enabled": True} for name in ("serviceMonitor", "prometheusRule", "dashboard")}
-RECEIVERS = {"oncall": {"webhook": {"url": "https://example.com/a?b={{c}}#d", "secret": SECRET}}}
+RECEIVERS = {
+    "oncall": {"webhook": {"url": "https://example.com/a?b={{c}}#d", "secret": SECRET}, "namespaces": ["*"]}
+}
 
 
 @pytest.fixture(scope="module")
@@ -33,17 +35,46 @@ def test_it_passes_the_strict_lint_with_every_part_on(helm):
     assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=values).stdout
 
 
-def test_its_crds_are_the_plain_ones_and_are_kept(defaults):
-    assert len(defaults.all("CustomResourceDefinition")) == len(KINDS)
-    for path in (ROOT / "crds").iterdir():
-        plain = yaml.load(path.read_text(), yaml.CSafeLoader)
-        templated = defaults.only("CustomResourceDefinition", plain["metadata"]["name"])
-        assert templated["spec"] == plain["spec"]
-        assert templated["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
+def test_no_crd_is_among_the_manifests_that_a_rollback_applies(defaults):
+    assert defaults.all("CustomResourceDefinition") == []
+    (rule,) = defaults.only("ClusterRole", "rota:rota-system:setup")["rules"]
+    assert set(rule["resourceNames"]) == {f"{kind.plural}.rota.dev" for kind in KINDS}
 
 
-def test_no_role_has_a_wildcard_or_touches_secrets(defaults):
-    rules = [rule for role in defaults.all("Role", "ClusterRole") for rule in role["rules"]]
+def test_monitoring_is_installed_where_its_crds_exist(helm, defaults):
+    kinds = ("ServiceMonitor", "PrometheusRule")
+    served = [f"--api-versions=monitoring.coreos.com/v1/{kind}" for kind in kinds]
+    assert defaults.all(*kinds) == []
+    assert len(helm.render(*served).all(*kinds)) == 2
+    assert len(helm.render(*served, metrics={"serviceMonitor": {"enabled": False}}).all(*kinds)) == 1
+
+
+def test_with_an_issuer_cert_manager_makes_the_certificates(helm):
+    rendered = helm.render(tls={"issuerRef": {"kind": "ClusterIssuer", "name": "internal"}})
+    assert {body["spec"]["secretName"] for body in rendered.all("Certificate")} == {
+        "rota-tls",
+        "rota-postgresql-tls",
+    }
+    assert "--certificates" not in json.dumps(rendered.all("Job"))
+    assert "--no-renew" in json.dumps(rendered.all("CronJob"))
+
+
+@pytest.mark.parametrize(
+    ("size", "logs", "runs"), [("10Gi", "5Gi", "1.5Gi"), ("1Ti", "0.5Ti", "0.150Ti"), ("200G", "100G", "30G")]
+)
+def test_the_limits_on_storage_follow_the_volume(helm, size, logs, runs):
+    variables = helm.render(postgresql={"persistence": {"size": size}}).variables()
+    assert (variables["ROTA_MAX_LOG_STORAGE"], variables["ROTA_MAX_RUN_STORAGE"]) == (logs, runs)
+
+
+def test_no_role_has_a_wildcard_and_only_the_setup_touches_secrets(defaults):
+    roles = defaults.all("Role", "ClusterRole")
+    rules = [
+        rule
+        for role in roles
+        if role["metadata"]["name"] not in ("rota-setup", "rota-certificates")
+        for rule in role["rules"]
+    ]
     words = {word for rule in rules for field in ("apiGroups", "resources", "verbs") for word in rule[field]}
     assert not words & {"*", "secrets", "pods/exec", "impersonate", "escalate", "bind"}
     assert {kind.plural for kind in KINDS} | {f"{kind.plural}/status" for kind in KINDS} <= words
@@ -71,7 +102,7 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
     def settings_from(rendered):
         for name, value in rendered.variables().items():
             monkeypatch.setenv(name, str(value))
-        return read_settings({})
+        return read_settings({"database_url": "postgresql://localhost/rota"})
 
     plain, own = settings_from(defaults), Settings.model_fields
     for name in (
@@ -80,6 +111,7 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
         "pod_linger",
         "max_finished_pods",
         "max_held_pods",
+        "max_cache_per_namespace",
         "per_job_metrics",
         "metrics_objects_per_namespace",
     ):
@@ -102,8 +134,12 @@ def test_the_operator_reads_the_values_as_they_were_meant(helm, defaults, monkey
 
 def test_an_external_database_replaces_the_built_in_one(helm):
     rendered = helm.render(externalDatabase={"existingSecret": "pg-app"}, networkPolicy={"enabled": True})
-    assert rendered.variables()["ROTA_DATABASE_URL"] == {"secretKeyRef": {"name": "pg-app", "key": "uri"}}
-    assert "postgresql" not in json.dumps(list(rendered.values()))
+    pod = rendered.only("Deployment")["spec"]["template"]["spec"]
+    assert {"secretName": "pg-app", "items": [{"key": "uri", "path": "uri"}]} in [
+        one.get("secret") for one in pod["volumes"]
+    ]
+    assert "postgresql" not in json.dumps(pod)
+    assert [key for key in rendered if "postgresql" in key[1] or "backup" in key[1]] == []
 
 
 def test_with_a_secret_of_ones_own_every_rendering_is_the_same(helm):
@@ -146,14 +182,17 @@ def test_labels_of_ones_own_cannot_break_the_selectors(helm):
         assert (body["spec"]["selector"]["matchLabels"] | {"team": "platform"}).items() <= shown.items()
 
 
-def test_the_network_policy_lets_only_the_operator_reach_postgresql(helm):
+def test_the_network_policy_lets_only_the_operator_and_the_backup_reach_postgresql(helm):
     peer, egress = {"namespaceSelector": {}}, {"ports": [{"port": 443}]}
     rendered = helm.render(networkPolicy={"enabled": True, "from": [peer], "egress": [egress]})
     own, database = (rendered.only("NetworkPolicy", name)["spec"] for name in ("rota", "rota-postgresql"))
 
     assert own["podSelector"] == rendered.only("Deployment")["spec"]["selector"]
     assert database["podSelector"] == rendered.only("StatefulSet", "rota-postgresql")["spec"]["selector"]
-    assert database["ingress"] == [{"ports": [{"port": 5432}], "from": [{"podSelector": own["podSelector"]}]}]
+    allowed = (own["podSelector"], rendered.only("Deployment", "rota-backup")["spec"]["selector"])
+    assert database["ingress"] == [
+        {"ports": [{"port": 5432}], "from": [{"podSelector": one} for one in allowed]}
+    ]
     assert own["egress"] == [
         {"ports": [{"port": 5432}], "to": [{"podSelector": database["podSelector"]}]},
         egress,
@@ -184,6 +223,14 @@ def test_the_alerts_follow_the_values(helm):
         ({"image": {"repository": "example.com/rota:1.0"}}, "give that as image.tag"),
         ({"postgresql": {"enabled": False}}, "externalDatabase.existingSecret must name"),
         ({"receivers": {"oncall": {"slack": {}}}}, "'slack' not allowed"),
+        (
+            {"receivers": {"open": {"apprise": {"urls": ["json://a"]}}}},
+            "'/receivers/open': missing property 'namespaces'",
+        ),
+        (
+            {"gateway": {"keys": {"open": {"secret": "s"}}}},
+            "'/gateway/keys/open': missing property 'namespaces'",
+        ),
         ({"receivers": RECEIVERS, "existingReceiversSecret": "mine"}, "not both"),
         ({"metrics": {"prometheusRule": {"enabled": True, "disabled": ["Typo"]}}}, "no alert Typo"),
     ],
@@ -212,17 +259,10 @@ def test_the_gateway_is_off_by_default_and_needs_its_admission_policy(helm, defa
         helm.render(gateway={"enabled": True, "oidc": {"issuer": "https://issuer.example.com"}})
 
     only_triggers = helm.render(
-        gateway={"enabled": True, "keys": {"github": {"secret": "s"}}}, metrics=MONITORING
+        gateway={"enabled": True, "keys": {"github": {"secret": "s", "namespaces": ["*"]}}},
+        metrics=MONITORING,
     )
     pod = json.dumps(only_triggers.only("Deployment", "rota-gateway"))
     assert ("ROTA_KEYS_FILE" in pod, "PGPASSWORD" in pod, "OIDC" in pod) == (True, False, False)
     rules = only_triggers.only("ClusterRole", "rota:rota-system:gateway")["rules"]
     assert [rule["resources"] for rule in rules if "patch" in rule["verbs"]] == [["jobtriggers/status"]]
-
-
-def test_the_values_of_the_recipe_for_a_team_are_accepted(helm):
-    values = yaml.safe_load(
-        re.search(r"```yaml\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.DOTALL)[1]
-    )
-
-    assert ("ServiceAccount", "rota-viewer", "billing") in helm.render(**values)

@@ -18,7 +18,7 @@ def findings(rota, exits):
 
 def test_each_failure_comes_with_its_fix(bare, tmp_path):
     (receivers := tmp_path / "receivers.yaml").write_text(
-        f"hook: {{webhook: {{url: 'http://127.0.0.1:9/', secret: {SECRET}}}}}"
+        f"hook: {{namespaces: ['*'], webhook: {{url: 'http://127.0.0.1:9/', secret: {SECRET}}}}}"
     )
     operator = bare.start_operator(receivers_file=receivers)
 

@@ -159,6 +159,8 @@ def test_completion_scripts():
 
 def commands(group, prefix=""):
     for name, command in group.commands.items():
+        if command.hidden:
+            continue
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix}{name} ")
         else:

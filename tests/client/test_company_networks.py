@@ -176,7 +176,7 @@ def test_a_token_that_only_a_proxy_understands_falls_back_to_a_viewer_token(spac
     with https_server(space.box, rancher) as url:
         with_cluster(path, server=url)
         with Client(kubeconfig=path, server=space.operator.url) as rota:
-            with pytest.raises(ForbiddenError, match=r"does not accept this token.*rbac\.namespaceViewers"):
+            with pytest.raises(ForbiddenError, match=r"does not accept this token.*create a rota-viewer"):
                 rota.history()
             account(space, "rota-viewer", HISTORY)
             assert rota.history().items == []

@@ -3,6 +3,8 @@
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -11,6 +13,7 @@ from sandbox.client import path_of
 from tests.chart.helm import Helm
 from tests.read_api.callers import HISTORY, account, grant, kubeconfig, rule, service
 from tests.support.objects import core, unplaced_job
+from tests.support.tls import server_context, with_tls, write_certificate
 from tests.support.waiting import eventually
 
 # The proxy refuses loopback addresses, which are all that a sandbox without a node has.
@@ -18,7 +21,7 @@ pytestmark = pytest.mark.node
 
 
 def proxy_to(name):
-    return rule("get", "services/proxy", "", resourceNames=[f"{name}:http"])
+    return rule("get", "services/proxy", "", resourceNames=[f"https:{name}:https"])
 
 
 def job_names(path, space, **options):
@@ -41,7 +44,10 @@ def named_by_the_chart(space, helm):
         space.kubectl("delete", ",".join(kinds), "rota-installation", "--ignore-not-found")
 
 
-def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(space, tmp_path):
+def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(bare, tmp_path):
+    space = bare
+    without_tls = space.start_operator()
+    space.start_operator(until="Standing by", **with_tls(tmp_path, space.box.host_address))
     space.apply(unplaced_job("work"))
     space.ready("jobs", "work")
     member = {"token": account(space, "member", HISTORY, proxy_to(space.name))}
@@ -64,7 +70,7 @@ def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(space, tmp_path
             job_names(certificate, space)
         account(space, "rota-viewer", HISTORY)
         assert job_names(certificate, space) == ["work"]
-        assert job_names(certificate, space, server=space.operator.url, rota_namespace=space.name) == ["work"]
+        assert job_names(certificate, space, server=without_tls.url, rota_namespace=space.name) == ["work"]
 
         # A Service of the same name in the context's namespace gets nothing, once the chart has named Rota's.
         tenant = f"{space.name}-tenant"
@@ -78,13 +84,14 @@ def test_a_token_or_a_certificate_reaches_rota_through_the_proxy(space, tmp_path
             assert seen == []
             with pytest.raises(RotaError, match="does not answer as Rota does"):
                 job_names(path, space, rota_namespace=tenant)
-            assert job_names(kubeconfig(space, path, namespace=tenant), space, server=space.operator.url)
+            assert job_names(kubeconfig(space, path, namespace=tenant), space, server=without_tls.url)
 
-        space.operator.kill()
+        for operator in space.operators:
+            operator.kill()
         with pytest.raises(UnavailableError, match="Rota does not answer at the Service"):
             job_names(certificate, space)
         with pytest.raises(UnavailableError, match="no answer from Rota at http"):
-            job_names(kubeconfig(space, path, member), space, server=space.operator.url)
+            job_names(kubeconfig(space, path, member), space, server=without_tls.url)
 
 
 @contextmanager
@@ -98,9 +105,12 @@ def recording_server(host):
             self.end_headers()
             self.wfile.write(b"hello")
 
-    with ThreadingHTTPServer((host, 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server, TemporaryDirectory() as directory:
+        server.socket = server_context(write_certificate(Path(directory))).wrap_socket(
+            server.socket, server_side=True
+        )
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://{host}:{server.server_port}", tokens
+        yield f"https://{host}:{server.server_port}", tokens
         server.shutdown()
 
 

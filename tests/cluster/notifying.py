@@ -21,7 +21,7 @@ def start(bare, inbox, tmp_path):
     receivers = {
         "oncall": inbox.webhook("/oncall"),
         "other": inbox.webhook("/other"),
-        "chat": {"apprise": {"urls": [f"json://{inbox.address}/chat"]}},
+        "chat": inbox.chat("/chat", details=True),
         "foreign": inbox.webhook("/foreign") | {"namespaces": ["elsewhere"]},
     }
     (tmp_path / "receivers.yaml").write_text(json.dumps(receivers))

@@ -162,7 +162,8 @@ def test_rota_writes_only_status_and_copies_no_metadata(space):
     space.ready("jobs", "work")
 
     for own in (pod["metadata"], made["metadata"]):
-        assert all(key.startswith("rota.dev/") for key in own["labels"] | own["annotations"])
+        others = {key for key in own["labels"] | own["annotations"] if not key.startswith("rota.dev/")}
+        assert others == {"velero.io/exclude-from-backup"}
     metadata = space.get("jobs", "work")["metadata"]
     assert (metadata["labels"], metadata["annotations"], metadata.get("finalizers")) == (
         {"team": "a"},

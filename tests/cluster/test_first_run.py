@@ -22,7 +22,11 @@ def test_a_requested_run_succeeds_and_kubectl_can_wait_for_it(space):
     assert (status["phase"], status["reason"], status["exitCode"]) == ("Succeeded", "Completed", 0)
     assert (status["attempt"], status["podName"]) == (1, pod["metadata"]["name"])
     assert status["startTime"] <= status["finishTime"]
-    assert pod["metadata"]["labels"] == {"rota.dev/job": "report", "rota.dev/run": "once"}
+    assert pod["metadata"]["labels"] == {
+        "rota.dev/job": "report",
+        "rota.dev/run": "once",
+        "velero.io/exclude-from-backup": "true",
+    }
     assert [
         (owner["kind"], owner["name"], owner["controller"]) for owner in pod["metadata"]["ownerReferences"]
     ] == [("Job", "report", True)]

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.console.launch import READER
 from tests.support.objects import instant, job, run, schedule, unplaced_job
+from tests.support.waiting import eventually
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;</b>"
 LONG_ID = 2**53 + 1
@@ -198,3 +199,19 @@ def test_refusals_and_outages_are_told(space, console, page, visit):
     expect(page.get_by_text("This browser lacks the key")).to_be_visible()
     page.goto(console.link)
     expect(page.get_by_role("searchbox")).to_be_visible()
+
+
+@pytest.mark.node
+def test_a_log_that_broke_off_or_was_removed_says_so(space, page, visit):
+    space.apply(job("talk", "echo hello"), run("once", "talk"))
+    pod = space.finished("once")["podName"]
+    eventually(lambda: space.db.stored_log(pod))
+    space.delete("pods", pod)
+
+    space.db.mark_logs(broke_off=True)
+    visit(f"run/{space.name}/once")
+    expect(page.get_by_text("It may be incomplete")).to_be_visible()
+
+    space.db.remove_logs()
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("removed to free storage")

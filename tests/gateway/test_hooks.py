@@ -116,7 +116,7 @@ def test_signed_requests_and_cloud_events(space, start_gateway, tmp_path):
     key = b"k" * 32
     keys = {
         "github": {"secret": "shared", "namespaces": [space.name]},
-        "standard": {"secret": f"whsec_{base64.b64encode(key).decode()}"},
+        "standard": {"secret": f"whsec_{base64.b64encode(key).decode()}", "namespaces": ["*"]},
         "foreign": {"secret": "shared", "namespaces": ["another"]},
     }
     (keys_file := tmp_path / "keys.yaml").write_text(json.dumps(keys))
@@ -166,7 +166,7 @@ def test_signed_requests_and_cloud_events(space, start_gateway, tmp_path):
         hooks.post(name, content, token=None, headers=headers)[0] for name, content, headers, _ in requests
     ]
     assert statuses == [status for *_, status in requests]
-    keys_file.write_text(json.dumps(keys | {"foreign": {"secret": "shared"}}))
+    keys_file.write_text(json.dumps(keys | {"foreign": {"secret": "shared", "namespaces": ["*"]}}))
     eventually(lambda: hooks.post("foreign", body, token=None, headers=github)[0] == 202)
 
     attributes = {"specversion": "1.0", "id": "e1", "source": "bucket", "type": "created"}

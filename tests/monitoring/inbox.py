@@ -26,8 +26,12 @@ class Inbox:
         self._server.shutdown()
         self._server.server_close()
 
-    def webhook(self, path):
-        return {"webhook": {"url": f"http://{self.address}{path}", "secret": SECRET}}
+    def webhook(self, path, **fields):
+        webhook = {"url": f"http://{self.address}{path}", "secret": SECRET}
+        return {"webhook": webhook, "namespaces": ["*"], "details": True} | fields
+
+    def chat(self, path, **fields):
+        return {"apprise": {"urls": [f"json://{self.address}{path}"]}, "namespaces": ["*"]} | fields
 
     def posted(self, path, status=200):
         return [request for request in self.requests if (request.path, request.status) == (path, status)]

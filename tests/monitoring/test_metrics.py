@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 
 
 def samples(operator, name="", **labels):
-    families = text_string_to_metric_families(operator.fetch("/metrics"))
+    families = text_string_to_metric_families(operator.scrape())
     return [
         sample
         for family in families

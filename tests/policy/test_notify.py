@@ -57,6 +57,7 @@ RESULTS = {
         "Replaced",
     ),
     *(
+        "Restored",
         "RunDeleted",
         "JobDeleted",
         "ScheduleDeleted",
@@ -78,7 +79,7 @@ RESULTS = {
 }
 # The tick launches as usual, so nobody needs to be told.
 WITHOUT_PRESTART = {"HeldPodLimit", "NoGateImage"}
-WITH_AN_ALERT_OF_THEIR_OWN = {"Missed", "SetAside"}
+WITH_AN_ALERT_OF_THEIR_OWN = {"Missed", "SetAside", "NamespaceFull"}
 
 
 @pytest.mark.parametrize("reason", sorted(set(Reason) - ONLY_OF_READY_CONDITIONS - {"Completed"}))

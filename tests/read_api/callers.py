@@ -73,9 +73,9 @@ def kubeconfig(space, path, user=None, namespace=None):
     return str(path)
 
 
-def ask(url, token, **query):
+def ask(url, token, *, headers=None, **query):
     """Call the read API, and return the HTTP status and the JSON body."""
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
     request = urllib.request.Request(f"{url}?{urlencode(query)}", headers=headers)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
@@ -109,15 +109,17 @@ def service(space, namespace, name, url):
         "application/merge-patch+json",
     )
     target = {"ip": address.hostname, "targetRef": {"kind": "Pod", "namespace": namespace, "name": name}}
-    subsets = [{"addresses": [target], "ports": [{"name": "http", "port": address.port}]}]
+    subsets = [{"addresses": [target], "ports": [{"name": "https", "port": address.port}]}]
     space.client.request("POST", path_of("endpoints", namespace), core("Endpoints", name, subsets=subsets))
-    body = core("Service", name, spec={"ports": [{"name": "http", "port": 8180}]})
+    body = core("Service", name, spec={"ports": [{"name": "https", "port": 8443}]})
     body["metadata"]["labels"] = LABELS
     apply(body, namespace)
 
     def answers():
         try:
-            return space.client.send("GET", path_of("services", namespace, f"{name}:http/proxy/healthz"))
+            return space.client.send(
+                "GET", path_of("services", namespace, f"https:{name}:https/proxy/healthz")
+            )
         except RefusedError:
             return None
 

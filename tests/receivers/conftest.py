@@ -30,7 +30,7 @@ async def make_receiver(tmp_path):
 
     def make(**definition):
         path = tmp_path / "receivers.yaml"
-        path.write_text(yaml.safe_dump({"oncall": definition}))
+        path.write_text(yaml.safe_dump({"oncall": {"namespaces": ["*"], "details": True} | definition}))
         made.append(Receivers(path)["oncall"])
         return made[-1]
 

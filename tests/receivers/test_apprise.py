@@ -11,7 +11,10 @@ import pytest
 
 from rota.receivers import DeliveryError, wording
 
-BODY = "Run: report-7\nExit code: 3\nOutputs: ROWS=12\n\nEnd of the log:\nstart\nżółć failed"
+BODY = (
+    "Run: report-7\nExit code: 3\nOutputs: ROWS=12\nMore: rota why run/report-7 -n billing\n\n"
+    "End of the log:\nstart\nżółć failed"
+)
 LIVE_SYNTAX = ["@everyone", "<!channel>", "<@U1>", "<at>ann</at>", "<b>", "[bank](http://localhost)"]
 
 
@@ -110,7 +113,7 @@ def test_a_chatty_sidecar_gets_only_the_room_that_is_left(notification):
 async def test_an_unusable_url_is_not_repeated(make_receiver, notification, monkeypatch):
     log = io.StringIO()
     monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(log)])
-    with pytest.raises(DeliveryError, match=r"^Apprise cannot use URL 1; check it in the receivers file$"):
+    with pytest.raises(DeliveryError, match=r"^Apprise cannot use URL 1; check its spelling$"):
         await make_receiver(apprise={"urls": ["nosuch://hunter"]}).deliver(notification)
     assert log.getvalue() == ""
 

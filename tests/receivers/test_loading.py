@@ -8,7 +8,8 @@ import pytest
 from rota.receivers import Receivers
 
 PAGE = Path(__file__).parents[2] / "docs/notifications.md"
-EXAMPLE = PAGE.read_text().split("```yaml\n")[1].split("```")[0]
+AS_PRINTED = PAGE.read_text().split("```yaml\n")[1].split("```")[0]
+EXAMPLE = AS_PRINTED.replace("REPLACE-ME", f"whsec_{'A' * 32}")
 WEBHOOK = f"url: 'https://localhost/hunter2', secret: whsec_{'A' * 32}"
 
 
@@ -27,6 +28,12 @@ def test_the_documented_file_loads(path, encoding, newline):
     assert receivers["billing-api"].serves("billing")
     assert not receivers["billing-api"].serves("shop")
     assert receivers["oncall"].serves("shop")
+
+
+def test_the_documented_placeholder_is_refused(path):
+    path.write_text(AS_PRINTED)
+    with pytest.raises(ValueError, match=r"billing-api\.webhook\.secret: must be whsec_"):
+        Receivers(path)
 
 
 @pytest.mark.parametrize("text", ["", "\ufeff", "# none yet\r\n", "{}", "null"])
@@ -49,10 +56,17 @@ def test_an_empty_list_serves_no_namespace(path):
         ("a: {}\na: {}", "line 2, column 1: a key is repeated"),
         ("https://localhost/hunter2: {}", "the name of receiver 1"),
         ("a: hunter2", "a: must be a mapping"),
-        ("a: {}", "a: needs exactly one"),
-        (f"a: {{webhook: {{{WEBHOOK}}}, apprise: {{urls: ['json://localhost']}}}}", "a: needs exactly one"),
+        ("a: {namespaces: []}", "a: needs exactly one"),
+        (f"a: {{webhook: {{{WEBHOOK}}}}}", "a.namespaces: is required"),
+        (
+            f"a: {{webhook: {{{WEBHOOK}}}, apprise: {{urls: ['json://localhost']}}, namespaces: []}}",
+            "a: needs exactly one",
+        ),
         (f"a: {{webhook: {{{WEBHOOK}}}, namespaces: }}", "a: namespaces has no value"),
-        (f"a: {{webhook: {{{WEBHOOK}}}, namespaces: ['a, b']}}", "a.namespaces.0: must be lower-case"),
+        (
+            f"a: {{webhook: {{{WEBHOOK}}}, namespaces: ['a, b']}}",
+            "a.namespaces.0: must be the name of a namespace",
+        ),
         (f"a: {{webhook: {{{WEBHOOK}, hunter2}}}}", "a.webhook: has an unknown key; the keys are url,"),
         (f"a: {{webhook: {{{WEBHOOK}, headers: {{hunter2}}}}}}", "a.webhook.headers: Input should be"),
         (f'a: {{webhook: {{{WEBHOOK}, headers: {{A: "hunter2\\nB: c"}}}}}}', "HTTP does not allow"),

@@ -7,6 +7,7 @@ import pytest
 from rota.resources.crds import schema_of
 from rota.resources.generate import generated_files
 from rota.resources.kinds import KINDS
+from rota.resources.revision import REVISION
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,3 +30,16 @@ def test_every_field_is_described_and_every_list_and_string_has_a_maximum(kind):
         for part in (field, field.get("items", {})):
             if part.get("type") in ("array", "string"):
                 assert part.keys() & {"maxItems", "maxLength", "enum"}, path
+
+
+def test_new_fields_come_with_a_new_revision_of_the_crds():
+    """Without that, the CRDs of the last release would pass for current, and erase the new fields."""
+    paths = [
+        path
+        for kind in KINDS
+        for model in (kind.spec, kind.status)
+        for path, _ in fields(schema_of(model), kind.name)
+    ]
+    assert (REVISION, len(paths)) == (1, 538), (
+        "raise REVISION if a release has had this one, and update both numbers"
+    )

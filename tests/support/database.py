@@ -204,6 +204,52 @@ class Database:
 
     # Acting as the database's administrator
 
+    def bytes_of_requests(self):
+        """Return the size of the runs' requests before compression."""
+        return self._execute("SELECT sum(octet_length(request::text)) AS size FROM runs")[0]["size"]
+
+    def count_finished_pods(self):
+        return self._execute("SELECT count(*) FROM attempts WHERE in_cluster AND state = 'Ended'")[0]["count"]
+
+    def add_messages(self, pod_name, count, text):
+        self._execute(
+            """INSERT INTO messages (pod_name, time, text, digest)
+            SELECT %s, now(), %s, number::text FROM generate_series(1, %s) AS number""",
+            pod_name,
+            text,
+            count,
+        )
+
+    def mark_logs(self, *, broke_off):
+        self._execute("UPDATE logs SET broke_off = %s, truncated = %s", broke_off, broke_off)
+
+    def remove_logs(self):
+        self._execute("DELETE FROM logs; UPDATE attempts SET log_removed = true")
+
+    def shift_clock(self, seconds):
+        """Make the database's clock run this far ahead, for the sessions that begin afterwards."""
+        self._execute(
+            f"""CREATE OR REPLACE FUNCTION public.clock_timestamp() RETURNS timestamptz LANGUAGE sql
+            AS 'SELECT pg_catalog.clock_timestamp() + interval ''{seconds} seconds''';
+            ALTER DATABASE {self.name} SET search_path = public, pg_catalog"""
+        )
+
+    def hand_to_new_role(self, password):
+        """Give the database to an ordinary role that may not create tables, as on Azure. Return the role's name."""
+        role = f"{self.name}_owner"
+        self._execute(
+            f"""CREATE ROLE {role} LOGIN PASSWORD '{password}'; ALTER DATABASE {self.name} OWNER TO {role};
+            ALTER SCHEMA public OWNER TO CURRENT_USER; REVOKE CREATE ON SCHEMA public FROM PUBLIC"""
+        )
+        return role
+
+    def administer(self, statement):
+        self._execute(statement)
+
+    def cycle_versions(self):
+        """Return a value for each cycle that changes whenever the cycle is woken or takes a step."""
+        return self._execute("SELECT key, xmin::text FROM cycles ORDER BY key")
+
     def drop_all_tables(self):
         self._execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 
@@ -284,6 +330,13 @@ class ChartDatabase:
 
     def phase_of_run(self, namespace, name):
         return self._psql(f"SELECT phase FROM runs WHERE namespace = '{namespace}' AND name = '{name}'")
+
+    def logins(self):
+        """Return each role that is connected over the network, whether it is a superuser, and whether it uses TLS."""
+        return self._psql(
+            """SELECT DISTINCT usename, usesuper, ssl FROM pg_stat_activity JOIN pg_stat_ssl USING (pid)
+            JOIN pg_user USING (usename) WHERE client_addr IS NOT NULL"""
+        )
 
     def _psql(self, query):
         return self._kubectl(

@@ -13,8 +13,10 @@ _ROOT = Path(__file__).parents[2]
 
 
 def unpack(commit, directory):
-    """Write the operator and the CRDs of that commit into the directory."""
-    archive = subprocess.run(["git", "archive", commit, "operator", "crds"], cwd=_ROOT, capture_output=True)
+    """Write the operator, the CRDs and the chart of that commit into the directory."""
+    archive = subprocess.run(
+        ["git", "archive", commit, "operator", "crds", "charts"], cwd=_ROOT, capture_output=True
+    )
     assert archive.returncode == 0, f"the test needs the full git history: {archive.stderr.decode()}"
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(directory, filter="data")

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 
 from sandbox.client import Client, RefusedError, path_of
-from sandbox.operator_process import OperatorProcess
+from sandbox.operator_process import OperatorProcess, metrics_token
 from tests.support.database import Database
 from tests.support.forking import ForkedOperator
 from tests.support.objects import core, instant, variables
@@ -37,6 +37,7 @@ class Space:
         }
         kind = OperatorProcess if "command" in settings else ForkedOperator
         operator = kind(self._directory / f"{self.name}-{len(self.operators)}.log", **defaults | settings)
+        operator.metrics_token = metrics_token(self.box.kubeconfig)
         self.operators.append(operator)
         if until:
             operator.wait_for(until)

@@ -84,16 +84,49 @@ secretKeyRef:
 {{ int (.Values.containerPort | default 8180) }}
 {{- end }}
 
+{{- define "rota.plainContainerPort" -}}
+{{- $port := int (.Values.plainContainerPort | default 8181) }}
+{{- if eq $port (int (include "rota.containerPort" .)) }}
+{{- fail "containerPort and plainContainerPort must differ" }}
+{{- end }}
+{{- $port }}
+{{- end }}
+
 {{- define "rota.url" -}}
 http://rota.{{ .Release.Namespace }}.svc:8180
 {{- end }}
 
-{{- define "rota.crdMetadata" -}}
-labels: {{- include "rota.labels" (list . "crds") | nindent 2 }}
-{{- if .Values.crds.keep }}
-annotations:
-  helm.sh/resource-policy: keep
+{{- define "rota.tlsUrl" -}}
+https://rota.{{ .Release.Namespace }}.svc:8443
 {{- end }}
+
+{{/* Takes (list $ KIND ENABLED) for a kind of the Prometheus Operator. Not empty if the object is to be installed. */}}
+{{- define "rota.monitoringKind" -}}
+{{- if eq (toString (last .)) "auto" }}
+{{- if (first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (index . 1)) }}true{{ end }}
+{{- else if last . }}true
+{{- end }}
+{{- end }}
+
+{{/* The volume by which a pod finds the database. Rota reads the file for each new connection. */}}
+{{- define "rota.databaseVolume" -}}
+name: rota-database
+secret:
+  {{- if include "rota.builtInDatabase" . }}
+  secretName: rota-postgresql-operator
+  items: [{key: uri, path: uri}]
+  {{- else }}
+  secretName: {{ quote .Values.externalDatabase.existingSecret }}
+  items: [{key: {{ quote .Values.externalDatabase.key }}, path: uri}]
+  {{- end }}
+{{- end }}
+
+{{/* Takes (list SECRET VOLUME). The volume has only the authority, and no key. */}}
+{{- define "rota.authorityVolume" -}}
+name: {{ last . }}
+secret:
+  secretName: {{ first . }}
+  items: [{key: ca.crt, path: ca.crt}]
 {{- end }}
 
 {{/* Applies an admission policy wherever Rota serves. Takes a list of the root and the policy's name. */}}

@@ -4,16 +4,19 @@ import asyncio
 
 import structlog
 
+from rota.app.self_check import SelfCheck
 from rota.app.settings import Settings
 from rota.kube.api import Api, ApiError
 from rota.kube.cache import Cache
 from rota.kube.connection import Connection
 from rota.kube.lease import Elector
 from rota.kube.resync import Resync
+from rota.model.installation import MistakeKind
 from rota.model.leadership import Acquisition
+from rota.policy.mistakes import TRANSACTION_POOLING
 from rota.scheduler.runtime.context import Context, Hints, Options
 from rota.scheduler.term import lead
-from rota.store import leader_lock, triggers
+from rota.store import leader_lock, pooling, triggers
 from rota.store.leader import Leader, TermEndedError
 from rota.store.migrate import migrate
 from rota.store.session import DatabaseError
@@ -24,12 +27,15 @@ log = structlog.get_logger()
 _RETRY_SECONDS = 0.5
 
 
-async def wait_for_database(url: str) -> None:
+async def wait_for_database(url: str, self_check: SelfCheck) -> None:
     """Wait until the database is reachable and migrated. Raises UnusableDatabaseError if waiting cannot help."""
     last_logged_error = None
     while True:
         try:
-            return await migrate(url)
+            is_pooled = await pooling.shares_sessions(url)
+            self_check.note(MistakeKind.TRANSACTION_POOLING, TRANSACTION_POOLING if is_pooled else None)
+            if not is_pooled:
+                return await migrate(url)
         except DatabaseError as error:
             metrics.DATABASE_ERRORS.inc()
             if str(error) != last_logged_error:
@@ -46,6 +52,7 @@ class Leadership:
         cache: Cache,
         resync: Resync,
         elector: Elector,
+        self_check: SelfCheck,
         *,
         after_rollback: bool,
     ) -> None:
@@ -53,6 +60,7 @@ class Leadership:
         self._settings, self._options, self._connection = settings, options, connection
         self._cache, self._resync, self._elector = cache, resync, elector
         self._after_rollback, self._has_led = after_rollback, False
+        self._self_check = self_check
         self.leading = False
 
     async def run(self, lease_changed: asyncio.Event) -> None:
@@ -72,7 +80,7 @@ class Leadership:
                 # A task group that fails while it is being cancelled raises only the failure.
                 raise asyncio.CancelledError
             await asyncio.sleep(_RETRY_SECONDS)
-            await wait_for_database(self._settings.database_url)
+            await wait_for_database(self._settings.database_url, self._self_check)
 
     async def _stand_by(self, lease_changed: asyncio.Event) -> Acquisition:
         """Wait until this replica holds the Lease. Meanwhile, tell the elector when the leader's session ends."""

@@ -11,10 +11,11 @@ from datetime import UTC, datetime
 from functools import partial
 
 import structlog
-from aiohttp import web
 
+from rota.app.http_ports import Urls, open_ports
 from rota.app.leadership import Leadership, wait_for_database
-from rota.app.process_settings import Address, SettingError
+from rota.app.process_settings import SettingError
+from rota.app.self_check import MustStopError, SelfCheck
 from rota.app.settings import Settings, setting_label
 from rota.kube.api import Api
 from rota.kube.cache import Cache, RolledBackError
@@ -26,6 +27,7 @@ from rota.kube.resync import Resync
 from rota.kube.reviews import Reviews
 from rota.kube.watches import Watches
 from rota.model.custom_object import Name
+from rota.model.installation import Installation
 from rota.policy.flows import conditions
 from rota.receivers import Receivers
 from rota.resources.kinds import KINDS
@@ -33,11 +35,11 @@ from rota.scheduler.runtime.context import Options
 from rota.store.migrate import UnusableDatabaseError
 from rota.store.pool import Pool
 from rota.telemetry import health, logs, metrics
-from rota.web import limits, report
+from rota.web import limits
 from rota.web.callers import Callers
+from rota.web.certificate import Certificate
 from rota.web.namespaces import CurrentNamespaces
 from rota.web.operator_state import OperatorState
-from rota.web.server import application
 from rota.web.services import Replica, Services
 
 log = structlog.get_logger()
@@ -75,10 +77,12 @@ async def _until_signalled(settings: Settings, access: Access) -> None:
 
 
 class _Operator:
+    _self_check: SelfCheck
+
     def __init__(self, settings: Settings, access: Access) -> None:
         self._settings, self._access = settings, access
         self._waiting_for: str | None = "the database"
-        self._cache, self._gates = Cache(), Gates()
+        self._cache, self._gates = Cache(settings.max_cache_per_namespace), Gates()
         self._leadership: Leadership | None = None
         self._lease_changed, self._rolled_back = asyncio.Event(), asyncio.Event()
         self._elector = Elector(
@@ -100,22 +104,17 @@ class _Operator:
             stack.callback(asyncio.create_task(receivers.follow_file()).cancel)
             connection = await Connection.open(self._access)
             await stack.enter_async_context(connection.session)
-            options = Options(
-                max_running=settings.max_running,
-                report_url=await self._start_http_server(stack, Api(connection), receivers),
-                pod_linger=settings.pod_linger,
-                max_finished_pods=settings.max_finished_pods,
-                receivers=receivers,
-                gateway_url=str(settings.gateway_url or "") or None,
-                own_namespace=settings.namespace,
-                namespaces=settings.watch_namespaces,
-                gate_image=settings.gate_image,
-                max_held_pods=settings.max_held_pods,
-                gates=self._gates,
-            )
-            await wait_for_database(settings.database_url)
+            api, certificate = Api(connection), _certificate(settings)
+            if certificate:
+                stack.callback(asyncio.create_task(certificate.follow_files()).cancel)
+            pool = await stack.enter_async_context(Pool(settings.database_url, size=limits.CONNECTIONS))
+            self._self_check = SelfCheck(api, pool, cache, settings.namespace, certificate)
+            urls = await open_ports(stack, settings, self._services(pool, api, receivers), certificate)
+            options = self._options(urls, receivers, certificate)
+            await wait_for_database(settings.database_url, self._self_check)
             self._waiting_for = "the API server"
-            await Resync(Api(connection), cache, settings.watch_namespaces).wait_until_served()
+            await Resync(api, cache, settings.watch_namespaces).wait_until_served()
+            await self._self_check.wait_until_safe()
             self._elector.start()
             stack.push_async_callback(asyncio.to_thread, self._elector.close)
             after_rollback = False
@@ -126,16 +125,19 @@ class _Operator:
                     log.warning(
                         "etcd was restored from a snapshot, so the cluster is read again from the start"
                     )
+                    after_rollback = True
+                except* MustStopError:
+                    # Older CRDs may have shown objects without some of their fields, so those are read again.
+                    await self._self_check.wait_until_safe()
                 cache.clear()
                 self._rolled_back.clear()
-                after_rollback = True
 
     async def _follow_cluster(
         self, connection: Connection, options: Options, *, after_rollback: bool
     ) -> None:
         """Fill the cache, keep it current, and compete for leadership.
 
-        Raises RolledBackError if etcd is restored.
+        Raises RolledBackError if etcd is restored, and MustStopError for a grave mistake in the installation.
         """
         settings, cache = self._settings, self._cache
         resync = Resync(Api(connection), cache, settings.watch_namespaces)
@@ -148,6 +150,8 @@ class _Operator:
                 for scope in settings.watch_namespaces or [None]:
                     group.create_task(PodWatch(Api(connection), cache.pods, scope, resync.request).run())
                 group.create_task(resync.run())
+                group.create_task(resync.readmit())
+                group.create_task(self._self_check.watch())
                 await resync.complete.wait()
                 self._waiting_for = None
                 log.info("Standing by", identity=self._elector.identity)
@@ -158,6 +162,7 @@ class _Operator:
                     cache,
                     resync,
                     self._elector,
+                    self._self_check,
                     after_rollback=after_rollback,
                 )
                 group.create_task(self._leadership.run(self._lease_changed))
@@ -166,23 +171,25 @@ class _Operator:
         finally:
             watches.stop()
 
-    async def _start_http_server(self, stack: AsyncExitStack, api: Api, receivers: Receivers) -> str:
-        """Start serving HTTP, and return the URL that pods send their reports to."""
-        pool = await stack.enter_async_context(Pool(self._settings.database_url, size=limits.CONNECTIONS))
-        services = self._services(pool, api, receivers)
-        runner = web.AppRunner(application(services), access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        host, port = self._settings.listen
-        try:
-            await web.TCPSite(runner, host or None, port).start()
-        except OSError as error:
-            raise SettingError(
-                f"{setting_label('listen')}: cannot listen on {host}:{port}: {error.strerror}"
-            ) from None
-        address = Address(host, runner.addresses[0][1])
-        log.info("Listening", **address._asdict())
-        return str(self._settings.report_url or _report_url(address))
+    def _options(self, urls: Urls, receivers: Receivers, certificate: Certificate | None) -> Options:
+        settings = self._settings
+        return Options(
+            max_running=settings.max_running,
+            report_url=urls.report,
+            installation=lambda: Installation(
+                settings.namespace, urls.tls, certificate.authority if certificate else ""
+            ),
+            pod_linger=settings.pod_linger,
+            max_finished_pods=settings.max_finished_pods,
+            max_log_storage=settings.max_log_storage,
+            max_run_storage=settings.max_run_storage,
+            receivers=receivers,
+            gateway_url=str(settings.gateway_url or "") or None,
+            namespaces=settings.watch_namespaces,
+            gate_image=settings.gate_image,
+            max_held_pods=settings.max_held_pods,
+            gates=self._gates,
+        )
 
     def _services(self, pool: Pool, api: Api, receivers: Receivers) -> Services:
         replica = Replica(
@@ -196,7 +203,8 @@ class _Operator:
             callers=Callers(Reviews(api), self._cache.pods),
             namespaces=CurrentNamespaces(api),
             why_not_live=self._why_not_live,
-            why_not_ready=lambda: self._waiting_for and f"waiting for {self._waiting_for}",
+            why_not_ready=self._why_not_ready,
+            mistakes=self._self_check.mistakes,
             replica=replica,
             operator_state=OperatorState(self._settings.database_url, replica.leading, replica.leader),
             cache=self._cache,
@@ -208,15 +216,23 @@ class _Operator:
             metrics_objects_per_namespace=self._settings.metrics_objects_per_namespace,
         )
 
+    def _why_not_ready(self) -> str | None:
+        """A replica that was ready stays so after a mistake, so that `rota doctor` and `rota why` can name it."""
+        if self._waiting_for is None:
+            return None
+        return str(self._self_check.obstacle or f"waiting for {self._waiting_for}")
+
     def _why_not_live(self) -> str | None:
         if self._waiting_for is None and not self._elector.alive:
             return "the elector has died"
         return f"stuck loops: {', '.join(stuck)}" if (stuck := health.stuck_loops()) else None
 
 
-def _report_url(address: Address) -> str:
-    host = socket.gethostname() if address.host in ("", "0.0.0.0", "::") else address.host
-    return f"http://{f'[{host}]' if ':' in host else host}:{address.port}{report.PATH}"
+def _certificate(settings: Settings) -> Certificate | None:
+    try:
+        return Certificate(settings.tls_directory) if settings.tls_directory else None
+    except (OSError, ValueError) as error:
+        raise SettingError(f"{setting_label('tls_directory')}: {error}") from None
 
 
 def _receivers(settings: Settings) -> Receivers:

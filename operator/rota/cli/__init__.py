@@ -19,9 +19,11 @@ from rota.cli import (
     files,
     flow,
     gateway,
+    notify,
     operator,
     reading,
     running,
+    setup,
     trigger,
 )
 from rota.cli.common import EXIT_USAGE, fail, with_target_options
@@ -67,6 +69,8 @@ for _command in (
     app.command()(_command)
 app.add_typer(flow.flow, name="flow")
 app.add_typer(trigger.trigger, name="trigger")
+app.add_typer(notify.notify, name="notify")
+app.add_typer(setup.setup, name="setup", hidden=True)
 app.add_typer(files.imports, name="import")
 
 

@@ -16,7 +16,7 @@ OptionalText = str | None
 def operator(
     invocation: typer.Context,
     database_url: Annotated[
-        OptionalText, _setting("URL", "PostgreSQL, as a libpq URL or key=value pairs.")
+        OptionalText, _setting("URL", "PostgreSQL, as a libpq URL, key=value pairs, or file:PATH.")
     ] = None,
     namespace: Annotated[
         OptionalText, _setting("NAME", "The namespace of the Lease. Default: the pod's own, else default.")
@@ -25,6 +25,15 @@ def operator(
         OptionalText, _setting("A,B", "The namespaces to serve. Default: all.")
     ] = None,
     listen: Annotated[OptionalText, _setting("HOST:PORT", "The HTTP port. Default: 127.0.0.1:8180.")] = None,
+    tls_directory: Annotated[
+        OptionalText, _setting("DIRECTORY", "With tls.crt, tls.key and ca.crt here, --listen serves TLS.")
+    ] = None,
+    plain_listen: Annotated[
+        OptionalText, _setting("HOST:PORT", "The plain port beside the TLS port. Default: 127.0.0.1:8181.")
+    ] = None,
+    tls_url: Annotated[
+        OptionalText, _setting("URL", "Where pods reach the TLS port. Default: from --listen.")
+    ] = None,
     report_url: Annotated[
         OptionalText, _setting("URL", "The whole URL that pods report to. Default: from --listen.")
     ] = None,
@@ -42,6 +51,15 @@ def operator(
     ] = None,
     max_finished_pods: Annotated[
         OptionalText, _setting("N", "The most finished pods over all Jobs. Default: 2000.")
+    ] = None,
+    max_log_storage: Annotated[
+        OptionalText, _setting("SIZE", "The most that logs and messages take, as in 5Gi. Default: no limit.")
+    ] = None,
+    max_run_storage: Annotated[
+        OptionalText, _setting("SIZE", "The most that the history of runs takes. Default: no limit.")
+    ] = None,
+    max_cache_per_namespace: Annotated[
+        OptionalText, _setting("SIZE", "The most memory for one namespace's objects. Default: 128Mi.")
     ] = None,
     gate_image: Annotated[
         OptionalText, _setting("IMAGE", "An image with /rota-gate, such as Rota's. Default: no prestart.")

@@ -4,6 +4,7 @@ Each run's name derives from its due time and from how often that time has been 
 run at once create each run once.
 """
 
+import asyncio
 from collections.abc import AsyncGenerator, Container, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -11,7 +12,7 @@ from itertools import chain, count, islice
 from typing import Literal
 
 from rota.client.cluster import manifest
-from rota.client.errors import InvalidError, RotaError, as_client_errors
+from rota.client.errors import InvalidError, NotFoundError, RotaError, as_client_errors
 from rota.client.objects import (
     RUN_KINDS,
     TARGET_FIELDS,
@@ -33,9 +34,10 @@ from rota.policy.fire.admission import queue_room
 from rota.policy.runs.names import digest
 from rota.resources.base import parse
 from rota.resources.runnable import Concurrency, History
-from rota.resources.values import format_instant
+from rota.resources.values import EPOCH, format_instant
 
 _MICROSECOND = timedelta(microseconds=1)
+_SYNC_PATIENCE = timedelta(seconds=5)
 
 Outcome = Literal["created", "exists", "ran"]
 
@@ -79,7 +81,9 @@ class BackfillMethods(RegisterMethods):
         earlier = await self._earlier_runs(compiled, times, values, required=missing)
         covering = {time: run for time in times if missing and (run := _covering_run(earlier.get(time, ())))}
         if missing:
-            _check_history_reaches(compiled, job_body, [time for time in times if time not in earlier])
+            record = await self.job(job, kind=kind, recent=0, namespace=job_body["metadata"]["namespace"])
+            without_runs = [time for time in times if time not in earlier]
+            _check_history_reaches(compiled, job_body, record.trimmed_until or EPOCH, without_runs)
         _check_room(job_body, len(times) - len(covering))
         requester = await self.whoami()
         for due_time in times:
@@ -119,6 +123,8 @@ class BackfillMethods(RegisterMethods):
         namespace = schedule.body["metadata"]["namespace"]
         read = partial(self.history, job, kind=kind, since=times[0], until=times[-1], namespace=namespace)
         try:
+            if required:
+                await self._wait_until_synced(job, kind, namespace)
             runs = await read_all(read)
         except RotaError as error:
             if required:
@@ -129,6 +135,18 @@ class BackfillMethods(RegisterMethods):
             if run.schedule == schedule.name or _does_the_same_work(run, values):
                 found.setdefault(run.scheduled_time, []).append(run)
         return found
+
+    async def _wait_until_synced(self, job: str, kind: WorkKind, namespace: str) -> None:
+        """Waits briefly for Rota to store a Job, which may have been applied a moment ago."""
+        give_up = datetime.now(UTC) + _SYNC_PATIENCE
+        while True:
+            try:
+                await self.job(job, kind=kind, recent=0, namespace=namespace)
+                return
+            except NotFoundError:
+                if datetime.now(UTC) > give_up:
+                    raise
+                await asyncio.sleep(0.1)
 
 
 def _does_the_same_work(run: RunRecord, values: Parameters) -> bool:
@@ -145,15 +163,18 @@ def _outcome_of(run: RunRecord) -> Outcome:
     return "ran" if run.phase.finished else "exists"
 
 
-def _check_history_reaches(schedule: Schedule, job_body: Json, without_runs: Sequence[datetime]) -> None:
+def _check_history_reaches(
+    schedule: Schedule, job_body: Json, trimmed_until: datetime, without_runs: Sequence[datetime]
+) -> None:
     """Raises InvalidError if the schedule may have run one of these times, and history has since forgotten that."""
     retention = parse(History, job_body["spec"].get("history", {})).retention
     created = datetime.fromisoformat(schedule.body["metadata"]["creationTimestamp"])
-    if unknown := [time for time in without_runs if created <= time < datetime.now(UTC) - retention]:
+    forgotten_until = max(trimmed_until, datetime.now(UTC) - retention)
+    if unknown := [time for time in without_runs if created <= time <= forgotten_until]:
         first, last = (show_time(time, schedule.timetable.zone) for time in (unknown[0], unknown[-1]))
         raise InvalidError(
             f"Rota no longer knows whether the times from {first} to {last} ran, because they are past"
-            " history.retention; begin after them, or run them whatever happened with --again"
+            " history.retention or the storage for runs; begin after them, or run them whatever happened with --again"
         )
 
 

@@ -123,6 +123,7 @@ class Client:
     actions_are_postponed = _blocking_call(AsyncClient.actions_are_postponed)
     zone_of_flow = _blocking_call(AsyncClient.zone_of_flow)
     action_outcome = _blocking_call(AsyncClient.action_outcome)
+    test_notifications = _blocking_call(AsyncClient.test_notifications)
 
     may = _blocking_call(AsyncClient.may)
     operator_problem = _blocking_call(AsyncClient.operator_problem)

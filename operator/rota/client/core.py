@@ -5,22 +5,25 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Self
 
 import aiohttp
 
-from rota.client.backfill import BackfillMethods
 from rota.client.errors import as_client_errors
+from rota.client.notifying import NotifyMethods
 from rota.client.read_api import ReadApi
 from rota.client.why import Explanation, explain
 from rota.kube.api import Api
 from rota.kube.connection import Access, Connection, own_namespace
+from rota.model.installation import AUTHORITY_FILE, SERVER_FILE
 from rota.model.target import Target
+from rota.resources.template import ROTA_DIRECTORY
 
 _REPORT_PATH = "/api/v1/report"
 
 
-class AsyncClient(BackfillMethods):
+class AsyncClient(NotifyMethods):
     """A client for programs that use asyncio.
 
     Use it from one event loop, where calls may overlap. Every failure raises a RotaError.
@@ -59,20 +62,24 @@ def _with_defaults(target: Target) -> Target:
     """Fills in Rota's location from environment variables. What the caller has given takes precedence."""
     variables = {name: value for name, value in os.environ.items() if value}
     if not (target.server or target.rota_namespace or target.rota_service):
-        target = replace(
-            target, server=variables.get("ROTA_SERVER") or _server_from_report_url(target, variables)
-        )
+        server = variables.get("ROTA_SERVER")
+        target = replace(target, server=server) if server else _with_server_of_own_pod(target, variables)
     return replace(
         target,
+        ca_file=target.ca_file or variables.get("ROTA_CA_FILE"),
         rota_namespace=target.rota_namespace or variables.get("ROTA_NAMESPACE"),
         rota_service=target.rota_service or variables.get("ROTA_SERVICE"),
     )
 
 
-def _server_from_report_url(target: Target, variables: dict[str, str]) -> str | None:
-    """Returns the operator's address if this is a pod that Rota started, since such a pod is told it."""
+def _with_server_of_own_pod(target: Target, variables: dict[str, str]) -> Target:
+    """Adds the operator's address if this is a pod that Rota started, since such a pod is told it."""
     url = variables.get("ROTA_REPORT_URL", "")
     uses_pod_identity = own_namespace() and not (
         target.kubeconfig or target.context or "ROTA_NAMESPACE" in variables
     )
-    return url.removesuffix(_REPORT_PATH) if uses_pod_identity and url.endswith(_REPORT_PATH) else None
+    if not (uses_pod_identity and url.endswith(_REPORT_PATH)):
+        return target
+    if (server_file := Path(ROTA_DIRECTORY, SERVER_FILE)).exists():
+        return replace(target, server=server_file.read_text(), ca_file=f"{ROTA_DIRECTORY}/{AUTHORITY_FILE}")
+    return replace(target, server=url.removesuffix(_REPORT_PATH))

@@ -51,7 +51,8 @@ class Service:
 
     @property
     def proxy(self) -> str:
-        return f"{_SERVICES.path(self.name)}:http/proxy"
+        """The path to the Service's TLS port. The API server encrypts, but does not verify the certificate."""
+        return f"{_SERVICES.collection(self.name.namespace)}/https:{self.name.name}:https/proxy"
 
     def __str__(self) -> str:
         return "/".join(self.name)
@@ -119,7 +120,7 @@ async def _list_labelled(api: Api, namespace: str | None, wanted: str | None) ->
     found = (
         Name(item["metadata"]["namespace"], item["metadata"]["name"])
         for item in page["items"]
-        if any(port.get("name") == "http" for port in item["spec"].get("ports", ()))
+        if any(port.get("name") == "https" for port in item["spec"].get("ports", ()))
     )
     return [name for name in found if wanted in (None, name.name)]
 
@@ -137,7 +138,7 @@ async def _first_that_answers(api: Api, namespaces: list[str], wanted: str | Non
     if forbidden := [name for name, status in refusals.items() if status == 403]:
         raise ForbiddenError(
             f"you may not use the Service {' or '.join(forbidden)} (get on services/proxy, for"
-            f" {wanted or DEFAULT_SERVICE.name}:http); {PROXY_FIX}. If Rota is elsewhere, {_NAMESPACE_HINT}",
+            f" https:{wanted or DEFAULT_SERVICE.name}:https); {PROXY_FIX}. If Rota is elsewhere, {_NAMESPACE_HINT}",
             status=403,
         )
     raise UnavailableError(f"there is no Service {' or '.join(refusals)}; {_NAMESPACE_HINT}, or --server")

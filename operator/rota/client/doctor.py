@@ -7,22 +7,26 @@ from typing import Literal
 
 from rota.client.cluster import KINDS
 from rota.client.core import AsyncClient
+from rota.client.discovery import SERVICE_SELECTOR
 from rota.client.errors import ForbiddenError, NotFoundError, RotaError, as_client_errors
 from rota.client.objects import not_ready_condition
 from rota.client.permissions import how_to_grant
-from rota.kube.api import ApiError, Json, Resource
+from rota.kube.api import PODS, ApiError, Json, Resource
+from rota.kube.server_facts import CrdRevisions
 from rota.model.custom_object import Name
 from rota.model.reasons import Reason
 from rota.model.records import OperatorRecord, ReceiversRecord, Record
 from rota.policy.flows import check_flow
 from rota.policy.flows.naming import named_jobs_of
 from rota.policy.flows.undeclared_outputs import HOW_TO_DECLARE, doubtful_uses
-from rota.resources.base import API_VERSION, GROUP, VERSION, parse
+from rota.resources.base import GROUP, parse
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowSpec
 from rota.resources.job import JobSpec
 
-_UPGRADE_CRDS = "upgrade the chart with crds.enabled=true, or run: kubectl apply --server-side -f crds/"
+_UPGRADE_CRDS = (
+    "upgrade the chart with crds.enabled=true, or run: kubectl apply --server-side --force-conflicts -f crds/"
+)
 _OPERATOR_LOG = "kubectl logs -l app.kubernetes.io/component=operator, in Rota's namespace"
 _READ_RIGHTS = (("list", "jobs"), ("list", "jobschedules"), ("list", "jobruns"), ("get", "jobruns/log"))
 _WRITE_RIGHTS = (("create", "jobruns"), ("create", "jobs"), ("patch", "jobs"), ("patch", "jobschedules"))
@@ -35,11 +39,17 @@ class Finding(Record):
     fix: str | None = None
 
 
+class _Mistake(Record):
+    cause: str
+    fix: str
+
+
 class _ReplicaStatus(Record):
     version: str
     leader: str | None
     problem: str | None
     slots: Json | None
+    mistakes: tuple[_Mistake, ...] = ()
 
 
 class Doctor(AsyncClient):
@@ -55,6 +65,8 @@ class Doctor(AsyncClient):
             yield _failure(
                 "read API", error, "check that Rota's pods are ready, and the address if you gave one"
             )
+            for problem in await self._problems_of_unready_replicas():
+                yield _failure("replicas", RotaError(problem), f"find the cause in {_OPERATOR_LOG}")
             for check in ("versions", "leader", "database", "receivers"):
                 yield Finding(check=check, result="skipped", detail="Rota cannot be reached")
             return
@@ -68,6 +80,8 @@ class Doctor(AsyncClient):
             )
         yield _check_versions(replica.version)
         yield _check_leader(replica)
+        for mistake in replica.mistakes:
+            yield Finding(check="install", result="failed", detail=mistake.cause, fix=mistake.fix)
         yield (database := _check_database(replica, operator))
         if operator and database.result == "ok":
             yield await self._check_receivers()
@@ -76,26 +90,35 @@ class Doctor(AsyncClient):
                 check="receivers", result="skipped", detail="it needs the read API and the database"
             )
 
+    async def _problems_of_unready_replicas(self) -> set[str]:
+        """The Service does not lead to such a replica, but an administrator may ask its pod."""
+        problems = set()
+        with suppress(ApiError, RotaError):
+            namespace = (await self._read_api.likely_homes())[0]
+            for pod in await self._list(PODS, SERVICE_SELECTOR, namespace):
+                ports = {
+                    port.get("name"): port["containerPort"]
+                    for port in pod["spec"]["containers"][0].get("ports", ())
+                }
+                path = (
+                    f"{PODS.collection(namespace)}/https:{pod['metadata']['name']}:{ports.get('https')}/proxy"
+                )
+                problems.add(
+                    (await self._api.request("GET", f"{path}/api/v1/scheduler", timeout=8))["problem"]
+                )
+        return set(filter(None, problems))
+
     async def _check_crds(self) -> Finding:
         try:
             with as_client_errors():
-                document = await self._api.request("GET", f"/openapi/v3/apis/{API_VERSION}")
-        except NotFoundError:
-            fix = "check the context, or install Rota's chart"
-            return Finding(check="CRDs", result="failed", detail="none is installed", fix=fix)
+                are_current = await CrdRevisions(self._api).are_current()
         except RotaError as error:
             return _failure("CRDs", error, "try again")
-        schemas, prefix = document["components"]["schemas"], ".".join([*GROUP.split(".")[::-1], VERSION])
-        missing = []
-        for kind in KINDS:
-            if schema := schemas.get(f"{prefix}.{kind.name}"):
-                known = schema["properties"]["spec"].get("properties", {})
-                fields = (field.alias for field in kind.spec.model_fields.values())
-                missing += [f"{kind.name}.spec.{field}" for field in fields if field not in known]
-            else:
-                missing.append(kind.name)
-        if missing:
-            detail = f"they are older than this CLI, and lack {', '.join(missing)}"
+        if not are_current:
+            fix = "check the context, or install Rota's chart"
+            return Finding(check="CRDs", result="failed", detail="none is installed", fix=fix)
+        if outdated := [kind.name for kind in KINDS if not are_current.get(kind.name)]:
+            detail = f"those of {', '.join(outdated)} are missing, or older than this CLI"
             return Finding(check="CRDs", result="failed", detail=detail, fix=_UPGRADE_CRDS)
         return Finding(check="CRDs", result="ok", detail=f"all {len(KINDS)} are installed")
 
@@ -113,9 +136,8 @@ class Doctor(AsyncClient):
 
     async def _check_flows(self) -> Finding:
         try:
-            doubts = [
-                doubt for flow in await self.find("JobFlow") for doubt in await self._doubts_about(flow)
-            ]
+            flows = await self.candidates("JobFlow", '"forEach"')
+            doubts = [doubt for flow in flows for doubt in await self._doubts_about(flow)]
         except RotaError as error:
             return Finding(check="flows", result="skipped", detail=str(error))
         if doubts:
@@ -164,7 +186,10 @@ class Doctor(AsyncClient):
             names = ", ".join(item.name for item in receivers.items)
             return Finding(check="receivers", result="ok", detail=f"no delivery is failing for {names}")
         else:
-            detail, fix = f"none serves {self.namespace}", "add one to the chart value receivers"
+            detail, fix = (
+                f"none serves {self.namespace}",
+                "name a Job in notify, or add a receiver to the chart's values",
+            )
             return Finding(check="receivers", result="warning", detail=detail, fix=fix)
         return Finding(check="receivers", result="failed", detail=detail, fix=fix)
 
@@ -172,7 +197,7 @@ class Doctor(AsyncClient):
         names = []
         for kind in ("Job", "JobFlow", "JobSchedule"):
             try:
-                found = await self.find(kind)
+                found = await self.candidates(kind, f'"{Reason.RECEIVER_NOT_FOUND}"')
             except ForbiddenError:
                 continue
             names += [

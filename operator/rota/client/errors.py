@@ -81,3 +81,11 @@ def _describe_api_error(error: ApiError) -> str:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     close = get_close_matches(name, list(known), n=1)
     return f'; did you mean "{close[0]}"?' if close else ""
+
+
+class BusyError(Exception):
+    """Rota has answered 429. The client repeats such a request by itself, so callers never see this."""
+
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

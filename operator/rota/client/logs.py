@@ -13,6 +13,8 @@ from rota.client.waiting import poll_until
 from rota.model.custom_object import Name
 from rota.model.records import AttemptRecord, LogRecord, Page, RunDetail, RunRecord
 
+LOG_REMOVED = "was removed to free storage (ROTA_MAX_LOG_STORAGE), or was not in a restored backup"
+
 _STORAGE_WAIT_SECONDS = 15
 
 
@@ -96,6 +98,8 @@ class LogMethods(ScheduleMethods):
                 check = partial(self._is_stored, request.run, attempt.pod_name)
                 await poll_until(check, timeout=None if request.follow else _STORAGE_WAIT_SECONDS)
             logs = await self._read_stored_log(request, attempt)
+        if attempt.log_removed:
+            raise NotFoundError(f"the log of attempt {attempt.number} of {request.run.name} {LOG_REMOVED}")
         if not logs:
             ended = f" ({attempt.reason})" if attempt.reason and not attempt.start_time else ""
             raise NotFoundError(

@@ -13,7 +13,9 @@ _READ_API_REFUSAL = re.compile(
 )
 _READ_VERBS = ("get", "list", "watch")
 
-PROXY_FIX = "an administrator can add you to the chart value rbac.proxySubjects"
+PROXY_FIX = (
+    "an administrator can turn on the chart value rbac.proxyForEveryone, or add you to rbac.proxySubjects"
+)
 
 
 def with_fix(message: str) -> str:
@@ -30,7 +32,7 @@ def how_to_grant(user: str, verb: str, resource: str, group: str, namespace: str
     if user == "system:anonymous":
         return "the kubeconfig has no credentials, so log in first"
     if user.startswith("system:serviceaccount:") and user.endswith(":rota-viewer"):
-        return "that is the account whose token you borrow; see the chart value rbac.namespaceViewers"
+        return "that is the account whose token you borrow; docs/teams.md shows its roles"
     account = user.removeprefix("system:serviceaccount:")
     subject = shlex.quote(f"--user={user}" if account == user else f"--serviceaccount={account}")
     scope, place = ("", f" -n {namespace}") if namespace else ("cluster", "")

@@ -11,10 +11,11 @@ from typing import TypeVar
 import aiohttp
 from pydantic import ValidationError
 
+from rota.client.direct_route import DirectRoute
 from rota.client.discovery import DEFAULT_SERVICE, find_service, named_namespace
 from rota.client.errors import (
+    BusyError,
     ForbiddenError,
-    InvalidError,
     RotaError,
     UnavailableError,
     as_client_errors,
@@ -27,32 +28,23 @@ from rota.kube.connection import Connection
 from rota.model.custom_object import Name
 from rota.model.records import Record
 from rota.model.target import Target
-from rota.proxies import proxy_for
 from rota.resources.values import format_instant
 
 R = TypeVar("R", bound=Record)
 
-_TIMEOUT = aiohttp.ClientTimeout(total=90, sock_connect=10)
 _BUSY_SECONDS = 15
 _NAMESPACE_IN_PATH = re.compile(r"/api/v1/namespaces/([^/]+)/")
 
 
-class _BusyError(Exception):
-    def __init__(self, message: str, retry_after: float) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
 class ReadApi:
     def __init__(self, connection: Connection, direct: aiohttp.ClientSession, target: Target) -> None:
-        self._connection, self._direct, self._target = connection, direct, target
+        self._connection, self._target = connection, target
+        self._direct = DirectRoute(direct, target.server, target.ca_file) if target.server else None
         self._api = Api(connection)
         self._viewer = ViewerTokens(self._api)
         self._route: ServiceRoute | None = None
         self._refused_own_token: str | None = None
         self._setup_lock = asyncio.Lock()
-        if target.server and not target.server.startswith(("http://", "https://")):
-            raise InvalidError(f'the server "{target.server}" is not a URL such as http://localhost:8180')
 
     @property
     def address(self) -> str:
@@ -106,7 +98,7 @@ class ReadApi:
         while True:
             try:
                 return await self._send(path, params, token)
-            except _BusyError as busy:
+            except BusyError as busy:
                 # The jitter keeps callers that were refused together from coming back together.
                 delay = max(busy.retry_after, 1) * random.uniform(1, 1.5)
                 if time.monotonic() + delay > give_up:
@@ -114,40 +106,16 @@ class ReadApi:
                 await asyncio.sleep(delay)
 
     async def _send(self, path: str, params: Mapping[str, str], token: str) -> bytes:
-        if server := self._target.server:
-            return await self._send_direct(server.rstrip("/") + path, params, token)
+        if self._direct:
+            return await self._direct.get(path, params, token)
         route = await self._find_route()
         try:
             return await route.get(path, params, {"X-Rota-Token": token})
         except ApiError as error:
             if error.status == 429:
-                raise _BusyError(str(error), error.retry_after) from error
+                raise BusyError(str(error), error.retry_after) from error
             where = f"Rota does not answer at {self.address}: " if error.status > 500 else ""
             raise error_for_status(error.status, f"{where}{error}") from error
-
-    async def _send_direct(self, url: str, params: Mapping[str, str], token: str) -> bytes:
-        headers = {"Authorization": f"Bearer {token}"}
-        try:
-            async with self._direct.get(
-                url,
-                params=params,
-                headers=headers,
-                timeout=_TIMEOUT,
-                allow_redirects=False,
-                proxy=proxy_for(url),
-            ) as response:
-                if response.status == 200:
-                    return await response.read()
-                error_body = await response.json() if response.content_type == "application/json" else {}
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            cause = str(error) or "timed out"
-            raise UnavailableError(f"no answer from Rota at {self._target.server}: {cause}") from error
-        if isinstance(error_body, dict) and "message" in error_body:
-            if response.status == 429:
-                delay = response.headers.get("Retry-After", "")
-                raise _BusyError(str(error_body["message"]), int(delay) if delay.isdecimal() else 0)
-            raise error_for_status(response.status, str(error_body["message"]))
-        raise UnavailableError(f"{self._target.server} does not answer as Rota does: HTTP {response.status}")
 
     async def _find_route(self) -> ServiceRoute:
         async with self._setup_lock:
@@ -162,7 +130,7 @@ class ReadApi:
         own_token, trusted = await self._connection.bearer_token(), service is None or service.trusted
         if own_token and trusted and own_token != self._refused_own_token:
             return own_token
-        homes = [service.name.namespace] if service else await self._likely_homes()
+        homes = [service.name.namespace] if service else await self.likely_homes()
         # The installation's account goes first, because a namespace's own reads only that namespace.
         own_viewer = [namespace] if namespace and trusted else []
         async with self._setup_lock:
@@ -174,7 +142,7 @@ class ReadApi:
         message = _why_no_viewer_token(homes[0], namespace, has_own=bool(own_token))
         raise ForbiddenError(message, status=401 if own_token else 403)
 
-    async def _likely_homes(self) -> list[str]:
+    async def likely_homes(self) -> list[str]:
         """Returns the namespaces in which Rota may be installed."""
         named = await named_namespace(self._api, self._target)
         return [named] if named else [DEFAULT_SERVICE.namespace, self._connection.namespace]
@@ -189,11 +157,13 @@ def _why_untrusted(service: Name) -> str:
 
 def _why_no_viewer_token(home: str, namespace: str | None, *, has_own: bool) -> str:
     own = "the API server does not accept this token of yours" if has_own else "your kubeconfig has none"
-    for_namespace = f"rbac.namespaceViewers for the namespace {namespace}, or to " if namespace else ""
+    own_viewer = (
+        f"create a rota-viewer in the namespace {namespace}, as docs/teams.md shows, or " if namespace else ""
+    )
     return (
         f"Rota's read API needs a token, {own}, and you cannot get one of the service account"
-        f" {'/'.join(viewer_account(home))} (create on serviceaccounts/token); an administrator can add you to"
-        f" the chart value {for_namespace}rbac.viewerTokenSubjects for all namespaces"
+        f" {'/'.join(viewer_account(home))} (create on serviceaccounts/token); {own_viewer}ask an administrator to"
+        " add you to the chart value rbac.viewerTokenSubjects, for all namespaces"
     )
 
 

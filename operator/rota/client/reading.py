@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 
-from rota.client.cluster import ClusterMethods, checked_name
+from rota.client.cluster import ClusterMethods, checked_name, find_kind
 from rota.client.errors import RotaError
 from rota.client.read_api import ReadApi
-from rota.kube.api import Api
+from rota.kube.api import Api, Json
 from rota.model.records import (
     BACKWARD,
     CycleDetail,
@@ -18,6 +18,7 @@ from rota.model.records import (
     JobRecord,
     JobState,
     MessageRecord,
+    NameRecord,
     OperatorRecord,
     Page,
     PoolRecord,
@@ -34,6 +35,7 @@ R = TypeVar("R", bound=Record)
 
 _MAX_REQUESTS_PER_PAGE = 10
 _MAX_PAGE_SIZE = 500
+_MOST_READ_BY_NAME = 20
 _OPERATOR_TIMEOUT_SECONDS = 5
 
 
@@ -192,7 +194,30 @@ class ReadMethods(ClusterMethods):
         self, run: str, *, attempt: int | None = None, shard: int | None = None, namespace: str | None = None
     ) -> list[MessageRecord]:
         path = f"{self._item_path('runs', run, namespace)}/messages"
-        return (await self._read_api.get(Page[MessageRecord], path, attempt=attempt, shard=shard)).items
+        messages: list[MessageRecord] = []
+        after = None
+        while True:
+            page = await self._read_api.get(
+                Page[MessageRecord], path, attempt=attempt, shard=shard, after=after
+            )
+            messages += page.items
+            if (after := page.next) is None:
+                return messages
+
+    async def candidates(self, kind: str, text: str, namespace: str | None = None) -> list[Json]:
+        """Returns the objects that have this text in their compact JSON, and perhaps others of their kind.
+
+        Rota's cache knows which they are. Without it, or if there are many, this lists the whole namespace.
+        """
+        with suppress(RotaError):
+            path = f"{self._api_root(namespace)}/search/{find_kind(kind).plural}"
+            names = (await self._read_api.get(Page[NameRecord], path, text=text)).items
+            if len(names) <= _MOST_READ_BY_NAME:
+                found = await asyncio.gather(
+                    *(self.look_up(kind, one.name, namespace=namespace) for one in names)
+                )
+                return list(filter(None, found))
+        return await self.find(kind, namespace=namespace)
 
     async def cycle(self, name: str, *, namespace: str | None = None) -> CycleDetail:
         """Returns a cycle with its graph, every revision of each task, and its actions."""

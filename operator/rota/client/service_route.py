@@ -56,7 +56,7 @@ class ServiceRoute:
                 ports = (
                     port for container in pod["spec"]["containers"] for port in container.get("ports", ())
                 )
-                port = next((entry["containerPort"] for entry in ports if entry.get("name") == "http"), port)
+                port = next((entry["containerPort"] for entry in ports if entry.get("name") == "https"), port)
                 name = Name(namespace, pod["metadata"]["name"])
                 conditions = {entry["type"]: entry["status"] for entry in pod["status"].get("conditions", ())}
                 if conditions.get("Ready") == "True" and await self._api.allows(

@@ -18,6 +18,7 @@ from rota.model.custom_object import Name
 from rota.model.text import storable
 from rota.resources.base import API_VERSION
 from rota.resources.kinds import Kind
+from rota.resources.revision import REVISION_FIELD
 from rota.telemetry import api_requests
 
 Json = dict[str, Any]
@@ -156,15 +157,20 @@ class Api:
     async def write_status(
         self, resource: Resource, name: Name, uid: str, status: Json, *, version: int | None = None
     ) -> Json:
+        """Replace the status. CRDs that are older than this program refuse that, and so erase nothing."""
         # A merge patch would also apply to a new object of the same name, even if it held the old UID.
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": uid},
-            {"op": "add", "path": "/status", "value": status},
+            {"op": "add", "path": "/status", "value": status | {REVISION_FIELD: None}},
         ]
         if version is not None:
             patch.append({"op": "replace", "path": "/metadata/resourceVersion", "value": str(version)})
         return await self.request(
-            "PATCH", f"{resource.path(name)}/status", patch, headers={"Content-Type": JSON_PATCH}
+            "PATCH",
+            f"{resource.path(name)}/status",
+            patch,
+            params={"fieldValidation": "Strict"},
+            headers={"Content-Type": JSON_PATCH},
         )
 
     async def delete(
@@ -203,8 +209,9 @@ class Api:
         selector: str = "",
         fields: str = "",
         only_metadata: bool = False,
+        size: int = _PAGE_SIZE,
     ) -> AsyncIterator[Json]:
-        params = {"limit": str(_PAGE_SIZE), "labelSelector": selector, "fieldSelector": fields}
+        params = {"limit": str(size), "labelSelector": selector, "fieldSelector": fields}
         headers = {"Accept": _METADATA_ONLY_LIST} if only_metadata else None
         while True:
             page = await self.request("GET", resource.collection(namespace), params=params, headers=headers)

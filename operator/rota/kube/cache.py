@@ -6,6 +6,7 @@ deleted object never comes back. Only a restore of etcd breaks those two rules, 
 emptied and filled again.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -21,6 +22,7 @@ from rota.kube.pod_reading import read_pod
 from rota.model.custom_object import CustomObject, Name
 from rota.model.pod import Pod
 from rota.model.work_item import Subject, WorkItem
+from rota.policy import cache_share
 from rota.policy.runs.identity import RUN_LABEL
 from rota.policy.track.pod_history import with_history
 from rota.resources.kinds import KINDS, Kind
@@ -65,7 +67,7 @@ class ObjectStore(Generic[T]):
         old, deleted = self.objects.get(new.key), self.recently_deleted.get(new.key)
         if deleted and deleted.uid == new.uid:
             return
-        if old and old.version >= new.version and not (gone and old.uid == new.uid):
+        if old and self._knows(old, new) and not (gone and old.uid == new.uid):
             return
         new = self._to_store(old, new, gone=gone)
         if gone:
@@ -89,6 +91,9 @@ class ObjectStore(Generic[T]):
             self.observe(before, gone=True)
         return self.objects.get(name)
 
+    def _knows(self, old: T, new: T) -> bool:
+        return old.version >= new.version
+
     def _to_store(self, old: T | None, new: T, *, gone: bool) -> T:
         """Return what to keep in the cache, given the previous version and the new one."""
         return new
@@ -99,19 +104,51 @@ class ObjectStore(Generic[T]):
 
 
 class CustomObjectStore(ObjectStore[CustomObject]):
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: Kind, used: Counter[str], share: int) -> None:
+        """`used` has the bytes of each namespace's objects, and is shared by the stores of all kinds."""
         super().__init__(Resource.of(kind), lambda body: read_custom_object(kind.name, body))
+        self._used, self._share = used, share
+        self.unread: dict[Name, CustomObject] = {}
+        """The outlines of the objects that are past their namespace's share."""
+
+    def clear(self) -> None:
+        super().clear()
+        self.unread.clear()
+        self._used.clear()
+
+    def has_room_for(self, custom_object: CustomObject) -> bool:
+        return cache_share.fits(
+            custom_object, used_by_others=self._used[custom_object.namespace], share=self._share
+        )
 
     def was_orphaned(self, name: Name, uid: str) -> bool:
         """Whether this replica saw the object being deleted with `--cascade=orphan`."""
         deleted = self.recently_deleted.get(name)
         return deleted is not None and deleted.uid == uid and deleted.orphans_dependents
 
+    def _knows(self, old: CustomObject, new: CustomObject) -> bool:
+        return old.version > new.version or (old.version == new.version and not old.unread_bytes)
+
     def _to_store(self, old: CustomObject | None, new: CustomObject, *, gone: bool) -> CustomObject:
-        return replace(new, spec_json="{}", status_json="{}") if gone else new
+        if old and not self.unread.pop(old.key, None):
+            self._used[old.namespace] -= old.size
+            if not self._used[old.namespace]:
+                del self._used[old.namespace]
+        if gone:
+            return replace(new, spec_json="{}", status_json="{}", identity=None)
+        is_known = old and not old.unread_bytes and (old.uid, old.generation) == (new.uid, new.generation)
+        if is_known or self.has_room_for(new):
+            self._used[new.namespace] += new.size
+            return new
+        self.unread[new.key] = cache_share.outline_of(new)
+        return self.unread[new.key]
 
     def _needs_handling(self, old: CustomObject, new: CustomObject) -> bool:
-        return (old.uid, old.generation, old.pause) != (new.uid, new.generation, new.pause)
+        return _input_of_sync(old) != _input_of_sync(new)
+
+
+def _input_of_sync(cached: CustomObject) -> tuple[object, ...]:
+    return cached.uid, cached.generation, cached.pause, cached.notification_test, bool(cached.unread_bytes)
 
 
 class PodStore(ObjectStore[Pod]):
@@ -190,8 +227,9 @@ def _holding_schedule(pod: Pod | None) -> WorkItem | None:
 
 
 class Cache:
-    def __init__(self) -> None:
-        self.custom_objects = {kind: CustomObjectStore(kind) for kind in KINDS}
+    def __init__(self, bytes_per_namespace: int = sys.maxsize) -> None:
+        used = Counter[str]()
+        self.custom_objects = {kind: CustomObjectStore(kind, used, bytes_per_namespace) for kind in KINDS}
         self.pods = PodStore()
 
     def clear(self) -> None:

@@ -8,8 +8,14 @@ from rota.kube.api import Json
 from rota.kube.connection import USER_AGENT
 from rota.model.attempt import MAX_ATTEMPTS
 from rota.model.custom_object import CustomObject
+from rota.model.text import storable
 from rota.policy.jobs.pauses import read_pause
-from rota.policy.runs.identity import ACCEPTED_ANNOTATION, IDENTITY_ANNOTATION
+from rota.policy.runs.identity import (
+    ACCEPTED_ANNOTATION,
+    IDENTITY_ANNOTATION,
+    NOTIFICATION_TEST_ANNOTATION,
+    RESTORED_LABEL,
+)
 from rota.resources.values import MAX_PRIORITY, read_timestamp
 
 # Rota stores these fields of a status in 32 bits, and counts on from some of them.
@@ -47,6 +53,8 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         pause=read_pause(annotations),
         identity=annotations.get(IDENTITY_ANNOTATION),
         is_accepted=ACCEPTED_ANNOTATION in annotations,
+        is_restored=RESTORED_LABEL in (metadata.get("labels") or ()),
+        notification_test=storable(annotations.get(NOTIFICATION_TEST_ANNOTATION, ""), 64) or None,
         owner_uids=tuple(sys.intern(owner["uid"]) for owner in metadata.get("ownerReferences") or ()),
         orphans_dependents="deletionTimestamp" in metadata and "orphan" in (metadata.get("finalizers") or ()),
         managed_by_rota=any(entry.get("manager") == USER_AGENT for entry in spec_writes),

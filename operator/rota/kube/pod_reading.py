@@ -1,5 +1,6 @@
 """Converts a pod's JSON into the Pod model, which keeps only the fields that Rota's decisions need."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,9 +12,10 @@ from rota.model.report import MAX_MESSAGE_BYTES, termination_message_share
 from rota.model.text import storable
 from rota.policy.pools.annotation import POOLS_ANNOTATION
 from rota.policy.prestart.marks import GATE_NAME, RELEASE_ANNOTATION, read_hold, read_release_time
-from rota.policy.runs.identity import IDENTITY_ANNOTATION, STOP_ANNOTATION
+from rota.policy.runs.identity import IDENTITY_ANNOTATION, INSTALLATION_ANNOTATION, STOP_ANNOTATION
 from rota.policy.track.lost_nodes import KUBELET_LAG
 from rota.policy.track.outcome import START_FAILURES
+from rota.resources import patterns
 from rota.resources.values import EPOCH, FAR_FUTURE, read_timestamp
 
 Json = dict[str, Any]
@@ -49,6 +51,7 @@ def read_pod(body: Json) -> Pod:
         version=int(metadata["resourceVersion"]),
         create_time=create_time,
         identity=annotations.get(IDENTITY_ANNOTATION),
+        installation=_installation(annotations),
         pools=annotations.get(POOLS_ANNOTATION),
         node=spec.get("nodeName"),
         admit_time=read_timestamp(status.get("startTime")),
@@ -233,3 +236,8 @@ def _container(
         message=storable(detail.get("message", ""), MAX_MESSAGE_BYTES if ending else 1024),
         message_cut_at=message_share if len(ending.get("message", "").encode()) >= message_share else None,
     )
+
+
+def _installation(annotations: Json) -> str | None:
+    namespace = annotations.get(INSTALLATION_ANNOTATION, "")
+    return sys.intern(namespace) if re.fullmatch(patterns.NAMESPACE, namespace) else None

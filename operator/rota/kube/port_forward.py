@@ -1,9 +1,12 @@
-"""Sends one HTTP request to a pod's port through the API server's port-forward. No local port is opened."""
+"""Sends one HTTPS request to a pod's port through the API server's port-forward. No local port is opened."""
 
+import asyncio
 import http.client
-import io
+import socket
+import ssl
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from contextlib import closing
+from typing import NamedTuple
 
 import aiohttp
 
@@ -12,6 +15,7 @@ from rota.kube.connection import Connection
 from rota.model.custom_object import Name
 
 _DATA_CHANNEL = b"\0"
+_TIMEOUT_SECONDS = 90
 # The first message on each channel holds only the port's number.
 _PORT_BYTES = 2
 
@@ -21,33 +25,55 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class _Received(io.BytesIO):
-    """Lets `http.client` read a response that has already arrived, in place of a socket."""
-
-    def makefile(self, *_: Any) -> io.BytesIO:
-        return self
-
-
 async def get(
     connection: Connection, pod: Name, port: int, target: str, headers: Mapping[str, str]
 ) -> Answer:
     """Send a GET for this path and query. Raises ApiError if the pod cannot be reached."""
-    lines = [f"GET {target} HTTP/1.1", "Host: rota", "Connection: close"]
-    lines += [f"{name}: {value}" for name, value in headers.items()]
-    received = bytearray()
+    near, far = socket.socketpair()
+    far.setblocking(False)
     try:
         async with connection.session.ws_connect(
             f"{connection.server}{PODS.path(pod)}/portforward",
             params={"ports": port},
             protocols=["v4.channel.k8s.io"],
-            timeout=aiohttp.ClientWSTimeout(ws_receive=90),
         ) as tunnel:
-            await tunnel.send_bytes(_DATA_CHANNEL + "\r\n".join([*lines, "", ""]).encode())
-            async for message in tunnel:
-                if message.type is aiohttp.WSMsgType.BINARY and message.data.startswith(_DATA_CHANNEL):
-                    received += message.data[1:]
-        response = http.client.HTTPResponse(_Received(received[_PORT_BYTES:]))  # type: ignore[arg-type]
-        response.begin()
-        return Answer(response.status, response.read())
+            relays = [asyncio.create_task(relay(far, tunnel)) for relay in (_relay_up, _relay_down)]
+            try:
+                return await asyncio.to_thread(_exchange, near, target, headers)
+            finally:
+                for relay in relays:
+                    relay.cancel()
+                await asyncio.gather(*relays, return_exceptions=True)
     except (aiohttp.ClientError, OSError, http.client.HTTPException) as error:
         raise ApiError(0, f"no answer from the pod {pod.name}: {str(error) or 'timed out'}") from error
+    finally:
+        near.close()
+        far.close()
+
+
+def _exchange(end: socket.socket, target: str, headers: Mapping[str, str]) -> Answer:
+    # The tunnel is encrypted and ends inside the pod, so the pod's certificate has nothing more to prove.
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    end.settimeout(_TIMEOUT_SECONDS)
+    with closing(http.client.HTTPConnection("rota")) as client:
+        client.sock = tls.wrap_socket(end)
+        client.request("GET", target, headers=headers)
+        response = client.getresponse()
+        return Answer(response.status, response.read())
+
+
+async def _relay_up(end: socket.socket, tunnel: aiohttp.ClientWebSocketResponse) -> None:
+    while data := await asyncio.get_running_loop().sock_recv(end, 2**16):
+        await tunnel.send_bytes(_DATA_CHANNEL + data)
+
+
+async def _relay_down(end: socket.socket, tunnel: aiohttp.ClientWebSocketResponse) -> None:
+    left_out = _PORT_BYTES
+    try:
+        async for message in tunnel:
+            if message.type is aiohttp.WSMsgType.BINARY and message.data.startswith(_DATA_CHANNEL):
+                await asyncio.get_running_loop().sock_sendall(end, message.data[1 + left_out :])
+                left_out = 0
+    finally:
+        end.shutdown(socket.SHUT_WR)

@@ -6,19 +6,24 @@ Any difference is resolved by reading the object directly. A list that fails cha
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 import structlog
 
 from rota.kube.api import Api, ApiError
 from rota.kube.cache import Cache, ObjectStore, RolledBackError
-from rota.model.custom_object import Name
+from rota.model.custom_object import CustomObject, Name
+from rota.telemetry import metrics
 
 log = structlog.get_logger()
 
 # At startup, a kind with at least this many objects is loaded from a list instead of waiting for kopf.
 PRELOAD_THRESHOLD = 500
+# An object may have 1.5 MB, and a page is in memory several times over while it is parsed.
+WHOLE_OBJECTS_PER_PAGE = 50
 
+_PRELOAD_BYTES = 16 * 2**20
 _PERIOD_SECONDS = 300
 _SHORTEST_PERIOD_SECONDS = 2
 _LONGEST_RELIST_SECONDS = 20
@@ -33,7 +38,7 @@ class Resync:
         self._api = api
         self._namespaces: Sequence[str | None] = namespaces or [None]
         self._stores: list[ObjectStore[Any]] = [*cache.custom_objects.values(), cache.pods]
-        self._pods = cache.pods
+        self._pods, self._custom_stores = cache.pods, list(cache.custom_objects.values())
         self._requested = asyncio.Event()
         self.complete = asyncio.Event()
         """Set once the cache has been filled for the first time."""
@@ -109,19 +114,30 @@ class Resync:
 
         kopf would take far longer.
         """
-        found = []
+        found: list[CustomObject] = []
+        count = 0
         for namespace in self._namespaces:
-            async for page in self._api.pages(store.resource, namespace):
-                found += [
-                    store.read(body)
-                    for body in page["items"]
-                    if not store.counts_as_deleted(body["metadata"])
-                ]
-        if len(found) < PRELOAD_THRESHOLD:
-            return False
-        for custom_object in found:
-            store.observe(custom_object)
-        return True
+            async for page in self._api.pages(store.resource, namespace, size=WHOLE_OBJECTS_PER_PAGE):
+                live = [body for body in page["items"] if not store.counts_as_deleted(body["metadata"])]
+                found += map(store.read, live)
+                count += len(live)
+                # Only the store bounds the memory, so a few large objects count as many.
+                if sum(custom_object.size for custom_object in found) > _PRELOAD_BYTES:
+                    count += PRELOAD_THRESHOLD
+                while found and count >= PRELOAD_THRESHOLD:
+                    store.observe(found.pop())
+        return count >= PRELOAD_THRESHOLD
+
+    async def readmit(self) -> None:
+        """Keep reading the objects that were past their namespace's share, once there is room for them."""
+        while True:
+            await asyncio.sleep(_SHORTEST_PERIOD_SECONDS)
+            metrics.UNCACHED_OBJECTS.set(sum(len(store.unread) for store in self._custom_stores))
+            for store in self._custom_stores:
+                for outline in sorted(store.unread.values(), key=attrgetter("create_time")):
+                    if store.has_room_for(outline):
+                        with suppress(ApiError):
+                            await store.refresh(self._api, outline.key)
 
     async def verify_before_leading(self, *, all_kinds: bool) -> None:
         """Check that the cache is current, since a new leader may rely on it to know which slots are taken.

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from pydantic_core import from_json
 
+from rota.kube.account_keys import AccountKeys
 from rota.kube.api import Api, Json, Resource
 from rota.model.custom_object import Name
 from rota.resources.base import GROUP
@@ -23,7 +24,7 @@ class PodIdentity:
 
 @dataclass(frozen=True, slots=True)
 class Permission:
-    """A verb on one of Rota's resources."""
+    """A verb on one of Rota's resources, or on a URL such as /metrics."""
 
     verb: str
     resource: str
@@ -38,6 +39,7 @@ class Reviews:
 
     def __init__(self, api: Api) -> None:
         self._api = api
+        self.account_keys = AccountKeys(api)
 
     async def user(self, token: str, audience: str | None = None) -> Json | None:
         """Return the token's user, or None if the token is invalid or is not for `audience`."""
@@ -60,16 +62,12 @@ class Reviews:
 
     async def allows(self, user: Json, permission: Permission, namespace: str | None, name: str = "") -> bool:
         """Whether the user has the permission in the namespace, or in all namespaces if that is None."""
-        spec = {
-            "user": user["username"],
-            **{field: user.get(field) for field in ("uid", "groups", "extra")},
-            "resourceAttributes": {
-                **asdict(permission),
-                "group": GROUP,
-                "namespace": namespace,
-                "name": name,
-            },
-        }
+        spec = {"user": user["username"], **{field: user.get(field) for field in ("uid", "groups", "extra")}}
+        if permission.resource.startswith("/"):
+            spec["nonResourceAttributes"] = {"verb": permission.verb, "path": permission.resource}
+        else:
+            place = {"group": GROUP, "namespace": namespace, "name": name}
+            spec["resourceAttributes"] = asdict(permission) | place
         review = await self._api.request("POST", _ACCESS_REVIEWS.collection(), {"spec": spec}, timeout=5)
         return bool(review["status"].get("allowed"))
 

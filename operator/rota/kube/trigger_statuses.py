@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from rota.kube.api import MERGE_PATCH, Api, ApiError, Resource
+from rota.kube.api import Api, ApiError, Resource
 from rota.model.custom_object import Name
 from rota.policy.triggers.status import Outcome, Tally
 from rota.resources.kinds import JOB_TRIGGER
@@ -50,9 +50,6 @@ class TriggerStatuses:
 
     async def _write(self, trigger: Name, uid: str, tally: Tally) -> None:
         if (body := await self._api.get(JOB_TRIGGERS, trigger)) and body["metadata"]["uid"] == uid:
-            patch = {
-                "metadata": {"resourceVersion": body["metadata"]["resourceVersion"]},
-                "status": tally.as_patch(body.get("status", {})),
-            }
-            path = f"{JOB_TRIGGERS.path(trigger)}/status"
-            await self._api.request("PATCH", path, patch, headers={"Content-Type": MERGE_PATCH})
+            status = tally.added_to(body.get("status", {}))
+            version = int(body["metadata"]["resourceVersion"])
+            await self._api.write_status(JOB_TRIGGERS, trigger, uid, status, version=version)

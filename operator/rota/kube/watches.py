@@ -18,6 +18,7 @@ import structlog
 from rota.kube.cache import Cache, ObjectStore
 from rota.kube.connection import Access, Connection
 from rota.kube.json_reading import ShallowResponse
+from rota.kube.resync import WHOLE_OBJECTS_PER_PAGE
 
 log = structlog.get_logger()
 
@@ -140,7 +141,7 @@ def _settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.persistence.diffbase_storage = _NoDiffBase()
-    settings.watching.chunk_size = 500
+    settings.watching.chunk_size = WHOLE_OBJECTS_PER_PAGE
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 310
     settings.watching.connect_timeout = 5

@@ -1,11 +1,14 @@
 """A compact copy of one of Rota's custom resources, and small values that many models share."""
 
 import json
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from rota.model.reasons import Reason
+
+_FIXED_BYTES = 500
 
 
 class Name(NamedTuple):
@@ -60,6 +63,12 @@ class CustomObject:
     """The identity annotation, which says what run the object shows. Users can write it too."""
     is_accepted: bool = False
     """Whether it has the annotation by which the gateway marks the run of an event that it has accepted."""
+    is_restored: bool = False
+    """Whether Velero has created it from a backup."""
+    notification_test: str | None = None
+    """The id of the test notification that an annotation asks for."""
+    unread_bytes: int = 0
+    """If not 0, the object is past its namespace's share of the cache, which has only an outline of its spec."""
     owner_uids: tuple[str, ...] = ()
     managed_by_rota: bool = False
     """Whether Rota is a field manager of the spec. A copy loses this, but a client can also call itself Rota."""
@@ -71,6 +80,11 @@ class CustomObject:
     @property
     def key(self) -> Name:
         return Name(self.namespace, self.name)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of memory the object takes."""
+        return _FIXED_BYTES + sum(map(sys.getsizeof, (self.spec_json, self.status_json, self.identity)))
 
     @property
     def spec(self) -> dict[str, Any]:

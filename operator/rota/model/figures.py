@@ -41,6 +41,9 @@ class Backlog(NamedTuple):
     """How long the earliest due time has waited to be fired."""
     notifications: int
     """How many notifications wait for delivery."""
+    database_bytes: int
+    last_backup: float
+    """When the chart's last dump ended, or 0 if there has been none."""
 
 
 class Slots(NamedTuple):

@@ -1,7 +1,7 @@
 """The extra state of flows and cycles. A JobFlow is also stored as a Job, and a cycle as a run."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 
 from rota.model.custom_object import Why
 from rota.model.phases import Phase, StopLevel
@@ -56,6 +56,6 @@ class CycleRecord:
     """When the advance loop takes the cycle's next step."""
 
 
-def awaited_name(namespace: str, kind: str, name: str) -> str:
-    """Return how a Job or flow is listed in a cycle's `awaited`."""
-    return f"{namespace}/{kind}/{name}"
+def awaited_name(namespace: str, kind: str, name: str, moment: date) -> str:
+    """Return how a cycle's `awaited` lists the run of a Job or flow for one scheduled date or time."""
+    return f"{namespace}/{kind}/{name}/{moment.timestamp() if isinstance(moment, datetime) else moment}"

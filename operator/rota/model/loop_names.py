@@ -27,5 +27,6 @@ class LoopName(StrEnum):
     TELL = auto()
     SWEEP = auto()
     EXPIRE = auto()
+    TRIM = auto()
     MONITOR = auto()
     NOTIFY = auto()

@@ -66,6 +66,8 @@ class Pod:
     """The pod's `activeDeadlineSeconds`."""
     identity: str | None = None
     """The identity annotation, which says what run and attempt the pod belongs to."""
+    installation: str | None = None
+    """The namespace of the installation that has created the pod, by the pod's own annotation."""
     pools: str | None = None
     """The annotation that says which pool slots the pod holds."""
     node: str | None = None

@@ -25,6 +25,8 @@ class Reason(StrEnum):
     PAUSED = "Paused"
     OUTSIDE_WINDOW = "OutsideWindow"
     QUEUE_FULL = "QueueFull"
+    NAMESPACE_FULL = "NamespaceFull"
+    RESTORED = "Restored"
     JOB_SUSPENDED = "JobSuspended"
     SCHEDULE_SUSPENDED = "ScheduleSuspended"
     JOB_NOT_FOUND = "JobNotFound"

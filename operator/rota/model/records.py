@@ -150,6 +150,8 @@ class AttemptRecord(Record):
     """How many errors the job reported, by level."""
     log_stored: bool
     """Whether Rota has finished storing the log."""
+    log_removed: bool = False
+    """Whether the log and the dated messages were removed to free storage, or were not in a restored backup."""
 
 
 class RunDetail(RunRecord):
@@ -238,6 +240,21 @@ class ReceiversRecord(Record):
     """False if the latest edit of the receivers file was refused, so that the earlier receivers are in force."""
 
 
+class DeliveryRecord(Record):
+    """What became of a test notification at one receiver."""
+
+    receiver: str
+    """The receiver's name, or job/NAME for a Job."""
+    delivered: bool | None = None
+    """It is absent until the delivery has been tried."""
+    detail: str = ""
+    """The cause of a failure, or the name of the run that was started."""
+
+
+class NameRecord(Record):
+    name: str
+
+
 class JobRecord(Record):
     """A Job or JobFlow."""
 
@@ -263,6 +280,8 @@ class JobRecord(Record):
     waiting_message: str | None = None
     failing: bool
     last_success_time: datetime | None = None
+    trimmed_until: datetime | None = None
+    """The latest scheduled time among the runs that were removed early, to free storage."""
     average_seconds: float | None = None
     next_run_time: datetime | None = None
     schedules: list[ScheduleMark] = Field(default_factory=list)

@@ -15,6 +15,8 @@ from rota.model.work_item import Subject, WorkItem
 from rota.resources.base import Model
 from rota.resources.values import Duration, NotifyRules, RetryOverride
 
+NOTIFICATION_REQUESTER = "notification/"
+
 _NO_SETTINGS = TaskSettings()
 
 
@@ -179,6 +181,11 @@ class Run(PlainRow):
         return next(
             (one for one in (self.own_priority, self.inherited_priority, of_job) if one is not None), None
         )
+
+    @property
+    def is_for_notification(self) -> bool:
+        """Whether a `notify` rule has started the run."""
+        return (self.request.requested_by or "").startswith(NOTIFICATION_REQUESTER)
 
     @property
     def created_by_rota(self) -> bool:

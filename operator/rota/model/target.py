@@ -12,5 +12,7 @@ class Target:
     namespace: str | None = None
     server: str | None = None
     """The read API's URL. If unset, the client goes through the API server's service proxy."""
+    ca_file: str | None = None
+    """The certificate authority of `server`. If unset, the system's authorities apply."""
     rota_namespace: str | None = None
     rota_service: str | None = None

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 
 class AmqpReceiver(Receiver):
-    def __init__(self, definition: AmqpDefinition, namespaces: Collection[str] | None) -> None:
-        super().__init__(namespaces)
+    def __init__(
+        self, definition: AmqpDefinition, namespaces: Collection[str], *, has_details: bool = False
+    ) -> None:
+        super().__init__(namespaces, has_details=has_details)
         self._definition = definition
         self._connection: AbstractConnection | None = None
         self._connecting = asyncio.Lock()

@@ -29,8 +29,13 @@ logging.getLogger("apprise").propagate = False
 
 
 class AppriseReceiver(Receiver):
-    def __init__(self, definition: AppriseDefinition, namespaces: Collection[str] | None) -> None:
-        super().__init__(namespaces)
+    # More people read a chat or a mailing list than may read the runs.
+    details = Receiver.details | {"outputs", "group", "requestedBy"}
+
+    def __init__(
+        self, definition: AppriseDefinition, namespaces: Collection[str], *, has_details: bool = False
+    ) -> None:
+        super().__init__(namespaces, has_details=has_details)
         self._services = [_Service(url, position) for position, url in enumerate(definition.urls, start=1)]
 
     async def _send(self, notification: Notification) -> None:
@@ -93,7 +98,7 @@ class _Service:
         )
         service = apprise.Apprise.instantiate(self._url, asset=asset)
         if service is None:
-            raise DeliveryError(f"Apprise cannot use URL {self._position}; check it in the receivers file")
+            raise DeliveryError(f"Apprise cannot use URL {self._position}; check its spelling")
         # Apprise waits 15 s for a mail server and 4 s for others, and a message may arrive after it has given up.
         if "cto=" not in self._url:
             service.socket_connect_timeout = _PATIENCE_SECONDS

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from rota.resources import patterns
 from rota.resources.values import NotifyEvent
 
+from .namespaces import Namespaces, covers
+
 _MIN_KEY_BYTES = 24
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _RESERVED_HEADERS = re.compile(r"webhook-(id|timestamp|signature)|content-(type|length)", re.IGNORECASE)
@@ -101,14 +103,15 @@ class ReceiverDefinition(_Definition):
     webhook: WebhookDefinition | None = None
     apprise: AppriseDefinition | None = None
     amqp: AmqpDefinition | None = None
-    namespaces: list[Annotated[str, Field(pattern=patterns.NAMESPACE)]] | None = None
+    namespaces: Namespaces
+    details: bool = False
     default_events: dict[Annotated[str, Field(pattern=patterns.NAMESPACE_OR_STAR)], list[NotifyEvent]] = (
         Field(default={}, alias="defaultEvents")
     )
     """By namespace, the events of Jobs and flows without `notify` that it gets. "*" stands for all others."""
 
     def default_events_in(self, namespace: str) -> list[NotifyEvent]:
-        if self.namespaces is not None and namespace not in self.namespaces:
+        if not covers(self.namespaces, namespace):
             return []
         return self.default_events.get(namespace, self.default_events.get("*", []))
 
@@ -116,6 +119,6 @@ class ReceiverDefinition(_Definition):
     def _has_one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.webhook, self.apprise, self.amqp)) != 1:
             raise ValueError("needs exactly one of webhook, apprise and amqp")
-        if self.namespaces is not None and self.default_events.keys() - {"*", *self.namespaces}:
+        if not all(covers(self.namespaces, name) for name in self.default_events.keys() - {"*"}):
             raise ValueError("defaultEvents names a namespace that is not among its namespaces")
         return self

@@ -85,9 +85,10 @@ def _validate(name: str, value: object) -> ReceiverDefinition:
 
 
 def build_receiver(definition: ReceiverDefinition) -> Receiver:
+    namespaces, has_details = definition.namespaces, definition.details
     if definition.webhook:
-        return WebhookReceiver(definition.webhook, definition.namespaces)
+        return WebhookReceiver(definition.webhook, namespaces, has_details=has_details)
     if definition.apprise:
-        return AppriseReceiver(definition.apprise, definition.namespaces)
+        return AppriseReceiver(definition.apprise, namespaces, has_details=has_details)
     assert definition.amqp
-    return AmqpReceiver(definition.amqp, definition.namespaces)
+    return AmqpReceiver(definition.amqp, namespaces, has_details=has_details)

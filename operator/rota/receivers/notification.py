@@ -1,8 +1,8 @@
 """A notification, and its encoding as a CloudEvent."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -26,6 +26,10 @@ class Notification:
     data: Mapping[str, Any]
     log_tails: Mapping[str, str] = field(default_factory=dict)
     """The parts of `logTail` in `data` by container, the most important first."""
+
+    def without(self, keys: Collection[str]) -> "Notification":
+        data = {key: value for key, value in self.data.items() if key not in keys}
+        return replace(self, data=data, log_tails=self.log_tails if "logTail" in data else {})
 
 
 def cloud_event_type(notification: Notification) -> str:
@@ -53,3 +57,23 @@ def cloud_event(notification: Notification) -> bytes:
     if run := notification.data.get("run"):
         event["subject"] = run
     return json.dumps(event, separators=(",", ":")).encode()
+
+
+def cloud_event_within(notification: Notification, max_length: int) -> str:
+    """Encodes the notification, and leaves out its parameters, and then its outputs, if it is too long."""
+    for key in ("parameters", "outputs"):
+        if len(cloud_event(notification)) > max_length:
+            notification = notification.without({key})
+    return cloud_event(notification).decode()
+
+
+def from_cloud_event(text: str) -> Notification:
+    """Raises ValueError for text that `cloud_event` has not written."""
+    try:
+        event = json.loads(text)
+        data, time = event["data"], datetime.fromisoformat(event["time"])
+        return Notification(
+            event["id"], data["event"], time, data["namespace"], data["kind"], data["name"], data
+        )
+    except (ValueError, LookupError, TypeError):
+        raise ValueError("is not one of Rota's notifications") from None

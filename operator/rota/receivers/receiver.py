@@ -6,8 +6,9 @@ import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Coroutine
 from socket import gaierror
-from typing import Any
+from typing import Any, ClassVar
 
+from .namespaces import covers
 from .notification import Notification
 
 TIMEOUT_SECONDS = 10.0
@@ -18,15 +19,21 @@ class DeliveryError(Exception):
 
 
 class Receiver(ABC):
-    def __init__(self, namespaces: Collection[str] | None) -> None:
+    details: ClassVar[frozenset[str]] = frozenset({"parameters", "logTail"})
+    """The keys that are sent only to a receiver that has `details: true`."""
+
+    def __init__(self, namespaces: Collection[str], *, has_details: bool = False) -> None:
+        self.has_details = has_details
         self.timeout = TIMEOUT_SECONDS
         self._namespaces = namespaces
         self._tasks: set[asyncio.Task[None]] = set()
 
     def serves(self, namespace: str) -> bool:
-        return self._namespaces is None or namespace in self._namespaces
+        return covers(self._namespaces, namespace)
 
     async def deliver(self, notification: Notification) -> None:
+        if not self.has_details:
+            notification = notification.without(self.details)
         # Send in a separate task, because a library may hang when it is cancelled, or raise CancelledError
         # itself.
         sending = self._start(self._send(notification))

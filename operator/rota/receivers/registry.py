@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 
-from rota.resources.values import NotifyRule
+from rota.resources.values import JOB_DESTINATION, NotifyRule
 from rota.telemetry import metrics
 
 from .definitions import ReceiverDefinition
@@ -36,7 +36,7 @@ class Receivers(Mapping[str, Receiver]):
         return len(self._receivers)
 
     @property
-    def availability(self) -> dict[str, list[str] | None]:
+    def availability(self) -> dict[str, list[str]]:
         """The namespaces that each receiver serves, on which the Ready conditions depend."""
         return {name: definition.namespaces for name, definition in self._definitions.items()}
 
@@ -89,7 +89,7 @@ class Receivers(Mapping[str, Receiver]):
             name: kept.get(name) or build_receiver(definition) for name, definition in definitions.items()
         }
         self._definitions = definitions
-        metrics.initialize_receivers(definitions)
+        metrics.initialize_receivers([*definitions, JOB_DESTINATION])
         return replaced
 
 

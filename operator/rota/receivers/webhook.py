@@ -24,8 +24,10 @@ def signature_headers(*, key: bytes, message_id: str, timestamp: int, body: byte
 
 
 class WebhookReceiver(Receiver):
-    def __init__(self, definition: WebhookDefinition, namespaces: Collection[str] | None) -> None:
-        super().__init__(namespaces)
+    def __init__(
+        self, definition: WebhookDefinition, namespaces: Collection[str], *, has_details: bool = False
+    ) -> None:
+        super().__init__(namespaces, has_details=has_details)
         self._definition = definition
         self._session: aiohttp.ClientSession | None = None
 

@@ -18,6 +18,7 @@ _HEADLINES = {
     "Stuck": "is stuck",
     "Invalid": "is not ready",
     "Late": "is late",
+    "Test": "sends a test notification",
 }
 _LABELS = {
     "run": "Run",
@@ -67,6 +68,9 @@ def body(notification: Notification, *, max_length: int) -> str:
         for key, label in _LABELS.items()
         if data.get(key) not in (None, "", {})
     ]
+    if data.get("run") and not data.get("url"):
+        kind = "cycle" if notification.kind == "JobFlow" else "run"
+        lines.append(_single_line(f"More: rota why {kind}/{data['run']} -n {notification.namespace}"))
     facts = "\n".join(lines) or title(notification)
     room = min(max_length - len(facts) - len(_LOG_HEADING), _MAX_LOG_LENGTH)
     log = _end_of_log(notification, room)

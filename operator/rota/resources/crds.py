@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from rota.resources.base import GROUP, VERSION, Model
 from rota.resources.durations import DURATION_HINT, format_duration
 from rota.resources.kinds import Column, Kind
+from rota.resources.revision import REVISION, revision_field
 
 Schema = dict[str, Any]
 
@@ -56,6 +57,14 @@ def _printer_column(column: Column) -> Schema:
     return {**definition, "priority": 1} if column.wide else definition
 
 
+def _status_schema(kind: Kind) -> Schema:
+    schema = schema_of(kind.status)
+    for revision in range(1, REVISION + 1):
+        description = "Never set. It lets Rota tell this CRD from older ones."
+        schema["properties"][revision_field(revision)] = {"type": "boolean", "description": description}
+    return schema
+
+
 def definition_of(kind: Kind) -> Schema:
     root = {
         "description": kind.description,
@@ -66,7 +75,7 @@ def definition_of(kind: Kind) -> Schema:
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": {**schema_of(kind.spec), "description": "The desired state, which you write."},
-            "status": {**schema_of(kind.status), "description": "The observed state, which Rota writes."},
+            "status": {**_status_schema(kind), "description": "The observed state, which Rota writes."},
         },
     }
     columns = (*kind.columns, Column("Age", ".metadata.creationTimestamp", "date"))

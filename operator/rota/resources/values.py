@@ -203,13 +203,35 @@ NotifyEvent = Literal[
 ]
 
 
+NOTIFICATION_PARAMETER = "NOTIFICATION"
+JOB_DESTINATION = "job/"
+_ONE_DESTINATION = "give exactly one of receiver and jobName"
+
+
 class NotifyRule(Model):
-    receiver: Annotated[Line, Field(min_length=1)]
-    """The name of a receiver that is defined in Rota's installation."""
+    receiver: Annotated[Line, Field(min_length=1)] | None = None
+    """The name of a receiver that is defined in Rota's installation. Give either this or jobName."""
+    job_name: ObjectName | None = None
+    """A Job in the same namespace that is started for each notification. It must declare the parameter
+    NOTIFICATION, which gets the notification as JSON.
+    """
     events: tuple[NotifyEvent, ...] = Field(
         ("Failed", "Missed", "Skipped", "Stuck", "Invalid", "Late", "Recovered"), max_length=10
     )
     """The events about which the receiver is notified. By default, it hears of every problem and of its end."""
+
+    rules = (CelRule("has(self.receiver) != has(self.jobName)", _ONE_DESTINATION),)
+
+    @model_validator(mode="after")
+    def _has_one_destination(self) -> Self:
+        if (self.receiver is None) == (self.job_name is None):
+            raise ValueError(_ONE_DESTINATION)
+        return self
+
+    @property
+    def destination(self) -> str:
+        """The receiver's name, or job/NAME. No receiver's name has a slash."""
+        return self.receiver or f"{JOB_DESTINATION}{self.job_name}"
 
 
 NotifyRules = Annotated[tuple[NotifyRule, ...], Field(max_length=16)]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from rota.scheduler.cleanup.expire import ExpireLoop
 from rota.scheduler.cleanup.sweep import SweepLoop
+from rota.scheduler.cleanup.trim import TrimLoop
 from rota.scheduler.dispatch.loop import DispatchLoop
 from rota.scheduler.dispatch.waiting_runs import QueueLoop
 from rota.scheduler.fire.loop import FireLoop
@@ -44,6 +45,7 @@ _LOOPS = (
     TellLoop,
     ExpireLoop,
     SweepLoop,
+    TrimLoop,
     InspectLoop,
     CountLoop,
     MonitorLoop,
@@ -74,5 +76,6 @@ async def lead(context: Context, on_recovered: Callable[[], None], *, after_roll
         cache.listen({}, None)
         metrics.ITEMS_SET_ASIDE.set(0)
         metrics.LOG_WAIT.set(0)
+        metrics.JOBS_HELD_BACK.set(0)
         await context.releases.close()
         await track.close()

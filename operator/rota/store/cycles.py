@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
-from rota.model.flow import CycleRecord, awaited_name
+from rota.model.flow import CycleRecord
 from rota.model.loop_names import LoopName
 from rota.model.run import Run
 from rota.model.work_item import Subject
@@ -54,15 +54,10 @@ async def note_run_changes(tx: Tx, changed: Sequence[Run]) -> None:
     with_ended_task = {run.cycle_key for run in changed if run.cycle_key and run.phase.finished}
     changed_cycles = {run.key for run in changed if run.is_cycle and (run.attempt or run.phase.finished)}
     await step_now(tx, with_ended_task | changed_cycles)
-    results = (run for run in changed if run.phase.finished and run.request.settings.item is None)
-    await step_waiting_cycles(
-        tx,
-        {awaited_name(run.namespace, "JobFlow" if run.is_cycle else "Job", run.job_name) for run in results},
-    )
 
 
 async def step_waiting_cycles(tx: Tx, targets: Collection[str]) -> None:
-    """Have the cycles take a step in which a task waits for one of these Jobs or flows. See `awaited_name`."""
+    """Have the cycles take a step in which a task waits for one of these runs. See `awaited_name`."""
     if targets and await tx.execute(
         """UPDATE cycles SET step_at = least(step_at, %(now)s)
         WHERE awaited <> '{}' AND awaited && %(targets)s::text[]""",

@@ -3,6 +3,8 @@
 These queries do not use the leader's connection, so no launch waits for them.
 """
 
+from datetime import datetime
+
 from rota.model.figures import Backlog, JobFigures, Slots
 from rota.resources.durations import parse_duration
 from rota.store.problems import STILL_APPLIES
@@ -70,9 +72,16 @@ async def runs_on_unreachable_nodes(session: Session) -> dict[int, int]:
 async def backlog(session: Session) -> Backlog:
     (row,) = await session.rows(
         """SELECT (SELECT count(*) FROM outbox) AS notifications,
+            pg_database_size(current_database()) AS database_bytes,
+            coalesce((SELECT date_part('epoch', time) FROM last_backup), 0) AS last_backup,
             greatest(0, date_part('epoch', clock_timestamp() - (SELECT min(next_due) FROM triggers))) AS fire_lag"""
     )
     return Backlog(**row)
+
+
+async def clock(session: Session) -> datetime:
+    now: datetime = await session.value("SELECT clock_timestamp()")
+    return now
 
 
 async def slots(session: Session) -> Slots:

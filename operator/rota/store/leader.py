@@ -79,10 +79,16 @@ class Tx(Session):
     """
 
     def __init__(
-        self, connection: Connection, now: datetime, activity: _Activity, default_notify: DefaultNotify
+        self,
+        connection: Connection,
+        now: datetime,
+        activity: _Activity,
+        default_notify: DefaultNotify,
+        full_namespaces: frozenset[str],
     ) -> None:
         super().__init__(connection)
         self.default_notify = default_notify
+        self.full_namespaces = full_namespaces
         self.now, self.work = now, WorkMeter()
         self._began, self._activity = time.monotonic(), activity
         self.loops_to_wake: set[LoopName] = set()
@@ -147,6 +153,8 @@ class Leader:
         self._url, self._side_lock = url, asyncio.Lock()
         self._statement_seconds, self._busy_until = _statement_seconds(lease), 0.0
         self.default_notify: DefaultNotify = lambda _: ()
+        self.full_namespaces = frozenset[str]()
+        """The namespaces that are past their share of the storage for runs, and have nothing that can be removed."""
         self.term: int = token["term"]
         self.since: datetime = token["since"]
 
@@ -222,7 +230,13 @@ class Leader:
             try:
                 with translated_errors():
                     async with self._connection.transaction():
-                        tx = Tx(self._connection, await self._fence(), activity, self.default_notify)
+                        tx = Tx(
+                            self._connection,
+                            await self._fence(),
+                            activity,
+                            self.default_notify,
+                            self.full_namespaces,
+                        )
                         activity.term_confirmed = began
                         yield tx
                         activity.statement_sent = time.monotonic()
@@ -266,6 +280,14 @@ class Leader:
                     yield Session(connection)
             finally:
                 timer.cancel()
+
+    @asynccontextmanager
+    async def survey_session(self) -> AsyncIterator[Session]:
+        """Open a connection for reads of whole tables. Raises DatabaseError."""
+        async with await connect(self._url) as connection:
+            with translated_errors():
+                await connection.execute("SET jit = off; SET statement_timeout = '5min'")
+                yield Session(connection)
 
     async def _fence(self) -> datetime:
         """Check that the term is still current, and return the database's time."""

@@ -16,6 +16,8 @@ from rota.store.table import Table
 
 OUTBOX = Table("outbox", OutboxEntry, key="id")
 
+# This is the expression of an index, and must match its text.
+_RECEIVER = "(CASE WHEN starts_with(receiver, 'job/') THEN 'job/' ELSE receiver END)"
 _WAIT_FOR_LOG = timedelta(seconds=10)
 
 
@@ -26,12 +28,12 @@ async def add(tx: Tx, outbox_entries: Sequence[OutboxEntry]) -> None:
 
 
 async def receivers(tx: Tx) -> list[str]:
-    """Return the receivers that have notifications waiting."""
+    """Return the receivers that have notifications waiting. All Jobs count as one, JOB_DESTINATION."""
     return await tx.column(
-        """WITH RECURSIVE receivers (name) AS (
-            SELECT min(receiver) FROM outbox
+        f"""WITH RECURSIVE receivers (name) AS (
+            SELECT min({_RECEIVER}) FROM outbox
             UNION ALL
-            SELECT (SELECT min(receiver) FROM outbox WHERE receiver > receivers.name)
+            SELECT (SELECT min({_RECEIVER}) FROM outbox WHERE {_RECEIVER} > receivers.name)
             FROM receivers WHERE name IS NOT NULL
         ) SELECT name FROM receivers WHERE name IS NOT NULL"""
     )
@@ -46,18 +48,18 @@ async def failing_by_receiver(session: Session, namespace: str) -> dict[str, int
     return {row["receiver"]: row["count"] for row in rows}
 
 
-def due(receiver: str) -> DueRows:
+def due(receiver: str, *, with_log: bool = False) -> DueRows:
     """Describe the notifications to send. One that includes a log waits a short time for that log to be stored."""
     return DueRows(
         table="outbox",
         subject=Subject.NOTIFICATION,
         key="id",
         time="send_at",
-        condition="""receiver = %(receiver)s AND (
-            time < %(now)s - %(wait_for_log)s
+        condition=f"""{_RECEIVER} = %(receiver)s AND (
+            NOT %(with_log)s OR time < %(now)s - %(wait_for_log)s
             OR coalesce((SELECT log = 'Done' FROM attempts WHERE pod_name = outbox.pod_name), true)
         )""",
-        parameters={"receiver": receiver, "wait_for_log": _WAIT_FOR_LOG},
+        parameters={"receiver": receiver, "with_log": with_log, "wait_for_log": _WAIT_FOR_LOG},
     )
 
 
@@ -67,9 +69,10 @@ async def drop_oldest(tx: Tx, *, keep: int, limit: int) -> list[str]:
     Returns the receiver of each.
     """
     return await tx.column(
-        """DELETE FROM outbox WHERE id = ANY(ARRAY(
+        f"""DELETE FROM outbox WHERE id = ANY(ARRAY(
             SELECT id FROM (
-                SELECT id, row_number() OVER (PARTITION BY receiver, namespace ORDER BY time DESC) AS place FROM outbox
+                SELECT id, row_number() OVER (PARTITION BY {_RECEIVER}, namespace ORDER BY time DESC) AS place
+                FROM outbox
             ) AS entry WHERE place > %(keep)s ORDER BY place DESC LIMIT %(limit)s
         )) RETURNING receiver""",
         keep=keep,

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Self
 
 from psycopg_pool import AsyncConnectionPool
@@ -20,7 +21,7 @@ class Pool:
     def __init__(self, url: str, *, size: int = 4) -> None:
         self._pool = AsyncConnectionPool(
             connection_class=Connection,
-            kwargs=connection_options(url),
+            kwargs=partial(connection_options, url),
             min_size=0,
             max_size=size,
             timeout=5,

@@ -91,10 +91,10 @@ async def expire_runs(tx: Tx, rules: Sequence[RetentionRule]) -> set[int]:
         share=_share(rules),
     )
     keys = _keys_within_budget(expired)
-    return _jobs_with_more(rules, expired, await _delete_runs(tx, keys) if keys else ())
+    return _jobs_with_more(rules, expired, await delete_runs(tx, keys) if keys else ())
 
 
-async def _delete_runs(tx: Tx, keys: list[str]) -> list[str]:
+async def delete_runs(tx: Tx, keys: list[str]) -> list[str]:
     """Delete some of the rows that belong to the runs, and then the runs that have none left. Return their keys."""
     attempts = await tx.rows(
         """SELECT pod_name, coalesce((SELECT sum(length(content)) FROM logs WHERE pod_name = attempts.pod_name), 0)

@@ -1,7 +1,8 @@
 """Reads and writes runs. Each write also marks the run's status as needing to be published."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from rota.model.copying import replace
@@ -32,6 +33,7 @@ RUNS = Table(
 PAST_DEADLINE = DueRows(table="runs", subject=Subject.RUN, key="key", time="alarm_at")
 
 # The fields that `save` writes. The others are fixed when the run is added.
+_ITEMS_SHOWN_AT_ONCE, _QUICK_ITEM = 100, timedelta(seconds=15)
 _CHANGING = (
     "uid",
     "has_object",
@@ -91,11 +93,29 @@ async def save(tx: Tx, runs: Sequence[Run]) -> None:
     await _after_write(tx, runs)
 
 
+async def mark_unpublished(tx: Tx, runs: Sequence[Run]) -> None:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[_publishing_delay(run), bool(run.cycle_key)].append((run.key, run.namespace))
+    for (delay, of_task), keys in groups.items():
+        await unpublished.mark(tx, Subject.RUN, keys, delay, of_task=of_task)
+
+
+def _publishing_delay(run: Run) -> timedelta:
+    """Results are published first. Other states wait a moment, as most are soon over and then need no write."""
+    if run.uid is None and (run.request.settings.item or 0) >= _ITEMS_SHOWN_AT_ONCE:
+        # The cycle's status shows these. If one succeeds in this time, it needs no JobRun at all.
+        if not run.phase.finished:
+            return _QUICK_ITEM
+        if run.phase.successful:
+            return unpublished.SOON
+    if run.phase.finished:
+        return unpublished.NOW if run.cycle_key else unpublished.FIRST
+    return unpublished.SOON
+
+
 async def _after_write(tx: Tx, runs: Sequence[Run]) -> None:
-    # Results are published first. Other states wait a moment, as most are soon over and then need no write.
-    for finished, delay in ((True, unpublished.FIRST), (False, unpublished.SOON)):
-        keys = [(run.key, run.namespace) for run in runs if run.phase.finished == finished]
-        await unpublished.mark(tx, Subject.RUN, keys, delay)
+    await mark_unpublished(tx, runs)
     await cycles.note_run_changes(tx, runs)
     if any(not run.phase.holds_slot or run.wake_at for run in runs):
         tx.wake(LoopName.DISPATCH)

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -13,6 +14,7 @@ from psycopg.rows import dict_row
 Row = dict[str, Any]
 Connection = psycopg.AsyncConnection[Row]
 
+_FROM_FILE = "file:"
 # With these settings, a server that vanishes without closing the connection is noticed in about ten seconds.
 _CONNECTION_DEFAULTS: Mapping[str, Any] = {
     "fallback_application_name": "rota",
@@ -72,8 +74,19 @@ class Session:
 def connection_options(url: str) -> dict[str, Any]:
     """Return the driver's options for this URL. Raises ValueError if libpq cannot parse it.
 
-    The error leaves the URL out, because it may contain a password.
+    The error leaves the URL out, because it may contain a password. For `file:PATH`, the URL is read from that file
+    on each call, so that a new connection uses a rotated password. Raises DatabaseError if the file is unusable.
     """
+    if url.startswith(_FROM_FILE):
+        path = Path(url.removeprefix(_FROM_FILE))
+        try:
+            return _options_for(path.read_text(encoding="utf-8-sig").strip())
+        except (OSError, ValueError) as error:
+            raise DatabaseError(f"the URL in {path} is unusable: {error}") from None
+    return _options_for(url)
+
+
+def _options_for(url: str) -> dict[str, Any]:
     try:
         given = conninfo_to_dict(url)
     except psycopg.Error:

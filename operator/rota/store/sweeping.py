@@ -40,6 +40,8 @@ DUE_OBJECTS = DueRows(
     time="delete_at",
     condition=f"{PUBLISHED} AND NOT {HOLDS_LATER_CYCLES}",
 )
+# Up to half of the cap is kept free for the pods that have yet to finish.
+FINISHED_PODS_KEPT = "%(cap)s - least(%(cap)s / 2, (SELECT count(*) FROM attempts WHERE state <> 'Ended'))"
 
 
 async def sweep_soon(tx: Tx, job_ids: Collection[int]) -> None:
@@ -52,12 +54,12 @@ async def sweep_soon(tx: Tx, job_ids: Collection[int]) -> None:
 
 
 async def cap_pods(tx: Tx, cap: int) -> None:
-    """Mark all but `cap` finished pods for deletion. The namespaces that have the most lose their oldest."""
+    """Mark the finished pods beyond the cap for deletion. The namespaces that have the most lose their oldest."""
     await tx.execute(
-        """UPDATE attempts SET delete_at = %(now)s WHERE pod_name = ANY(ARRAY(
+        f"""UPDATE attempts SET delete_at = %(now)s WHERE pod_name = ANY(ARRAY(
             SELECT pod_name FROM attempts WHERE in_cluster AND state = 'Ended'
             ORDER BY row_number() OVER (PARTITION BY namespace ORDER BY finish_time DESC), finish_time DESC
-            OFFSET %(cap)s
+            OFFSET {FINISHED_PODS_KEPT}
         )) AND coalesce(delete_at > %(now)s, true)""",
         now=tx.now,
         cap=cap,

@@ -5,7 +5,7 @@ same revision has been written, so a change during the write is not lost.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from rota.model.loop_names import LoopName
@@ -37,7 +37,8 @@ class Mark:
         return WorkItem(self.subject, self.key, self.namespace)
 
 
-DUE = DueRows(table="unpublished", subject=None, key="key", time="due")
+DUE = DueRows(table="unpublished", subject=None, key="key", time="due", condition="NOT of_task")
+DUE_OF_TASKS = replace(DUE, condition="of_task")
 _MARKS = Table("unpublished", Mark, key="key")
 _GIVEN = """unnest(%(subjects)s::text[], %(keys)s::text[], %(revisions)s::bigint[], %(dues)s::timestamptz[])
     AS given (subject, key, revision, due)"""
@@ -45,18 +46,26 @@ _GIVEN = """unnest(%(subjects)s::text[], %(keys)s::text[], %(revisions)s::bigint
 _BUSY_CYCLE = "EXISTS (SELECT FROM runs WHERE runs.key = given.key AND is_cycle AND holds_slot)"
 
 
-async def mark(tx: Tx, subject: Subject, keys: Iterable[tuple[object, str]], delay: timedelta = NOW) -> None:
+async def mark(
+    tx: Tx,
+    subject: Subject,
+    keys: Iterable[tuple[object, str]],
+    delay: timedelta = NOW,
+    *,
+    of_task: bool = False,
+) -> None:
     """Mark statuses to be published after `delay`. `keys` are pairs of a key and its namespace."""
     if namespaces := {str(key): namespace for key, namespace in keys}:
         await tx.execute(
-            """INSERT INTO unpublished AS known (subject, key, namespace, due)
-            SELECT %(subject)s, *, %(due)s FROM unnest(%(keys)s::text[], %(namespaces)s::text[])
+            """INSERT INTO unpublished AS known (subject, key, namespace, due, of_task)
+            SELECT %(subject)s, *, %(due)s, %(of_task)s FROM unnest(%(keys)s::text[], %(namespaces)s::text[])
             ON CONFLICT (key, subject) DO UPDATE
             SET revision = known.revision + 1, due = least(known.due, excluded.due)""",
             subject=subject.value,
             keys=list(namespaces),
             namespaces=list(namespaces.values()),
             due=tx.now + delay,
+            of_task=of_task,
         )
         tx.wake(LoopName.PUBLISH)
 

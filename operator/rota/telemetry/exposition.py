@@ -27,6 +27,8 @@ _HELP = {
     "rota_queue_stalled_seconds": "The longest that a Job's runs have waited without any ending.",
     "rota_fire_lag_seconds": "For how long the earliest due time has waited to be fired.",
     "rota_pending_notifications": "Notifications that wait for delivery.",
+    "rota_database_bytes": "The size of the database on its volume, without the write-ahead log.",
+    "rota_last_backup_timestamp_seconds": "When the chart last dumped the database, or 0 if it never has.",
     "rota_objects_without_series": "The objects whose series are left out, as the namespace has too many.",
     "rota_resource_invalid": "1 for an object with Ready=False.",
     "rota_pool_limit": "The pool's limit at present.",
@@ -134,10 +136,13 @@ class Exposition:
         left_out.update(self._pool_share.left_out())
         for namespace, count in left_out.items():
             self._add("rota_objects_without_series", f'namespace="{namespace}"', count)
-        self._lines["rota_fire_lag_seconds"].append(f"rota_fire_lag_seconds {backlog.fire_lag}\n")
-        self._lines["rota_pending_notifications"].append(
-            f"rota_pending_notifications {backlog.notifications}\n"
-        )
+        for name, value in {
+            "rota_fire_lag_seconds": backlog.fire_lag,
+            "rota_pending_notifications": backlog.notifications,
+            "rota_database_bytes": backlog.database_bytes,
+            "rota_last_backup_timestamp_seconds": backlog.last_backup,
+        }.items():
+            self._lines[name].append(f"{name} {value}\n")
         self._end_page()
         for name, pages in self._pages.items():
             kind = "counter" if name.endswith("_total") else "gauge"

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from rota.model.cycle import Revision
+from rota.model.installation import MistakeKind
 from rota.model.loop_names import LoopName
 from rota.model.phases import Phase
 from rota.model.reasons import DISRUPTIONS, Reason
@@ -95,6 +96,16 @@ API_REQUESTS = Counter(
     "rota_api_requests_total", "Requests to the API server. Code 0 is no answer.", ["method", "code"]
 )
 DATABASE_ERRORS = Counter("rota_database_errors_total", "Failed statements and connections.")
+MISTAKES = Gauge("rota_installation_mistake", "1 while this replica finds the mistake.", ["mistake"])
+STORED_BYTES = Gauge("rota_stored_bytes", "What logs and runs took when they were last measured.", ["data"])
+STORAGE_LIMIT = Gauge("rota_storage_limit_bytes", "The most that logs and runs may take.", ["data"])
+TRIMMED_BYTES = Counter("rota_trimmed_bytes_total", "What was removed early, to free storage.", ["data"])
+UNCACHED_OBJECTS = Gauge(
+    "rota_objects_past_share", "Objects that are past their namespace's share of the cache."
+)
+JOBS_HELD_BACK = Gauge(
+    "rota_jobs_held_back", "Jobs that start no runs until their statuses and deletions catch up."
+)
 HTTP_REFUSALS = Counter("rota_http_refusals_total", "Requests that were past a limit.", ["limit"])
 NOTIFICATIONS = Counter(
     "rota_notifications_total", "Tries to deliver a notification.", ["receiver", "result"]
@@ -125,6 +136,10 @@ def initialize(*, max_running: int | None) -> None:
         FLOW_TASKS.labels(phase, reason)
     for reason in DISRUPTIONS:
         DISRUPTED_ATTEMPTS.labels(reason)
+    for mistake in MistakeKind:
+        MISTAKES.labels(mistake)
+    for data in ("logs", "runs"):
+        TRIMMED_BYTES.labels(data)
     for outcome in ("released", "discarded"):
         HELD_PODS_ENDED.labels(outcome)
     for loop_name in LoopName:

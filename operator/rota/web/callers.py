@@ -1,7 +1,8 @@
 """Finds out who sent a request and what they may do, with a limited number of reviews.
 
 Anyone can send tokens, so the reviews are divided by what Rota can tell without one. A token that names one
-of Rota's pods with its UID, a token that was valid before, and any other token each have reviews of their own.
+of Rota's pods with its UID, a token that was valid before or that the cluster has signed, and any other token each
+have reviews of their own.
 
 Only a review adds to a cache here, and each cache has room for all that the limits allow within its lifetime.
 So no caller can push out the entries of another.
@@ -10,6 +11,9 @@ So no caller can push out the entries of another.
 import hashlib
 import json
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 from cachetools import TTLCache
 
@@ -18,9 +22,15 @@ from rota.kube.cache import PodStore
 from rota.kube.reviews import Permission, PodIdentity, Reviews, claimed_pod, service_account_namespace
 from rota.policy.launch.pod_builder import TOKEN_AUDIENCE
 from rota.web import limits
-from rota.web.shares import Shares
+from rota.web.shares import Place, Shares
 
 Tenant = tuple[str, str]
+
+
+class Source(NamedTuple):
+    address: str | None
+    behind_proxy: str
+    """For whom that address says that it asks. It only divides the address's own share, so it may be false."""
 
 
 class Callers:
@@ -33,6 +43,7 @@ class Callers:
             Shares(limits.UNKNOWN_TOKENS),
             Shares(limits.ACCESS_REVIEWS),
         )
+        self._proxied_tokens = Shares(limits.PROXIED_TOKENS)
         # A pod's token may be trusted for longer, because it is of no use once the pod's attempt has ended.
         self._valid_pod_tokens: TTLCache[bytes, bool] = TTLCache(maxsize=50_000, ttl=300)
         self._users: TTLCache[bytes, Json] = TTLCache(maxsize=5_000, ttl=60)
@@ -68,14 +79,14 @@ class Callers:
                 self._forgers[sender] = True
             return None
 
-    async def user(self, token: str, source: str | None) -> Json | None:
+    async def user(self, token: str, source: Source) -> Json | None:
         """Return the token's user, or None if the token is invalid."""
         if user := self._users.get(digest := _digest(token)):
             return user
         tenant = self._former_tenants.get(digest)
-        async with (
-            self._known_tokens.place(tenant) if tenant else self._unknown_tokens.place(("read", source))
-        ) as place:
+        if tenant is None and (namespace := await self._reviews.account_keys.namespace_of(token)):
+            tenant = ("namespace", namespace)
+        async with self._known_tokens.place(tenant) if tenant else self._unknown_reader(source) as place:
             if user := self._users.get(digest):
                 place.min_seconds = 0
             elif user := await self._reviews.user(token):
@@ -83,6 +94,15 @@ class Callers:
             else:
                 self._former_tenants.pop(digest, None)
             return user
+
+    @asynccontextmanager
+    async def _unknown_reader(self, source: Source) -> AsyncIterator[Place]:
+        """Each caller behind a proxy has only one token in the line of the proxy's address."""
+        async with (
+            self._proxied_tokens.place(source),
+            self._unknown_tokens.place(("read", source.address)) as place,
+        ):
+            yield place
 
     async def allows(self, user: Json, permission: Permission, namespace: str | None, name: str = "") -> bool:
         """Whether the user has the permission in the namespace, or in all namespaces if that is None.

@@ -24,7 +24,7 @@ KNOWN_TOKENS = Limit(
     waiting_per_owner=50,
     wait_seconds=3,
 )
-"""The readers' tokens that were valid at their last review. The owner is the user's tenant."""
+"""The readers' tokens that were valid at their last review, or that the cluster has signed. The owner is the tenant."""
 
 UNKNOWN_TOKENS = Limit(
     name="unknown_tokens",
@@ -36,6 +36,16 @@ UNKNOWN_TOKENS = Limit(
     wait_seconds=3,
 )
 """All other tokens. The owner is the address that the request comes from."""
+
+PROXIED_TOKENS = Limit(
+    name="unknown_tokens",
+    message=UNKNOWN_TOKENS.message,
+    total=10_000,
+    per_owner=1,
+    waiting_per_owner=30,
+    wait_seconds=3,
+)
+"""The step before UNKNOWN_TOKENS for a reader. The owner is the address together with the caller behind it."""
 
 ACCESS_REVIEWS = Limit(
     name="access_reviews",

@@ -1,7 +1,7 @@
 """Serves /metrics.
 
 Every replica reports on its own process, but only the leader reports on Jobs, so that a sum over replicas
-counts no Job twice.
+counts no Job twice. A caller without a token gets only the series that name no namespace, Job or receiver.
 """
 
 import asyncio
@@ -11,9 +11,11 @@ from itertools import chain
 
 import structlog
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, Metric, generate_latest
 
+from rota.kube.api import ApiError
 from rota.kube.cache import Cache
+from rota.kube.reviews import Permission
 from rota.model.custom_object import CustomObject
 from rota.model.reasons import Reason
 from rota.resources.kinds import CYCLE, POOL, RUN
@@ -22,7 +24,7 @@ from rota.store.session import DatabaseError, Session
 from rota.telemetry import metrics
 from rota.telemetry.exposition import Exposition, InvalidObject
 from rota.telemetry.tallies import TALLIES
-from rota.web.services import SERVICES, Services
+from rota.web.services import SERVICES, Services, authenticated_user, has_token, refusal
 from rota.web.streaming import streaming
 
 log = structlog.get_logger()
@@ -32,15 +34,18 @@ _JOBS_PER_PAGE, _OBJECTS_PER_PAGE = 200, 2000
 # This is below Prometheus's own timeout, so that the process's series arrive even if the database hangs.
 _TIMEOUT_SECONDS = 8
 
+_READ_METRICS = Permission("get", "/metrics")
+
 routes = web.RouteTableDef()
 
 
 @routes.get("/metrics", allow_head=False)
 async def scrape(request: web.Request) -> web.StreamResponse:
     services = request.app[SERVICES]
+    with_names = await _may_see_names(request)
     async with services.scrapes.place(request.remote):
-        job_series = await _collect_job_series(services) if services.replica.leading() else ()
-        process_series = await asyncio.to_thread(generate_latest)
+        job_series = await _collect_job_series(services, with_names) if services.replica.leading() else ()
+        process_series = await asyncio.to_thread(generate_latest, REGISTRY if with_names else _WithoutNames())
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
         async with streaming(request, response) as write:
             for chunk in chain([process_series], job_series):
@@ -48,10 +53,30 @@ async def scrape(request: web.Request) -> web.StreamResponse:
         return response
 
 
-async def _collect_job_series(services: Services) -> Iterable[bytes]:
+async def _may_see_names(request: web.Request) -> bool:
+    if not has_token(request):
+        return False
+    try:
+        user = await authenticated_user(request)
+        if not await request.app[SERVICES].callers.allows(user, _READ_METRICS, None):
+            raise refusal(web.HTTPForbidden, f"{user['username']} may not get the URL /metrics")
+    except ApiError:
+        # The alerts about an outage of the API server need the totals.
+        return False
+    return True
+
+
+class _WithoutNames:
+    def collect(self) -> Iterator[Metric]:
+        for family in REGISTRY.collect():
+            if not any("receiver" in sample.labels for sample in family.samples):
+                yield family
+
+
+async def _collect_job_series(services: Services, with_names: bool) -> Iterable[bytes]:
     exposition = Exposition(
         TALLIES,
-        per_job=services.per_job_metrics,
+        per_job=services.per_job_metrics and with_names,
         objects_per_namespace=services.metrics_objects_per_namespace,
     )
     try:

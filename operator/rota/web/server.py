@@ -1,4 +1,4 @@
-"""Builds the HTTP application from all routes."""
+"""Builds the HTTP application from all routes, and a smaller one for the plain port beside a TLS port."""
 
 import asyncio
 
@@ -6,10 +6,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from rota.kube.api import ApiError
+from rota.model.installation import PLAIN_PORT_HEADER
 from rota.store.session import DatabaseError
 from rota.telemetry import metrics
 from rota.web import probes, read, release, report, scrape, status
-from rota.web.services import SERVICES, Services, refusal
+from rota.web.services import SERVICES, Services, has_token, refusal
 from rota.web.shares import OverLimitError
 
 # A caller that repeats a refused request at once would otherwise keep the leader's event loop busy.
@@ -43,12 +44,41 @@ async def _unavailable_as_503(request: web.Request, handler: Handler) -> web.Str
         ) from error
 
 
+@web.middleware
+async def _without_kubernetes_tokens(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Refuse the read API. The routes for pods accept only tokens that are of no use anywhere else."""
+    if request.path in (report.PATH, release.PATH):
+        return await handler(request)
+    if has_token(request) or request.match_info.http_exception:
+        raise refusal(
+            web.HTTPForbidden,
+            "this port is not encrypted, so it serves only probes, totals and reports, and takes no Kubernetes"
+            " token; use the Service's port https, and upgrade the CLI",
+        )
+    return await handler(request)
+
+
+async def _mark_as_plain(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers[PLAIN_PORT_HEADER] = "true"
+
+
 def application(services: Services) -> web.Application:
+    app = _without_read_api(services)
+    app.add_routes(read.routes)
+    return app
+
+
+def plain_application(services: Services) -> web.Application:
+    app = _without_read_api(services)
+    app.middlewares.append(_without_kubernetes_tokens)
+    app.on_response_prepare.append(_mark_as_plain)
+    return app
+
+
+def _without_read_api(services: Services) -> web.Application:
     app = web.Application(
         middlewares=[_over_limit_as_429, _unavailable_as_503], client_max_size=report.MAX_BODY_BYTES
     )
     app[SERVICES] = services
-    app.add_routes(
-        [*probes.routes, *read.routes, *release.routes, *report.routes, *scrape.routes, *status.routes]
-    )
+    app.add_routes([*probes.routes, *release.routes, *report.routes, *scrape.routes, *status.routes])
     return app

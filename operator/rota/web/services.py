@@ -8,12 +8,14 @@ from datetime import datetime
 
 from aiohttp import web
 
+from rota.kube.api import Json
 from rota.kube.cache import Cache
 from rota.kube.gates import Gates
+from rota.model.installation import Mistake
 from rota.receivers import Receivers
 from rota.store.pool import Pool
 from rota.web import limits
-from rota.web.callers import Callers
+from rota.web.callers import Callers, Source
 from rota.web.namespaces import CurrentNamespaces
 from rota.web.operator_state import OperatorState
 from rota.web.shares import Shares
@@ -35,6 +37,7 @@ class Services:
     namespaces: CurrentNamespaces
     why_not_live: Callable[[], str | None]
     why_not_ready: Callable[[], str | None]
+    mistakes: Callable[[], list[Mistake]]
     replica: Replica
     operator_state: OperatorState
     cache: Cache
@@ -62,6 +65,22 @@ SERVICES = web.AppKey("services", Services)
 def refusal(kind: type[web.HTTPError], message: str, **headers: str) -> web.HTTPError:
     """Build an HTTP error with the message in a JSON body."""
     return kind(text=json.dumps({"message": message}), content_type="application/json", headers=headers)
+
+
+def has_token(request: web.Request) -> bool:
+    return "Authorization" in request.headers or "X-Rota-Token" in request.headers
+
+
+async def authenticated_user(request: web.Request) -> Json:
+    """Return the owner of the request's Kubernetes token, or raise a 401."""
+    # The API server's proxy appends the address of its own caller.
+    behind_proxy = ",".join(request.headers.getall("X-Forwarded-For", ())).rpartition(",")[2].strip()
+    user = await request.app[SERVICES].callers.user(
+        bearer_token(request), Source(request.remote, behind_proxy)
+    )
+    if user is None:
+        raise refusal(web.HTTPUnauthorized, "the API server does not accept this token; get a new one")
+    return user
 
 
 def bearer_token(request: web.Request) -> str:

@@ -4,6 +4,7 @@ Neither needs a token, so they hold only totals and name no object.
 """
 
 import asyncio
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -56,6 +57,7 @@ async def _replica_status(services: Services) -> Json:
         "leading": replica.leading(),
         "leader": replica.leader(),
         "problem": services.why_not_live() or services.why_not_ready(),
+        "mistakes": list(map(asdict, services.mistakes())),
         "slots": slots,
         "api": {
             "requests": sum(by_code.values()),

@@ -31,7 +31,7 @@ def inbox(box):
 def shared_release(box, inbox, tmp_path_factory):
     receivers = {
         "hook": inbox.webhook("/hook"),
-        "chat": {"apprise": {"urls": [f"json://{inbox.address}/chat"]}},
+        "chat": inbox.chat("/chat"),
     }
     return Release(
         box,
@@ -47,6 +47,7 @@ def shared_release(box, inbox, tmp_path_factory):
             "oidc": {"issuer": "https://issuer.invalid", "clientId": "rota", "existingSecret": "sign-in"},
         },
         rbac={
+            "proxyForEveryone": False,
             "proxySubjects": [{"kind": "Group", "name": "system:serviceaccounts"}],
             "namespaceViewers": {"default": [{"kind": "Group", "name": "analysts"}]},
         },

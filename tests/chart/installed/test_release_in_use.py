@@ -52,7 +52,7 @@ def test_two_replicas_run_under_the_restricted_profile_and_pass_helm_test(releas
     assert release.kubectl("get", "pdb/rota", "-o=jsonpath={.status.disruptionsAllowed}").stdout == "1"
     assert (
         "Slots in use"
-        in release.kubectl("get", "--raw", path_of("services", HOME, "rota:http/proxy/")).stdout
+        in release.kubectl("get", "--raw", path_of("services", HOME, "https:rota:https/proxy/")).stdout
     )
 
 
@@ -142,7 +142,7 @@ def test_a_team_with_certificates_reads_only_its_own_namespace(box, space, tmp_p
     assert "rbac.proxySubjects" in stranger(f"status -n {space.name}", exits=1).stderr
     assert analyst.json("history -n default") == {"items": []}
     elsewhere = analyst(f"history -n {space.name}", exits=1).stderr
-    assert f"rbac.namespaceViewers for the namespace {space.name}" in elsewhere
+    assert f"create a rota-viewer in the namespace {space.name}" in elsewhere
     assert "rbac.viewerTokenSubjects" in analyst("history -A", exits=1).stderr
     assert not may(space, "system:serviceaccount:default:rota-viewer", "list", "jobruns.rota.dev")
     assert "no delivery is failing" in rota(space, "doctor").stdout
@@ -158,7 +158,7 @@ def test_behind_a_firewall_only_a_caller_who_may_forward_ports_reads_history(box
         "--port=10251",
         "--labels=a=b",
         "--overrides",
-        '{"spec": {"ports": [{"name": "http", "port": 10251}]}}',
+        '{"spec": {"ports": [{"name": "https", "port": 10251}]}}',
     )
     release.kubectl("create", "role", "blocked", "--verb=get", "--resource=services/proxy")
     release.kubectl(

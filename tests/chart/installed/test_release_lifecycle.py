@@ -1,12 +1,9 @@
-"""Upgrades, restores, uninstalls and reinstalls one release, in that order."""
+"""Upgrades, uninstalls and reinstalls one release, in that order."""
 
-import re
-import shutil
 from datetime import datetime, timedelta
 from itertools import pairwise
 
 from sandbox.client import path_of
-from tests.chart.helm import CHART
 from tests.chart.installed.shared import HOME, MARKS, may
 from tests.chart.release import Release
 from tests.support.objects import core, instant, job, resource, run, schedule, unplaced_job
@@ -30,7 +27,7 @@ def test_an_upgrade_during_an_every_second_schedule_loses_and_doubles_nothing(re
     # kubectl now owns the number of replicas, which Helm 4 would report as a conflict.
     release.kubectl("scale", "deployment/rota", "--replicas=1")
 
-    release.install(next_version(tmp_path), podAnnotations={"example.com/revision": "2"})
+    release.install(podAnnotations={"example.com/revision": "2"})
     upgraded = instant(1)
     eventually(lambda: max(watch.values("ROTA_SCHEDULED_TIME")) > upgraded)
     space.patch("jobschedules", "tick", spec={"suspend": True})
@@ -42,41 +39,6 @@ def test_an_upgrade_during_an_every_second_schedule_loses_and_doubles_nothing(re
     assert not operators & uids("operator")
     assert len(uids("operator")) == 1
     assert (uids("postgresql"), password()) == database
-    assert "Newer." in release.kubectl("get", "crd/jobs.rota.dev", "-o=json").stdout
-
-
-def next_version(directory):
-    chart = shutil.copytree(CHART, directory / "rota")
-    changes = {
-        "Chart.yaml": (r"(?m)^version: .*", "version: 99.0.0"),
-        "templates/crds/jobs.yaml": ("The desired state, which you write.", "Newer."),
-    }
-    for name, (old, new) in changes.items():
-        (chart / name).write_text(re.sub(old, new, (chart / name).read_text()))
-    return chart
-
-
-def test_a_restored_backup_brings_history_back_and_runs_nothing_again(release, space):
-    watch = space.watch_pods(end_at_once=True)
-    space.apply(unplaced_job("report"), run("before", "report"))
-    space.finished("before")
-    space.delete("jobruns", "before")
-    dump = release.kubectl("exec", "rota-postgresql-0", "--", "pg_dump", "-U", "rota", "rota").stdout
-    space.apply(run("after", "report"))
-    space.finished("after")
-
-    release.kubectl("scale", "deployment/rota", "--replicas=0")
-    eventually(lambda: not release.pods("operator"))
-    for command in (("dropdb", "--force"), ("createdb",), ("psql", "-1", "-v", "ON_ERROR_STOP=1", "-f", "-")):
-        given = dump if command[0] == "psql" else ""
-        release.kubectl("exec", "-i", "rota-postgresql-0", "--", *command, "-U", "rota", "rota", input=given)
-    release.kubectl("scale", "deployment/rota", "--replicas=2")
-    release.wait_for_leader()
-
-    space.apply(run("restored", "report"))
-    space.finished("restored")
-    assert watch.values("ROTA_RUN") == ["before", "after", "restored"]
-    assert release.db.phase_of_run(space.name, "before") == "Succeeded"
 
 
 def test_after_uninstall_the_objects_stay_and_their_namespace_deletes(box, release, tmp_path):

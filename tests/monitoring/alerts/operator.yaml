@@ -140,3 +140,47 @@ tests:
               summary: Rota's receivers file is invalid. The earlier receivers still work, but a new replica cannot start.
               description: The operator's log names the mistake, under "The receivers file is invalid".
       - {eval_time: 45m, alertname: RotaReceiversFileInvalid}
+
+  - name: the installation is not looked after
+    interval: 1m
+    input_series:
+      - {series: 'rota_installation_mistake{mistake="ClockSkew"}', values: 0x5 1x50}
+      - {series: 'rota_database_bytes', values: 1250x5 2048x50}
+      - {series: 'rota_storage_limit_bytes{data="logs",pod="a"}', values: 800x55}
+      - {series: 'rota_storage_limit_bytes{data="logs",pod="b"}', values: 800x55}
+      - {series: 'rota_storage_limit_bytes{data="runs",pod="a"}', values: 200x55}
+      - {series: 'rota_last_backup_timestamp_seconds', values: 0x5 -100000x50}
+      - {series: 'rota_objects_past_share', values: 0x5 3x50}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RotaInstallationMistake}
+      - {eval_time: 18m, alertname: RotaDatabaseLarge}
+      - {eval_time: 33m, alertname: RotaBackupStale}
+      - {eval_time: 18m, alertname: RotaNamespaceFull}
+      - eval_time: 8m
+        alertname: RotaInstallationMistake
+        exp_alerts:
+          - exp_labels: {severity: critical, mistake: ClockSkew}
+            exp_annotations:
+              summary: Rota's installation has the mistake ClockSkew.
+              description: Run rota doctor, which gives the cause and the fix.
+      - eval_time: 25m
+        alertname: RotaDatabaseLarge
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Rota's database takes 2kiB, which is well above its limits for logs and runs.
+              description: A full volume stops every Job. Grow the volume, or lower maxLogStorage.
+      - eval_time: 40m
+        alertname: RotaBackupStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Rota's database has had no backup for over a day.
+              description: Read the log of the Deployment rota-backup.
+      - eval_time: 25m
+        alertname: RotaNamespaceFull
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Some objects are past their namespace's share of Rota's memory, and wait.
+              description: They show the reason NamespaceFull. Delete objects there, or raise maxCachePerNamespace.

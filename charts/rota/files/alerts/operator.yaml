@@ -74,3 +74,40 @@ groups:
         annotations:
           summary: The log of a finished pod has not been stored for {{ $value | humanizeDuration }}.
           description: Check that the API server can reach the kubelets. Rota gives up on a log after 10 minutes.
+
+      - alert: RotaInstallationMistake
+        expr: max by (namespace, mistake) (rota_installation_mistake) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Rota's installation has the mistake {{ $labels.mistake }}.
+          description: Run rota doctor, which gives the cause and the fix.
+
+      - alert: RotaDatabaseLarge
+        expr: >-
+          max by (namespace) (last_over_time(rota_database_bytes[3m]))
+          > 1.25 * (
+            max by (namespace) (last_over_time(rota_storage_limit_bytes{data="logs"}[3m]))
+            + max by (namespace) (last_over_time(rota_storage_limit_bytes{data="runs"}[3m]))
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Rota's database takes {{ $value | humanize1024 }}B, which is well above its limits for logs and runs.
+          description: A full volume stops every Job. Grow the volume, or lower maxLogStorage.
+
+      - alert: RotaBackupStale
+        expr: time() - max by (namespace) (last_over_time(rota_last_backup_timestamp_seconds[3m])) > 26 * 3600
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Rota's database has had no backup for over a day.
+          description: Read the log of the Deployment rota-backup.
+
+      - alert: RotaNamespaceFull
+        expr: max by (namespace) (rota_objects_past_share) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some objects are past their namespace's share of Rota's memory, and wait.
+          description: They show the reason NamespaceFull. Delete objects there, or raise maxCachePerNamespace.

@@ -13,7 +13,8 @@
 {{- $settings := dict
   "ROTA_LISTEN" ":8280"
   "ROTA_METRICS_LISTEN" ":8281"
-  "ROTA_SERVER" (include "rota.url" .)
+  "ROTA_SERVER" (include "rota.tlsUrl" .)
+  "ROTA_CA_FILE" "/etc/rota/ca/ca.crt"
   "ROTA_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
   "ROTA_KEYS_FILE" (ternary "" "/etc/rota/keys/keys.yaml" (empty $keys))
   "ROTA_LOG_LEVEL" .Values.logLevel
@@ -108,6 +109,7 @@ spec:
           securityContext: {{- toYaml (.Values.securityContext | default dict) | nindent 12 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: ca, mountPath: /etc/rota/ca, readOnly: true}
             {{- if $keys }}
             - {name: keys, mountPath: /etc/rota/keys, readOnly: true}
             {{- end }}
@@ -117,6 +119,7 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        - {{ include "rota.authorityVolume" (list "rota-tls" "ca") | nindent 10 | trim }}
         {{- with $keys }}
         - {name: keys, secret: {secretName: {{ quote . }}}}
         {{- end }}
@@ -151,7 +154,7 @@ metadata: {{- include "rota.metadata" (list $ "rota-gateway-keys" "gateway") | n
 data:
   keys.yaml: {{ toYaml . | b64enc }}
 {{- end }}
-{{- if .Values.metrics.serviceMonitor.enabled }}
+{{- if include "rota.monitoringKind" (list . "ServiceMonitor" .Values.metrics.serviceMonitor.enabled) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,9 +1,12 @@
 {{- with .Values.metrics.prometheusRule }}
-{{- if .enabled -}}
+{{- if include "rota.monitoringKind" (list $ "PrometheusRule" .enabled) -}}
 {{- $disabled := .disabled | default list }}
 {{- $rules := list }}
 {{- $unknown := $disabled }}
-{{- range list "operator" (ternary "jobs" "totals" $.Values.metrics.perJob) }}
+{{- if not (and (include "rota.builtInDatabase" $) (dig "backup" "enabled" true $.Values.postgresql)) }}
+{{- $disabled = append $disabled "RotaBackupStale" }}
+{{- end }}
+{{- range list "operator" (ternary "jobs" "totals" (and $.Values.metrics.perJob $.Values.rbac.reviews)) }}
 {{- /* Another installation's leader must not stand in for this one's. */}}
 {{- $text := $.Files.Get (printf "files/alerts/%s.yaml" .) | replace "absent(rota_leader" (printf "absent(rota_leader{namespace=%q}" $.Release.Namespace) }}
 {{- range (first (fromYaml $text).groups).rules }}

@@ -15,6 +15,10 @@
 
 {{- define "rota.ownEnvironment" -}}
 - {name: ROTA_LISTEN, value: ":{{ include "rota.containerPort" . }}"}
+- {name: ROTA_PLAIN_LISTEN, value: ":{{ include "rota.plainContainerPort" . }}"}
+- {name: ROTA_TLS_DIRECTORY, value: /etc/rota-tls}
+- {name: ROTA_TLS_URL, value: "{{ include "rota.tlsUrl" . }}"}
+- {name: ROTA_DATABASE_URL, value: "file:/etc/rota-database/uri"}
 - {name: ROTA_REPORT_URL, value: "{{ include "rota.url" . }}/api/v1/report"}
 {{- $settings := dict
   "ROTA_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
@@ -22,6 +26,9 @@
   "ROTA_LEASE_DURATION" .Values.leaseDuration
   "ROTA_POD_LINGER" .Values.podLinger
   "ROTA_MAX_FINISHED_PODS" .Values.maxFinishedPods
+  "ROTA_MAX_LOG_STORAGE" (.Values.maxLogStorage | default (include "rota.shareOfVolume" (list . 50)))
+  "ROTA_MAX_RUN_STORAGE" (.Values.maxRunStorage | default (include "rota.shareOfVolume" (list . 15)))
+  "ROTA_MAX_CACHE_PER_NAMESPACE" .Values.maxCachePerNamespace
   "ROTA_MAX_HELD_PODS" (.Values.prestart).maxHeldPods
   "ROTA_GATE_IMAGE" ((.Values.prestart).gateImage | default (include "rota.image" .Values.image | fromYaml).image)
   "ROTA_PER_JOB_METRICS" .Values.metrics.perJob
@@ -40,16 +47,21 @@
 - {name: ROTA_RECEIVERS_FILE, value: /etc/rota/receivers.yaml}
 {{- end }}
 {{- if include "rota.builtInDatabase" . }}
-- {name: PGHOST, value: rota-postgresql}
-- {name: PGDATABASE, value: rota}
-- {name: PGUSER, value: rota}
-- name: PGPASSWORD
-  valueFrom: {{- include "rota.password" . | nindent 4 }}
-{{- else }}
-- name: ROTA_DATABASE_URL
-  valueFrom:
-    secretKeyRef:
-      name: {{ quote .Values.externalDatabase.existingSecret }}
-      key: {{ quote .Values.externalDatabase.key }}
+- {name: PGSSLMODE, value: verify-full}
+- {name: PGSSLROOTCERT, value: /etc/rota-database-ca/ca.crt}
+{{- end }}
+{{- end }}
+
+{{/*
+Takes (list $ PERCENT), and gives that much of the built-in database's volume. A claim that has been grown by hand
+counts with its present size.
+*/}}
+{{- define "rota.shareOfVolume" -}}
+{{- $ := first . }}
+{{- if include "rota.builtInDatabase" $ }}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" $.Release.Namespace "data-rota-postgresql-0" }}
+{{- $size := dig "spec" "resources" "requests" "storage" $.Values.postgresql.persistence.size $claim }}
+{{- $number := regexFind "^[0-9.]+" $size }}
+{{- printf "%.3f" (divf (mulf $number (last .)) 100) | trimSuffix "00" | trimSuffix ".0" }}{{ trimPrefix $number $size }}
 {{- end }}
 {{- end }}

@@ -51,7 +51,8 @@ spec:
           env:
             {{- include "rota.environment" . | trim | nindent 12 }}
           ports:
-            - {name: http, containerPort: {{ include "rota.containerPort" . }}}
+            - {name: https, containerPort: {{ include "rota.containerPort" . }}}
+            - {name: http, containerPort: {{ include "rota.plainContainerPort" . }}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
@@ -74,6 +75,11 @@ spec:
           securityContext: {{- toYaml (.Values.securityContext | default dict) | nindent 12 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: rota-tls, mountPath: /etc/rota-tls, readOnly: true}
+            - {name: rota-database, mountPath: /etc/rota-database, readOnly: true}
+            {{- if include "rota.builtInDatabase" . }}
+            - {name: rota-database-ca, mountPath: /etc/rota-database-ca, readOnly: true}
+            {{- end }}
             {{- if $receivers }}
             - {name: receivers, mountPath: /etc/rota, readOnly: true}
             {{- end }}
@@ -83,6 +89,11 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        - {name: rota-tls, secret: {secretName: rota-tls}}
+        - {{ include "rota.databaseVolume" . | nindent 10 | trim }}
+        {{- if include "rota.builtInDatabase" . }}
+        - {{ include "rota.authorityVolume" (list "rota-postgresql-tls" "rota-database-ca") | nindent 10 | trim }}
+        {{- end }}
         {{- with $receivers }}
         - name: receivers
           secret:

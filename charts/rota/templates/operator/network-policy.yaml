@@ -7,7 +7,7 @@ spec:
     matchLabels: {{- include "rota.selector" (list . "operator") | nindent 6 }}
   policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
   ingress:
-    - ports: [{port: {{ include "rota.containerPort" . }}}]
+    - ports: [{port: {{ include "rota.containerPort" . }}}, {port: {{ include "rota.plainContainerPort" . }}}]
       {{- with .Values.networkPolicy.from }}
       from:
         - podSelector:

@@ -1,4 +1,4 @@
-{{- if and .Values.networkPolicy.enabled (include "rota.builtInDatabase" .) -}}
+{{- if include "rota.builtInDatabase" . -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "rota.metadata" (list . "rota-postgresql" "postgresql") | nindent 2 }}
@@ -9,6 +9,8 @@ spec:
   ingress:
     - ports: [{port: 5432}]
       from:
+        {{- range list "operator" "backup" }}
         - podSelector:
-            matchLabels: {{- include "rota.selector" (list . "operator") | nindent 14 }}
+            matchLabels: {{- include "rota.selector" (list $ .) | nindent 14 }}
+        {{- end }}
 {{- end }}

@@ -13,9 +13,9 @@ spec:
   template:
     metadata:
       labels: {{- include "rota.podLabels" (list . "postgresql") | nindent 8 }}
-      {{- with $postgresql.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      annotations:
+        {{- $default := dict "kubectl.kubernetes.io/default-container" "postgresql" }}
+        {{- merge $default $postgresql.podAnnotations | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -30,6 +30,9 @@ spec:
           args:
             - postgres
             - --hba_file=/etc/rota/pg_hba.conf
+            - --ssl=on
+            - --ssl_cert_file=/etc/rota-tls/tls.crt
+            - --ssl_key_file=/etc/rota-tls/tls.key
             {{- range $name, $value := $postgresql.parameters }}
             - {{ printf "--%s=%s" $name (include "rota.text" $value) | quote }}
             {{- end }}
@@ -57,7 +60,29 @@ spec:
             - {name: socket, mountPath: /var/run/postgresql}
             - {name: tmp, mountPath: /tmp}
             - {name: authentication, mountPath: /etc/rota, readOnly: true}
+            - {name: tls, mountPath: /etc/rota-tls, readOnly: true}
+        - name: upkeep
+          {{- include "rota.image" $postgresql.image | nindent 10 }}
+          command: [sh, /etc/rota/upkeep.sh]
+          readinessProbe:
+            exec:
+              command: [test, -e, /tmp/ready]
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 10m, memory: 16Mi}
+            limits: {memory: 64Mi}
+          securityContext: {{- toYaml (.Values.securityContext | default dict) | nindent 12 }}
+          volumeMounts:
+            - {name: socket, mountPath: /var/run/postgresql}
+            - {name: tmp, mountPath: /tmp}
+            - {name: authentication, mountPath: /etc/rota, readOnly: true}
+            - {name: tls, mountPath: /etc/rota-tls, readOnly: true}
+            - {name: login, mountPath: /etc/rota-login, readOnly: true}
       volumes:
+        # PostgreSQL refuses a key that anyone but its owner and its group may read.
+        - {name: tls, secret: {secretName: rota-postgresql-tls, defaultMode: 0640}}
+        - {name: login, secret: {secretName: rota-postgresql-operator}}
         - {name: socket, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
         - {name: authentication, configMap: {name: rota-postgresql}}

@@ -1,10 +1,11 @@
 {{/*
 A role and its binding. Takes a dict of root, name, rules (as text), subjects, and a namespace unless it is
-for the whole cluster.
+for the whole cluster. It may also have annotations.
 */}}
 {{- define "rota.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- $metadata := dict "name" .name "labels" (include "rota.labels" (list .root "rbac") | fromYaml) }}
+{{- $_ := merge $metadata (pick . "annotations") }}
 {{- with .namespace }}
 {{- $_ := set $metadata "namespace" . }}
 {{- end }}
@@ -45,10 +46,10 @@ subjects: {{- toYaml . | nindent 2 }}
   verbs: [get]
 {{- end }}
 
-{{/* The proxy's resource name is whatever the URL has: [SCHEME:]NAME[:PORT]. */}}
+{{/* The proxy's resource name is whatever the URL has: [SCHEME:]NAME[:PORT]. Only the TLS port is open. */}}
 {{- define "rota.proxyRules" -}}
 - apiGroups: [""]
   resources: [services/proxy]
-  resourceNames: [rota, "rota:http", "rota:8180", "http:rota:http", "http:rota:8180"]
+  resourceNames: ["https:rota:https", "https:rota:8443"]
   verbs: [get]
 {{- end }}

@@ -40,9 +40,13 @@ from rota.client import (
     ScheduleMark,
     Statistics,
 )
+from rota.client.logs import LOG_REMOVED
 from rota.client.objects import target_of
 from rota.client.times import show_time
 from rota.model.records import PrestartRecord, WorkKind
+
+_LATEST_ROWS = 40
+_LONGEST_MESSAGE = 200
 
 _KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
 _PATIENCE_IN_OUTAGE_SECONDS = 2
@@ -187,8 +191,22 @@ async def _show_run(rota: AsyncClient, run: RunDetail, output: Format) -> None:
             "Ahead in pool": run.ahead_in_pool,
         }
     )
-    print_section(run.attempts, _ATTEMPT_COLUMNS, output)
-    return print_section(messages, _MESSAGE_COLUMNS)
+    print_section(run.attempts[-_LATEST_ROWS:], _ATTEMPT_COLUMNS, output)
+    shown = [_shortened(message) for message in messages[-_LATEST_ROWS:]]
+    print_section(shown, _MESSAGE_COLUMNS)
+    if any(attempt.log_removed for attempt in run.attempts):
+        print_stderr(f"A log, with its messages, {LOG_REMOVED}")
+    if shown != messages or len(run.attempts) > _LATEST_ROWS:
+        print_stderr(
+            f"This is shortened. For all {len(run.attempts)} attempts and {len(messages)} messages, add -o yaml"
+        )
+    return None
+
+
+def _shortened(message: MessageRecord) -> MessageRecord:
+    if len(message.text) <= _LONGEST_MESSAGE:
+        return message
+    return message.model_copy(update={"text": f"{message.text[:_LONGEST_MESSAGE]}…"})
 
 
 def show_explanation(explanation: Explanation, output: Format, *, context: str | None) -> None:

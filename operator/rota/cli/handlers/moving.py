@@ -16,6 +16,7 @@ from rota.cutover.move import Move
 from rota.kube.api import Json
 from rota.resources.errors import SpecError
 
+_NAME_LABEL = "app.kubernetes.io/name"
 _KIND_PREFIX = re.compile(r"^(cronjobs?|cj)(\.batch)?/")
 
 
@@ -37,6 +38,10 @@ class Choice:
 
     async def find(self, client: HandoverClient) -> list[Json]:
         found = await client.cronjobs(selector=self.selector, namespace=namespace_filter(self.all_namespaces))
+        # Rota cannot run without its certificates, so it must not be the one that renews them.
+        found = [
+            cronjob for cronjob in found if cronjob["metadata"].get("labels", {}).get(_NAME_LABEL) != "rota"
+        ]
         where = "any namespace" if self.all_namespaces else f"the namespace {client.namespace}"
         by_name = {name_of(cronjob).name: cronjob for cronjob in found}
         wanted = dict.fromkeys(_KIND_PREFIX.sub("", name.strip().lower()) for name in self.names)

@@ -29,6 +29,10 @@ class Reference(NamedTuple):
     def is_rota(self) -> bool:
         return self.kind.startswith("Job")
 
+    @property
+    def is_notified(self) -> bool:
+        return self.field.startswith("spec.notify")
+
 
 def references_in(spec: Json) -> Iterator[Reference]:
     """Yields the references of a spec whose fields of Rota's own are valid."""
@@ -43,6 +47,9 @@ def references_in(spec: Json) -> Iterator[Reference]:
         for field, kind in _TARGETS.items():
             if field in part:
                 yield Reference(f"{path}.{field}", kind, part[field])
+    for path, rule in mappings_in(spec, "spec", "notify"):
+        if "jobName" in rule:
+            yield Reference(f"{path}.jobName", "Job", rule["jobName"])
     for path, template in templates_in(spec):
         yield from _references_in_pod(f"{path}.spec", template["spec"])
 

@@ -17,6 +17,7 @@ from rota.model.pool import Pool
 from rota.policy.flows import check_flow, check_references
 from rota.policy.flows.naming import named_jobs_of
 from rota.policy.flows.undeclared_outputs import HOW_TO_DECLARE, doubtful_uses
+from rota.policy.notify import job_runs
 from rota.policy.pools import job_claims
 from rota.policy.pools.loaded_pool import load_pool
 from rota.policy.triggers import loops
@@ -77,6 +78,8 @@ class ObjectsInFiles:
         manifest, namespace = subject.manifest, self._namespace_of(subject.manifest)
         if manifest.name and (first := self._rota_objects[self._key_of(manifest)]) is not subject:
             yield SpecError("", f"is also in {first.manifest.path}")
+        if subject.spec and "notify" in subject.raw_spec:
+            yield from self._check_notified_jobs(subject, namespace)
         if isinstance(subject.spec, JobSpec):
             yield from self._check_pools(subject.spec, namespace)
         elif isinstance(subject.spec, JobFlowSpec):
@@ -126,6 +129,16 @@ class ObjectsInFiles:
         ]
         return loops.refused_triggers(triggers, self._specs_in(namespace, JobFlowSpec))
 
+    def _check_notified_jobs(self, subject: CheckedObject, namespace: str) -> Iterator[SpecError]:
+        for reference in references_in(subject.raw_spec):
+            job = self._valid(namespace, reference) if reference.is_notified else None
+            if (
+                job
+                and isinstance(job.spec, JobSpec)
+                and (cause := job_runs.misfit_of(reference.name, job.spec))
+            ):
+                yield SpecError(reference.field, cause)
+
     def _check_pools(self, spec: JobSpec, namespace: str) -> Iterator[SpecError]:
         for path, slots in job_claims.slots_claimed(spec, namespace, ()).items():
             if path not in self._pools:
@@ -139,7 +152,7 @@ class ObjectsInFiles:
         """Checks the tasks' values against their Jobs, unless a Job or a ConfigMap with more values is unknown."""
         jobs = {}
         for reference in references_in(flow.raw_spec):
-            if reference.kind == "Job":
+            if reference.kind == "Job" and not reference.is_notified:
                 job = self._valid(namespace, reference)
                 if job is None or not isinstance(job.spec, JobSpec):
                     return
@@ -160,7 +173,8 @@ class ObjectsInFiles:
     def _check_request(self, subject: CheckedObject, namespace: str) -> Iterator[SpecError]:
         """Checks a schedule or a run against the Job or the flow that it starts."""
         for reference in references_in(subject.raw_spec):
-            if reference.kind in ("Job", "JobFlow") and (target := self._valid(namespace, reference)):
+            is_started = reference.kind in ("Job", "JobFlow") and not reference.is_notified
+            if is_started and (target := self._valid(namespace, reference)):
                 try:
                     body = target.manifest.body | {"spec": target.raw_spec}
                     check_parameters(body, subject.raw_spec.get("parameters", {}))

@@ -6,6 +6,7 @@ from operator import getitem
 from typing import Any
 
 from jsonschema import Draft7Validator, ValidationError, validators
+from jsonschema.protocols import Validator
 
 from rota.cli.validation.kubernetes_schema import VERSIONS_KEY, kubernetes_schema
 from rota.cli.validation.quantities import describe_wrong_quantity
@@ -40,11 +41,21 @@ def closed(schema: Schema) -> Schema:
 
 def remove_unknown_fields(spec: Json, model: type[Model]) -> list[SpecError]:
     """Removes and reports the fields that the model does not have. Types are left to the model itself."""
-    return _remove_misfits(spec, _closed_schema_of(model), {})
+    return _remove_misfits(spec, _checker_of_model(model))
 
 
 def remove_kubernetes_misfits(value: Json, definition: str, minor: int | None) -> list[SpecError]:
     """Removes and reports what the API server could not read. With `minor` None, any version's fields pass."""
+    return _remove_misfits(value, _checker_of_kubernetes(definition, minor))
+
+
+@cache
+def _checker_of_kubernetes(definition: str, minor: int | None) -> Validator:
+    schema = kubernetes_schema(definition)
+
+    def follow_reference(checker: Any, reference: str, value: Any, _: Schema) -> Iterator[ValidationError]:
+        # The library's own resolver handles any URL, and takes most of the time.
+        yield from checker.descend(value, schema["definitions"][reference.rpartition("/")[2]])
 
     def in_version(_: object, versions: list[int], *__: object) -> Iterator[ValidationError]:
         if minor is not None and minor not in versions:
@@ -52,23 +63,30 @@ def remove_kubernetes_misfits(value: Json, definition: str, minor: int | None) -
             yield ValidationError(f"is not in Kubernetes 1.{minor}; it {change}")
 
     keywords: dict[str, _Keyword] = {
+        "$ref": follow_reference,
         "type": _check_type,
         "required": _check_required,
         "pattern": _check_quantity,
         VERSIONS_KEY: in_version,
     }
-    return _remove_misfits(value, kubernetes_schema(definition), keywords)
+    return _checker(schema, keywords)
 
 
 @cache
-def _closed_schema_of(model: type[Model]) -> Schema:
-    return closed(schema_of(model))
+def _checker_of_model(model: type[Model]) -> Validator:
+    return _checker(closed(schema_of(model)), {})
 
 
-def _remove_misfits(value: Json, schema: Schema, keywords: Mapping[str, _Keyword]) -> list[SpecError]:
-    descending = {name: Draft7Validator.VALIDATORS[name] for name in ("$ref", "properties", "items")}
-    checker = validators.create({}, {**descending, "additionalProperties": _check_other_fields, **keywords})
-    errors = list(checker(schema).iter_errors(value))
+def _checker(schema: Schema, keywords: Mapping[str, _Keyword]) -> Validator:
+    """Each call compiles a new class, so its callers keep the result."""
+    descending = {name: Draft7Validator.VALIDATORS[name] for name in ("properties", "items")}
+    return validators.create({}, {**descending, "additionalProperties": _check_other_fields, **keywords})(
+        schema
+    )
+
+
+def _remove_misfits(value: Any, checker: Validator) -> list[SpecError]:
+    errors = list(checker.iter_errors(value))
     # The deepest go first, while their parents still exist.
     for error in sorted(errors, key=lambda error: -len(error.path)):
         *parents, last = error.path

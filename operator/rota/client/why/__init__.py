@@ -110,7 +110,8 @@ async def _load_job(inquiry: Inquiry, kind: str, body: Json | None) -> Explained
             target, job, await client.look_up(target, job, namespace=namespace), [body], only_schedule=name
         )
     body = body or await client.look_up(kind, name, namespace=namespace)
-    schedules = await inquiry.ask(client.schedules_of(name, kind=_WORK_KIND_OF[kind], namespace=namespace))
+    schedules = await inquiry.ask(client.candidates("JobSchedule", f'Name":"{name}"', namespace))
+    schedules = schedules and [one for one in schedules if target_of(one) == (_WORK_KIND_OF[kind], name)]
     return ExplainedJob(_WORK_KIND_OF[kind], name, body, schedules)
 
 
@@ -131,7 +132,9 @@ async def _explain_job_or_time(inquiry: Inquiry, job: ExplainedJob, at: str | No
 
 async def _mention_triggers(inquiry: Inquiry, job: ExplainedJob) -> None:
     with suppress(ForbiddenError, NotFoundError):
-        for trigger in await inquiry.client.find("JobTrigger", namespace=inquiry.namespace):
+        for trigger in await inquiry.client.candidates(
+            "JobTrigger", f'Name":"{job.name}"', inquiry.namespace
+        ):
             if target_of(trigger) == (job.kind, job.name):
                 inquiry.say(f"The trigger {trigger['metadata']['name']} starts it for events")
                 inquiry.suggest(f"rota why trigger/{trigger['metadata']['name']}")

@@ -73,7 +73,8 @@ async def _near_name(inquiry: Inquiry, job: ExplainedJob) -> str:
 
 async def _point_to_misspelt_schedules(inquiry: Inquiry, job: ExplainedJob) -> None:
     client, namespace = inquiry.client, inquiry.namespace
-    for schedule in await inquiry.ask(client.find("JobSchedule", namespace=namespace)) or ():
+    without_job = client.candidates("JobSchedule", f'"{Reason.JOB_NOT_FOUND}"', namespace)
+    for schedule in await inquiry.ask(without_job) or ():
         kind, name = target_of(schedule)
         is_missing = (not_ready_condition(schedule) or {}).get("reason") == Reason.JOB_NOT_FOUND
         if is_missing and did_you_mean(name, [job.name]):

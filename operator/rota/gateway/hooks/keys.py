@@ -7,7 +7,8 @@ import structlog
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from rota.app.process_settings import Namespace, SettingError
+from rota.app.process_settings import SettingError
+from rota.receivers.namespaces import Namespaces, covers
 from rota.resources.errors import SpecError
 
 log = structlog.get_logger()
@@ -19,7 +20,7 @@ class _Key(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     secret: str = Field(min_length=1, repr=False)
-    namespaces: list[Namespace] | None = None
+    namespaces: Namespaces
 
 
 _KEYS = TypeAdapter(dict[str, _Key])
@@ -33,7 +34,7 @@ class SigningKeys:
 
     def secret_for(self, name: str, namespace: str) -> str | None:
         key = self._keys.get(name)
-        return key.secret if key and (key.namespaces is None or namespace in key.namespaces) else None
+        return key.secret if key and covers(key.namespaces, namespace) else None
 
     async def follow_file(self) -> None:
         complaint = None

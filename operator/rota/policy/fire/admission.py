@@ -9,6 +9,7 @@ from rota.model.copying import replace
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
+from rota.policy.jobs import parameters
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.resources.runnable import Concurrency
 from rota.resources.values import format_instant
@@ -108,6 +109,8 @@ def _result_if_refused(loaded_job: LoadedJob, run: Run, now: datetime) -> Result
     """Return the result of a run that must not join the queue, however much room there is."""
     if run.stop is not StopLevel.NONE:
         return CANCELLED
+    if parameters.are_too_large(run.request.parameters):
+        return Result(Phase.FAILED, Reason.INVALID_PARAMETERS, f"parameters: {parameters.TOO_LARGE}")
     if unavailable := loaded_job.unavailable_reason():
         suspended = unavailable.reason is Reason.JOB_SUSPENDED
         refusable_request = run.origin is Origin.REQUEST and not run.request.always_queues

@@ -18,6 +18,7 @@ from rota.resources.shell_scripts import Place
 # Together with the template's own variables, the values must stay well below Linux's limit for a new process.
 MAX_TOTAL_BYTES = 128 * 1024
 MAX_VALUE_BYTES = 64 * 1024
+TOO_LARGE = f"must be at most {MAX_TOTAL_BYTES} bytes in all"
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
 _NUMBER = re.compile(r"[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?")
@@ -46,9 +47,13 @@ def resolve(
             values[parameter.name] = _validate_value(parameter, value, field, patterns)
         elif parameter.required:
             raise SpecError(field, "is required")
-    if sum(len(value.encode()) for value in values.values()) > MAX_TOTAL_BYTES:
-        raise SpecError("parameters", f"must be at most {MAX_TOTAL_BYTES} bytes in all")
+    if are_too_large(values):
+        raise SpecError("parameters", TOO_LARGE)
     return values
+
+
+def are_too_large(values: Mapping[str, str | int]) -> bool:
+    return sum(len(str(value).encode()) for value in values.values()) > MAX_TOTAL_BYTES
 
 
 class _PastedParameter(Parameter):

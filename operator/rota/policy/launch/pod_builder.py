@@ -35,11 +35,7 @@ MESSAGE_SHARE_VARIABLE = "ROTA_TERMINATION_MESSAGE_BYTES"
 _MOUNT = {"name": ROTA_VOLUME, "mountPath": ROTA_DIRECTORY, "readOnly": True}
 _NODE = {"name": "ROTA_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
 _EXECUTOR = "ROTA_EXECUTOR"
-_STOP_FILE = {"path": "stop", "fieldRef": {"fieldPath": f"metadata.annotations['{STOP_ANNOTATION}']"}}
-_SOURCES = (
-    {"downwardAPI": {"items": [_STOP_FILE]}},
-    {"serviceAccountToken": {"path": "token", "audience": TOKEN_AUDIENCE, "expirationSeconds": 3600}},
-)
+_TOKEN = {"serviceAccountToken": {"path": "token", "audience": TOKEN_AUDIENCE, "expirationSeconds": 3600}}
 _VALUES_DIRECTORY = "values"
 
 
@@ -84,6 +80,25 @@ def variables_of(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> 
     return _built_in_variables(run, attempt, spec, report_url) | _parameter_variables(run, spec)
 
 
+def with_annotation_files(pod_spec: Json, annotations_by_file: dict[str, str]) -> Json:
+    """Return the spec of one of Rota's pods with further files in Rota's directory."""
+    volumes = []
+    for volume in pod_spec["volumes"]:
+        if volume["name"] == ROTA_VOLUME:
+            sources = [*volume["projected"]["sources"], _annotation_files(annotations_by_file)]
+            volume = volume | {"projected": {"sources": sources}}
+        volumes.append(volume)
+    return pod_spec | {"volumes": volumes}
+
+
+def _annotation_files(annotations_by_file: dict[str, str]) -> Json:
+    items = [
+        {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
+        for path, annotation in annotations_by_file.items()
+    ]
+    return {"downwardAPI": {"items": items}}
+
+
 def estimated_size(run: Run, spec: JobSpec) -> int:
     """Return about how many bytes the run's pod has. Each container gets a copy of the parameters."""
     defaults = sum(len(str(parameter.default or "")) for parameter in spec.parameters)
@@ -112,7 +127,8 @@ def _volumes(settings: TaskSettings) -> list[Json]:
         }
         for name, config_map in settings.files.items()
     )
-    volumes: list[Json] = [{"name": ROTA_VOLUME, "projected": {"sources": [*_SOURCES, *files]}}]
+    sources = [_annotation_files({"stop": STOP_ANNOTATION}), _TOKEN, *files]
+    volumes: list[Json] = [{"name": ROTA_VOLUME, "projected": {"sources": sources}}]
     if settings.workspace:
         volumes.append(
             {"name": WORKSPACE_VOLUME, "persistentVolumeClaim": {"claimName": settings.workspace.claim}}

@@ -12,9 +12,10 @@ from rota.model.problem import Affected, OpenProblem
 from rota.model.run import Run
 from rota.model.trigger import Skip, Trigger
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.resources.values import NotifyRule, format_instant
+from rota.resources.values import JOB_DESTINATION, NotifyRule, format_instant
 
 RECOVERED = "Recovered"
+TEST = "Test"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,9 +30,11 @@ class Notice:
     rules: Sequence[NotifyRule]
     data: dict[str, Any]
     pod_name: str | None = None
+    may_start_jobs: bool = True
+    """False for the run of a notification, so that notifications cannot cause each other without end."""
 
     def subscribers(self, event: str) -> list[str]:
-        return list(dict.fromkeys(rule.receiver for rule in self.rules if event in rule.events))
+        return list(dict.fromkeys(rule.destination for rule in self.rules if event in rule.events))
 
     def entries(self, event: str, now: datetime, receivers: Iterable[str] | None = None) -> list[OutboxEntry]:
         """Build a notification for each of the receivers, which by default are the event's subscribers."""
@@ -55,6 +58,7 @@ class Notice:
                 send_at=now,
             )
             for receiver in dict.fromkeys(self.subscribers(event) if receivers is None else receivers)
+            if self.may_start_jobs or not receiver.startswith(JOB_DESTINATION)
         ]
 
 
@@ -88,7 +92,16 @@ def about_run(loaded_job: LoadedJob, run: Run) -> Notice:
         outputs=shown(run.outputs),
         requestedBy=run.request.requested_by,
     )
-    return replace(notice, pod_name=run.pod_name) if run.phase.finished else notice
+    return replace(
+        notice,
+        pod_name=run.pod_name if run.phase.finished else None,
+        may_start_jobs=not run.is_for_notification,
+    )
+
+
+def about_test(loaded_job: LoadedJob, test_id: str) -> Notice:
+    message = "This is a test, and nothing is wrong"
+    return about_job(loaded_job, f"{loaded_job.job.id}/{test_id}", loaded_job.notify, message=message)
 
 
 def with_failed_task(notice: Notice, task: str, task_run: Run | None) -> Notice:

@@ -13,12 +13,18 @@ from rota.model.attempt import Attempt
 from rota.model.prestart import Hold
 from rota.model.report import MAX_MESSAGE_BYTES, termination_message_share
 from rota.model.run import Run
-from rota.policy.launch.pod_builder import MESSAGE_SHARE_VARIABLE, Json, build_pod, variables_of
+from rota.policy.launch.pod_builder import (
+    MESSAGE_SHARE_VARIABLE,
+    Json,
+    build_pod,
+    variables_of,
+    with_annotation_files,
+)
 from rota.policy.prestart.marks import GATE_NAME, HELD_LABEL, HOLD_ANNOTATION, RELEASE_ANNOTATION
 from rota.policy.runs.identity import IDENTITY_ANNOTATION
 from rota.policy.runs.names import digest
 from rota.resources.job import JobSpec
-from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, count_containers
+from rota.resources.template import ROTA_DIRECTORY, count_containers
 
 LONGEST_DEADLINE_SECONDS = 2**31 - 1
 
@@ -28,10 +34,6 @@ _GATE_DIRECTORY = "/var/run/rota-gate"
 _GATE = f"{_GATE_DIRECTORY}/gate"
 _GATE_IN_IMAGE = "/rota-gate"
 _GATE_MOUNT = {"name": GATE_NAME, "mountPath": _GATE_DIRECTORY}
-_RELEASE_FILE = {
-    "path": "release",
-    "fieldRef": {"fieldPath": f"metadata.annotations['{RELEASE_ANNOTATION}']"},
-}
 # The kubelet would run these while the container waits, or when a held pod is deleted.
 _RUNS_USER_CODE = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle")
 # With these, a gate's init container fails to start for the same causes as the user's container, and fits the
@@ -103,7 +105,8 @@ def build_held_pod(run: Run, attempt: Attempt, spec: JobSpec, hold: Hold, gate: 
         pod["initContainers"] = [installer, *_holders(pod, wait), *(pod.get("initContainers") or ())]
     if (share := termination_message_share(count_containers({"spec": pod}))) < MAX_MESSAGE_BYTES:
         pod["containers"] = [_with_message_share(container, share) for container in pod["containers"]]
-    pod["volumes"] = [*map(_with_release_file, pod["volumes"]), {"name": GATE_NAME, "emptyDir": {}}]
+    pod = with_annotation_files(pod, {"release": RELEASE_ANNOTATION})
+    pod["volumes"].append({"name": GATE_NAME, "emptyDir": {}})
     if isinstance(deadline := pod.get("activeDeadlineSeconds"), int):
         # The deadline counts from the pod's start and can only be lowered, which the release does.
         held_for = hold.expire_time - attempt.create_time + _DEADLINE_MARGIN
@@ -177,10 +180,3 @@ def _holders(pod: Json, wait: list[str]) -> list[Json]:
         )
         for number, container in enumerate(by_image.values(), start=1)
     ]
-
-
-def _with_release_file(volume: Json) -> Json:
-    if volume["name"] != ROTA_VOLUME:
-        return volume
-    sources = [*volume["projected"]["sources"], {"downwardAPI": {"items": [_RELEASE_FILE]}}]
-    return volume | {"projected": {"sources": sources}}

@@ -1,6 +1,6 @@
 """Builds the status of each kind of object, and the objects that Rota creates for its own runs."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,7 +13,6 @@ from rota.model.run import Run
 from rota.model.text import storable
 from rota.model.trigger import Calendar, Skip, Trigger
 from rota.policy.fire.firing import LoadedSchedule
-from rota.policy.flows.wording import stored_size
 from rota.policy.jobs import parameters, pauses
 from rota.policy.jobs.loaded_job import LoadedJob, why_no_calendar
 from rota.policy.runs.identity import (
@@ -29,7 +28,7 @@ from rota.resources.durations import format_duration
 from rota.resources.errors import SpecError
 from rota.resources.flow import MAX_REQUESTED_CYCLE
 from rota.resources.kinds import CYCLE, RUN
-from rota.resources.values import NotifyRule, format_instant
+from rota.resources.values import NOTIFICATION_PARAMETER, NotifyRule, format_instant
 from rota.timing.budget import Outlook
 
 Json = dict[str, Any]
@@ -38,15 +37,13 @@ NO_RUN = "No run is coming"
 
 _CHECKING = Why(Reason.CHECKING, "The template awaits its dry run, which delays no launch")
 _VALID = Why(Reason.VALID)
-# JSON can take six bytes for one. The API server stores an object of up to 1.5 MiB.
-_MAX_PARAMETER_BYTES = 6 * parameters.MAX_TOTAL_BYTES
 _DURATION_PRECISION = timedelta(milliseconds=100)
 
 
 def job_status(
     loaded_job: LoadedJob,
     next_run: datetime | None,
-    receivers: Collection[str],
+    receivers: Container[str],
     now: datetime,
     unready: Why | None = None,
 ) -> Json:
@@ -129,7 +126,7 @@ def schedule_status(
     next_run: datetime | None,
     skip: Skip | None,
     now: datetime,
-    receivers: Collection[str] = (),
+    receivers: Container[str] = (),
 ) -> Json:
     problems = (
         _edit_problem(trigger.problem, older_in_force=schedule is not None),
@@ -208,9 +205,6 @@ def run_object(run: Run, job_uid: str) -> Json:
     if not 0 <= requested.get("cycle", 0) <= MAX_REQUESTED_CYCLE:
         # The flow's numbers have passed the highest that a spec may ask for. The status shows the number.
         del requested["cycle"]
-    if sum(stored_size(str(value)) for value in run.request.parameters.values()) > _MAX_PARAMETER_BYTES:
-        # Such a run fails with InvalidParameters, and needs an object that is small enough to say so.
-        del requested["parameters"]
     return {
         "apiVersion": API_VERSION,
         "kind": kind.name,
@@ -253,13 +247,17 @@ def merge_with_current(status: Json, current: Mapping[str, Any], now: datetime) 
     return kept | status | {"conditions": conditions}
 
 
-def _receiver_problem(rules: Iterable[NotifyRule], receivers: Collection[str]) -> Why | None:
-    if (name := next((rule.receiver for rule in rules if rule.receiver not in receivers), None)) is None:
+def _receiver_problem(rules: Iterable[NotifyRule], receivers: Container[str]) -> Why | None:
+    if (rule := next((rule for rule in rules if rule.destination not in receivers), None)) is None:
         return None
-    return Why(
-        Reason.RECEIVER_NOT_FOUND,
-        f"notify: no receiver {name} serves this namespace; correct the name, or have it added to the installation",
-    )
+    if rule.job_name:
+        cause = f"there is no Job {rule.job_name} that declares the parameter {NOTIFICATION_PARAMETER}"
+    else:
+        cause = (
+            f"no receiver {rule.receiver} serves this namespace; correct the name, or have it added to the"
+            " installation"
+        )
+    return Why(Reason.RECEIVER_NOT_FOUND, f"notify: {cause}")
 
 
 def _target_problem(schedule: LoadedSchedule, loaded_job: LoadedJob) -> Why | None:

@@ -7,6 +7,7 @@ from rota.model.job import Job
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
+from rota.policy.jobs import parameters
 from rota.policy.track.outcome import COULD_NOT_RUN
 from rota.resources.status import LastRun
 
@@ -23,6 +24,8 @@ def finish_run(run: Run, result: Result, now: datetime) -> Run:
     if run.origin is Origin.CHECK and result.phase is Phase.FAILED and _means_not_yet(run, result):
         result = Result(Phase.SKIPPED, Reason.NOT_YET, result.message)
     finish_time, ttl = run.finish_time or now, run.request.ttl_after_finished
+    if parameters.are_too_large(run.request.parameters):
+        run = without_parameters(run)
     return replace(
         run,
         phase=result.phase,
@@ -33,6 +36,11 @@ def finish_run(run: Run, result: Result, now: datetime) -> Run:
         kept=run.created_by_rota or run.attempt > 0,
         delete_at=finish_time + ttl if ttl is not None and run.has_object else None,
     )
+
+
+def without_parameters(run: Run) -> Run:
+    """Leave out what has made a run too large to be accepted, so that it is not stored either."""
+    return replace(run, request=run.request.model_copy(update={"parameters": {}}))
 
 
 def _means_not_yet(check: Run, result: Result) -> bool:

@@ -24,6 +24,11 @@ FLOW_RUN_LABEL = f"{GROUP}/flow-run"
 TASK_LABEL = f"{GROUP}/task"
 IDENTITY_ANNOTATION = f"{GROUP}/identity"
 STOP_ANNOTATION = f"{GROUP}/stop"
+INSTALLATION_ANNOTATION = f"{GROUP}/installation"
+NO_BACKUP_LABEL = {"velero.io/exclude-from-backup": "true"}
+"""Keeps a pod out of Velero's backups, because a restored pod would do its work again."""
+RESTORED_LABEL = "velero.io/restore-name"
+NOTIFICATION_TEST_ANNOTATION = f"{GROUP}/test-notification"
 ACCEPTED_ANNOTATION = f"{GROUP}/accepted"
 """Marks a run whose event the gateway has accepted. A full queue or a suspension then makes it wait."""
 

@@ -14,7 +14,7 @@ from rota.model.reasons import Reason
 from rota.model.run import Origin, Request, Result, Run
 from rota.model.text import storable
 from rota.policy.fire import admission
-from rota.policy.runs.identity import Identity
+from rota.policy.runs.identity import RESTORED_LABEL, Identity
 from rota.resources.base import parse
 from rota.resources.errors import SpecError
 from rota.resources.flow import JobFlowRunSpec
@@ -23,6 +23,12 @@ from rota.resources.run import JobRunSpec
 from rota.resources.status import JobRunStatus
 
 _REQUEST_FIELDS = set(Request.model_fields)
+_RESTORED = Result(
+    Phase.SKIPPED,
+    Reason.RESTORED,
+    "Velero has restored this object without its result, so it may have run already. To run it, create it again"
+    f" without the label {RESTORED_LABEL}",
+)
 _REASONS = {reason.value: reason for reason in Reason}
 _FINISHED = {phase.value for phase in Phase if phase.finished}
 
@@ -73,6 +79,8 @@ def run_of(
     )
     if run.origin is Origin.REQUEST:
         run = replace(run, schedule_name=spec.schedule_name, group_name=spec.group)
+    if custom_object.is_restored:
+        return run, _RESTORED
     if isinstance(spec, JobRunSpec) and spec.not_before and spec.not_before > now:
         run = admission.delay_until(run, spec.not_before, Reason.NOT_BEFORE)
     return run, None

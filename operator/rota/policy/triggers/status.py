@@ -36,14 +36,14 @@ class Tally:
         if outcome is Outcome.REFUSED:
             self.latest["lastRefusal"] = {"time": time, "message": storable(detail or "", 1024)}
         if is_event:
-            run = None if outcome is Outcome.REFUSED else detail
-            self.latest["lastEvent"] = {"time": time, "outcome": outcome, "run": run}
+            run = {"run": detail} if detail and outcome is not Outcome.REFUSED else {}
+            self.latest["lastEvent"] = {"time": time, "outcome": outcome, **run}
 
     def followed_by(self, later: "Tally") -> "Tally":
         return Tally(self.counts + later.counts, self.latest | later.latest)
 
-    def as_patch(self, status: Mapping[str, Any]) -> Json:
-        """Return the merge patch for a status that other processes write too."""
+    def added_to(self, status: Mapping[str, Any]) -> Json:
+        """Return the new version of a status that other processes write too."""
         known = status.get("counts", {})
         counts = {name: min(_MAX_COUNT, known.get(name, 0) + count) for name, count in self.counts.items()}
         newer = {
@@ -51,4 +51,4 @@ class Tally:
             for name, entry in self.latest.items()
             if entry["time"] >= status.get(name, {}).get("time", "")
         }
-        return newer | {"counts": counts}
+        return {**status, **newer, "counts": known | counts}

@@ -5,6 +5,7 @@ The launch loop then creates the pods.
 """
 
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from rota.model.job import WAITING_FOR_MAX_RUNNING, Job
 from rota.model.loop_names import LoopName
@@ -14,6 +15,7 @@ from rota.policy.dispatch import planner
 from rota.policy.dispatch.capacities import UNLIMITED, Capacity
 from rota.scheduler.dispatch.delayed_runs import wake_delayed_runs
 from rota.scheduler.dispatch.fetching import fetch
+from rota.scheduler.dispatch.pacing import PODS_PER_PASS, RECHECK_SECONDS, Pacing, has_many_runs
 from rota.scheduler.dispatch.saving import save_jobs, save_pools
 from rota.scheduler.dispatch.starting import start
 from rota.scheduler.runtime.batches import Batch
@@ -31,6 +33,10 @@ _POOLS_PER_BATCH = 20
 class DispatchLoop(Loop):
     loop_name = LoopName.DISPATCH
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._pacing = Pacing(context.options.max_finished_pods)
+
     async def step(self) -> float | None:
         async with self.batcher.batch() as batch:
             tx, max_running = batch.tx, self.context.options.max_running
@@ -41,7 +47,8 @@ class DispatchLoop(Loop):
                 UNLIMITED if max_running is None else max(0, max_running - await runs.count_in_progress(tx))
             )
             # The turns of Jobs are stored, because they must last from one term to the next.
-            scope = batch.scope_without(namespaces=self.context.backlogged_namespaces)
+            held_back = await self._pacing.held_back(tx)
+            scope = batch.scope_without(held_back, self.context.backlogged_namespaces)
             items = await jobs.due_for_dispatch(tx, scope, batch.room(), include_max_running=free_slots > 0)
             beside_others = any(self.context.others_launch_beside(item.namespace) for item in items)
             most_pods = _ATTEMPTS_BESIDE_OTHERS if beside_others else _ATTEMPTS_PER_BATCH
@@ -53,13 +60,19 @@ class DispatchLoop(Loop):
             due_pools = await batch.take_due(pools.DUE_FOR_DISPATCH, _POOLS_PER_BATCH)
             if items or due_pools:
                 due_jobs = await jobs.JOBS.get_in_order(tx, [int(item.key) for item in items])
-                await _dispatch(self.context, batch, scope, due_jobs, due_pools, free_slots, most_pods)
+                if any(map(has_many_runs, due_jobs)):
+                    most_pods = PODS_PER_PASS
+                planned = await _dispatch(
+                    self.context, batch, scope, due_jobs, due_pools, free_slots, most_pods
+                )
+                self._pacing.note_pass(planned)
                 return IMMEDIATELY
             return earliest_on_monotonic_clock(
                 tx,
                 await jobs.DUE_FOR_DISPATCH.next_time(tx, scope),
                 await batch.next_time(due_to_wake),
                 await batch.next_time(pools.DUE_FOR_DISPATCH),
+                tx.now + timedelta(seconds=RECHECK_SECONDS) if held_back else None,
             )
 
 
@@ -71,7 +84,8 @@ async def _dispatch(
     due_pools: Collection[str],
     free_slots: int,
     most_pods: int,
-) -> None:
+) -> list[Job]:
+    """Plan and start runs, and return the Jobs that took part."""
     tx, budget = batch.tx, planner.Budget(runs=batch.room(), pods=most_pods)
     fetched = await fetch(batch, scope, due_jobs, due_pools)
     turns = planner.Turns(
@@ -84,3 +98,4 @@ async def _dispatch(
     started = await start(context, tx, plan.starts, fetched)
     moved_up = await save_jobs(tx, plan, fetched, started, free_slots - started.runs.total())
     await save_pools(tx, plan, fetched, started, scope, moved_up)
+    return [loaded_job.job for loaded_job in fetched.loaded_jobs.values()]

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from rota.model.cycle import CycleResult, CycleStep, Revision, RevisionStage
+from rota.model.cycle import Cycle, CycleResult, CycleStep, Revision, RevisionStage
 from rota.model.flow import awaited_name
 from rota.model.loop_names import LoopName
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.model.run import Run
 from rota.policy.flows import NEVER_STARTED, Graph, refuse_all, stop_step
 from rota.policy.flows import cycle_runs as policy
 from rota.scheduler.flows.applying import apply_step
@@ -82,7 +81,7 @@ class AdvanceLoop(ConfigMapLoop):
         step = await decide(tx, cycle, graph, replace(state, volumes=self._volumes.existing))
         if step.wanted_volumes:
             self._volumes.create(tx, run, graph.spec.workspace, step.wanted_volumes)
-        awaited = _awaited_targets(run, graph, [*state.revisions, *step.revisions])
+        awaited = _awaited_targets(run.namespace, state.cycle, graph, [*state.revisions, *step.revisions])
         blocked = policy.tasks_blocked(cycle.flow, tx.now) if run.phase.holds_slot else None
         lacks_config = bool(config_map_name) and state.config is None
         times = (
@@ -104,13 +103,18 @@ class AdvanceLoop(ConfigMapLoop):
         await apply_step(tx, cycle, step, record)
 
 
-def _awaited_targets(run: Run, graph: Graph, revisions: Sequence[Revision]) -> tuple[str, ...]:
-    """Return the Jobs and flows for which tasks wait. Of two states of one revision, the later counts."""
+def _awaited_targets(
+    namespace: str, cycle: Cycle, graph: Graph, revisions: Sequence[Revision]
+) -> tuple[str, ...]:
+    """Return the runs for which tasks wait. Of two states of one revision, the later counts."""
     stages = {(revision.task, revision.number): revision.stage for revision in revisions}
     waits = (
         graph.tasks[task].wait_for for (task, _), stage in stages.items() if stage is RevisionStage.WAITING
     )
-    return tuple(sorted({awaited_name(run.namespace, *wait.target) for wait in waits if wait}))
+    moments = {"ScheduledTime": cycle.scheduled_time, "ScheduledDate": cycle.scheduled_date}
+    return tuple(
+        sorted({awaited_name(namespace, *wait.target, moments[wait.match]) for wait in waits if wait})
+    )
 
 
 def _step_without_graph(cycle: LoadedCycle, now: datetime) -> CycleStep:

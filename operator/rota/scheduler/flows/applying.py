@@ -16,6 +16,7 @@ from rota.policy.flows import cycle_runs as policy
 from rota.policy.flows.task_settings import with_settings
 from rota.policy.notify import stuck_runs
 from rota.policy.runs import history
+from rota.policy.runs.scheduled_date import scheduled_date
 from rota.resources.kinds import JOB
 from rota.scheduler.flows.loading import LoadedCycle
 from rota.scheduler.flows.queueing import review_held_cycles
@@ -88,7 +89,13 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
 def _jobs_with_ended_lists(cycle: Run, graph: Graph, ended: Sequence[Revision]) -> set[str]:
     """A `waitFor` on a Job takes the items of a task together, so it is the task's end that matters to it."""
     tasks = (graph.tasks[revision.task] for revision in ended if revision.items)
-    return {awaited_name(cycle.namespace, JOB.name, task.job_name) for task in tasks if task.job_name}
+    moments = (cycle.scheduled_time, scheduled_date(cycle, graph.spec))
+    return {
+        awaited_name(cycle.namespace, JOB.name, task.job_name, moment)
+        for task in tasks
+        if task.job_name
+        for moment in moments
+    }
 
 
 async def _keep_stuck_clock(tx: Tx, cycle: Run, record: CycleRecord) -> None:

@@ -1,6 +1,6 @@
 """Builds the statuses of JobFlows and JobFlowRuns."""
 
-from collections.abc import Collection
+from collections.abc import Container
 from datetime import datetime
 from typing import Any
 
@@ -23,7 +23,7 @@ _CHECKING = Why(Reason.CHECKING, "The Jobs and the ConfigMap that it names are b
 
 
 async def flow_status(
-    tx: Tx, loaded_job: LoadedJob, next_run: datetime | None, receivers: Collection[str]
+    tx: Tx, loaded_job: LoadedJob, next_run: datetime | None, receivers: Container[str]
 ) -> Json:
     flow = loaded_job.job
     record = (await flows.FLOWS.get(tx, [flow.id])).get(flow.id) or FlowRecord(job_id=flow.id)

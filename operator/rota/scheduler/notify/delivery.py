@@ -1,7 +1,8 @@
 """The notify loop, which delivers each notification in the outbox at least once.
 
 Each receiver has its own limit on concurrent deliveries, so one that is down does not delay the others. The
-namespaces that share a receiver take turns.
+namespaces that share a receiver take turns. All the Jobs that `notify` rules name count as one receiver, to which a
+notification is delivered by creating a JobRun.
 """
 
 import time
@@ -9,19 +10,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import Literal, NamedTuple
 
 import structlog
 
+from rota.kube.api import ApiError, Resource
+from rota.model.custom_object import Name
 from rota.model.links import console_link
 from rota.model.loop_names import LoopName
 from rota.model.outbox_entry import OutboxEntry
+from rota.policy.notify import job_runs
+from rota.policy.notify.notices import TEST
 from rota.policy.runs.retry import exponential_backoff
 from rota.receivers import DeliveryError, Notification
+from rota.receivers.notification import cloud_event_within
+from rota.resources.kinds import JOB, RUN
+from rota.resources.values import JOB_DESTINATION
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_attempt_specs
 from rota.scheduler.runtime.request_loop import RequestLoop
-from rota.store import attempts, logs, outbox, unpublished
+from rota.store import attempts, jobs, logs, notification_tests, outbox, specs, unpublished
 from rota.store.leader import Tx
 from rota.telemetry import metrics
 
@@ -35,7 +44,13 @@ _MAX_WAITING_PER_NAMESPACE = 10_000
 _TRIM_INTERVAL_SECONDS, _DROPPED_PER_TRIM = 10, 5000
 
 
-class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
+class _Delivery(NamedTuple):
+    entry: OutboxEntry
+    result: Literal["delivered", "failed", "dropped"]
+    detail: str = ""
+
+
+class NotifyLoop(RequestLoop[_Delivery]):
     loop_name = LoopName.NOTIFY
     min_interval = 0.1
     capacity = _DELIVERIES_PER_RECEIVER
@@ -45,17 +60,22 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
         super().__init__(context)
         self._published_availability = context.options.receivers.availability
 
-    async def record_results(self, tx: Tx, results: Sequence[tuple[OutboxEntry, bool]]) -> None:
+    async def record_results(self, tx: Tx, results: Sequence[_Delivery]) -> None:
         """Remove the outbox entries that are done or too old, and schedule a retry for the others."""
         finished_ids, retries = [], []
-        for entry, done in results:
+        for entry, result, detail in results:
+            done = result != "failed"
+            if entry.event == TEST:
+                # Someone is waiting for the answer, so a test is tried only once.
+                await notification_tests.record(tx, entry.id, delivered=result == "delivered", detail=detail)
+                done = True
             if not done and tx.now < entry.time + _GIVE_UP_AFTER:
                 backoff = exponential_backoff(_FIRST_BACKOFF, entry.tries, _LONGEST_BACKOFF)
                 retries.append(replace(entry, tries=entry.tries + 1, send_at=tx.now + backoff))
                 continue
             finished_ids.append(entry.id)
             if not done:
-                metrics.NOTIFICATIONS.labels(entry.receiver, "dropped").inc()
+                self._count(entry.receiver, "dropped")
         await outbox.remove(tx, finished_ids)
         await outbox.OUTBOX.update(tx, retries, "tries", "send_at")
 
@@ -68,16 +88,20 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
         in_progress, scope = self.requests.count_by_owner(), batch.scope_without(self.requests.busy_items)
         for receiver in receivers:
             limit = _DELIVERIES_PER_RECEIVER - in_progress[receiver]
-            due = {
-                item.key: item
-                for item in batch.take(await outbox.due(receiver).find(tx, scope, limit), limit)
-            }
+            with_log = (
+                known := self.context.options.receivers.get(receiver)
+            ) is not None and known.has_details
+            found = await outbox.due(receiver, with_log=with_log).find(tx, scope, limit)
+            due = {item.key: item for item in batch.take(found, limit)}
             for entry in await outbox.OUTBOX.get_in_order(tx, list(due)):
-                send = partial(
-                    self._deliver,
-                    entry,
-                    await _build_notification(tx, entry, self.context.options.gateway_url),
+                pod_name = entry.pod_name if with_log else None
+                notification = await _build_notification(
+                    tx, entry, pod_name, self.context.options.gateway_url
                 )
+                if receiver == JOB_DESTINATION:
+                    send = partial(self._start_job, entry, notification, await _obstacle_of_job(tx, entry))
+                else:
+                    send = partial(self._deliver, entry, notification)
                 self.start_after_commit(tx, due[entry.id], send, owner=receiver)
         return tx.monotonic(tx.now + _FIRST_BACKOFF)
 
@@ -93,39 +117,68 @@ class NotifyLoop(RequestLoop[tuple[OutboxEntry, bool]]):
             return
         dropped = await outbox.drop_oldest(tx, keep=_MAX_WAITING_PER_NAMESPACE, limit=_DROPPED_PER_TRIM)
         for receiver in dropped:
-            known = receiver in self.context.options.receivers
-            tx.after_commit(metrics.NOTIFICATIONS.labels(receiver if known else "", "dropped").inc)
+            tx.after_commit(partial(self._count, receiver, "dropped"))
         self._trim_at = time.monotonic() + (
             0 if len(dropped) == _DROPPED_PER_TRIM else _TRIM_INTERVAL_SECONDS
         )
 
-    async def _deliver(self, entry: OutboxEntry, notification: Notification) -> tuple[OutboxEntry, bool]:
-        """Try to deliver the notification. Return its entry, and True if it needs no further try."""
-        log_fields = {"receiver": entry.receiver, "namespace": entry.namespace, "name": entry.name}
+    async def _deliver(self, entry: OutboxEntry, notification: Notification) -> _Delivery:
         receiver = self.context.options.receivers.get(entry.receiver)
         if receiver is None or not receiver.serves(entry.namespace):
-            log.warning(
-                "Dropped a notification, because no such receiver serves its namespace; check the receivers file",
-                **log_fields,
-            )
-            metrics.NOTIFICATIONS.labels("", "dropped").inc()
-            return entry, True
+            return self._ended(_Delivery(entry, "dropped", "no such receiver serves this namespace"))
         try:
             await receiver.deliver(notification)
         except DeliveryError as error:
-            log.warning(
-                "Could not deliver a notification; it is retried for up to 24 hours",
-                **log_fields,
-                cause=str(error),
-            )
-            metrics.NOTIFICATIONS.labels(entry.receiver, "failed").inc()
-            return entry, False
-        metrics.NOTIFICATIONS.labels(entry.receiver, "delivered").inc()
-        return entry, True
+            return self._ended(_Delivery(entry, "failed", str(error)))
+        return self._ended(_Delivery(entry, "delivered"))
+
+    async def _start_job(
+        self, entry: OutboxEntry, notification: Notification, obstacle: str | None
+    ) -> _Delivery:
+        if obstacle:
+            return self._ended(_Delivery(entry, "failed", obstacle))
+        body = job_runs.run_for(entry, cloud_event_within(notification, job_runs.MAX_NOTIFICATION_LENGTH))
+        try:
+            await self.context.api.create(Resource.of(RUN), body, brief=True)
+        except ApiError as error:
+            if not error.already_exists:
+                return self._ended(_Delivery(entry, "failed", str(error)))
+        return self._ended(_Delivery(entry, "delivered", body["metadata"]["name"]))
+
+    def _ended(self, delivery: _Delivery) -> _Delivery:
+        entry, result, cause = delivery
+        fields = {
+            "receiver": entry.receiver,
+            "namespace": entry.namespace,
+            "name": entry.name,
+            "cause": cause,
+        }
+        if result == "failed":
+            log.warning("Could not deliver a notification; it is retried for up to 24 hours", **fields)
+        elif result == "dropped":
+            log.warning("Dropped a notification; check the receivers file", **fields)
+        self._count("" if result == "dropped" else entry.receiver, result)
+        return delivery
+
+    def _count(self, receiver: str, result: str) -> None:
+        """A tenant can write any name, so only the installation's own names become labels."""
+        label = receiver if receiver in self.context.options.receivers else ""
+        metrics.NOTIFICATIONS.labels(
+            JOB_DESTINATION if receiver.startswith(JOB_DESTINATION) else label, result
+        ).inc()
 
 
-async def _build_notification(tx: Tx, entry: OutboxEntry, gateway_url: str | None) -> Notification:
-    tails = await _log_tails(tx, entry.pod_name) if entry.pod_name else {}
+async def _obstacle_of_job(tx: Tx, entry: OutboxEntry) -> str | None:
+    name = Name(entry.namespace, entry.receiver.removeprefix(JOB_DESTINATION))
+    job = (await jobs.by_name(tx, JOB.name, [name])).get(name)
+    spec = (await specs.load(tx, [job.spec])).get(job.spec) if job else None
+    return job_runs.obstacle_of(name.name, job, spec)
+
+
+async def _build_notification(
+    tx: Tx, entry: OutboxEntry, pod_name: str | None, gateway_url: str | None
+) -> Notification:
+    tails = await _log_tails(tx, pod_name) if pod_name else {}
     parts = [f"[{name}]\n{text}" if len(tails) > 1 else text for name, text in tails.items()]
     data = entry.data | {"logTail": "".join(parts)} if tails else entry.data
     if gateway_url and entry.kind in ("Job", "JobFlow"):

@@ -23,6 +23,7 @@ from rota.model.pod import Pod
 from rota.model.prestart import Hold
 from rota.model.trigger import Trigger
 from rota.model.work_item import Subject, WorkItem
+from rota.policy.launch.installation_marks import with_installation
 from rota.policy.launch.refusals import why_refused
 from rota.policy.prestart import next_tick
 from rota.policy.prestart.held_pod import build_held_pod
@@ -181,6 +182,7 @@ class PrestartLoop(RequestLoop[_Refusal]):
                 body = build_held_pod(
                     tick.run, replace(attempt, pod_name=name), tick.spec, hold, self.context.options.gate
                 )
+                body = with_installation(body, self.context.options.installation())
                 async with self.context.held_pod_requests(item.namespace):
                     self._pods.observe_body(
                         await self.context.api.create(PODS, body, fieldValidation="Strict")

@@ -31,6 +31,7 @@ from rota.store.unpublished import Mark
 
 log = structlog.get_logger()
 
+_LEAST_FOR_TASKS = 8
 _RETRY_AFTER_ERROR, _RETRY_AFTER_REFUSAL = timedelta(seconds=2), timedelta(seconds=30)
 
 
@@ -49,7 +50,7 @@ class _WriteResult:
 class PublishLoop(RequestLoop[_WriteResult]):
     loop_name = LoopName.PUBLISH
     min_interval = 0.05
-    min_interval_in_burst = 1
+    min_interval_in_burst = 0.5
     capacity = 64
     slow_after = 2
     wakes_for_free_capacity = True
@@ -66,14 +67,17 @@ class PublishLoop(RequestLoop[_WriteResult]):
 
     async def start_requests(self, batch: Batch) -> float | None:
         tx = batch.tx
-        marks = await unpublished.marks_of(tx, await self.take_due(batch, unpublished.DUE))
+        due = await self.take_due(batch, unpublished.DUE)
+        room = max(self.requests.free_capacity - len(due), _LEAST_FOR_TASKS)
+        due += await self.take_due(batch, unpublished.DUE_OF_TASKS, room)
+        marks = await unpublished.marks_of(tx, due)
         await self._start_writes(tx, marks)
         next_publish_time = await unpublished.next_due(tx)
         return IMMEDIATELY if marks else earliest_on_monotonic_clock(tx, next_publish_time)
 
     async def _start_writes(self, tx: Tx, marks: Sequence[Mark]) -> None:
         """Start a write for each mark whose object is out of date, and settle the other marks now."""
-        publications = await publications_for(tx, marks, self.context.options)
+        publications = await publications_for(tx, marks, self.context)
         up_to_date = []
         for mark in marks:
             publication = publications.get((mark.subject, mark.key))
@@ -168,7 +172,7 @@ class PublishLoop(RequestLoop[_WriteResult]):
     def _merged_status(
         self, publication: Publication, cached: CustomObject, now: datetime
     ) -> dict[str, object]:
-        why = self.context.set_aside.reason_for(cached.kind, cached.key)
+        why = self.context.why_unhandled(cached)
         status = with_set_aside(cached.kind, publication.status, why, cached.generation)
         return statuses.merge_with_current(status, cached.status, now)
 

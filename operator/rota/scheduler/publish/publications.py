@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from rota.model.custom_object import Name, Pause
@@ -15,11 +15,13 @@ from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.pools import job_claims
 from rota.policy.pools.loaded_pool import load_pool
 from rota.policy.publish import statuses
+from rota.policy.publish.events import ready_condition
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, KINDS, POOL, RUN, SCHEDULE, Kind
 from rota.scheduler.flows.loading import load_cycles
 from rota.scheduler.flows.statuses import flow_status, status_of_cycle
+from rota.scheduler.notify.destinations import Destinations
 from rota.scheduler.notify.readiness import readiness_of_job, readiness_of_schedule, tell_of_readiness
-from rota.scheduler.runtime.context import Options
+from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs_by_id, load_schedules
 from rota.scheduler.runtime.pool_loading import load_pools, paths_named_by
 from rota.store import calendars, jobs, pool_lines, pool_slots, pools, queue, runs, skips, triggers
@@ -30,6 +32,7 @@ Json = dict[str, Any]
 
 MAX_OBJECTS_BEFORE_STATUS = 50
 
+_RECHECK_DESTINATIONS = timedelta(seconds=5)
 _KINDS = {kind.name: kind for kind in KINDS}
 
 
@@ -59,25 +62,32 @@ class Publication:
 
 
 async def publications_for(
-    tx: Tx, marks: Sequence[Mark], options: Options
+    tx: Tx, marks: Sequence[Mark], context: Context
 ) -> dict[tuple[Subject, str], Publication]:
     """Return the publication for each mark, by subject and key. A mark whose subject is gone has none."""
     keys = {subject: [mark.key for mark in marks if mark.subject is subject] for subject in Subject}
     by_subject = {
-        Subject.TRIGGER: await _schedule_publications(tx, keys[Subject.TRIGGER], options),
-        Subject.JOB: await _job_publications(tx, keys[Subject.JOB], options),
+        Subject.TRIGGER: await _schedule_publications(tx, keys[Subject.TRIGGER], context),
+        Subject.JOB: await _job_publications(tx, keys[Subject.JOB], context),
         Subject.RUN: await _run_publications(tx, keys[Subject.RUN]),
         Subject.CALENDAR: await _calendar_publications(tx, keys[Subject.CALENDAR]),
         Subject.POOL: await _pool_publications(tx, keys[Subject.POOL]),
     }
     return {
-        (subject, key): publication
+        (subject, key): _with_recheck(publication, tx.now)
         for subject, by_key in by_subject.items()
         for key, publication in by_key.items()
     }
 
 
-async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> dict[str, Publication]:
+def _with_recheck(publication: Publication, now: datetime) -> Publication:
+    """Nothing marks an object when the Job that its `notify` names is created, so it looks again by itself."""
+    if ready_condition(publication.status).get("reason") == Reason.RECEIVER_NOT_FOUND:
+        return publication.again_by(now + _RECHECK_DESTINATIONS)
+    return publication
+
+
+async def _job_publications(tx: Tx, keys: Sequence[str], context: Context) -> dict[str, Publication]:
     if not keys:
         return {}
     loaded_jobs, publications, readiness = await load_jobs_by_id(tx, map(int, keys)), {}, []
@@ -88,7 +98,7 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
         job = loaded_job.job
         if not job.uid or job.inline_flow:
             continue
-        receivers = options.receivers.serving(job.namespace)
+        receivers = Destinations(context, job.namespace)
         if job.kind == FLOW.name:
             status = await flow_status(tx, loaded_job, next_runs[job.id], receivers)
         else:
@@ -106,7 +116,7 @@ async def _job_publications(tx: Tx, keys: Sequence[str], options: Options) -> di
     return publications
 
 
-async def _schedule_publications(tx: Tx, uids: Sequence[str], options: Options) -> dict[str, Publication]:
+async def _schedule_publications(tx: Tx, uids: Sequence[str], context: Context) -> dict[str, Publication]:
     """Build the schedules' statuses. If a next run time has changed, store it and mark the Job as unpublished."""
     if not (
         live := [
@@ -132,7 +142,7 @@ async def _schedule_publications(tx: Tx, uids: Sequence[str], options: Options) 
             next_run,
             last_skips.get(trigger.uid),
             tx.now,
-            options.receivers.serving(trigger.namespace),
+            Destinations(context, trigger.namespace),
         )
         readiness.append(readiness_of_schedule(tx, trigger, schedule, loaded_job, status))
         republish_at = min(filter(None, (deferred_start, _pause_end(trigger.pause, tx))), default=None)

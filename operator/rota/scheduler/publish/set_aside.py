@@ -1,4 +1,5 @@
 """The tell loop, which shows each item that is set aside in the status of the object that it belongs to.
+It also tells the objects that are past their namespace's share of the cache.
 
 It starts from the status in the cache, because the item may be the very row from which the status is built.
 """
@@ -12,8 +13,11 @@ from rota.kube.api import EVENTS
 from rota.model.custom_object import CustomObject, Why
 from rota.model.loop_names import LoopName
 from rota.model.work_item import WorkItem
+from rota.policy.batching import in_turns
+from rota.policy.cache_share import PAST_SHARE, shows_past_share
 from rota.policy.publish import events, statuses
 from rota.policy.publish.set_aside import shows_set_aside, with_set_aside
+from rota.policy.sync.run_objects import has_finished_status
 from rota.resources.kinds import KINDS
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.context import Context
@@ -53,10 +57,22 @@ class TellLoop(RequestLoop[None]):
                 if cached := self._stores[kind].objects.get(name):
                     item = WorkItem(kind, name.name, name.namespace)
                     self.start_after_commit(tx, item, partial(self._tell, cached, why, tx.now))
+        for item, cached in self._unread_and_untold().items():
+            self.start_after_commit(tx, item, partial(self._tell, cached, PAST_SHARE, tx.now))
         for kind, name in list(islice(set_aside.released, _OWNERS_PER_PASS)):
             await owners.mark_unpublished(tx, kind, [name])
             tx.after_commit(partial(set_aside.released.pop, (kind, name)))
         return IMMEDIATELY if set_aside.untold or set_aside.released else None
+
+    def _unread_and_untold(self) -> dict[WorkItem, CustomObject]:
+        untold = {
+            WorkItem(kind, name.name, name.namespace): outline
+            for kind, store in self._stores.items()
+            for name, outline in store.unread.items()
+            if not shows_past_share(outline) and not has_finished_status(outline)
+        }
+        idle = in_turns(untold.keys() - self.requests.busy_items)
+        return {item: untold[item] for item in islice(idle, self.requests.free_capacity)}
 
     async def _tell(self, cached: CustomObject, why: Why, now: datetime) -> None:
         api, store = self.context.api, self._stores[cached.kind]
@@ -66,7 +82,7 @@ class TellLoop(RequestLoop[None]):
             store.observe_body(
                 await api.write_status(store.resource, cached.key, cached.uid, status, version=cached.version)
             )
-            if not self.context.set_aside.reason_for(cached.kind, cached.key):
+            if not self.context.why_unhandled(store.objects.get(cached.key, cached)):
                 # The item was released during the write.
                 self.context.set_aside.released[cached.kind, cached.key] = None
         event = events.Event(why.reason, why.message, warning=True)

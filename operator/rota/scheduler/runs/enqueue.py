@@ -7,6 +7,7 @@ from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.policy.fire.admission import OtherTicks, admit
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.runs.history import without_parameters
 from rota.scheduler.flows.queueing import admit_cycles
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
@@ -15,6 +16,11 @@ from rota.store import queue, runs
 from rota.store.leader import Tx
 
 _SUPERSEDED = Result(Phase.SKIPPED, Reason.SUPERSEDED, "A later tick took its place in the queue")
+_NO_STORAGE = Result(
+    Phase.SKIPPED,
+    Reason.QUEUE_FULL,
+    "The namespace's waiting runs and remaining cycles fill its share of the database (ROTA_MAX_RUN_STORAGE)",
+)
 
 
 async def enqueue(
@@ -32,9 +38,15 @@ async def enqueue(
         return []
     known_keys = await runs.existing_keys(tx, [run.key for run in new_runs])
     by_job: dict[int, list[Run]] = {}
+    without_room = []
     for run in new_runs:
-        if run.key not in known_keys:
+        if run.key in known_keys:
+            continue
+        if run.namespace in tx.full_namespaces and not (run.cycle_key or run.request.always_queues):
+            without_room.append((without_parameters(run), _NO_STORAGE))
+        else:
             by_job.setdefault(run.job_id, []).append(run)
+    await finish(tx, without_room)
     loaded_jobs = loaded_jobs or await load_jobs_by_id(tx, by_job)
     unfinished = await queue.unfinished_ticks(
         tx, [job_id for job_id, job_runs in by_job.items() if _may_overlap(loaded_jobs[job_id], job_runs)]

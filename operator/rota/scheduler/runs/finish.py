@@ -5,18 +5,21 @@ from collections.abc import Iterable, Mapping, Sequence
 import structlog
 
 from rota.model.copying import replace
+from rota.model.flow import awaited_name
 from rota.model.loop_names import LoopName
+from rota.model.reasons import Reason
 from rota.model.run import Result, Run
 from rota.model.trigger import Skip
 from rota.model.work_item import Subject
 from rota.policy.fire.skips import as_skip, merge_consecutive
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs import history
+from rota.policy.runs.scheduled_date import scheduled_date
 from rota.scheduler.notify.raising import tell_of_skips, watch_deadlines_of
 from rota.scheduler.notify.results import tell_of_results
 from rota.scheduler.runtime.loading import load_jobs_by_id
 from rota.scheduler.triggers.recording import record_events
-from rota.store import jobs, runs, skips, sweeping, unpublished
+from rota.store import cycles, jobs, runs, skips, sweeping, unpublished
 from rota.store.leader import Tx
 from rota.telemetry import metrics, traces
 
@@ -56,7 +59,9 @@ async def finish(tx: Tx, endings: Sequence[tuple[Run, Result]], *, announce: boo
     )
     await jobs.mark_unpublished(tx, (updated_jobs[run.job_id] for run in ended))
     tx.wake(LoopName.EXPIRE, LoopName.SWEEP)
+    await cycles.step_waiting_cycles(tx, _awaited_names(ended, loaded_jobs))
     if announce:
+        ended = [run for run in ended if run.reason is not Reason.RESTORED]
         await record_skips(tx, skipped, loaded_jobs)
         await tell_of_results(tx, ended, loaded_jobs, after_failure)
         await record_events(tx, ended, loaded_jobs)
@@ -74,6 +79,17 @@ async def record_skips(tx: Tx, skipped: Iterable[Skip], loaded_jobs: Mapping[int
     await unpublished.mark(tx, Subject.TRIGGER, schedules, unpublished.SOON)
     await sweeping.sweep_soon(tx, {skip.job_id for skip in new_series})
     tx.after_commit(lambda: metrics.count_skips(series))
+
+
+def _awaited_names(ended: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> set[str]:
+    """Return the names under which a `waitFor` waits for these runs. The items of a task count together."""
+    names = set()
+    for run in ended:
+        if run.request.settings.item is None:
+            job = loaded_jobs[run.job_id]
+            for moment in (run.scheduled_time, scheduled_date(run, job.spec)):
+                names.add(awaited_name(run.namespace, job.job.kind, run.job_name, moment))
+    return names
 
 
 def _announce(ended: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> None:

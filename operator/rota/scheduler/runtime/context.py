@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -14,11 +14,13 @@ from cachetools import TTLCache
 from rota.kube.api import Api
 from rota.kube.cache import Cache
 from rota.kube.gates import Gates
-from rota.model.custom_object import Name
+from rota.model.custom_object import CustomObject, Name, Why
+from rota.model.installation import Installation
 from rota.model.loop_names import LoopName
 from rota.model.pod import Pod
 from rota.model.work_item import WorkItem
 from rota.policy.batching import in_turns
+from rota.policy.cache_share import PAST_SHARE
 from rota.policy.prestart.held_pod import GateSettings
 from rota.receivers import Receivers
 from rota.scheduler.runtime.background_requests import BackgroundRequests
@@ -40,8 +42,10 @@ class Options:
     pod_linger: timedelta
     max_finished_pods: int
     receivers: Receivers
-    own_namespace: str = ""
-    """The namespace in which Rota is installed."""
+    installation: Callable[[], Installation] = field(default=lambda: Installation(""))
+    """It is a function, because the certificate authority can change while Rota runs."""
+    max_log_storage: int | None = None
+    max_run_storage: int | None = None
     gateway_url: str | None = None
     namespaces: Sequence[str] = ()
     """The namespaces that this installation serves. Empty means all of them."""
@@ -97,6 +101,10 @@ class Context:
     @property
     def in_burst(self) -> bool:
         return self.pending_launches.total() > _BURST_THRESHOLD
+
+    def why_unhandled(self, cached: CustomObject) -> Why | None:
+        """Return why Rota is not working on the object as usual, which its status must then show."""
+        return PAST_SHARE if cached.unread_bytes else self.set_aside.reason_for(cached.kind, cached.key)
 
     def held_pods_of(self, namespace: str, schedule_uid: str) -> list[Pod]:
         """Return the schedule's held pods, other than those that have been discarded."""

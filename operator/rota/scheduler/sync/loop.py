@@ -7,7 +7,9 @@ from functools import partial
 
 from rota.model.custom_object import Name
 from rota.model.loop_names import LoopName
+from rota.policy.cache_share import shows_past_share
 from rota.resources.kinds import CALENDAR, CYCLE, FLOW, JOB, JOB_TRIGGER, POOL, RUN, SCHEDULE, Kind
+from rota.scheduler.notify.testing import start_tests
 from rota.scheduler.runtime.batches import Batch, BatchSplitError
 from rota.scheduler.runtime.changes import Changes
 from rota.scheduler.runtime.context import Context
@@ -19,6 +21,7 @@ from rota.scheduler.sync.pools import sync_pools
 from rota.scheduler.sync.runs import sync_runs
 from rota.scheduler.sync.schedules import sync_schedules
 from rota.scheduler.triggers.recording import sync_job_triggers
+from rota.store import owners
 
 # A kind comes before the kinds that refer to it.
 _KINDS_IN_SYNC_ORDER = (CALENDAR, POOL, JOB, FLOW, JOB_TRIGGER, SCHEDULE, RUN, CYCLE)
@@ -58,13 +61,19 @@ class SyncLoop(Loop):
         cluster.
         """
         tx = batch.tx
-        objects = {name: self.context.cache.custom_objects[kind].objects.get(name) for name in names}
+        store = self.context.cache.custom_objects[kind]
+        # An object that is past its namespace's share stays as the database knows it, if it does.
+        objects = {name: store.objects.get(name) for name in names if name not in store.unread}
+        if len(objects) < len(names):
+            tx.wake(LoopName.TELL)
+        if readmitted := [name for name, cached in objects.items() if cached and shows_past_share(cached)]:
+            await owners.mark_unpublished(tx, kind.name, readmitted)
         if kind is CALENDAR:
             return await self._calendars.sync(batch, objects)
         if kind is SCHEDULE:
             await sync_schedules(tx, objects, last_recovered_due_times or {})
         elif kind is POOL:
-            await sync_pools(tx, objects, self.context.options.own_namespace)
+            await sync_pools(tx, objects, self.context.options.installation().namespace)
         elif kind is JOB_TRIGGER:
             await sync_job_triggers(tx, objects)
         elif kind is RUN:
@@ -72,5 +81,6 @@ class SyncLoop(Loop):
         elif kind is CYCLE:
             await sync_cycles(tx, self.context, objects)
         else:
-            await sync_jobs(tx, kind, objects, self.context.cache.custom_objects[kind].was_orphaned)
+            await sync_jobs(tx, kind, objects, store.was_orphaned)
+            await start_tests(tx, kind, filter(None, objects.values()))
         return []

@@ -11,7 +11,6 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
-from rota.model.work_item import Subject
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.sync import run_objects
 from rota.resources.kinds import JOB
@@ -24,7 +23,7 @@ from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
 from rota.scheduler.sync.repeats import without_repeats
-from rota.store import jobs, runs, unpublished
+from rota.store import jobs, runs
 from rota.store.leader import Tx
 
 _OBJECT_FIELDS = ("uid", "has_object", "delete_at")
@@ -60,9 +59,7 @@ async def link_objects(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> lis
             newly_linked.append(run)
         all_runs.append(run)
     await runs.RUNS.update(tx, newly_linked, *_OBJECT_FIELDS)
-    await unpublished.mark(
-        tx, Subject.RUN, ((run.key, run.namespace) for run in newly_linked), unpublished.SOON
-    )
+    await runs.mark_unpublished(tx, newly_linked)
     return all_runs
 
 

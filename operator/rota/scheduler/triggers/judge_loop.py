@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 
-from rota.kube.api import EVENTS, MERGE_PATCH
+from rota.kube.api import EVENTS
 from rota.model.custom_object import CustomObject, Name, Why
 from rota.model.loop_names import LoopName
 from rota.model.work_item import WorkItem
@@ -40,7 +40,7 @@ class JudgeLoop(Loop):
         for trigger in list(self._store.objects.values()):
             why, shown = self._judge.readiness(trigger), events.ready_condition(trigger.status)
             fields = (shown.get("reason"), shown.get("message", ""), shown.get("observedGeneration"))
-            if fields != (why.reason, why.message, trigger.generation):
+            if fields != (why.reason, why.message, trigger.generation) and not trigger.unread_bytes:
                 item = WorkItem(JOB_TRIGGER.name, f"{trigger.name}/{trigger.generation}", trigger.namespace)
                 outdated[item] = why
             if time.monotonic() > yield_at:
@@ -63,8 +63,10 @@ class JudgeLoop(Loop):
         status = statuses.merge_with_current(
             statuses.ready_fields(trigger.generation, why), trigger.status, now
         )
-        # A merge patch leaves alone what the gateway writes.
-        path, headers = f"{self._store.resource.path(trigger.key)}/status", {"Content-Type": MERGE_PATCH}
-        self._store.observe_body(await api.request("PATCH", path, {"status": status}, headers=headers))
+        # The version precondition keeps this from undoing what the gateway has written.
+        written = await api.write_status(
+            self._store.resource, trigger.key, trigger.uid, trigger.status | status, version=trigger.version
+        )
+        self._store.observe_body(written)
         for event in events.events_between(trigger.status, status):
             await api.create(EVENTS, events.event_object(event, trigger, now), brief=True)

@@ -75,6 +75,8 @@ class ReactLoop(RequestLoop[tuple[PendingEvent, bool]]):
         trigger = self.context.cache.custom_objects[JOB_TRIGGER].objects.get(name)
         if trigger is None or trigger.uid != event.trigger_uid:
             return event, True
+        if trigger.unread_bytes:
+            return event, False
         about = f"the end of {event.body['name']}"
         try:
             if isinstance(spec := self._judge.usable_spec(trigger), Why):

@@ -42,7 +42,7 @@ async def _as_row(tx: Tx, trigger: CustomObject) -> StoredJobTrigger:
 
 
 async def record_events(tx: Tx, ended: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]) -> None:
-    ended = [run for run in ended if run.origin is not Origin.CHECK]
+    ended = [run for run in ended if run.origin is not Origin.CHECK and not run.is_for_notification]
     by_source: dict[int | None, list[StoredJobTrigger]] = {}
     for trigger in await job_triggers.following(tx, {run.job_id for run in ended}) if ended else ():
         by_source.setdefault(trigger.source_id, []).append(trigger)

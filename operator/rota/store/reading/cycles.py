@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, replace
 from dataclasses import fields as dataclass_fields
 
+from pydantic_core import to_json
+
 from rota.model.cycle import CycleState, Revision
 from rota.model.flow import CycleRecord
 from rota.model.job import Job
@@ -21,6 +23,7 @@ from rota.store import large_values, revisions, specs
 from rota.store.cycles import CYCLES
 from rota.store.jobs import JOBS
 from rota.store.reading.history import run_fields
+from rota.store.reading.page_size import PAGE_BYTES
 from rota.store.reading.queue import place_of
 from rota.store.runs import RUNS
 from rota.store.session import Row, Session
@@ -56,7 +59,20 @@ async def detail(session: Session, row: Row) -> CycleDetail:
         for task in status.tasks
     ]
     fields |= {"reason": status.reason, "message": status.message or "", "progress": status.progress}
-    return CycleDetail(**fields, tasks=tasks, actions=actions)
+    return CycleDetail(**fields, tasks=_within_page(tasks), actions=actions)
+
+
+def _within_page(tasks: list[TaskRecord]) -> list[TaskRecord]:
+    """Leave out the outputs that go beyond the size of a page, and name them. Earlier revisions lose theirs first."""
+    places = [(-index, task) for task in tasks for index in range(1, len(task.revisions) + 1)]
+    bytes_left = PAGE_BYTES
+    for index, task in sorted(places, key=lambda place: -place[0]):
+        revision = task.revisions[index]
+        bytes_left -= len(to_json(revision.outputs))
+        if bytes_left < 0:
+            omitted = [*revision.omitted_outputs, *revision.outputs]
+            task.revisions[index] = revision.model_copy(update={"outputs": {}, "omitted_outputs": omitted})
+    return tasks
 
 
 async def _with_large_outputs(session: Session, key: str, stored: list[Revision]) -> list[Revision]:

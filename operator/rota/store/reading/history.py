@@ -8,6 +8,7 @@ from rota.model.phases import Phase
 from rota.model.records import HistoryOrder, Page, RunRecord, SkipRecord, Statistics
 from rota.resources.values import FAR_FUTURE
 from rota.store.reading.newest_first import Listing, page
+from rota.store.reading.page_size import RUN_BYTES
 from rota.store.reading.scope import JobScope
 from rota.store.session import Row, Session
 
@@ -44,6 +45,7 @@ async def runs(
         table="runs",
         time="finish_time" if by == "finishTime" else "scheduled_time",
         tiebreaker="key",
+        size=RUN_BYTES,
         index_filter="finish_time IS NOT NULL" if by == "finishTime" else next(indexed, "true"),
         row_filter="""NOT skipped_tick AND phase = ANY(%(phases)s) AND coalesce(group_name = %(group)s, true)
             AND (%(schedule)s::text IS NULL OR schedule_name = %(schedule)s)""",
@@ -74,6 +76,7 @@ async def skips(
         table="skips",
         time="last_time",
         tiebreaker="schedule_uid",
+        size="octet_length(message)",
         row_filter="coalesce(first_time <= %(until)s, true) AND coalesce(schedule_name = %(schedule)s, true)",
         parameters={"until": until, "schedule": schedule},
         since=since,

@@ -16,6 +16,7 @@ from typing import Any
 from pydantic import AwareDatetime, TypeAdapter
 
 from rota.resources.values import EPOCH, LAST_INSTANT, Line, time_after
+from rota.store.reading.page_size import PAGE_BYTES, bytes_before
 from rota.store.reading.scope import OWNER, JobScope, read_two_way_cursor, write_backward_cursor, write_cursor
 from rota.store.session import Row, Session
 
@@ -36,6 +37,8 @@ class Listing:
     """A condition that an index can answer."""
     row_filter: str = "true"
     """A condition that has to be checked on each row."""
+    size: str
+    """The bytes of a row's values whose size can vary much."""
     parameters: Mapping[str, object]
     since: datetime | None = None
     until: datetime | None = None
@@ -107,7 +110,7 @@ async def _read(
         if len(matches) >= limit or frontier is None:
             break
     rows = await _rows_at(session, listing, matches[:limit])
-    end = matches[limit - 1] if len(matches) > limit else frontier
+    end = matches[rows[-1]["rank"] - 1] if rows and len(matches) > rows[-1]["rank"] else frontier
     return rows, _sort_key(end) if end else None
 
 
@@ -136,12 +139,15 @@ async def _find_matches(
 
 async def _rows_at(session: Session, listing: Listing, matches: list[Row]) -> list[Row]:
     return await session.rows(
-        f"""SELECT found.*, {OWNER} FROM unnest(%(ids)s::bigint[], %(ats)s::timestamptz[], %(ties)s::text[])
-            WITH ORDINALITY AS place (id, at, tie, rank)
-        JOIN jobs USING (id), LATERAL (
-            SELECT * FROM {listing.table}
-            WHERE job_id = place.id AND {listing.time} = place.at AND {listing.tiebreaker} = place.tie OFFSET 0
-        ) AS found ORDER BY place.rank""",
+        f"""SELECT * FROM (
+            SELECT found.*, {OWNER}, rank, {bytes_before("size", "rank")}
+            FROM unnest(%(ids)s::bigint[], %(ats)s::timestamptz[], %(ties)s::text[])
+                WITH ORDINALITY AS place (id, at, tie, rank)
+            JOIN jobs USING (id), LATERAL (
+                SELECT *, {listing.size} AS size FROM {listing.table}
+                WHERE job_id = place.id AND {listing.time} = place.at AND {listing.tiebreaker} = place.tie OFFSET 0
+            ) AS found
+        ) AS sized WHERE bytes_before < {PAGE_BYTES} ORDER BY rank""",
         **{f"{column}s": [match[column] for match in matches] for column in ("id", "at", "tie")},
     )
 

@@ -9,10 +9,12 @@ from pydantic import TypeAdapter
 
 from rota.model.phases import StopLevel
 from rota.model.records import JobRecord, JobState, Page
+from rota.policy.batching import within_budget
 from rota.resources.values import EPOCH, LAST_INSTANT, Line
 from rota.store import specs
 from rota.store.problems import STILL_APPLIES
 from rota.store.reading.history import latest_started, skip_record
+from rota.store.reading.page_size import PAGE_BYTES
 from rota.store.reading.scope import OWNER, JobScope, read_two_way_cursor, write_backward_cursor, write_cursor
 from rota.store.session import Row, Session
 
@@ -28,7 +30,7 @@ _FAILING = f"""(failing OR kind = 'JobFlow' AND EXISTS (
         AND attempt > 0 AND stop < {int(StopLevel.GRACEFUL)}
 ))"""
 _COLUMNS = f"""id, namespace, kind, name, spec, uid IS NOT NULL AS exists, suspended, {_PAUSE} AS pause,
-    problem ->> 'message' AS problem, running, queued, {_FAILING} AS failing, last_success_time,
+    problem ->> 'message' AS problem, running, queued, {_FAILING} AS failing, last_success_time, trimmed_until,
     CASE WHEN ready > 0 THEN hold ->> 'reason' END AS waiting_reason,
     CASE WHEN ready > 0 THEN hold ->> 'message' END AS waiting_message,
     CASE WHEN running = 0 THEN 0 ELSE (
@@ -85,13 +87,16 @@ async def jobs(
         limit=limit + 1,
     )
     places = [(row["namespace"], row["name"], row["kind"]) for row in rows]
+    records = await _job_records(session, rows[:limit], recent)
+    records = list(within_budget(records, lambda record: len(record.model_dump_json()), PAGE_BYTES))
+    limit = len(records)
     following: tuple[str, str, str] | None
     if backward:
         following, preceding = cursor, places[limit] if places[limit:] else None
     else:
         following, preceding = places[limit - 1] if places[limit:] else None, cursor if after else None
     return Page(
-        items=await _job_records(session, rows[:limit][:: -1 if backward else 1], recent),
+        items=records[::-1] if backward else records,
         next=write_cursor(following) if following else None,
         previous=write_backward_cursor(preceding) if preceding else None,
         total=await session.value(f"SELECT count(*) {from_where}", **parameters),

@@ -19,6 +19,7 @@ from rota.resources.runnable import Concurrency
 from rota.resources.values import MAX_PRIORITY, Priority
 from rota.store import queue, specs
 from rota.store.reading.history import run_fields
+from rota.store.reading.page_size import PAGE_BYTES, RUN_BYTES, bytes_before
 from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
@@ -68,11 +69,14 @@ async def waiting(
     session: Session, scope: JobScope, *, group: str | None, limit: int, after: str | None
 ) -> Page[RunRecord]:
     rows = await session.rows(
-        f"""SELECT run.*, {OWNER} FROM jobs, LATERAL (
-            SELECT * FROM runs WHERE job_id = jobs.id AND phase = 'Queued' AND position > %(after)s
-                AND coalesce(group_name = %(group)s, true)
-            ORDER BY position LIMIT %(limit)s
-        ) AS run WHERE {scope.condition} ORDER BY position""",
+        f"""SELECT * FROM (
+            SELECT run.*, {OWNER}, count(*) OVER () AS found, {bytes_before(RUN_BYTES, "position")}
+            FROM jobs, LATERAL (
+                SELECT * FROM runs WHERE job_id = jobs.id AND phase = 'Queued' AND position > %(after)s
+                    AND coalesce(group_name = %(group)s, true)
+                ORDER BY position LIMIT %(limit)s
+            ) AS run WHERE {scope.condition}
+        ) AS sized WHERE bytes_before < {PAGE_BYTES} ORDER BY position""",
         **scope.parameters,
         group=group,
         after=read_cursor(after, _POSITION_CURSOR) if after else _BEFORE_FIRST,
@@ -80,7 +84,8 @@ async def waiting(
     )
     places = await _places_near_the_front(session, [row for row in rows[:limit] if row["in_ring"]])
     items = [RunRecord(**run_fields(row) | places.get(row["key"], {})) for row in rows[:limit]]
-    return Page(items=items, next=write_cursor(rows[limit - 1]["position"]) if rows[limit:] else None)
+    has_more = rows and rows[0]["found"] > len(items)
+    return Page(items=items, next=write_cursor(rows[len(items) - 1]["position"]) if has_more else None)
 
 
 async def place_of(session: Session, run: Row) -> Row:

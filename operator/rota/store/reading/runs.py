@@ -1,14 +1,21 @@
 """Reads one run by its name, with its attempts and their messages."""
 
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
 from rota.model.phases import Phase
-from rota.model.records import AttemptRecord, MessageRecord, RunDetail
+from rota.model.records import AttemptRecord, MessageRecord, Page, RunDetail
+from rota.policy.batching import within_budget
 from rota.store import large_values
 from rota.store.reading import pools, queue
 from rota.store.reading.history import run_fields
-from rota.store.reading.scope import OWNER, JobScope
+from rota.store.reading.page_size import PAGE_BYTES, bytes_before
+from rota.store.reading.scope import OWNER, JobScope, read_cursor, write_cursor
 from rota.store.session import Row, Session
 
 _MOST_ATTEMPTS = 2000
+_OFFSET_CURSOR: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=10**6)])
 
 
 async def named(session: Session, scope: JobScope, name: str) -> Row | None:
@@ -26,12 +33,13 @@ async def named(session: Session, scope: JobScope, name: str) -> Row | None:
 async def detail(session: Session, run: Row) -> RunDetail:
     rows = await session.rows(
         """SELECT pod_name, shard, number, pod_uid, in_cluster, node, phase, reason, message, exit_code, create_time,
-            start_time, finish_time, stage, log = 'Done' AS log_stored,
+            start_time, finish_time, stage, log = 'Done' AS log_stored, log_removed,
             report -> 'progress' AS progress, coalesce(report -> 'errors', '{}') AS errors
         FROM attempts WHERE run_key = %(key)s ORDER BY number DESC, shard DESC LIMIT %(most)s""",
         key=run["key"],
         most=_MOST_ATTEMPTS,
     )
+    rows = list(within_budget(rows, lambda row: len(row["message"].encode()), PAGE_BYTES))
     attempts = [AttemptRecord(**row | {"phase": _phase(row)}) for row in reversed(rows)]
     fields = run_fields(run) | await queue.place_of(session, run)
     if run["cycle_key"]:
@@ -62,6 +70,19 @@ async def pod_of(session: Session, run: Row, *, attempt: int | None, shard: int 
     return name
 
 
-async def messages(session: Session, pod_name: str) -> list[MessageRecord]:
-    statement = "SELECT time, text FROM attempt_messages WHERE pod_name = %(pod_name)s ORDER BY time, id"
-    return [MessageRecord(**row) for row in await session.rows(statement, pod_name=pod_name)]
+async def messages(session: Session, pod_name: str, after: str | None) -> Page[MessageRecord]:
+    start = read_cursor(after, _OFFSET_CURSOR) if after else 0
+    rows = await session.rows(
+        f"""SELECT time, text, bytes_before FROM (
+            SELECT time, id, text, {bytes_before("octet_length(text)", "time, id")} FROM (
+                SELECT * FROM attempt_messages WHERE pod_name = %(pod_name)s ORDER BY time, id OFFSET %(start)s
+            ) AS later
+        ) AS sized WHERE bytes_before < {PAGE_BYTES} ORDER BY time, id""",
+        pod_name=pod_name,
+        start=start,
+    )
+    is_full = rows and rows[-1]["bytes_before"] + len(rows[-1]["text"].encode()) >= PAGE_BYTES
+    return Page(
+        items=[MessageRecord(**row) for row in rows],
+        next=write_cursor(start + len(rows)) if is_full else None,
+    )

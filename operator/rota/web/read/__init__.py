@@ -7,6 +7,8 @@ from functools import cache, partial
 
 from aiohttp import web
 
+from rota.kube.reviews import Permission
+from rota.resources.kinds import FLOW, JOB, JOB_TRIGGER, SCHEDULE, Kind
 from rota.web.read import handlers
 from rota.web.read.endpoint import LOG_PERMISSION, Endpoint
 from rota.web.read.openapi import describe
@@ -46,6 +48,22 @@ def _job_endpoints(kind: str, path: str) -> Iterator[Endpoint]:
     yield Endpoint(
         f"{path}/statistics", f"A {kind}'s results and durations", handlers.get_statistics, (kind,)
     )
+    yield Endpoint(
+        f"{path}/deliveries",
+        f"What became of a {kind}'s test notification",
+        handlers.list_deliveries,
+        (kind,),
+    )
+
+
+def _search_endpoint(kind: Kind) -> Endpoint:
+    return Endpoint(
+        f"/search/{kind.plural}",
+        f"The names of the first 100 {kind.name}s that have a text",
+        handlers.search_in(kind),
+        permission=Permission("list", kind.plural),
+        uses_database=False,
+    )
 
 
 _NAMESPACED = (
@@ -57,6 +75,7 @@ _NAMESPACED = (
     Endpoint(
         "/operator", "Whether Rota is acting", handlers.get_operator, ("Job", *_FLOWS), uses_database=False
     ),
+    *map(_search_endpoint, (JOB, FLOW, SCHEDULE, JOB_TRIGGER)),
     *_RUN_ENDPOINTS,
 )
 ENDPOINTS = (

@@ -19,7 +19,7 @@ from rota.web.callers import tenant_of
 from rota.web.read.log_response import LogResponse
 from rota.web.read.queries import Query
 from rota.web.read.set_aside import with_set_aside
-from rota.web.services import SERVICES, Services, bearer_token, refusal
+from rota.web.services import SERVICES, Services, authenticated_user, refusal
 from rota.web.streaming import streaming
 
 LIST_PERMISSIONS = {"Job": Permission("list", "jobruns"), "JobFlow": Permission("list", "jobflowruns")}
@@ -44,19 +44,25 @@ class ReadContext:
 
 
 @dataclass(frozen=True)
+class CacheContext:
+    services: Services
+    namespace: str | None
+
+
+@dataclass(frozen=True)
 class Endpoint:
     path: str
     summary: str
     handler: Callable[[Any, Any], Awaitable[Record | LogResponse]]
     """Its type annotations define the route's query parameters and its response.
 
-    It gets a ReadContext, or the Services if it must answer without the database.
+    It gets a ReadContext, or a CacheContext if it must answer without the database.
     """
     uses_database: bool = field(default=True, kw_only=True)
     kinds: tuple[str, ...] = ("Job",)
     """The kinds that the route can return. The `kind` query parameter may choose one of them."""
     permission: Permission | None = None
-    """If set, the caller needs this permission on the named run, instead of the right to list runs."""
+    """If set, the caller needs this permission, on the named run if there is one, instead of the right to list runs."""
     shows_former_namespaces: bool = False
     """Whether a cluster-wide reader also gets the records of deleted namespaces that had the same name."""
 
@@ -77,16 +83,16 @@ class Endpoint:
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         services = request.app[SERVICES]
-        user = await services.callers.user(bearer_token(request), request.remote)
-        if user is None:
-            raise refusal(web.HTTPUnauthorized, "the API server does not accept this token; get a new one")
+        user = await authenticated_user(request)
         try:
             query = parse(self.query_type, _query_parameters(request))
             scope = await self._authorize(request, user, getattr(query, "kind", None))
             # The share is the namespace's, because a tenant can create any number of service accounts.
             owner = scope.namespace or ("all namespaces", tenant_of(user))
             if not self.uses_database:
-                return await _respond(request, owner, await self.handler(services, query))
+                return await _respond(
+                    request, owner, await self.handler(CacheContext(services, scope.namespace), query)
+                )
             async with (services.log_readers if self.returns_log else services.readers).place(owner):
                 scope = await self._limit_to_readable_owners(services, user, scope, query.former_namespaces)
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
@@ -111,7 +117,7 @@ class Endpoint:
             kind: self.permission or LIST_PERMISSIONS[kind]
             for kind in ([requested_kind] if requested_kind else self.kinds)
         }
-        name = request.match_info["name"] if self.permission else ""
+        name = request.match_info.get("name", "") if self.permission else ""
         kinds = [
             kind
             for kind, permission in needed.items()

@@ -1,12 +1,15 @@
 """The handlers of the read API, one for each route."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from rota.model.records import (
     CycleDetail,
+    DeliveryRecord,
     GroupRecord,
     JobRecord,
     MessageRecord,
+    NameRecord,
     OperatorRecord,
     Page,
     PoolRecord,
@@ -17,39 +20,49 @@ from rota.model.records import (
     SkipRecord,
     Statistics,
 )
-from rota.store import outbox
+from rota.resources.kinds import Kind
+from rota.resources.values import JOB_DESTINATION
+from rota.store import notification_tests, outbox
 from rota.store.reading import cycles, history, logs, overview, pools, queue, runs
 from rota.store.reading.scope import JobScope
 from rota.store.session import Row
-from rota.web.read.endpoint import ReadContext, RecordNotFoundError
+from rota.web.read.endpoint import CacheContext, ReadContext, RecordNotFoundError
 from rota.web.read.log_response import LogResponse
 from rota.web.read.queries import (
     AttemptQuery,
+    DeliveriesQuery,
     JobQuery,
     JobsQuery,
     LogQuery,
+    MessagesQuery,
     PagedQuery,
     PoolsQuery,
     Query,
     QueueQuery,
     RunsQuery,
+    SearchQuery,
     SkipsQuery,
 )
-from rota.web.services import Services
+
+_MOST_NAMES = 100
 
 
-async def get_operator(services: Services, _: Query) -> OperatorRecord:
-    return OperatorRecord(problem=await services.operator_state.problem(), gateway_url=services.gateway_url)
+async def get_operator(context: CacheContext, _: Query) -> OperatorRecord:
+    services = context.services
+    stopping = (str(mistake) for mistake in services.mistakes() if mistake.stops_work)
+    problem = next(stopping, None) or await services.operator_state.problem()
+    return OperatorRecord(problem=problem, gateway_url=services.gateway_url)
 
 
 async def list_receivers(context: ReadContext, _: Query) -> ReceiversRecord:
     namespace = context.scope.namespace or ""
     failing = await outbox.failing_by_receiver(context.session, namespace)
+    names = [
+        *context.receivers.serving(namespace),
+        *(name for name in failing if name.startswith(JOB_DESTINATION)),
+    ]
     return ReceiversRecord(
-        items=[
-            ReceiverRecord(name=name, failing=failing.get(name, 0))
-            for name in context.receivers.serving(namespace)
-        ],
+        items=[ReceiverRecord(name=name, failing=failing.get(name, 0)) for name in names],
         file_is_valid=context.receivers.file_is_valid,
     )
 
@@ -116,8 +129,26 @@ async def get_cycle(context: ReadContext, _: Query) -> CycleDetail:
     return await cycles.detail(context.session, await _find_run(context))
 
 
-async def list_messages(context: ReadContext, query: AttemptQuery) -> Page[MessageRecord]:
-    return Page(items=await runs.messages(context.session, await _find_pod_name(context, query)))
+async def list_messages(context: ReadContext, query: MessagesQuery) -> Page[MessageRecord]:
+    return await runs.messages(context.session, await _find_pod_name(context, query), query.after)
+
+
+async def list_deliveries(context: ReadContext, query: DeliveriesQuery) -> Page[DeliveryRecord]:
+    scope = await _scope_for_job(context, context.name)
+    return Page(items=await notification_tests.deliveries(context.session, scope, query.test))
+
+
+def search_in(kind: Kind) -> Callable[[CacheContext, SearchQuery], Awaitable[Page[NameRecord]]]:
+    async def search(context: CacheContext, query: SearchQuery) -> Page[NameRecord]:
+        names = sorted(
+            cached.name
+            for cached in context.services.cache.custom_objects[kind].objects.values()
+            if cached.namespace == context.namespace
+            and (query.text in cached.spec_json or query.text in cached.status_json)
+        )
+        return Page(items=[NameRecord(name=name) for name in names[:_MOST_NAMES]], total=len(names))
+
+    return search
 
 
 async def get_log(context: ReadContext, query: LogQuery) -> LogResponse:

@@ -105,6 +105,21 @@ class AttemptQuery(Query):
     """The shard's index, counted from 0. The default is the shard whose pod the run shows."""
 
 
+class MessagesQuery(AttemptQuery):
+    after: Annotated[str, Field(max_length=2048)] | None = None
+    """The `next` value of the page before."""
+
+
+class DeliveriesQuery(Query):
+    test: Line
+    """The value of the annotation rota.dev/test-notification."""
+
+
+class SearchQuery(Query):
+    text: Line
+    """Text that the object's spec or status has, as compact JSON. An example is `"jobName":"report"`."""
+
+
 class LogQuery(AttemptQuery):
     tail: int | None = Field(None, ge=0, le=10**9)
     """Returns only this many lines from the end of each container's log."""

@@ -6,8 +6,9 @@ data:
   # The image's own file trusts localhost, which is where a forwarded port arrives. The socket is open only to
   # someone who may exec into the pod, and who can read the password there anyway.
   pg_hba.conf: |
-    local all         all     trust
-    local replication all     trust
-    host  all         all all scram-sha-256
-    host  replication all all scram-sha-256
+    local   all         all     trust
+    local   replication all     trust
+    hostssl all         all all scram-sha-256
+    hostssl replication all all scram-sha-256
+  {{- (.Files.Glob "files/postgresql/upkeep.*").AsConfig | nindent 2 }}
 {{- end }}

@@ -1,0 +1,1 @@
+"""What the chart's hooks and its CronJob do, because templates cannot: check, keep secrets, and upgrade CRDs."""

@@ -1,0 +1,34 @@
+"""Finds the namespaces for which publishing or cleaning up has fallen behind."""
+
+from collections.abc import Collection
+
+from rota.model.loop_names import LoopName
+from rota.store import sweeping
+from rota.store.leader import Tx
+
+
+async def with_overdue_statuses(tx: Tx, namespaces: Collection[str]) -> list[str]:
+    return await tx.column(
+        """SELECT name FROM unnest(%(namespaces)s::text[]) AS name
+        WHERE EXISTS (SELECT FROM unpublished WHERE due < %(now)s - interval '0.5 s' AND namespace = name)""",
+        namespaces=list(namespaces),
+        now=tx.now,
+    )
+
+
+async def with_pods_past_cap(tx: Tx, namespaces: Collection[str], cap: int) -> list[str]:
+    """If the finished pods could soon exceed the cap, mark the surplus, and return those who must lose some."""
+    is_reached = await tx.value(
+        f"SELECT count(*) > {sweeping.FINISHED_PODS_KEPT} FROM attempts WHERE in_cluster AND state = 'Ended'",
+        cap=cap,
+    )
+    if not is_reached:
+        return []
+    await sweeping.cap_pods(tx, cap)
+    tx.wake(LoopName.SWEEP)
+    return await tx.column(
+        """SELECT name FROM unnest(%(namespaces)s::text[]) AS name
+        WHERE EXISTS (SELECT FROM attempts WHERE in_cluster AND delete_at <= %(now)s AND namespace = name)""",
+        namespaces=list(namespaces),
+        now=tx.now,
+    )
