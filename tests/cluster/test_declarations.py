@@ -161,9 +161,9 @@ def test_rota_writes_only_status_and_copies_no_metadata(space):
     (pod,), (made,) = eventually(space.pods), eventually(lambda: space.list("jobruns"))
     space.ready("jobs", "work")
 
-    for own in (pod["metadata"], made["metadata"]):
+    for own, expected in ((pod["metadata"], {"velero.io/exclude-from-backup"}), (made["metadata"], set())):
         others = {key for key in own["labels"] | own["annotations"] if not key.startswith("rota.dev/")}
-        assert others == {"velero.io/exclude-from-backup"}
+        assert others == expected
     metadata = space.get("jobs", "work")["metadata"]
     assert (metadata["labels"], metadata["annotations"], metadata.get("finalizers")) == (
         {"team": "a"},
