@@ -4,15 +4,15 @@ Each run's name derives from its due time and from how often that time has been 
 run at once create each run once.
 """
 
-import asyncio
 from collections.abc import AsyncGenerator, Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from itertools import chain, count, islice
 from typing import Literal
 
 from rota.client.cluster import manifest
-from rota.client.errors import InvalidError, NotFoundError, RotaError, as_client_errors
+from rota.client.errors import InvalidError, NotFoundError, RotaError, WaitTimeoutError, as_client_errors
 from rota.client.objects import (
     RUN_KINDS,
     TARGET_FIELDS,
@@ -26,9 +26,10 @@ from rota.client.reading import read_all
 from rota.client.registering import RegisterMethods
 from rota.client.schedules import Schedule
 from rota.client.times import read_time, show_time
+from rota.client.waiting import poll_until
 from rota.kube.api import Json
 from rota.model.custom_object import Name
-from rota.model.records import Record, RunRecord, WorkKind
+from rota.model.records import JobRecord, Record, RunRecord, WorkKind
 from rota.model.run import Origin
 from rota.policy.fire.admission import queue_room
 from rota.policy.runs.names import digest
@@ -37,7 +38,7 @@ from rota.resources.runnable import Concurrency, History
 from rota.resources.values import EPOCH, format_instant
 
 _MICROSECOND = timedelta(microseconds=1)
-_SYNC_PATIENCE = timedelta(seconds=5)
+_SYNC_SECONDS = 5
 
 Outcome = Literal["created", "exists", "ran"]
 
@@ -81,6 +82,7 @@ class BackfillMethods(RegisterMethods):
         earlier = await self._earlier_runs(compiled, times, values, required=missing)
         covering = {time: run for time in times if missing and (run := _covering_run(earlier.get(time, ())))}
         if missing:
+            # This is read after the history, so that it covers whatever was trimmed meanwhile.
             record = await self.job(job, kind=kind, recent=0, namespace=job_body["metadata"]["namespace"])
             without_runs = [time for time in times if time not in earlier]
             _check_history_reaches(compiled, job_body, record.trimmed_until or EPOCH, without_runs)
@@ -138,15 +140,15 @@ class BackfillMethods(RegisterMethods):
 
     async def _wait_until_synced(self, job: str, kind: WorkKind, namespace: str) -> None:
         """Waits briefly for Rota to store a Job, which may have been applied a moment ago."""
-        give_up = datetime.now(UTC) + _SYNC_PATIENCE
-        while True:
-            try:
-                await self.job(job, kind=kind, recent=0, namespace=namespace)
-                return
-            except NotFoundError:
-                if datetime.now(UTC) > give_up:
-                    raise
-                await asyncio.sleep(0.1)
+
+        async def stored() -> JobRecord | None:
+            with suppress(NotFoundError):
+                return await self.job(job, kind=kind, recent=0, namespace=namespace)
+            return None
+
+        # If the Job stays unknown, the read of its history says so.
+        with suppress(WaitTimeoutError):
+            await poll_until(stored, timeout=_SYNC_SECONDS)
 
 
 def _does_the_same_work(run: RunRecord, values: Parameters) -> bool:

@@ -14,7 +14,7 @@ class NotifyMethods(BackfillMethods):
     ) -> list[DeliveryRecord]:
         """Has a test notification sent to all that the Job or flow notifies, and returns what became of each."""
         name, test_id = self._full_name(job, namespace), secrets.token_hex(8)
-        path = f"{self._item_path('jobs' if kind == 'Job' else 'flows', job, namespace)}/deliveries"
+        path = f"{self._job_path(kind, job, namespace)}/deliveries"
 
         async def tried() -> list[DeliveryRecord] | None:
             items = (await self._read_api.get(Page[DeliveryRecord], path, test=test_id)).items

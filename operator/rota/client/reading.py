@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
 from rota.client.cluster import ClusterMethods, checked_name, find_kind
@@ -194,15 +195,9 @@ class ReadMethods(ClusterMethods):
         self, run: str, *, attempt: int | None = None, shard: int | None = None, namespace: str | None = None
     ) -> list[MessageRecord]:
         path = f"{self._item_path('runs', run, namespace)}/messages"
-        messages: list[MessageRecord] = []
-        after = None
-        while True:
-            page = await self._read_api.get(
-                Page[MessageRecord], path, attempt=attempt, shard=shard, after=after
-            )
-            messages += page.items
-            if (after := page.next) is None:
-                return messages
+        read = partial(self._read_api.get, Page[MessageRecord], path, attempt=attempt, shard=shard)
+        # This route ends a page by its size in bytes, and takes no limit.
+        return await read_all(lambda limit, after: read(after=after))
 
     async def candidates(self, kind: str, text: str, namespace: str | None = None) -> list[Json]:
         """Returns the objects that have this text in their compact JSON, and perhaps others of their kind.
