@@ -136,6 +136,7 @@ def _kubelet(runtime: Runtime) -> dict[str, object]:
         "tlsCertFile": files / "server.crt",
         "tlsPrivateKeyFile": files / "server.key",
         "maxPods": 250,
+        "containerLogMaxSize": "1Gi",  # The API serves nothing that a container wrote before its log was rotated.
         "clusterDNS": [addresses.BRIDGE],
         "clusterDomain": addresses.DOMAIN,
         "resolvConf": "",
