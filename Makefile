@@ -57,9 +57,10 @@ lint: $(READY) $(NODE_READY) ## Check style, types and layers, and the console's
 gate: $(READY) ## Compile the gate of prestarted pods for the sandbox, unless it is in the cache
 	@$(BIN)/python -c 'from sandbox.images import gate_program; gate_program(print)'
 
-generate: $(READY) ## Write the CRDs, the field reference and the JSON Schemas from the models
+generate: $(READY) ## Write the CRDs, the JSON Schemas, the reference pages and the copies of the version
 	$(BIN)/python -m rota.resources.generate
 	$(BIN)/python -m rota.cli.validation.generate
+	$(BIN)/python -m generators
 
 image: ## Build the operator's image (IMAGE, BASE, PLATFORM such as linux/amd64,linux/arm64, BUILDER=docker or buildah)
 	$(BUILDER) build --ulimit nofile=4096:4096 $(NAMING) $(IMAGE) $(if $(PLATFORM),--platform $(PLATFORM)) $(if $(BASE),--build-arg BASE=$(BASE)) .

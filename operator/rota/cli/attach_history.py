@@ -9,7 +9,10 @@ from rota.cli.common import OptionalText, fail, flag, option, target_from_option
 
 def attach_history(
     invocation: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAMESPACE", show_default=False)],
+    name: Annotated[
+        str,
+        typer.Argument(metavar="NAMESPACE", help="The namespace that gets the history.", show_default=False),
+    ],
     uid: Annotated[
         OptionalText, option("--uid", metavar="UID", help="The earlier namespace, if there were several.")
     ] = None,

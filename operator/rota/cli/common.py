@@ -40,30 +40,61 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-Output = Annotated[Format, option("--output", "-o", metavar="FORMAT", help="wide, name, json or yaml.")]
-AllNamespaces = Annotated[bool, flag("--all-namespaces", "-A", help="In all namespaces.")]
-Selector = Annotated[str, option("--selector", "-l", metavar="LABELS", help="By label, as in team=billing.")]
+Output = Annotated[
+    Format,
+    option(
+        "--output",
+        "-o",
+        metavar="FORMAT",
+        help="The format: wide, name, json or yaml. JSON and YAML have the fields of the read API.",
+    ),
+]
+AllNamespaces = Annotated[
+    bool, flag("--all-namespaces", "-A", help="In all namespaces. You need the permission in all of them.")
+]
+Selector = Annotated[
+    str, option("--selector", "-l", metavar="LABELS", help="Select by label, as in team=billing.")
+]
 ParameterAssignments = Annotated[
     list[str] | None,
-    option("--parameter", "-p", metavar="NAME=VALUE", help="A parameter. Repeat it for more."),
+    option(
+        "--parameter",
+        "-p",
+        metavar="NAME=VALUE",
+        help="A parameter, whose value is passed on as you typed it. Repeat it for more.",
+    ),
 ]
 Allow = Annotated[
     list[str] | None,
-    option("--allow", metavar="FIELD", help="Accept that this field works differently. Repeat it for more."),
+    option(
+        "--allow",
+        metavar="FIELD",
+        help="Accept that this field works differently, in all objects. Give its name, or a longer end of"
+        " its path such as workflowSpec.parallelism. Repeat it for more.",
+    ),
 ]
 Wait = Annotated[bool, flag("--wait", "-w", help="Wait until it ends, and exit with its result.")]
 Timeout = Annotated[
-    OptionalText, option(metavar="DURATION", help="Stop waiting after this, with exit code 124.")
+    OptionalText,
+    option(metavar="DURATION", help="Stop waiting after this long, with exit code 124. The work continues."),
 ]
 Limit = Annotated[
     int, option(metavar="N", min=0, help="Show at most this many rows, or all with 0.", show_default=True)
 ]
 
 TARGET_OPTIONS: dict[str, Any] = {
-    "namespace": option("--namespace", "-n", metavar="NAME", help="Default: the namespace of the context."),
+    "namespace": option(
+        "--namespace", "-n", metavar="NAME", help="The namespace. Default: that of the context."
+    ),
     "context": option(metavar="NAME", help="The kubeconfig context to use."),
-    "kubeconfig": option(metavar="FILE", help="Default: KUBECONFIG, else ~/.kube/config."),
-    "server": option(metavar="URL", help="Rota's own address, instead of the service proxy. [ROTA_SERVER]"),
+    "kubeconfig": option(
+        metavar="FILE", help="The kubeconfig. Default: the files in KUBECONFIG, else ~/.kube/config."
+    ),
+    "server": option(
+        metavar="URL",
+        help="Rota's own address, instead of the service proxy. It is verified with the authority in the"
+        " file ROTA_CA_FILE. [ROTA_SERVER]",
+    ),
     "rota_namespace": option(metavar="NAME", help="Where Rota is installed. [ROTA_NAMESPACE]"),
     "rota_service": option(metavar="NAME", help="Rota's Service. [ROTA_SERVICE]"),
 }

@@ -22,7 +22,10 @@ class Shell(StrEnum):
     POWERSHELL = "powershell"
 
 
-def completion(invocation: typer.Context, shell: Annotated[Shell, typer.Argument()]) -> None:
+def completion(
+    invocation: typer.Context,
+    shell: Annotated[Shell, typer.Argument(metavar="SHELL", help="bash, zsh, fish or powershell.")],
+) -> None:
     """Print a shell's completion script. Load it with: source <(rota completion bash)"""
     os.environ[_COMPLETION_VARIABLE] = f"source_{shell}"
     invocation.find_root().command.main([], prog_name="rota")

@@ -64,7 +64,9 @@ async def rollback(
     ignore_git: IgnoreGit = False,
     last_due_time: Annotated[
         OptionalText,
-        option(metavar="TIME", help="The last due time that Rota ran, if the JobSchedule is gone."),
+        option(
+            metavar="TIME", help="The last due time that Rota ran, for one CronJob whose JobSchedule is gone."
+        ),
     ] = None,
 ) -> None:
     """Move from Rota back to the CronJobs, without losing or doubling a run."""

@@ -7,7 +7,11 @@ from rota.cli.common import EXIT_FAILURE, Format, Output, Target, cluster_comman
 
 @cluster_command
 async def doctor(target: Target, output: Output = Format.TABLE) -> None:
-    """Check the installation and your access to it, and show how to fix what is wrong."""
+    """Check the installation and your access to it, and show how to fix what is wrong.
+
+    It checks the CRDs, your rights, the way to the read API, the versions, the leader, the database, and the
+    namespace's receivers, workers and flows' outputs. It exits with 1 if a check fails.
+    """
     from rota.cli.handlers.output import MACHINE_FORMATS, as_json, print_json
     from rota.client.doctor import Doctor
 

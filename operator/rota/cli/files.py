@@ -23,7 +23,12 @@ from rota.cli.completion import name_argument
 
 Files = Annotated[
     list[str] | None,
-    option("--filename", "-f", metavar="FILE", help="A file, a directory, or - for standard input."),
+    option(
+        "--filename",
+        "-f",
+        metavar="FILE",
+        help="A file, a directory that is read recursively, or - for standard input.",
+    ),
 ]
 ManifestFormat = Annotated[Format, option("--output", "-o", metavar="FORMAT", help="yaml or json.")]
 
@@ -43,8 +48,12 @@ async def next_runs(
         ),
     ] = None,
     files: Files = None,
-    cron: Annotated[OptionalText, option(metavar="EXPRESSION", help="Five fields or a macro.")] = None,
-    quartz: Annotated[OptionalText, option(metavar="EXPRESSION", help="Six or seven fields.")] = None,
+    cron: Annotated[
+        OptionalText, option(metavar="EXPRESSION", help="A cron expression, with five fields or a macro.")
+    ] = None,
+    quartz: Annotated[
+        OptionalText, option(metavar="EXPRESSION", help="A Quartz expression, with six or seven fields.")
+    ] = None,
     every: Annotated[OptionalText, option(metavar="DURATION", help="Elapsed time, as in 90m.")] = None,
     time_zone: Annotated[
         OptionalText,
@@ -53,12 +62,21 @@ async def next_runs(
     after: Annotated[
         OptionalText, option(metavar="TIME", help="Start here, in the schedule's zone. Default: now.")
     ] = None,
-    count: Annotated[int, option("--count", "-c", metavar="N", min=1, max=10_000, help="Default: 5.")] = 5,
+    count: Annotated[
+        int,
+        option(
+            "--count", "-c", metavar="N", min=1, max=10_000, help="How many due times to show. Default: 5."
+        ),
+    ] = 5,
     selector: Selector = "",
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show when a schedule will run: one in the cluster, in a file, or an expression."""
+    """Show when a schedule will run: one in the cluster, in a file, or an expression.
+
+    The time that H stands for depends on the namespace, so give -n if the file names none. The list takes the
+    schedule's own pause into account, but not its Job's pause, windows or limits.
+    """
     from rota.cli.handlers import previews
 
     expressions = {
@@ -87,14 +105,30 @@ def validate(
         list[str] | None, typer.Argument(metavar="[FILE]...", help="The same as -f.", show_default=False)
     ] = None,
     strict: Annotated[
-        bool, flag("--strict", help="Also fail on a reference to an object that is not in the files.")
+        bool,
+        flag(
+            "--strict",
+            help="Also fail on a reference to an object that is not in the files: Rota's kinds, and"
+            " ServiceAccounts, ConfigMaps, Secrets and PersistentVolumeClaims unless they are optional. A"
+            " SealedSecret or an ExternalSecret counts as its Secret.",
+        ),
     ] = False,
     kubernetes_version: Annotated[
         OptionalText,
-        option(metavar="VERSION", help="Accept only the pod fields of this version, such as 1.34."),
+        option(
+            metavar="VERSION",
+            help="Accept only the pod fields of this version, such as 1.34. Feature gates are not considered."
+            " Default: the fields of every version from 1.30 to 1.37.",
+        ),
     ] = None,
 ) -> None:
-    """Check Rota's objects in files, without a cluster."""
+    """Check Rota's objects in files, without a cluster.
+
+    It prints each mistake with its file, field and line, and then exits with 1. It checks Rota's own fields,
+    the references between the objects, and pod templates against Kubernetes' schema and its commonest rules.
+    Rarer rules, quotas and admission policies apply only in the cluster. Checks that span several fields run
+    once each field is valid, and report only their first finding.
+    """
     from rota.cli.handlers import validating
 
     if not (files or paths):
@@ -119,7 +153,12 @@ async def import_cronjobs(
     ] = False,
     verify: Annotated[
         bool,
-        flag("--verify", help="Instead, compare each CronJob with its Job and its JobSchedule."),
+        flag(
+            "--verify",
+            help="Instead, compare each CronJob with the Job and the JobSchedule of its name, in every field"
+            " and the next 100 due times, and exit with 1 if they differ. They are taken from the cluster"
+            " or the files, or else are the ones that would be printed.",
+        ),
     ] = False,
     selector: Selector = "",
     all_namespaces: AllNamespaces = False,

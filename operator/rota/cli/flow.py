@@ -56,7 +56,11 @@ async def run(
     priority: Priority = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Start a cycle."""
+    """Start a cycle.
+
+    With --scheduled-time, the cycle's date is the one in the zone that all of the flow's schedules share, or
+    else in the flow's timeZone, or else at the offset that you typed.
+    """
     from rota.cli.handlers import selection, waiting
     from rota.client import AsyncClient
     from rota.client.times import date_of
@@ -156,7 +160,12 @@ async def skip(
     task: TaskArgument,
     outputs: Annotated[
         list[str] | None,
-        option("--set", metavar="NAME=VALUE", help="An output to pass on instead. JSON keeps its type."),
+        option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="An output to pass on instead. The value is read as JSON, unless that would change it, as"
+            " with 007 or 1.10, or the output is a declared String.",
+        ),
     ] = None,
     item: ItemOption = None,
     reason: ReasonOption = "",
@@ -221,7 +230,10 @@ async def stop(
     target: Target,
     cycle: CycleArgument,
     task: Annotated[
-        OptionalText, typer.Argument(metavar="[TASK]", help="Default: the whole cycle.", show_default=False)
+        OptionalText,
+        typer.Argument(
+            metavar="[TASK]", help="The task to stop. Default: the whole cycle.", show_default=False
+        ),
     ] = None,
     force: Force = False,
     reason: ReasonOption = "",

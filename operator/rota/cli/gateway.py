@@ -9,7 +9,8 @@ from rota.cli.common import EXIT_USAGE, OptionalText, Target, cluster_command, f
 def gateway(
     target: Target,
     listen: Annotated[
-        OptionalText, option(metavar="HOST:PORT", help="Default: 127.0.0.1:8280. [ROTA_LISTEN]")
+        OptionalText,
+        option(metavar="HOST:PORT", help="The HTTP port. Default: 127.0.0.1:8280. [ROTA_LISTEN]"),
     ] = None,
 ) -> None:
     """Serve JobTriggers, and the shared console if sign-in is configured. Its settings are ROTA_* variables."""

@@ -17,7 +17,11 @@ async def test(
     name: Annotated[str, name_argument("NAME", "Job", "JobFlow", help="A Job or a flow.")],
     timeout: Timeout = None,
 ) -> None:
-    """Send a test notification to all that a Job or a flow notifies, and show what became of it."""
+    """Send a test notification to all that a Job or a flow notifies, and show what became of it.
+
+    It ignores the events that they ask for, and waits for the run of a notified Job. It exits with 1 if a
+    notification did not arrive. You need patch on the object.
+    """
     from rota.cli.handlers import notifying
 
     await notifying.test(target, name, timeout or "2m")

@@ -34,7 +34,8 @@ ShipCode = Annotated[
     bool,
     flag(
         "--ship-code/--no-ship-code",
-        help="Put the code into a ConfigMap, instead of expecting it in the image.",
+        help="Put the code into a ConfigMap, instead of expecting it in the image. This is the default for"
+        " deploy, but not for build.",
     ),
 ]
 
@@ -90,7 +91,8 @@ def local(
         option("--filename", "-f", metavar="FILE", help="YAML with Jobs, flows and ConfigMaps that it uses."),
     ] = None,
     scheduled_time: Annotated[
-        OptionalText, option(metavar="TIME", help="The time that the run stands for. Default: now.")
+        OptionalText,
+        option(metavar="TIME", help="The time that the run stands for, in the flow's zone. Default: now."),
     ] = None,
     approve: Annotated[
         list[str] | None,
@@ -105,7 +107,10 @@ def local(
     ] = False,
     pdb: Annotated[bool, flag("--pdb", help="Open the debugger in a Python task that raises.")] = False,
 ) -> None:
-    """Run a flow or a Job as processes on this machine, and print its outputs."""
+    """Run a flow or a Job as processes on this machine, and print its outputs.
+
+    It exits with 1 after a failure, and with 130 after a stop.
+    """
     if resume and (parameters or scheduled_time):
         fail("a run that is resumed keeps its parameters and its time; leave them out", EXIT_USAGE)
     with exit_on_error():

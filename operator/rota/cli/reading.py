@@ -22,10 +22,17 @@ SubjectArgument = Annotated[
     name_argument("[NAME]", "Job", "JobFlow", help="A Job, flow or schedule. Default: all Jobs and flows."),
 ]
 Since = Annotated[
-    OptionalText, option(metavar="TIME", help="Due or finished since then, as in 2h or 2027-01-04.")
+    OptionalText,
+    option(
+        metavar="TIME",
+        help="Due since then, as in 2h or 2027-01-04. In history, also the runs that finished since then.",
+    ),
 ]
 Until = Annotated[OptionalText, option(metavar="TIME", help="Through this time.")]
-GroupOption = Annotated[OptionalText, option("--group", "-g", metavar="TEXT", help="Only this queue group.")]
+GroupOption = Annotated[
+    OptionalText,
+    option("--group", "-g", metavar="TEXT", help="Only this queue group of the Job that you name."),
+]
 
 _ALL_KINDS = ("Job", "JobFlow", "JobSchedule", "JobRun", "JobFlowRun")
 
@@ -47,13 +54,21 @@ async def status(
     ] = None,
     state: Annotated[
         StateFilter | None,
-        option(metavar="STATE", help="Only failing, running, queued, paused or invalid ones."),
+        option(
+            metavar="STATE",
+            help="Only failing, running, queued, paused or invalid ones. A Job is invalid if it or one of its"
+            " schedules is not ready. A flow is failing while any of its cycles waits for a repair.",
+        ),
     ] = None,
     selector: Selector = "",
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show the state of all Jobs, or one Job or run in detail."""
+    """Show the state of all Jobs, or one Job or run in detail.
+
+    The column RECENT has the last ten runs, oldest first: + succeeded, ! warning, x failed, s stopped or
+    skipped, > in progress. For one run, it shows the last 40 attempts and messages, and -o yaml has them all.
+    """
     from rota.cli.handlers import details, listing, selection
     from rota.client import AsyncClient
 
@@ -72,7 +87,7 @@ async def history(
     target: Target,
     name: SubjectArgument = None,
     phases: Annotated[
-        list[str] | None, option("--phase", metavar="PHASE", help="Only these, as in Failed,Warning.")
+        list[str] | None, option("--phase", metavar="PHASE", help="Only these phases, as in Failed,Warning.")
     ] = None,
     since: Since = None,
     until: Until = None,
@@ -82,7 +97,11 @@ async def history(
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """List runs and cycles, newest first."""
+    """List runs and cycles, newest first.
+
+    The order is that of their scheduled times. -o wide says who started and who stopped each. A run whose
+    name a later run has taken is shown as NAME@ID, which other commands accept.
+    """
     from rota.cli.handlers import listing, selection
     from rota.client import AsyncClient
 
@@ -128,7 +147,11 @@ async def queue(
     all_namespaces: AllNamespaces = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Show which runs are waiting, and for what."""
+    """Show which runs are waiting, and for what.
+
+    It lists them by group, each with its priority and the number of runs ahead of it, and shows how full the
+    pools are.
+    """
     from rota.cli.handlers import listing, selection
     from rota.client import AsyncClient
 
@@ -145,14 +168,24 @@ async def why(
     target: Target,
     name: Annotated[
         str,
-        name_argument("NAME", *_ALL_KINDS, help="A Job, flow, schedule, run, cycle or pool; or KIND/NAME."),
+        name_argument(
+            "NAME", *_ALL_KINDS, help="A Job, flow, schedule, run, cycle, pool or worker; or KIND/NAME."
+        ),
     ],
     at: Annotated[
-        OptionalText, option(metavar="TIME", help="A time or a day, in the schedule's zone: 02:30.")
+        OptionalText,
+        option(
+            metavar="TIME",
+            help="Say what happened at this time or on this day, in the schedule's zone, as in 02:30.",
+        ),
     ] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Explain why a Job or run is waiting, did not run, or failed."""
+    """Explain why a Job or run is waiting, did not run, or failed.
+
+    It suggests the commands to try next. If Rota is not acting, it says that first. If it cannot reach
+    history, it answers from the objects' statuses, and says so.
+    """
     from rota.cli.handlers import details, selection
     from rota.client import AsyncClient
 

@@ -29,18 +29,35 @@ LatestDefinition = Annotated[
     flag("--latest-definition", help="Go on with the flow as it is now, not as it was at the cycle's start."),
 ]
 RunName = Annotated[
-    OptionalText, option(metavar="NAME", help="The run's name. Repeating a name does not start a second run.")
+    OptionalText,
+    option(
+        metavar="NAME",
+        help="The run's name. Repeating the command with the same name and parameters starts no second run.",
+    ),
 ]
 ScheduledTime = Annotated[
     OptionalText, option(metavar="TIME", help="The time that it stands for. Default: now.")
 ]
-Ttl = Annotated[OptionalText, option(metavar="DURATION", help="Delete its object this long after it ends.")]
+Ttl = Annotated[
+    OptionalText,
+    option(
+        metavar="DURATION",
+        help="Delete its object this long after it ends. Default: keep it until you delete it.",
+    ),
+]
 IdempotencyKey = Annotated[
     OptionalText,
     option(metavar="TEXT", help="Start nothing if a run in history has this key, and show that run."),
 ]
 Priority = Annotated[int | None, option(metavar="N", help="A higher one starts first within the namespace.")]
-Force = Annotated[bool, flag("--force", help="Do not wait for a safe point or a grace period.")]
+Force = Annotated[
+    bool,
+    flag(
+        "--force",
+        help="Do not wait for a safe point or a grace period. A grace period that has begun is not cut"
+        " short.",
+    ),
+]
 PauseTargets = Annotated[
     list[str] | None,
     name_argument(
@@ -60,7 +77,15 @@ async def run(
     parameters: ParameterAssignments = None,
     group: Annotated[OptionalText, option("--group", "-g", metavar="TEXT", help="Its queue group.")] = None,
     wait: Wait = False,
-    follow: Annotated[bool, flag("--follow", "-f", help="Wait, and print each attempt's log.")] = False,
+    follow: Annotated[
+        bool,
+        flag(
+            "--follow",
+            "-f",
+            help="Wait, and print the log of each attempt of one shard. Standard output then holds only the"
+            " log.",
+        ),
+    ] = False,
     timeout: Timeout = None,
     name: RunName = None,
     scheduled_time: ScheduledTime = None,
@@ -73,7 +98,12 @@ async def run(
     priority: Priority = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Run a Job now, within its limits."""
+    """Run a Job now, within its limits.
+
+    It checks the parameters, and creates a JobRun with your username as requestedBy. With --wait, it says
+    what the run is waiting for, and at the end prints the outputs as NAME=VALUE. If the Job is missing or
+    invalid, the wait ends with the cause, and the run stays in the queue.
+    """
     from rota.cli.handlers import selection, waiting
     from rota.client import AsyncClient
 
@@ -106,11 +136,22 @@ async def stop(
     selector: Selector = "",
     all_namespaces: AllNamespaces = False,
     force: Force = False,
-    if_queued: Annotated[bool, flag("--if-queued", help="Leave alone a run that has started.")] = False,
+    if_queued: Annotated[
+        bool,
+        flag(
+            "--if-queued",
+            help="Leave alone a run that has started. Exit with 1 if it waits to retry, because that retry"
+            " will still run.",
+        ),
+    ] = False,
     wait: Annotated[bool, flag("--wait", "-w", help="Wait until they have ended.")] = False,
     timeout: Timeout = None,
 ) -> None:
-    """Stop runs, as their Job's stopPolicy says."""
+    """Stop runs, as their Job's stopPolicy says.
+
+    --selector matches the runs' own labels. A worker's runs that have no JobRun have no labels, and can be
+    stopped only while Rota is up.
+    """
     from rota.cli.handlers import control, selection
     from rota.client import AsyncClient
 
@@ -130,7 +171,10 @@ async def prioritize(
     run: Annotated[str, name_argument("RUN", "JobRun", "JobFlowRun", help="A run or a cycle.")],
     priority: Annotated[int, typer.Argument(metavar="N", help="The new priority. It may be negative.")],
 ) -> None:
-    """Change the priority of a waiting run, or of a cycle and its tasks."""
+    """Change the priority of a waiting run, or of a cycle and its tasks.
+
+    You need patch on the run's object, or on jobruns if it has none.
+    """
     from rota.cli.handlers import control
     from rota.client import AsyncClient
 
@@ -154,17 +198,31 @@ async def logs(
         int | None,
         option(metavar="INDEX", min=0, help="With forEach: this item. Default: the first that failed."),
     ] = None,
-    follow: Annotated[bool, flag("--follow", "-f", help="Keep printing until the attempt ends.")] = False,
-    attempt: Annotated[int | None, option(metavar="N", min=1, help="From 1. Default: the latest.")] = None,
+    follow: Annotated[
+        bool, flag("--follow", "-f", help="Wait for the attempt to start, and keep printing until it ends.")
+    ] = False,
+    attempt: Annotated[
+        int | None, option(metavar="N", min=1, help="The attempt, from 1. Default: the latest.")
+    ] = None,
     shard: Annotated[
-        int | None, option(metavar="N", min=0, help="From 0. Default: the shard that did worst.")
+        int | None, option(metavar="N", min=0, help="The shard, from 0. Default: the one that did worst.")
     ] = None,
     container: Annotated[
-        OptionalText, option("--container", "-c", metavar="NAME", help="Default: all.")
+        OptionalText,
+        option(
+            "--container",
+            "-c",
+            metavar="NAME",
+            help="Only this container. Default: all, with one that failed first.",
+        ),
     ] = None,
-    tail: Annotated[int, option(metavar="N", min=-1, help="Only the last lines.")] = -1,
+    tail: Annotated[int, option(metavar="N", min=-1, help="Only this many lines from the end.")] = -1,
 ) -> None:
-    """Print the log of a run or of a cycle's task, live or stored."""
+    """Print the log of a run or of a cycle's task, live or stored.
+
+    The names of several containers go to standard error, as does a note if a stored log was cut or may be
+    incomplete. Bytes that are not valid UTF-8 are replaced.
+    """
     from rota.cli.handlers import cycles, waiting
     from rota.client import AsyncClient
 
@@ -211,7 +269,10 @@ async def pause(
 async def resume(
     target: Target, names: PauseTargets = None, selector: Selector = "", all_namespaces: AllNamespaces = False
 ) -> None:
-    """End a pause early."""
+    """End a pause early.
+
+    It tells you if a suspension or another pause still keeps runs from starting.
+    """
     from rota.cli.handlers import control, selection
     from rota.client import AsyncClient
 
@@ -235,11 +296,21 @@ async def backfill(
         bool,
         flag(
             "--missing/--again",
-            help="Leave out times whose run succeeded or has not finished, or run them too.",
+            help="--missing, the default, leaves out the times whose run succeeded or has not finished, and"
+            " refuses times that history no longer has. A run counts if it is the schedule's own, or was"
+            " started by hand with the same parameters. --again also runs the times that succeeded.",
         ),
     ] = True,
     parameters: ParameterAssignments = None,
-    group: Annotated[str, option("--group", "-g", metavar="TEXT", help="Default: backfill.")] = "backfill",
+    group: Annotated[
+        str,
+        option(
+            "--group",
+            "-g",
+            metavar="TEXT",
+            help="The queue group. Default: backfill, which takes turns with the schedule's ticks.",
+        ),
+    ] = "backfill",
     task: Annotated[
         OptionalText, option("--task", metavar="TASK", help="Rerun only this task of a flow's past cycles.")
     ] = None,
@@ -251,7 +322,15 @@ async def backfill(
     wait: Wait = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Run a schedule's past due times that have not succeeded, or rerun one task of past cycles."""
+    """Run a schedule's past due times that have not succeeded, or rerun one task of past cycles.
+
+    The range includes both ends, and runs oldest first. Each run gets the schedule's parameters, which -p
+    overrides, and the scheduled time and date of its tick. Future times and times that a calendar skips are
+    left out. A range that does not fit in the queue is refused.
+
+    Each run is named after its time, as in nightly-backfill-20270104-013000. A further run for that time ends
+    in -2, -3 and so on. With --wait, the command fails if one of the runs does.
+    """
     from rota.cli.handlers import control, selection, task_backfills
     from rota.client import AsyncClient
 

@@ -33,14 +33,19 @@ async def test(
         str, option("--filename", "-f", metavar="FILE", help="The event's body, or - for standard input.")
     ],
     name: Annotated[
-        OptionalText, name_argument("[TRIGGER]", "JobTrigger", help="Default: the only one there is.")
+        OptionalText,
+        name_argument("[TRIGGER]", "JobTrigger", help="The trigger. Default: the only one there is."),
     ] = None,
     headers: Annotated[
         list[str] | None, option("--header", "-H", metavar="NAME:VALUE", help="A header. Repeat it for more.")
     ] = None,
     manifests: Annotated[
         list[str] | None,
-        option("--manifest", metavar="FILE", help="Take the trigger from here, not from the cluster."),
+        option(
+            "--manifest",
+            metavar="FILE",
+            help="Take the trigger and its Job from this file, so that no cluster is needed.",
+        ),
     ] = None,
     output: Annotated[Format, option("--output", "-o", metavar="FORMAT", help="yaml or json.")] = Format.YAML,
 ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from rota.client.errors import InvalidError, did_you_mean
 from rota.kube.api import Json
 from rota.model.phases import Phase, was_turned_away
+from rota.model.reasons import Reason
 from rota.model.records import RunRecord, WorkKind
 from rota.policy.jobs.declared import declared_parameters
 from rota.policy.jobs.parameters import check_declarations, resolve
@@ -84,7 +85,10 @@ def check_parameters(job_body: Json, values: Mapping[str, Scalar]) -> None:
         check_declarations(declared)
     except SpecError:
         return
-    if (not_ready_condition(job_body) or {}).get("reason") not in ("InvalidSpec", "InvalidTemplate"):
+    if (not_ready_condition(job_body) or {}).get("reason") not in (
+        Reason.INVALID_SPEC,
+        Reason.INVALID_TEMPLATE,
+    ):
         texts = resolve(declared, values)
         if isinstance(spec, JobSpec) and spec.template:
             filled_template(spec.template, texts)

@@ -11,6 +11,7 @@ from rota.cutover.verify import cronjob_timetable
 from rota.kube.api import Json
 from rota.kube.batch_jobs import CRON_JOBS
 from rota.model.handover import HandoverState
+from rota.model.reasons import Reason
 from rota.model.records import RunRecord
 from rota.policy.jobs.pauses import in_force, read_pause
 from rota.resources.values import format_instant
@@ -110,7 +111,9 @@ class Rollback(Move):
     async def _unfinished(self) -> list[str]:
         # A run that was requested for a later time could be weeks away.
         return [
-            run.name for run in await self._runs() if not run.phase.finished and run.reason != "NotBefore"
+            run.name
+            for run in await self._runs()
+            if not run.phase.finished and run.reason != Reason.NOT_BEFORE
         ]
 
     async def _runs(self) -> list[RunRecord]:

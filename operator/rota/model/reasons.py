@@ -1,4 +1,7 @@
-"""Every reason that a status can show. Programs match on these values, so none is ever renamed."""
+"""Every reason that a status can show. Programs match on these values, so none is ever renamed.
+
+A new reason also needs its words in `reason_texts/`.
+"""
 
 from enum import StrEnum
 
@@ -13,13 +16,10 @@ class Reason(StrEnum):
     RECEIVER_NOT_FOUND = "ReceiverNotFound"
     POOL_NOT_FOUND = "PoolNotFound"
     POOL_TOO_SMALL = "PoolTooSmall"
-    """Like PoolNotFound, it is also a reason to wait."""
     WORKER_NOT_FOUND = "WorkerNotFound"
-    """It is also a reason to wait."""
     WORKER_CRASHED = "WorkerCrashed"
     WORKER_NOT_CONNECTED = "WorkerNotConnected"
     SET_ASIDE = "SetAside"
-    """Also the reason of a run that has not finished."""
 
     # Skips. Most are also reasons to wait.
     OVERLAP = "Overlap"

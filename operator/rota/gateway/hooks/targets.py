@@ -11,6 +11,7 @@ from cachetools import LRUCache, TTLCache
 from rota.client import AsyncClient
 from rota.client.objects import RUN_KINDS, not_ready_condition
 from rota.model.custom_object import Name
+from rota.model.reasons import Reason
 from rota.model.records import WorkKind
 from rota.policy.fire.admission import queue_room
 from rota.resources.base import parse
@@ -97,7 +98,10 @@ class Targets:
         if (body := await self._client.look_up(kind, name.name, namespace=name.namespace)) is None:
             return None
         spec: RunnableSpec | None = None
-        if (not_ready_condition(body) or {}).get("reason") not in ("InvalidSpec", "InvalidTemplate"):
+        if (not_ready_condition(body) or {}).get("reason") not in (
+            Reason.INVALID_SPEC,
+            Reason.INVALID_TEMPLATE,
+        ):
             try:
                 spec = parse(JobSpec, body["spec"]) if kind == "Job" else parse(JobFlowSpec, body["spec"])
             except SpecError:
