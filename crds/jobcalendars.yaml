@@ -62,9 +62,7 @@ spec:
                   to it.
               weekend:
                 description: 'The days that are not business days. They only affect `businessDays` in a schedule, and are
-                  not
-
-                  excluded. Default: [Sat, Sun].'
+                  not excluded. Default: [Sat, Sun].'
                 items:
                   maxLength: 64
                   type: string
@@ -122,16 +120,14 @@ spec:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it\
-                            \ lasts the whole day.\n    "
+                          description: The local time at which the window opens, as "HH:MM". Without `from` and `to`, it lasts
+                            the whole day.
                         to:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: 'The local time at which the window closes, which is itself outside the window. If
-                            it is not later than
-
-                            `from`, it is on the next day.'
+                          description: The local time at which the window closes, which is itself outside the window. If it
+                            is not later than `from`, it is on the next day.
                       type: object
                       x-kubernetes-validations:
                       - message: give both from and to, or neither
@@ -168,8 +164,8 @@ spec:
           status:
             properties:
               conditions:
-                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
-                  \ to exists.\n    "
+                description: The Ready condition says whether the spec is in force, and whether everything that it refers
+                  to exists.
                 items:
                   properties:
                     type:

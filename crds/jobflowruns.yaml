@@ -64,10 +64,8 @@ spec:
           spec:
             properties:
               parameters:
-                description: 'Values for the declared parameters. An undeclared name or a value of the wrong type fails the
-                  run
-
-                  before it starts.'
+                description: Values for the declared parameters. An undeclared name or a value of the wrong type fails the
+                  run before it starts.
                 maxProperties: 64
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -75,27 +73,21 @@ spec:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: 'The time that the run stands for, for example in a backfill. If unset, it is this object''s
-                  creation
-
-                  time.'
+                description: The time that the run stands for, for example in a backfill. If unset, it is this object's creation
+                  time.
               scheduledDate:
                 format: date
                 maxLength: 10
                 type: string
-                description: 'The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date
-                  of
-
-                  scheduledTime in the Job''s time zone.'
+                description: The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date of
+                  scheduledTime in the Job's time zone.
               scheduleName:
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: 'The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of
-                  that schedule
-
-                  then count for ROTA_LAST_SUCCESS_TIME.'
+                description: The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of
+                  that schedule then count for ROTA_LAST_SUCCESS_TIME.
               group:
                 description: 'The run''s queue group, which can be any text. The groups of a Job or flow take turns to start
                   their runs. Default: default.'
@@ -109,38 +101,30 @@ spec:
                 maxLength: 512
                 minLength: 1
                 type: string
-                description: 'Identifies the request among those for the same Job or flow, for as long as its history is kept.
-                  An object
-
-                  that repeats a key starts nothing, and shows the state of the first run.'
+                description: Identifies the request among those for the same Job or flow, for as long as its history is kept.
+                  An object that repeats a key starts nothing, and shows the state of the first run.
               ttlAfterFinished:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'How long after the run has finished to delete this object. If unset, Rota never deletes an object
-                  that
-
-                  a user created.'
+                description: How long after the run has finished to delete this object. If unset, Rota never deletes an object
+                  that a user created.
               priority:
                 maximum: 1000000000
                 minimum: -1000000000
                 type: integer
-                description: 'A run with a higher priority starts first within the namespace. You can change it while the
-                  run waits. If
-
-                  unset, the run has the priority of its schedule or its cycle, or else of its Job or flow.'
+                description: A run with a higher priority starts first within the namespace. You can change it while the run
+                  waits. If unset, the run has the priority of its schedule or its cycle, or else of its Job or flow.
               stop:
                 enum:
                 - IfQueued
                 - Graceful
                 - Force
                 type: string
-                description: 'Set this to stop the run. IfQueued has no effect on a run that has started. You can change it
-                  from
-
-                  IfQueued to Graceful to Force, but not back.'
+                description: Set this to stop the run. IfQueued has no effect on a run that has started. You can change it
+                  from IfQueued to Graceful to Force, but not back.
               stopRequestedBy:
                 properties:
                   ifQueued:
@@ -169,10 +153,8 @@ spec:
                 type: integer
                 description: The cycle's number, which must be unique in the flow. If unset, the cycle gets the next number.
               startAt:
-                description: 'The tasks at which to begin. Tasks that these do not lead to are skipped, and count as done.
-                  If empty,
-
-                  the whole flow runs.'
+                description: The tasks at which to begin. Tasks that these do not lead to are skipped, and count as done.
+                  If empty, the whole flow runs.
                 items:
                   maxLength: 63
                   minLength: 1
@@ -181,10 +163,8 @@ spec:
                 maxItems: 1000
                 type: array
               actions:
-                description: 'Requests to rerun, resume, skip, stop, release, approve or reject a task, or to stop the cycle.
-                  You can only
-
-                  append to this list. Each action is carried out once, and creates the task''s next revision.'
+                description: Requests to rerun, resume, skip, stop, release, approve or reject a task, or to stop the cycle.
+                  You can only append to this list. Each action is carried out once, and creates the task's next revision.
                 items:
                   properties:
                     task:
@@ -215,9 +195,7 @@ spec:
                         from 0.
                     allItems:
                       description: 'Only for Rerun of a task that has forEach. If true, the list is read again and every item
-                        runs. Otherwise
-
-                        only the items that have not succeeded do. Default: false.'
+                        runs. Otherwise only the items that have not succeeded do. Default: false.'
                       type: boolean
                     latestDefinition:
                       description: 'Only for Rerun. If true, the cycle goes on with the flow as it is now, instead of as it
@@ -262,10 +240,8 @@ spec:
                 maxLength: 10
                 pattern: ^[a-z2-7]{10}$
                 type: string
-                description: 'The id of a cycle in history that had this name, and whose JobFlowRun is gone. This object then
-                  starts
-
-                  nothing. It shows that cycle, and takes actions for it.'
+                description: The id of a cycle in history that had this name, and whose JobFlowRun is gone. This object then
+                  starts nothing. It shows that cycle, and takes actions for it.
             required:
             - flowName
             type: object
@@ -311,9 +287,8 @@ spec:
             properties:
               phase:
                 type: string
-                description: 'Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
-
-                  Stopped or Skipped.'
+                description: Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
+                  Stopped or Skipped.
               reason:
                 type: string
                 description: Why the run is waiting, or how it ended, as one word for programs.
@@ -397,8 +372,8 @@ spec:
                       description: The task's name.
                       type: string
                     phase:
-                      description: "Waiting until the task has a run, and then that run's phase, after onFailed and onWarning\
-                        \ are applied.\n    "
+                      description: Waiting until the task has a run, and then that run's phase, after onFailed and onWarning
+                        are applied.
                       type: string
                     result:
                       type: string
@@ -418,10 +393,8 @@ spec:
                       description: The task's progress, from 0 to 1000.
                     run:
                       type: string
-                      description: 'The name of the task''s JobRun, or of the JobFlowRun of its sub-flow. While the task waits
-                        for its start check,
-
-                        it is the check''s JobRun.'
+                      description: The name of the task's JobRun, or of the JobFlowRun of its sub-flow. While the task waits
+                        for its start check, it is the check's JobRun.
                     node:
                       type: string
                       description: The node on which that run's pod was placed.

@@ -93,8 +93,8 @@ spec:
                       - message: names that begin with ROTA_ are Rota's own; choose another name
                         rule: '!self.startsWith(''ROTA_'')'
                     type:
-                      description: "The type that a value must have. A Boolean reaches the pod as true or false, and a Date\
-                        \ as 2027-01-04.\n     Default: String."
+                      description: 'The type that a value must have. A Boolean reaches the pod as true or false, and a Date
+                        as 2027-01-04. Default: String.'
                       enum:
                       - String
                       - Integer
@@ -136,20 +136,16 @@ spec:
               concurrency:
                 properties:
                   limit:
-                    description: "How many runs may be in progress at once. With 0, all runs wait in the queue, including\
-                      \ scheduled ones.\n     Default: 1."
+                    description: 'How many runs may be in progress at once. With 0, all runs wait in the queue, including
+                      scheduled ones. Default: 1.'
                     maximum: 100000
                     minimum: 0
                     type: integer
                   policy:
                     description: 'What happens to a tick when earlier ticks of its own schedule fill the limit. Skip skips
-                      it, Queue makes it
-
-                      wait, QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier tick
-                      for it.
-
-                      Allow removes the limit. Any other run waits, and so does a tick that finds the slots taken by other
-                      runs. Default: Skip.'
+                      it, Queue makes it wait, QueueLatest makes it wait in place of an earlier waiting tick, and Replace
+                      stops an earlier tick for it. Allow removes the limit. Any other run waits, and so does a tick that
+                      finds the slots taken by other runs. Default: Skip.'
                     enum:
                     - Skip
                     - Queue
@@ -164,10 +160,8 @@ spec:
                     minimum: 1
                     type: integer
                   limitSchedule:
-                    description: 'Other limits for certain times of the week. The first entry that matches applies. A lower
-                      limit does
-
-                      not stop runs that are in progress.'
+                    description: Other limits for certain times of the week. The first entry that matches applies. A lower
+                      limit does not stop runs that are in progress.
                     items:
                       properties:
                         days:
@@ -182,16 +176,14 @@ spec:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it\
-                            \ lasts the whole day.\n    "
+                          description: The local time at which the window opens, as "HH:MM". Without `from` and `to`, it lasts
+                            the whole day.
                         to:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: 'The local time at which the window closes, which is itself outside the window. If
-                            it is not later than
-
-                            `from`, it is on the next day.'
+                          description: The local time at which the window closes, which is itself outside the window. If it
+                            is not later than `from`, it is on the next day.
                         limit:
                           description: The limit during these times.
                           maximum: 100000
@@ -246,33 +238,25 @@ spec:
                 maximum: 1000000000
                 minimum: -1000000000
                 type: integer
-                description: 'The priority of the runs that are given none. A higher one starts first within the namespace.
-                  If unset, it
-
-                  is 0. A flow''s priority also applies to its tasks.'
+                description: The priority of the runs that are given none. A higher one starts first within the namespace.
+                  If unset, it is 0. A flow's priority also applies to its tasks.
               finishWithin:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'How soon a run should finish, counted from when it could first have started. A run that takes
-                  longer
-
-                  raises the event Late, but is not stopped.'
+                description: How soon a run should finish, counted from when it could first have started. A run that takes
+                  longer raises the event Late, but is not stopped.
               finishBy:
                 maxLength: 8
                 pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                 type: string
-                description: 'The time of day, as "HH:MM" in timeZone or else in UTC, by which a run should finish. The first
-                  such time
-
-                  after a due time counts. If no run for that due time has finished by then, the event Late is raised.'
+                description: The time of day, as "HH:MM" in timeZone or else in UTC, by which a run should finish. The first
+                  such time after a due time counts. If no run for that due time has finished by then, the event Late is raised.
               stuckAfter:
                 description: 'How long a run may wait for something that will not clear by itself, such as a missing object,
-                  before the
-
-                  event Stuck is raised. Nothing is stopped. Default: 15m.'
+                  before the event Stuck is raised. Nothing is stopped. Default: 15m.'
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -282,9 +266,7 @@ spec:
                 properties:
                   keepSucceeded:
                     description: 'How many of the latest Succeeded and Warning runs keep their pods, and the objects that
-                      Rota created
-
-                      for them, in the cluster. Default: 3.'
+                      Rota created for them, in the cluster. Default: 3.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -303,9 +285,7 @@ spec:
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   maxRuns:
                     description: 'How many of a worker''s runs that have no JobRun stay in PostgreSQL. A run that has an idempotency
-                      key, or
-
-                      that ended in the last ten minutes, is not removed for this. Default: 100000.'
+                      key, or that ended in the last ten minutes, is not removed for this. Default: 100000.'
                     maximum: 10000000
                     minimum: 1
                     type: integer
@@ -332,16 +312,12 @@ spec:
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
-                      description: 'A Job in the same namespace that is started for each notification. It must declare the
-                        parameter
-
-                        NOTIFICATION, which gets the notification as JSON.'
+                      description: A Job in the same namespace that is started for each notification. It must declare the
+                        parameter NOTIFICATION, which gets the notification as JSON.
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
-                        and of its end, and of
-
-                        each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered,
-                        AwaitingApproval].'
+                        and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
+                        Invalid, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -365,10 +341,8 @@ spec:
                 maxItems: 16
                 type: array
               visibleTo:
-                description: 'The other namespaces whose waitFor and after may name it. They learn only the results, the times
-                  and the
-
-                  declared outputs of its runs and tasks.'
+                description: The other namespaces whose waitFor and after may name it. They learn only the results, the times
+                  and the declared outputs of its runs and tasks.
                 items:
                   maxLength: 63
                   minLength: 1
@@ -392,9 +366,7 @@ spec:
                 type: object
               afterFailure:
                 description: 'What later cycles do after a cycle has failed. With Continue they run. With Hold they wait in
-                  the queue
-
-                  until the failed cycle is repaired or stopped. Default: Continue.'
+                  the queue until the failed cycle is repaired or stopped. Default: Continue.'
                 enum:
                 - Continue
                 - Hold
@@ -463,10 +435,8 @@ spec:
                           maxLength: 256
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*:[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$
                           type: string
-                          description: 'The function to call, as MODULE:NAME. It gets the parameters as keyword arguments,
-                            and may return a
-
-                            dictionary of outputs.'
+                          description: The function to call, as MODULE:NAME. It gets the parameters as keyword arguments,
+                            and may return a dictionary of outputs.
                         command:
                           items:
                             maxLength: 16384
@@ -474,10 +444,8 @@ spec:
                           maxItems: 64
                           minItems: 1
                           type: array
-                          description: 'A program and its arguments, to run in the worker''s container. As in a pod, it gets
-                            the parameters as
-
-                            variables, and $(NAME) in an argument is replaced.'
+                          description: A program and its arguments, to run in the worker's container. As in a pod, it gets
+                            the parameters as variables, and $(NAME) in an argument is replaced.
                       required:
                       - name
                       type: object
@@ -576,12 +544,9 @@ spec:
                       type: array
                     runAfter:
                       description: 'With AllSucceeded, the task starts once all tasks before it have ended as Succeeded or
-                        Warning. With the
-
-                        others, its turn comes once no task before it can go on. AllEnded then always runs it. AnyFailed and
-
-                        AnySucceeded run it if that is true of a task directly before it, and otherwise skip it. Default:
-                        AllSucceeded.'
+                        Warning. With the others, its turn comes once no task before it can go on. AllEnded then always runs
+                        it. AnyFailed and AnySucceeded run it if that is true of a task directly before it, and otherwise
+                        skip it. Default: AllSucceeded.'
                       enum:
                       - AllSucceeded
                       - AllEnded
@@ -592,10 +557,9 @@ spec:
                       additionalProperties:
                         maxLength: 32768
                         x-kubernetes-preserve-unknown-fields: true
-                      description: 'Values for the parameters of the Job or flow. `{Name}` is replaced by the value of that
-                        name, and
-
-                        `{task.NAME}` by an output of that task. A trailing `;NAME` puts the directory of that name in front.'
+                      description: Values for the parameters of the Job or flow. `{Name}` is replaced by the value of that
+                        name, and `{task.NAME}` by an output of that task. A trailing `;NAME` puts the directory of that name
+                        in front.
                       maxProperties: 64
                       type: object
                     propagate:
@@ -710,10 +674,8 @@ spec:
                             type: integer
                           maxItems: 255
                           type: array
-                          description: 'The exit codes that mean "not yet". Any other fails the task at once. If unset, every
-                            code except 0, 126
-
-                            and 127 means "not yet".'
+                          description: The exit codes that mean "not yet". Any other fails the task at once. If unset, every
+                            code except 0, 126 and 127 means "not yet".
                       required:
                       - jobName
                       type: object
@@ -742,9 +704,7 @@ spec:
                         on the JobFlow.
                     resumable:
                       description: 'If true, the task can continue from its checkpoint: after a Resume action, and automatically
-                        up to 3
-
-                        times after a disruption. Default: false.'
+                        up to 3 times after a disruption. Default: false.'
                       type: boolean
                     mountWorkspace:
                       description: 'If false, the pods of this task and of its check do not mount the flow''s workspace. Default:
@@ -840,10 +800,8 @@ spec:
                           maxLength: 256
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*:[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$
                           type: string
-                          description: 'The function to call, as MODULE:NAME. It gets the parameters as keyword arguments,
-                            and may return a
-
-                            dictionary of outputs.'
+                          description: The function to call, as MODULE:NAME. It gets the parameters as keyword arguments,
+                            and may return a dictionary of outputs.
                         command:
                           items:
                             maxLength: 16384
@@ -851,10 +809,8 @@ spec:
                           maxItems: 64
                           minItems: 1
                           type: array
-                          description: 'A program and its arguments, to run in the worker''s container. As in a pod, it gets
-                            the parameters as
-
-                            variables, and $(NAME) in an argument is replaced.'
+                          description: A program and its arguments, to run in the worker's container. As in a pod, it gets
+                            the parameters as variables, and $(NAME) in an argument is replaced.
                       required:
                       - name
                       type: object
@@ -953,12 +909,9 @@ spec:
                       type: array
                     runAfter:
                       description: 'With AllSucceeded, the task starts once all tasks before it have ended as Succeeded or
-                        Warning. With the
-
-                        others, its turn comes once no task before it can go on. AllEnded then always runs it. AnyFailed and
-
-                        AnySucceeded run it if that is true of a task directly before it, and otherwise skip it. Default:
-                        AllSucceeded.'
+                        Warning. With the others, its turn comes once no task before it can go on. AllEnded then always runs
+                        it. AnyFailed and AnySucceeded run it if that is true of a task directly before it, and otherwise
+                        skip it. Default: AllSucceeded.'
                       enum:
                       - AllSucceeded
                       - AllEnded
@@ -969,10 +922,9 @@ spec:
                       additionalProperties:
                         maxLength: 32768
                         x-kubernetes-preserve-unknown-fields: true
-                      description: 'Values for the parameters of the Job or flow. `{Name}` is replaced by the value of that
-                        name, and
-
-                        `{task.NAME}` by an output of that task. A trailing `;NAME` puts the directory of that name in front.'
+                      description: Values for the parameters of the Job or flow. `{Name}` is replaced by the value of that
+                        name, and `{task.NAME}` by an output of that task. A trailing `;NAME` puts the directory of that name
+                        in front.
                       maxProperties: 64
                       type: object
                     propagate:
@@ -1087,10 +1039,8 @@ spec:
                             type: integer
                           maxItems: 255
                           type: array
-                          description: 'The exit codes that mean "not yet". Any other fails the task at once. If unset, every
-                            code except 0, 126
-
-                            and 127 means "not yet".'
+                          description: The exit codes that mean "not yet". Any other fails the task at once. If unset, every
+                            code except 0, 126 and 127 means "not yet".
                       required:
                       - jobName
                       type: object
@@ -1119,9 +1069,7 @@ spec:
                         on the JobFlow.
                     resumable:
                       description: 'If true, the task can continue from its checkpoint: after a Resume action, and automatically
-                        up to 3
-
-                        times after a disruption. Default: false.'
+                        up to 3 times after a disruption. Default: false.'
                       type: boolean
                     mountWorkspace:
                       description: 'If false, the pods of this task and of its check do not mount the flow''s workspace. Default:
@@ -1197,9 +1145,7 @@ spec:
                   maxLength: 4096
                   type: string
                 description: 'What a cycle that succeeds hands to its caller, such as ROWS: "{load.ROWS}". A value that is
-                  nothing but one
-
-                  output keeps that output''s JSON type.'
+                  nothing but one output keeps that output''s JSON type.'
                 maxProperties: 64
                 type: object
               runTimeout:
@@ -1208,10 +1154,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'The time limit for a whole cycle, apart from its waits for an approval or a repair. The cycle
-                  is then stopped
-
-                  gracefully, runs its finally tasks, and fails with TimedOut.'
+                description: The time limit for a whole cycle, apart from its waits for an approval or a repair. The cycle
+                  is then stopped gracefully, runs its finally tasks, and fails with TimedOut.
             required:
             - tasks
             type: object
@@ -1223,8 +1167,8 @@ spec:
           status:
             properties:
               conditions:
-                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
-                  \ to exists.\n    "
+                description: The Ready condition says whether the spec is in force, and whether everything that it refers
+                  to exists.
                 items:
                   properties:
                     type:

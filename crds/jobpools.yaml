@@ -86,16 +86,14 @@ spec:
                       maxLength: 8
                       pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                       type: string
-                      description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it lasts\
-                        \ the whole day.\n    "
+                      description: The local time at which the window opens, as "HH:MM". Without `from` and `to`, it lasts
+                        the whole day.
                     to:
                       maxLength: 8
                       pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                       type: string
-                      description: 'The local time at which the window closes, which is itself outside the window. If it is
-                        not later than
-
-                        `from`, it is on the next day.'
+                      description: The local time at which the window closes, which is itself outside the window. If it is
+                        not later than `from`, it is on the next day.
                     limit:
                       description: The limit during these times.
                       maximum: 100000
@@ -160,9 +158,7 @@ spec:
                 x-kubernetes-list-type: map
               automatic:
                 description: 'If true, each pod of the listed namespaces takes a slot, even if its Job does not name the pool.
-                  Only a
-
-                  pool in Rota''s own namespace may set this. Default: false.'
+                  Only a pool in Rota''s own namespace may set this. Default: false.'
                 type: boolean
             required:
             - limit
@@ -174,8 +170,8 @@ spec:
           status:
             properties:
               conditions:
-                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
-                  \ to exists.\n    "
+                description: The Ready condition says whether the spec is in force, and whether everything that it refers
+                  to exists.
                 items:
                   properties:
                     type:

@@ -68,10 +68,8 @@ spec:
           spec:
             properties:
               parameters:
-                description: 'Values for the declared parameters. An undeclared name or a value of the wrong type fails the
-                  run
-
-                  before it starts.'
+                description: Values for the declared parameters. An undeclared name or a value of the wrong type fails the
+                  run before it starts.
                 maxProperties: 64
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -79,27 +77,21 @@ spec:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: 'The time that the run stands for, for example in a backfill. If unset, it is this object''s
-                  creation
-
-                  time.'
+                description: The time that the run stands for, for example in a backfill. If unset, it is this object's creation
+                  time.
               scheduledDate:
                 format: date
                 maxLength: 10
                 type: string
-                description: 'The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date
-                  of
-
-                  scheduledTime in the Job''s time zone.'
+                description: The date that the run stands for, in quotes, such as "2027-01-04". If unset, it is the date of
+                  scheduledTime in the Job's time zone.
               scheduleName:
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: 'The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of
-                  that schedule
-
-                  then count for ROTA_LAST_SUCCESS_TIME.'
+                description: The JobSchedule for one of whose due times the run stands, as in a backfill. Only the runs of
+                  that schedule then count for ROTA_LAST_SUCCESS_TIME.
               group:
                 description: 'The run''s queue group, which can be any text. The groups of a Job or flow take turns to start
                   their runs. Default: default.'
@@ -113,38 +105,30 @@ spec:
                 maxLength: 512
                 minLength: 1
                 type: string
-                description: 'Identifies the request among those for the same Job or flow, for as long as its history is kept.
-                  An object
-
-                  that repeats a key starts nothing, and shows the state of the first run.'
+                description: Identifies the request among those for the same Job or flow, for as long as its history is kept.
+                  An object that repeats a key starts nothing, and shows the state of the first run.
               ttlAfterFinished:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'How long after the run has finished to delete this object. If unset, Rota never deletes an object
-                  that
-
-                  a user created.'
+                description: How long after the run has finished to delete this object. If unset, Rota never deletes an object
+                  that a user created.
               priority:
                 maximum: 1000000000
                 minimum: -1000000000
                 type: integer
-                description: 'A run with a higher priority starts first within the namespace. You can change it while the
-                  run waits. If
-
-                  unset, the run has the priority of its schedule or its cycle, or else of its Job or flow.'
+                description: A run with a higher priority starts first within the namespace. You can change it while the run
+                  waits. If unset, the run has the priority of its schedule or its cycle, or else of its Job or flow.
               stop:
                 enum:
                 - IfQueued
                 - Graceful
                 - Force
                 type: string
-                description: 'Set this to stop the run. IfQueued has no effect on a run that has started. You can change it
-                  from
-
-                  IfQueued to Graceful to Force, but not back.'
+                description: Set this to stop the run. IfQueued has no effect on a run that has started. You can change it
+                  from IfQueued to Graceful to Force, but not back.
               stopRequestedBy:
                 properties:
                   ifQueued:
@@ -177,8 +161,7 @@ spec:
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
-                description: "The service account to use instead of the template's. It must be in the Job's allowedServiceAccounts.\n\
-                  \    "
+                description: The service account to use instead of the template's. It must be in the Job's allowedServiceAccounts.
               retry:
                 properties:
                   limit:
@@ -230,16 +213,12 @@ spec:
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
-                      description: 'A Job in the same namespace that is started for each notification. It must declare the
-                        parameter
-
-                        NOTIFICATION, which gets the notification as JSON.'
+                      description: A Job in the same namespace that is started for each notification. It must declare the
+                        parameter NOTIFICATION, which gets the notification as JSON.
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
-                        and of its end, and of
-
-                        each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered,
-                        AwaitingApproval].'
+                        and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
+                        Invalid, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -305,9 +284,8 @@ spec:
             properties:
               phase:
                 type: string
-                description: 'Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
-
-                  Stopped or Skipped.'
+                description: Queued, Starting, Running or Stopping until the run ends. Then it is Succeeded, Warning, Failed,
+                  Stopped or Skipped.
               reason:
                 type: string
                 description: Why the run is waiting, or how it ended, as one word for programs.

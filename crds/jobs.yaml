@@ -93,8 +93,8 @@ spec:
                       - message: names that begin with ROTA_ are Rota's own; choose another name
                         rule: '!self.startsWith(''ROTA_'')'
                     type:
-                      description: "The type that a value must have. A Boolean reaches the pod as true or false, and a Date\
-                        \ as 2027-01-04.\n     Default: String."
+                      description: 'The type that a value must have. A Boolean reaches the pod as true or false, and a Date
+                        as 2027-01-04. Default: String.'
                       enum:
                       - String
                       - Integer
@@ -136,20 +136,16 @@ spec:
               concurrency:
                 properties:
                   limit:
-                    description: "How many runs may be in progress at once. With 0, all runs wait in the queue, including\
-                      \ scheduled ones.\n     Default: 1."
+                    description: 'How many runs may be in progress at once. With 0, all runs wait in the queue, including
+                      scheduled ones. Default: 1.'
                     maximum: 100000
                     minimum: 0
                     type: integer
                   policy:
                     description: 'What happens to a tick when earlier ticks of its own schedule fill the limit. Skip skips
-                      it, Queue makes it
-
-                      wait, QueueLatest makes it wait in place of an earlier waiting tick, and Replace stops an earlier tick
-                      for it.
-
-                      Allow removes the limit. Any other run waits, and so does a tick that finds the slots taken by other
-                      runs. Default: Skip.'
+                      it, Queue makes it wait, QueueLatest makes it wait in place of an earlier waiting tick, and Replace
+                      stops an earlier tick for it. Allow removes the limit. Any other run waits, and so does a tick that
+                      finds the slots taken by other runs. Default: Skip.'
                     enum:
                     - Skip
                     - Queue
@@ -164,10 +160,8 @@ spec:
                     minimum: 1
                     type: integer
                   limitSchedule:
-                    description: 'Other limits for certain times of the week. The first entry that matches applies. A lower
-                      limit does
-
-                      not stop runs that are in progress.'
+                    description: Other limits for certain times of the week. The first entry that matches applies. A lower
+                      limit does not stop runs that are in progress.
                     items:
                       properties:
                         days:
@@ -182,16 +176,14 @@ spec:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it\
-                            \ lasts the whole day.\n    "
+                          description: The local time at which the window opens, as "HH:MM". Without `from` and `to`, it lasts
+                            the whole day.
                         to:
                           maxLength: 8
                           pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                           type: string
-                          description: 'The local time at which the window closes, which is itself outside the window. If
-                            it is not later than
-
-                            `from`, it is on the next day.'
+                          description: The local time at which the window closes, which is itself outside the window. If it
+                            is not later than `from`, it is on the next day.
                         limit:
                           description: The limit during these times.
                           maximum: 100000
@@ -246,33 +238,25 @@ spec:
                 maximum: 1000000000
                 minimum: -1000000000
                 type: integer
-                description: 'The priority of the runs that are given none. A higher one starts first within the namespace.
-                  If unset, it
-
-                  is 0. A flow''s priority also applies to its tasks.'
+                description: The priority of the runs that are given none. A higher one starts first within the namespace.
+                  If unset, it is 0. A flow's priority also applies to its tasks.
               finishWithin:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'How soon a run should finish, counted from when it could first have started. A run that takes
-                  longer
-
-                  raises the event Late, but is not stopped.'
+                description: How soon a run should finish, counted from when it could first have started. A run that takes
+                  longer raises the event Late, but is not stopped.
               finishBy:
                 maxLength: 8
                 pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                 type: string
-                description: 'The time of day, as "HH:MM" in timeZone or else in UTC, by which a run should finish. The first
-                  such time
-
-                  after a due time counts. If no run for that due time has finished by then, the event Late is raised.'
+                description: The time of day, as "HH:MM" in timeZone or else in UTC, by which a run should finish. The first
+                  such time after a due time counts. If no run for that due time has finished by then, the event Late is raised.
               stuckAfter:
                 description: 'How long a run may wait for something that will not clear by itself, such as a missing object,
-                  before the
-
-                  event Stuck is raised. Nothing is stopped. Default: 15m.'
+                  before the event Stuck is raised. Nothing is stopped. Default: 15m.'
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -282,9 +266,7 @@ spec:
                 properties:
                   keepSucceeded:
                     description: 'How many of the latest Succeeded and Warning runs keep their pods, and the objects that
-                      Rota created
-
-                      for them, in the cluster. Default: 3.'
+                      Rota created for them, in the cluster. Default: 3.'
                     maximum: 1000
                     minimum: 0
                     type: integer
@@ -303,9 +285,7 @@ spec:
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   maxRuns:
                     description: 'How many of a worker''s runs that have no JobRun stay in PostgreSQL. A run that has an idempotency
-                      key, or
-
-                      that ended in the last ten minutes, is not removed for this. Default: 100000.'
+                      key, or that ended in the last ten minutes, is not removed for this. Default: 100000.'
                     maximum: 10000000
                     minimum: 1
                     type: integer
@@ -332,16 +312,12 @@ spec:
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
-                      description: 'A Job in the same namespace that is started for each notification. It must declare the
-                        parameter
-
-                        NOTIFICATION, which gets the notification as JSON.'
+                      description: A Job in the same namespace that is started for each notification. It must declare the
+                        parameter NOTIFICATION, which gets the notification as JSON.
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
-                        and of its end, and of
-
-                        each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered,
-                        AwaitingApproval].'
+                        and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
+                        Invalid, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -365,10 +341,8 @@ spec:
                 maxItems: 16
                 type: array
               visibleTo:
-                description: 'The other namespaces whose waitFor and after may name it. They learn only the results, the times
-                  and the
-
-                  declared outputs of its runs and tasks.'
+                description: The other namespaces whose waitFor and after may name it. They learn only the results, the times
+                  and the declared outputs of its runs and tasks.
                 items:
                   maxLength: 63
                   minLength: 1
@@ -417,10 +391,8 @@ spec:
                     maxLength: 256
                     pattern: ^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*:[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$
                     type: string
-                    description: 'The function to call, as MODULE:NAME. It gets the parameters as keyword arguments, and may
-                      return a
-
-                      dictionary of outputs.'
+                    description: The function to call, as MODULE:NAME. It gets the parameters as keyword arguments, and may
+                      return a dictionary of outputs.
                   command:
                     items:
                       maxLength: 16384
@@ -428,10 +400,8 @@ spec:
                     maxItems: 64
                     minItems: 1
                     type: array
-                    description: 'A program and its arguments, to run in the worker''s container. As in a pod, it gets the
-                      parameters as
-
-                      variables, and $(NAME) in an argument is replaced.'
+                    description: A program and its arguments, to run in the worker's container. As in a pod, it gets the parameters
+                      as variables, and $(NAME) in an argument is replaced.
                 required:
                 - name
                 type: object
@@ -443,10 +413,8 @@ spec:
               mainContainer:
                 maxLength: 64
                 type: string
-                description: 'The container whose exit decides the result. Any that are still running then are stopped. If
-                  unset, all
-
-                  of the template''s containers decide.'
+                description: The container whose exit decides the result. Any that are still running then are stopped. If
+                  unset, all of the template's containers decide.
               allowedServiceAccounts:
                 description: The service accounts that a JobRun may choose instead of the template's.
                 items:
@@ -471,16 +439,14 @@ spec:
                       maxLength: 8
                       pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                       type: string
-                      description: "The local time at which the window opens, as \"HH:MM\". Without `from` and `to`, it lasts\
-                        \ the whole day.\n    "
+                      description: The local time at which the window opens, as "HH:MM". Without `from` and `to`, it lasts
+                        the whole day.
                     to:
                       maxLength: 8
                       pattern: ^ *(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00) *$
                       type: string
-                      description: 'The local time at which the window closes, which is itself outside the window. If it is
-                        not later than
-
-                        `from`, it is on the next day.'
+                      description: The local time at which the window closes, which is itself outside the window. If it is
+                        not later than `from`, it is on the next day.
                   type: object
                   x-kubernetes-validations:
                   - message: give both from and to, or neither
@@ -530,10 +496,8 @@ spec:
                 maxItems: 8
                 type: array
               countBatchJobs:
-                description: 'The names of batch/v1 Jobs in this namespace. Each counts against the concurrency limit until
-                  it has ended
-
-                  or is deleted. `rota cutover` sets this while the last run of a CronJob is in progress.'
+                description: The names of batch/v1 Jobs in this namespace. Each counts against the concurrency limit until
+                  it has ended or is deleted. `rota cutover` sets this while the last run of a CronJob is in progress.
                 items:
                   maxLength: 253
                   minLength: 1
@@ -585,10 +549,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'The time limit for one attempt, counted from when its pod starts to run. The attempt then fails
-                  with
-
-                  TimedOut, and may be retried.'
+                description: The time limit for one attempt, counted from when its pod starts to run. The attempt then fails
+                  with TimedOut, and may be retried.
               runTimeout:
                 maxLength: 32
                 type: string
@@ -606,9 +568,7 @@ spec:
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
               lostNodeTimeout:
                 description: 'How long a deleted pod keeps its slot after its grace period, if its node does not answer. Give
-                  a
-
-                  duration, or Never to wait until the node answers. Default: 5m.'
+                  a duration, or Never to wait until the node answers. Default: 5m.'
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -618,9 +578,7 @@ spec:
                 properties:
                   mode:
                     description: 'Signal sends SIGTERM, and SIGKILL after the grace period. SafePoint first asks the job to
-                      exit by
-
-                      itself, by making the file /var/run/rota/stop non-empty. Default: Signal.'
+                      exit by itself, by making the file /var/run/rota/stop non-empty. Default: Signal.'
                     enum:
                     - Signal
                     - SafePoint
@@ -638,9 +596,8 @@ spec:
                 properties:
                   count:
                     description: 'How many pods each run has. Together they take one of the Job''s slots, but each takes its
-                      own pool slots.
-
-                      Each is retried on its own, and the worst result becomes the run''s result. Default: 1.'
+                      own pool slots. Each is retried on its own, and the worst result becomes the run''s result. Default:
+                      1.'
                     maximum: 1000
                     minimum: 1
                     type: integer
@@ -652,10 +609,8 @@ spec:
                 type: object
                 description: Splits each run over several pods.
               outputs:
-                description: 'The outputs that each pod must give. If one is missing or has another type, the attempt fails
-                  with
-
-                  InvalidOutputs. A job may give other outputs too.'
+                description: The outputs that each pod must give. If one is missing or has another type, the attempt fails
+                  with InvalidOutputs. A job may give other outputs too.
                 items:
                   properties:
                     name:
@@ -690,10 +645,8 @@ spec:
                     maxItems: 255
                     type: array
                   errorLevels:
-                    description: 'Rules that turn the errors that the job reported into a result. The first rule that matches
-                      decides,
-
-                      unless the exit code gives a worse result.'
+                    description: Rules that turn the errors that the job reported into a result. The first rule that matches
+                      decides, unless the exit code gives a worse result.
                     items:
                       properties:
                         level:
@@ -737,8 +690,8 @@ spec:
           status:
             properties:
               conditions:
-                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
-                  \ to exists.\n    "
+                description: The Ready condition says whether the spec is in force, and whether everything that it refers
+                  to exists.
                 items:
                   properties:
                     type:

@@ -75,40 +75,32 @@ spec:
               cron:
                 maxLength: 512
                 type: string
-                description: 'A cron expression of five fields, or a macro such as @daily, as in a CronJob. It also accepts
-                  7 for
-
-                  Sunday, and H for a fixed value that Rota picks to spread schedules out.'
+                description: A cron expression of five fields, or a macro such as @daily, as in a CronJob. It also accepts
+                  7 for Sunday, and H for a fixed value that Rota picks to spread schedules out.
               quartz:
                 maxLength: 512
                 type: string
-                description: "A Quartz cron expression of six or seven fields. Weekday 1 is Sunday. It supports L, W, # and\
-                  \ a year.\n    "
+                description: 'A Quartz cron expression of six or seven fields. Weekday 1 is Sunday. It supports L, W, # and
+                  a year.'
               every:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'Fires at this interval of elapsed time, which must be at least 1s. It is counted from notBefore,
-                  or
-
-                  from the Unix epoch if that is unset.'
+                description: Fires at this interval of elapsed time, which must be at least 1s. It is counted from notBefore,
+                  or from the Unix epoch if that is unset.
               at:
                 format: date-time
                 maxLength: 64
                 type: string
-                description: 'Fires once, at this instant. It fires however late Rota gets to it, unless it was already missed
-                  when
-
-                  the schedule was created.'
+                description: Fires once, at this instant. It fires however late Rota gets to it, unless it was already missed
+                  when the schedule was created.
               recurrence:
                 properties:
                   hours:
-                    description: 'The hours of the day at which to fire. Among hours, minutes and seconds, an omitted unit
-                      matches every
-
-                      value if it is larger than the smallest unit given, and is 0 if it is smaller.'
+                    description: The hours of the day at which to fire. Among hours, minutes and seconds, an omitted unit
+                      matches every value if it is larger than the smallest unit given, and is 0 if it is smaller.
                     items:
                       maximum: 23
                       minimum: 0
@@ -139,8 +131,8 @@ spec:
                     maxItems: 7
                     type: array
                   daysOfMonth:
-                    description: "The days of the month on which to fire. A negative number counts from the end, so -1 is\
-                      \ the last day.\n    "
+                    description: The days of the month on which to fire. A negative number counts from the end, so -1 is the
+                      last day.
                     items:
                       maximum: 31
                       minimum: -31
@@ -151,10 +143,8 @@ spec:
                     maxItems: 62
                     type: array
                   businessDays:
-                    description: 'The business days of the month on which to fire, as the calendars define them. 1 is the
-                      first, and -1
-
-                      is the last.'
+                    description: The business days of the month on which to fire, as the calendars define them. 1 is the first,
+                      and -1 is the last.
                     items:
                       maximum: 31
                       minimum: -31
@@ -186,9 +176,7 @@ spec:
                 properties:
                   gap:
                     description: 'What happens to times that the clock jumps over. Shift fires one tick at the end of the
-                      gap, and Skip
-
-                      fires none. Default: Shift.'
+                      gap, and Skip fires none. Default: Shift.'
                     enum:
                     - Shift
                     - Skip
@@ -225,9 +213,7 @@ spec:
                 type: array
               whenExcluded:
                 description: 'What happens to a tick that a calendar excludes. Skip skips it. Defer moves it to the same time
-                  on the
-
-                  next open day, or to the end of the blackout. Default: Skip.'
+                  on the next open day, or to the end of the blackout. Default: Skip.'
                 enum:
                 - Skip
                 - Defer
@@ -260,9 +246,8 @@ spec:
                       rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
                   policy:
                     description: 'What happens to missed ticks. Skip runs none, and FireOnce runs the latest. FireAll runs
-                      every tick that an
-
-                      outage has delayed, oldest first, whatever the Job''s concurrency policy is. Default: FireOnce.'
+                      every tick that an outage has delayed, oldest first, whatever the Job''s concurrency policy is. Default:
+                      FireOnce.'
                     enum:
                     - Skip
                     - FireOnce
@@ -288,10 +273,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must be a duration such as 90s, 1h30m or 30d (units: ms, s, m, h, d)'
                   rule: self.matches('^ *([0-9]+([.][0-9]+)? *(ms|s|m|h|d) *)+$')
-                description: 'Creates each tick''s pod this long ahead, at most 1h, and holds it until the due time. The pod''s
-                  requests
-
-                  are reserved while it waits. It cannot be used with flowName.'
+                description: Creates each tick's pod this long ahead, at most 1h, and holds it until the due time. The pod's
+                  requests are reserved while it waits. It cannot be used with flowName.
               group:
                 description: 'The queue group of the schedule''s runs. A Job''s groups take turns to start their runs. Default:
                   default.'
@@ -361,16 +344,12 @@ spec:
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
-                      description: 'A Job in the same namespace that is started for each notification. It must declare the
-                        parameter
-
-                        NOTIFICATION, which gets the notification as JSON.'
+                      description: A Job in the same namespace that is started for each notification. It must declare the
+                        parameter NOTIFICATION, which gets the notification as JSON.
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
-                        and of its end, and of
-
-                        each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck, Invalid, Late, Recovered,
-                        AwaitingApproval].'
+                        and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
+                        Invalid, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -404,8 +383,8 @@ spec:
           status:
             properties:
               conditions:
-                description: "The Ready condition says whether the spec is in force, and whether everything that it refers\
-                  \ to exists.\n    "
+                description: The Ready condition says whether the spec is in force, and whether everything that it refers
+                  to exists.
                 items:
                   properties:
                     type:
@@ -480,10 +459,8 @@ spec:
               prestart:
                 properties:
                   state:
-                    description: 'Prestarting while pods are created and held, Stuck if they cannot start, or Unavailable
-                      if the tick will
-
-                      launch as usual.'
+                    description: Prestarting while pods are created and held, Stuck if they cannot start, or Unavailable if
+                      the tick will launch as usual.
                     type: string
                   dueTime:
                     description: The due time of the tick that the pods are for.

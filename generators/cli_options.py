@@ -21,7 +21,8 @@ variable that sets the option too. The options for completion stand alone, witho
 
 
 def cli_options_page() -> str:
-    root = typer.main.get_group(app)
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
     commands = dict(commands_of(root))
     summaries = [(link_to_section(name), _paragraphs(command)[0]) for name, command in commands.items()]
     blocks = [_INTRODUCTION, table(("Command", "What it does"), summaries)]

@@ -1,4 +1,4 @@
-"""The CRDs and the field reference are what the models generate."""
+"""The CRDs are what the models generate."""
 
 from pathlib import Path
 
@@ -30,6 +30,14 @@ def test_every_field_is_described_and_every_list_and_string_has_a_maximum(kind):
         for part in (field, field.get("items", {})):
             if part.get("type") in ("array", "string"):
                 assert part.keys() & {"maxItems", "maxLength", "enum"}, path
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_no_description_breaks_a_line_within_a_paragraph(kind):
+    for model in (kind.spec, kind.status):
+        for path, field in fields(schema_of(model), kind.name):
+            for paragraph in field.get("description", "").split("\n\n"):
+                assert paragraph == " ".join(paragraph.split()), path
 
 
 def test_new_fields_come_with_a_new_revision_of_the_crds():

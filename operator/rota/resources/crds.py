@@ -17,10 +17,10 @@ Schema = dict[str, Any]
 def schema_of(model: type[Model]) -> Schema:
     """Return the model's structural schema, which has no references, nulls or unions, as a CRD requires."""
     schema = model.model_json_schema()
-    return _flattened(schema, schema.pop("$defs", {}))
+    return flattened(schema, schema.pop("$defs", {}))
 
 
-def _flattened(schema: Schema, definitions: dict[str, Schema]) -> Schema:
+def flattened(schema: Schema, definitions: dict[str, Schema]) -> Schema:
     """Inline the references in a schema, and remove what a CRD does not support."""
     schema = dict(schema)
     if "anyOf" in schema:
@@ -38,10 +38,10 @@ def _flattened(schema: Schema, definitions: dict[str, Schema]) -> Schema:
         schema["description"] += f" Default: {_format_default(default, schema)}."
     for key in ("items", "additionalProperties"):
         if key in schema:
-            schema[key] = _flattened(schema[key], definitions)
+            schema[key] = flattened(schema[key], definitions)
     if "properties" in schema:
         schema["properties"] = {
-            name: _flattened(field, definitions) for name, field in schema["properties"].items()
+            name: flattened(field, definitions) for name, field in schema["properties"].items()
         }
     return schema
 

@@ -35,5 +35,11 @@ def _docstrings_in(module: str) -> dict[str, dict[str, str]]:
 def _field_docstring(statements: tuple[ast.stmt, ast.stmt]) -> tuple[str, str] | None:
     match statements:
         case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-            return name, inspect.cleandoc(text)
+            return name, _unwrapped(text)
     return None
+
+
+def _unwrapped(docstring: str) -> str:
+    """Join the lines of each paragraph, because `kubectl explain` and editors show every line break."""
+    paragraphs = inspect.cleandoc(docstring).strip().split("\n\n")
+    return "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)

@@ -18,7 +18,7 @@ TEXTS = {
     Reason.MISSED: ReasonText(
         "it could not be started in time",
         places=(Place.SKIP,),
-        details="With FireAll, the ticks beyond `misfire.limit` are missed too.",
+        details="This also covers the ticks beyond `misfire.limit`, with FireAll.",
         remedy="Rota was away for longer than misfire.after, or the run waited past startDeadline",
     ),
     Reason.EXCLUDED: ReasonText(
@@ -50,7 +50,7 @@ TEXTS = {
         " that the message names.",
     ),
     Reason.JOB_SUSPENDED: ReasonText(
-        "spec.suspend is set",
+        "the spec has suspend: true",
         places=(Place.SKIP, Place.WAITING),
         details="While a Job or a flow is suspended, its ticks and new runs are skipped, and its waiting runs"
         " stay in the queue.",
