@@ -33,7 +33,9 @@ RUN sed -n '/^ziglang==/,/[^\\]$/p' /dev.txt > /compiler.txt \
  && rm -r /compiler
 
 FROM ${BASE}
+# `make generate` copies the version from pyproject.toml.
 LABEL org.opencontainers.image.title="Rota" \
+      org.opencontainers.image.version="0.2.0" \
       org.opencontainers.image.description="A Kubernetes operator for scheduled and on-demand jobs" \
       org.opencontainers.image.licenses="Apache-2.0"
 # Two layers, so that a change to the source leaves the large one as it was.

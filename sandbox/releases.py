@@ -9,6 +9,7 @@ from typing import Any
 
 from sandbox.errors import SandboxError
 
+# Both call themselves 0.1.0 and have no tag, so they are named by their commits.
 FIRST_RELEASE = "980ecf2"
 SECOND_RELEASE = "9581db9"
 

@@ -2,7 +2,8 @@ apiVersion: v2
 name: rota
 description: A Kubernetes operator for scheduled and on-demand jobs
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+# `make generate` copies both versions from pyproject.toml.
+version: 0.2.0
+appVersion: "0.2.0"
 kubeVersion: ">=1.30.0-0"
 keywords: [batch, cron, scheduler, operator]
