@@ -18,7 +18,7 @@ COMPILE := $(BIN)/uv pip compile --quiet \
 # A CONTEXT that happens to be in the environment must not send the demo to someone's cluster.
 DEMO_ARGS := $(if $(and $(findstring command line,$(origin CONTEXT)),$(CONTEXT)),--context '$(CONTEXT)')
 
-.PHONY: help demo playground sandbox test test-quick chaos bench lint gate generate image lock clean
+.PHONY: help demo playground sandbox test test-quick chaos bench lint gate generate image wheels lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-11s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -64,6 +64,11 @@ generate: $(READY) ## Write the CRDs, the JSON Schemas, the reference pages and 
 
 image: ## Build the operator's image (IMAGE, BASE, PLATFORM such as linux/amd64,linux/arm64, BUILDER=docker or buildah)
 	$(BUILDER) build --ulimit nofile=4096:4096 $(NAMING) $(IMAGE) $(if $(PLATFORM),--platform $(PLATFORM)) $(if $(BASE),--build-arg BASE=$(BASE)) .
+
+wheels: $(READY) ## Build the wheels of rota and rota-sdk into dist/wheels
+	rm -rf dist/wheels
+	$(BIN)/python -m build --wheel --no-isolation --outdir dist/wheels .
+	$(BIN)/python -m build --wheel --no-isolation --outdir dist/wheels sdk
 
 lock: | $(BIN)/pip ## Pin requirements/ after a change to pyproject.toml
 	$(PIP) install uv==0.13.15

@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -26,7 +27,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          fetch-depth: 0  # the upgrade test starts the first release from the history
+          fetch-depth: 0  # the upgrade test starts the earlier releases from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
