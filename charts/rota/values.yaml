@@ -23,9 +23,9 @@ tls:
 watchNamespaces: []
 # Runs in progress over all Jobs. null: no limit.
 maxRunning: null
-# How long a silent leader is waited for.
+# How long a standby waits for a leader that has stopped renewing its Lease. After a crash, it does not wait.
 leaseDuration: 5s
-# The least that a finished pod stays, and how many stay over all Jobs.
+# How long a finished pod stays at least, and how many finished pods may stay over all Jobs.
 podLinger: 1m
 maxFinishedPods: 2000
 # The most that logs, and that the history of runs, may take in the database, such as 5Gi. Empty: a half and 15% of
@@ -44,7 +44,7 @@ prestart:
 logLevel: info
 logFormat: json
 
-# Receivers of notifications by name, as in docs/notifications.md. They are stored in a Secret.
+# Receivers of notifications by name, as in docs/configuration.md. They are stored in a Secret.
 receivers: {}
 # Or a Secret of your own, with that mapping under the key receivers.yaml.
 existingReceiversSecret: ""
@@ -69,7 +69,7 @@ gateway:
     groupsClaim: groups
     groupsPrefix: ""
   sessionDuration: 1h
-  # Keys for signed requests by name, as in docs/triggers.md. They are stored in a Secret.
+  # Keys for signed requests by name, as in docs/configuration.md. They are stored in a Secret.
   keys: {}
   # Or a Secret of your own, with that mapping under the key keys.yaml.
   existingKeysSecret: ""
@@ -134,7 +134,7 @@ crds:
   keep: true
 
 rbac:
-  # The ClusterRoles rota-view, rota-edit and rota-run. A cluster has them once.
+  # The ClusterRoles rota-view, rota-edit, rota-run and rota-approve. A cluster has them once.
   userRoles: true
   # Whether view includes rota-view, and edit and admin include rota-edit.
   aggregate: true
@@ -154,10 +154,12 @@ rbac:
   # Such as: {billing: [{kind: Group, name: billing}]}
   namespaceViewers: {}
 
-# Refuses a requestedBy that is not the caller's username.
+# Admission policies that check the names in requestedBy and stopRequestedBy, who may approve a task, and that only
+# someone who may create Jobs gives a flow a template, a worker or a workspace. Without them, whoever may write a flow
+# may run any pod in its namespace, approvals are refused, and the gateway cannot be installed.
 admissionPolicy:
   enabled: true
-  # Who may name someone else, such as a portal or a backup tool.
+  # Who may name someone else, such as a portal or a backup tool. The other checks still apply to them.
   exemptUsers: []
 
 metrics:

@@ -30,5 +30,5 @@ def test_each_alert_fires_when_it_should(rules):
 
 
 def test_each_alert_has_its_line_of_runbook():
-    documented = set(re.findall(r"^\| `(Rota\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE))
+    documented = set(re.findall(r"^- `(Rota\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE))
     assert documented == set().union(*map(alerts_in, RULES))

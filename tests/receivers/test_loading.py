@@ -7,8 +7,8 @@ import pytest
 
 from rota.receivers import Receivers
 
-PAGE = Path(__file__).parents[2] / "docs/notifications.md"
-AS_PRINTED = PAGE.read_text().split("```yaml\n")[1].split("```")[0]
+PAGE = Path(__file__).parents[2] / "docs/configuration.md"
+AS_PRINTED = PAGE.read_text().partition("\n## Receivers\n")[2].split("```yaml\n")[1].split("```")[0]
 EXAMPLE = AS_PRINTED.replace("REPLACE-ME", f"whsec_{'A' * 32}")
 WEBHOOK = f"url: 'https://localhost/hunter2', secret: whsec_{'A' * 32}"
 

@@ -15,7 +15,10 @@ from rota.timing import compile_hours, compile_schedule, preview
 DOCS = Path(__file__).parents[2] / "docs"
 SCHEDULES = (DOCS / "schedules.md").read_text("utf-8")
 QUARTZ = (DOCS / "from-quartz.md").read_text("utf-8")
-SCHEDULE, CALENDAR, JOB = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", SCHEDULES, re.DOTALL))
+SCHEDULE, JOB, CALENDAR = (
+    yaml.safe_load(text)
+    for text in re.findall(r"(?:```yaml|<<'YAML')\n(.*?)\n(?:```|YAML)", SCHEDULES, re.DOTALL)
+)
 
 
 def rows(page, header):
