@@ -1,6 +1,6 @@
-"""Runs the commands of docs/getting-started.md in a shell, in order, with real pods.
+"""Runs the commands of the README and of the tutorials in a shell, in order, with real pods.
 
-On that page, a `text` block shows the output of the `sh` block before it. Its lines must appear in the real
+On those pages, a `text` block shows the output of the `sh` block before it. Its lines must appear in the real
 output, in the same order. Times, durations, generated names and the widths of columns may differ, and a line of
 three dots stands for output that the page leaves out.
 """
@@ -13,12 +13,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.pages import ROOT
 from tests.read_api.callers import EVERYTHING, account, kubeconfig, rule
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.node
-
-PAGE = Path(__file__).parents[2] / "docs/getting-started.md"
 STEP = re.compile(r"```sh\n([^`]*)```\n(?:\n```text\n([^`]*)```)?")
 VARYING = re.compile(
     r"""(\w{3}\ )?\d{4}-\d\d-\d\d\ \d\d:\d\d:\d\d  # a time, perhaps with its weekday
@@ -28,7 +26,7 @@ VARYING = re.compile(
     re.VERBOSE,
 )
 # These commands change nothing, so the test may repeat them until Rota has caught up.
-READ_ONLY = re.compile(r"(kubectl get|rota (history|logs|next|why)) .*\n")
+READ_ONLY = re.compile(r"(kubectl get|rota (history|logs|next|why|flow show)) .*\n")
 
 
 @pytest.fixture
@@ -43,13 +41,16 @@ def shell(space, tmp_path):
         "KUBERC": "off",
         "ROTA_SERVER": space.operator.url,
         "TZ": "UTC",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
     }
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
 
     def run(commands):
         # A block stops at its first failure, unless it goes on to show the exit code.
         flags = "-c" if "$?" in commands else "-ec"
         result = subprocess.run(
             ["sh", flags, commands],
+            cwd=tmp_path,
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -80,12 +81,22 @@ def follow_step(shell, commands, promised):
         assert shows(output, promised), f"{commands}printed:\n{output}but the page shows:\n{promised}"
 
 
-def test_the_tutorial_does_what_it_says(space, shell):
-    page = PAGE.read_text()
+def steps_of(path):
+    page = (ROOT / path).read_text()
     steps = STEP.findall(page)
     assert len(steps) == page.count("```sh")
     assert sum(bool(promised) for _, promised in steps) == page.count("```text")
-    *lessons, clean_up = steps
+    return steps
+
+
+def readme_block(word):
+    (commands,) = [commands for commands, _ in steps_of("README.md") if word in commands]
+    return commands
+
+
+@pytest.mark.node
+def test_getting_started_does_what_it_says(space, shell):
+    *lessons, clean_up = steps_of("docs/getting-started.md")
 
     for commands, promised in lessons:
         follow_step(shell, commands, promised)
@@ -104,3 +115,34 @@ def test_the_tutorial_does_what_it_says(space, shell):
 
     eventually(lambda: not leftovers(), describe=leftovers)
     assert shows(shell("rota logs count-orders-2"), "2 /data/orders.csv")
+
+
+@pytest.mark.node
+def test_the_flow_tutorial_does_what_it_says(space, shell):
+    *lessons, clean_up = steps_of("docs/first-flow.md")
+
+    for commands, promised in lessons:
+        follow_step(shell, commands, promised)
+
+    tasks = space.wait("jobflowruns", "monday", phase="Succeeded")["tasks"]
+    assert {task["name"]: task["revision"] for task in tasks} == {"count": 1, "load": 2, "publish": 1}
+    space.ready("jobschedules", "orders-nightly")
+
+    follow_step(shell, *clean_up)
+    assert space.kubectl("get", "rflow,rsched,rcycle", "--output=name").stdout == ""
+
+
+@pytest.mark.node
+def test_the_readmes_examples_run(space, shell):
+    _installation, local_run = readme_block("rota local").splitlines()
+    assert '{"RESULT": 63}' in shell(local_run)
+
+    assert "The report is ready" in shell(readme_block("kubectl apply"))
+    space.ready("jobschedules", "report-nightly")
+
+
+def test_the_readmes_make_targets_exist():
+    """tests/sandbox runs the demo itself, and tests/chart builds the image and installs the chart."""
+    targets = set(re.findall(r"^(?:sudo )?make ([a-z]+)", (ROOT / "README.md").read_text(), re.MULTILINE))
+    assert {"demo", "test"} <= targets
+    subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True)
