@@ -346,6 +346,15 @@ spec:
                 maxLength: 64
                 type: string
                 description: When the run ended.
+              expectedFinishTime:
+                format: date-time
+                maxLength: 64
+                type: string
+                description: When the run will probably end, from past durations, the tasks that are left and the queue. It
+                  is absent while Rota cannot tell, as before the third successful run.
+              atRisk:
+                type: boolean
+                description: True once the run has been expected to miss its finishBy or finishWithin.
               progress:
                 type: integer
                 description: The progress that the job reported, from 0 to 1000.

@@ -317,7 +317,7 @@ spec:
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
                         and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
-                        Invalid, Late, Recovered, AwaitingApproval].'
+                        Invalid, AtRisk, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -328,11 +328,12 @@ spec:
                         - Skipped
                         - Stuck
                         - Invalid
+                        - AtRisk
                         - Late
                         - Recovered
                         - AwaitingApproval
                         type: string
-                      maxItems: 11
+                      maxItems: 12
                       type: array
                   type: object
                   x-kubernetes-validations:
@@ -633,6 +634,10 @@ spec:
                           maxItems: 255
                           type: array
                           description: An attempt that exits with one of these codes is not retried.
+                        maxMemory:
+                          maxLength: 32
+                          type: string
+                          description: Only for a task that has a template. It works as the same field of a Job does.
                       type: object
                       description: Retry settings for this task. Each field that is set overrides that of the schedule and
                         of the Job.
@@ -998,6 +1003,10 @@ spec:
                           maxItems: 255
                           type: array
                           description: An attempt that exits with one of these codes is not retried.
+                        maxMemory:
+                          maxLength: 32
+                          type: string
+                          description: Only for a task that has a template. It works as the same field of a Job does.
                       type: object
                       description: Retry settings for this task. Each field that is set overrides that of the schedule and
                         of the Job.
@@ -1252,6 +1261,12 @@ spec:
                 maxLength: 64
                 type: string
                 description: The earliest time at which one of its schedules next starts a run.
+              memory:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The memory limits, by container, with which runs now start because `retry.maxMemory` has had
+                  to raise them.
               pause:
                 properties:
                   until:

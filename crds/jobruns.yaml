@@ -218,7 +218,7 @@ spec:
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
                         and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
-                        Invalid, Late, Recovered, AwaitingApproval].'
+                        Invalid, AtRisk, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -229,11 +229,12 @@ spec:
                         - Skipped
                         - Stuck
                         - Invalid
+                        - AtRisk
                         - Late
                         - Recovered
                         - AwaitingApproval
                         type: string
-                      maxItems: 11
+                      maxItems: 12
                       type: array
                   type: object
                   x-kubernetes-validations:
@@ -343,6 +344,15 @@ spec:
                 maxLength: 64
                 type: string
                 description: When the run ended.
+              expectedFinishTime:
+                format: date-time
+                maxLength: 64
+                type: string
+                description: When the run will probably end, from past durations, the tasks that are left and the queue. It
+                  is absent while Rota cannot tell, as before the third successful run.
+              atRisk:
+                type: boolean
+                description: True once the run has been expected to miss its finishBy or finishWithin.
               progress:
                 type: integer
                 description: The progress that the job reported, from 0 to 1000.

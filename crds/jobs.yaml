@@ -317,7 +317,7 @@ spec:
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
                         and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
-                        Invalid, Late, Recovered, AwaitingApproval].'
+                        Invalid, AtRisk, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -328,11 +328,12 @@ spec:
                         - Skipped
                         - Stuck
                         - Invalid
+                        - AtRisk
                         - Late
                         - Recovered
                         - AwaitingApproval
                         type: string
-                      maxItems: 11
+                      maxItems: 12
                       type: array
                   type: object
                   x-kubernetes-validations:
@@ -541,6 +542,12 @@ spec:
                       type: integer
                     maxItems: 255
                     type: array
+                  maxMemory:
+                    maxLength: 32
+                    type: string
+                    description: If set, an attempt that ends as OOMKilled is retried with twice the memory limit of the killed
+                      container, up to this size. That spends no retry. Later runs start at the size that worked, until the
+                      template changes.
                 type: object
                 description: How a failed attempt is retried. Each attempt gets a new pod.
               timeout:
@@ -775,6 +782,12 @@ spec:
                 maxLength: 64
                 type: string
                 description: The earliest time at which one of its schedules next starts a run.
+              memory:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The memory limits, by container, with which runs now start because `retry.maxMemory` has had
+                  to raise them.
               pause:
                 properties:
                   until:

@@ -349,7 +349,7 @@ spec:
                     events:
                       description: 'The events about which the receiver is notified. By default, it hears of every problem
                         and of its end, and of each task that awaits an approval. Default: [Failed, Missed, Skipped, Stuck,
-                        Invalid, Late, Recovered, AwaitingApproval].'
+                        Invalid, AtRisk, Late, Recovered, AwaitingApproval].'
                       items:
                         enum:
                         - Succeeded
@@ -360,11 +360,12 @@ spec:
                         - Skipped
                         - Stuck
                         - Invalid
+                        - AtRisk
                         - Late
                         - Recovered
                         - AwaitingApproval
                         type: string
-                      maxItems: 11
+                      maxItems: 12
                       type: array
                   type: object
                   x-kubernetes-validations:

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from rota.client import InvalidError
-from rota.client.times import read_time, show_seconds
+from rota.client.times import read_time
+from rota.resources.durations import show_seconds
 from rota.timing import find_zone
 
 WARSAW, NOW = find_zone("Europe/Warsaw"), datetime(2027, 3, 29, 1, 0, tzinfo=UTC)

@@ -61,6 +61,7 @@ def page(browser, console):
         opened.on("console", lambda line: "Failed to load resource" in line.text or errors.append(line.text))
         opened.on("request", lambda request: urls.append(request.url))
         opened.goto(console.link)
+        opened.get_by_role("navigation", name="Main").get_by_role("link", name="Jobs").click()
         yield opened
     assert errors == []
     assert [url for url in urls if not url.startswith(console.address)] == []

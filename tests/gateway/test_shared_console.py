@@ -44,6 +44,8 @@ def test_each_user_has_their_own_rights(bare, site, tmp_path):
         ("POST", "/api/pause", job | {"kind": "Job", "length": "1h"}),
         ("GET", f"/api/job?{where}&name=secret-flow&kind=JobFlow", None),
         ("GET", f"/api/history?{where}&kind=JobFlow", None),
+        ("GET", f"/api/matches?{where}&span=1h&pattern=a", None),
+        ("GET", "/api/report?namespace=*&span=1h", None),
         ("GET", "/api/jobs?namespace=*", None),
         ("GET", "/api/jobs?namespace=default", None),
     ):
@@ -51,7 +53,14 @@ def test_each_user_has_their_own_rights(bare, site, tmp_path):
         assert (refusal.status, refusal.text[:24]) == (403, '{"message": "You may not'), path
     assert "You may not read logs" in site.ask(phone, "GET", f"/api/log?{where}&name=broken").text
 
+    assert "secret-flow" not in site.ask(phone, "GET", f"/api/audit?{where}&span=1h").text
+    space.db.stored_log(attempt := space.status("jobruns", "broken")["podName"])
+    space.db.store_log(attempt, b"a secret line")
+    (failure,) = json.loads(site.ask(phone, "GET", f"/api/report?{where}&span=1h").text)["items"]
+    assert failure["summary"] == "Exit code 3"
+
     editor = site.open_as("editor", f"{site.url}/#/job/{space.name}/report")
+    assert "a secret line" in site.ask(editor, "GET", f"/api/report?{where}&span=1h").text
     expect(editor.locator(".identity")).to_have_text("oidc:editor@example.com")
     expect(editor.get_by_text("on-upload")).to_be_visible()
     started = json.loads(site.ask(editor, "POST", "/api/start", job).text)["name"]

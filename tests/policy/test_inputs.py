@@ -9,7 +9,7 @@ import pytest
 
 from rota.model.report import Report
 from rota.policy.jobs.parameters import resolve
-from rota.policy.jobs.pauses import PAUSED_UNTIL, read_pause
+from rota.policy.jobs.pauses import OWN_PAUSE, read_pause
 from rota.policy.runs import names
 from rota.policy.track.log_tails import LogTails
 from rota.policy.track.reports import merge_within_limits, read_posted_report
@@ -78,14 +78,14 @@ def test_all_values_together_are_limited():
     "text", ["2027-03-01T12:00:00Z", " 2027-03-01t13:00:00+01:00\r\n", "2027-03-01 12:00:00z"]
 )
 def test_a_pause_as_people_type_it(text):
-    assert read_pause({PAUSED_UNTIL: text}).until == NOON
+    assert read_pause({OWN_PAUSE.until: text}).until == NOON
 
 
 @pytest.mark.parametrize(
     "text", ["", "2h", "2027", "2027-03-01", "2027-03-01T12:00:00", "0001-01-01T00:00:00+05:00"]
 )
 def test_a_pause_that_cannot_be_read_lasts(text):
-    pause = read_pause({PAUSED_UNTIL: text})
+    pause = read_pause({OWN_PAUSE.until: text})
     assert (pause.unreadable, pause.until.year) == (text, 9000)
 
 

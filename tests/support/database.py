@@ -6,11 +6,14 @@ module has to follow.
 
 import json
 from contextlib import contextmanager
+from datetime import timedelta
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
+from rota.policy.track.log_tails import last_line
+from rota.store.runs import RUNS
 from tests.support.waiting import eventually
 
 _OTHER_SESSIONS = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
@@ -190,6 +193,40 @@ class Database:
     def backdate_history(self, duration):
         self._edit("UPDATE past_runs SET finish_time = finish_time - %s", duration)
 
+    def set_recent_seconds(self, job_name, seconds):
+        """Make the Job look as if its latest successful runs had taken these times."""
+        self._edit(
+            "UPDATE jobs SET recent_seconds = %s, average_duration = make_interval(secs => %s) WHERE name = %s",
+            seconds,
+            seconds[-1],
+            job_name,
+        )
+
+    def copy_run(self, name, count, *, every, seconds=1):
+        """Add finished copies of a run to history. Each is older than the last, and has taken this long."""
+        finish = "finish_time - number * %(every)s"
+        changed = dict.fromkeys(("scheduled_time", "create_time", "start_time"), f"{finish} - %(took)s")
+        changed |= {
+            "finish_time": finish,
+            "key": "md5(key || number)",
+            "name": "name || '-' || number",
+            "uid": "NULL",
+            "has_object": "false",
+            "kept": "false",
+        }
+        columns = RUNS.field_names
+        with self._connect() as connection:
+            connection.execute(
+                f"""INSERT INTO past_runs ({", ".join(columns)})
+                SELECT {", ".join(changed.get(column, column) for column in columns)}
+                FROM runs, generate_series(1, %(count)s::integer) AS number WHERE name = %(name)s""",
+                {"name": name, "count": count, "every": every, "took": timedelta(seconds=seconds)},
+            )
+
+    def stretch_run(self, name, duration):
+        """Make a run look as if it had started this much earlier."""
+        self._edit("UPDATE live_runs SET start_time = start_time - %s WHERE name = %s", duration, name)
+
     def wake_runs(self):
         """Make the operator look at every run now, for example to work out its backoff again."""
         self._edit("UPDATE live_runs SET wake_at = now()")
@@ -211,13 +248,14 @@ class Database:
     def store_log(self, attempt_name, content, *, container="main", truncated=False):
         """Store a container's log for the pod's attempt, in place of any earlier one."""
         self._execute(
-            """INSERT INTO logs (attempt_name, container, content, truncated) VALUES (%s, %s, %b, %s)
+            """INSERT INTO logs (attempt_name, container, content, truncated, last_line) VALUES (%s, %s, %b, %s, %s)
             ON CONFLICT (attempt_name, container) DO UPDATE
-            SET content = excluded.content, truncated = excluded.truncated""",
+            SET content = excluded.content, truncated = excluded.truncated, last_line = excluded.last_line""",
             attempt_name,
             container,
             content,
             truncated,
+            last_line(content),
         )
 
     def replace_log_in_first_release(self, pod_name, content):

@@ -154,14 +154,15 @@ class Space:
         eventually(lambda: word in self.log(name))
         return self.get("pods", name)
 
-    def end_pod(self, pod, exit_code=0, message=""):
+    def end_pod(self, pod, exit_code=0, message="", *, reason=None, image_id=""):
         """Mark a pod of an `unplaced_job` as ended, as a kubelet would."""
         state = {"exitCode": exit_code, "message": message, "startedAt": instant(), "finishedAt": instant()}
+        state |= {"reason": reason} if reason else {}
         statuses = [
             {
                 "name": container["name"],
                 "image": container["image"],
-                "imageID": "",
+                "imageID": image_id,
                 "ready": False,
                 "restartCount": 0,
             }

@@ -27,6 +27,10 @@ spec:
       expression: "has(dyn(object.spec).actions) ? dyn(object.spec).actions : []"
     - name: oldActions
       expression: "oldObject != null && has(dyn(oldObject.spec).actions) ? dyn(oldObject.spec).actions : []"
+    - name: stop
+      expression: dyn(object.spec).?stop.orValue('')
+    - name: oldStop
+      expression: "oldObject == null ? dyn('') : dyn(oldObject.spec).?stop.orValue('')"
     - name: stoppers
       expression: dyn(object.spec).?stopRequestedBy.orValue({})
     - name: oldStoppers
@@ -53,6 +57,63 @@ spec:
       message: a new name in spec.stopRequestedBy must be your own username
       messageExpression: "'a new name in spec.stopRequestedBy must be your own username, ' + variables.caller"
       reason: Forbidden
+    # A name that was written in advance must not stand for someone else's stop.
+    - expression: >-
+        variables.stop == variables.oldStop
+        || variables.stoppers[?{'IfQueued': 'ifQueued', 'Graceful': 'graceful', 'Force': 'force'}[variables.stop]]
+          .orValue(variables.caller) == variables.caller
+      message: spec.stopRequestedBy names someone else for this stop; set it to your own username, or remove it
+      reason: Forbidden
+---
+{{ include "rota.policyBinding" (list . $name) }}
+---
+{{- $name = printf "annotated-by.%s.rota.dev" .Release.Namespace }}
+# These annotations say who has paused or resumed an object, or changed the priority of a run.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- include "rota.labels" (list . "admission") | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rota.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [jobs, jobflows, jobschedules, jobruns, jobflowruns]
+  matchConditions:
+    - name: not-exempt
+      expression: {{ printf "!(request.userInfo.username in %s)" (toJson $exempt) | quote }}
+    - name: annotated
+      expression: has(object.metadata.annotations)
+  variables:
+    - name: caller
+      expression: request.userInfo.username
+    - name: annotations
+      expression: dyn(object.metadata).annotations
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject.metadata).?annotations.orValue({})"
+  validations:
+    {{- range list (list "paused-by" "paused-until" "pause-reason") (list "maintenance-by" "maintenance-until" "maintenance-reason" "maintenance-catch-up") }}
+    {{- $by := printf "rota.dev/%s" (first .) }}
+    - expression: >-
+        !('rota.dev/{{ index . 1 }}' in variables.annotations)
+        || variables.annotations[?'{{ $by }}'].orValue(variables.caller) == variables.caller
+        || {{ toJson . }}.all(name,
+          variables.annotations[?('rota.dev/' + name)].orValue('') == variables.old[?('rota.dev/' + name)].orValue(''))
+      message: when you begin or change a pause, {{ $by }} must be your own username, or be removed
+      messageExpression: >-
+        'when you begin or change a pause, {{ $by }} must be your own username, ' + variables.caller + ', or be removed'
+      reason: Forbidden
+    {{- end }}
+    {{- range list "rota.dev/resumed-by" "rota.dev/prioritized-by" }}
+    - expression: >-
+        !('{{ . }}' in variables.annotations) || variables.annotations['{{ . }}'] == variables.old[?'{{ . }}'].orValue('')
+        || variables.annotations['{{ . }}'] == variables.annotations['{{ . }}'].split(' ')[0] + ' ' + variables.caller
+      message: the name in {{ . }} must be your own username
+      reason: Forbidden
+    {{- end }}
 ---
 {{ include "rota.policyBinding" (list . $name) }}
 {{- end }}

@@ -201,6 +201,7 @@ class _Operator:
             receivers=receivers,
             gateway_url=str(settings.gateway_url or "") or None,
             has_admission_policy=settings.admission_policy,
+            names_are_checked=settings.admission_policy and not settings.admission_exemptions,
             namespaces=settings.watch_namespaces,
             gate_image=settings.gate_image,
             max_held_pods=settings.max_held_pods,

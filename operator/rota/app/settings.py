@@ -58,6 +58,7 @@ class Settings(ProcessSettings):
     report_url: HttpUrl | None = None
     gateway_url: HttpUrl | None = None
     admission_policy: bool = False
+    admission_exemptions: bool = False
     max_running: int | None = Field(None, ge=0)
     lease_duration: Annotated[Duration, AfterValidator(_check_lease_duration)] = timedelta(seconds=5)
     pod_linger: Duration = timedelta(minutes=1)

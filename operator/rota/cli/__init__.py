@@ -20,6 +20,7 @@ from rota.cli import (
     flow,
     gateway,
     notify,
+    on_call,
     operator,
     python_flows,
     reading,
@@ -55,8 +56,9 @@ def version() -> None:
 
 app.callback()(with_target_options(_before_the_command, []))
 for _command in (
-    *(reading.status, reading.why, running.run, running.stop, running.logs),
-    *(reading.history, reading.skips, reading.queue, running.pause, running.resume, running.backfill),
+    *(on_call.report, reading.status, reading.why, running.run, on_call.rerun, running.stop, running.logs),
+    *(reading.history, reading.skips, reading.queue, on_call.audit),
+    *(running.pause, running.resume, running.backfill),
 ):
     app.command()(_command)
 # Without this setting, a negative priority would be read as an option.

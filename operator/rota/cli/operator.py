@@ -77,6 +77,10 @@ def operator(
         OptionalText,
         _setting("BOOL", "true if the chart's admission policies are installed. Default: false."),
     ] = None,
+    admission_exemptions: Annotated[
+        OptionalText,
+        _setting("BOOL", "true if those policies let some users name others. Default: false."),
+    ] = None,
     per_job_metrics: Annotated[
         OptionalText, _setting("BOOL", "false leaves only totals. Default: true.")
     ] = None,

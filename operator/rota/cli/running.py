@@ -186,8 +186,14 @@ async def prioritize(
 async def logs(
     target: Target,
     run: Annotated[
-        str, name_argument("RUN", "JobRun", "Job", help="A run, a Job for its latest run, or a cycle.")
-    ],
+        OptionalText,
+        name_argument(
+            "[RUN]",
+            "JobRun",
+            "Job",
+            help="A run, a Job for its latest run, or a cycle. With --grep, a Job or a flow means all its runs.",
+        ),
+    ] = None,
     task: Annotated[
         OptionalText,
         typer.Argument(
@@ -217,15 +223,45 @@ async def logs(
         ),
     ] = None,
     tail: Annotated[int, option(metavar="N", min=-1, help="Only this many lines from the end.")] = -1,
+    grep: Annotated[
+        OptionalText,
+        option(
+            metavar="PATTERN",
+            help="Print the lines of all runs that match this RE2 expression, newest run first.",
+        ),
+    ] = None,
+    ignore_case: Annotated[
+        bool, flag("--ignore-case", "-i", help="With --grep: match in any letter case.")
+    ] = False,
+    since: Annotated[
+        OptionalText,
+        option(metavar="TIME", help="With --grep: only the runs that ended since then. Default: 24h."),
+    ] = None,
+    all_namespaces: AllNamespaces = False,
 ) -> None:
-    """Print the log of a run or of a cycle's task, live or stored.
+    """Print the log of a run or of a cycle's task, or search the logs of many runs.
 
     The names of several containers go to standard error, as does a note if a stored log was cut or may be
     incomplete. Bytes that are not valid UTF-8 are replaced.
     """
-    from rota.cli.handlers import cycles, waiting
+    from rota.cli.handlers import cycles, reporting, selection, waiting
     from rota.client import AsyncClient
 
+    if grep is not None:
+        if task or follow or container or tail >= 0 or (item, attempt, shard) != (None, None, None):
+            fail("--grep searches whole runs, so it takes only a name, --since, -i and -A", EXIT_USAGE)
+        selection.reject_name_with_selector(run, "", all_namespaces)
+        async with AsyncClient.connect(target) as rota:
+            only = await reporting.runs_meant_by(rota, run)
+            is_one_run = "run" in only or "cycle" in only
+            start = selection.parse_time(since or (None if is_one_run else "24h"))
+            pattern = f"(?i){grep}" if ignore_case else grep
+            await reporting.print_matches(rota, pattern, only, start, namespace_filter(all_namespaces))
+        return
+    if since or ignore_case or all_namespaces:
+        fail("--since, -i and -A go only with --grep", EXIT_USAGE)
+    if run is None:
+        fail("give the name of a run, or search all logs with --grep", EXIT_USAGE)
     async with AsyncClient.connect(target) as rota:
         if task is None and item is not None:
             fail("--item goes with a cycle and a task", EXIT_USAGE)
@@ -247,16 +283,44 @@ async def pause(
     ] = None,
     until: Annotated[OptionalText, option(metavar="TIME", help="Until when.")] = None,
     reason: Annotated[str, option(metavar="TEXT", help="Why. It is shown with the pause.")] = "",
+    everything: Annotated[
+        bool,
+        flag("--all", help="Begin a maintenance window for all Jobs and flows. It shortens no other pause."),
+    ] = False,
+    drain: Annotated[bool, flag("--drain", help="With --all: wait until no attempt is in progress.")] = False,
+    catch_up: Annotated[
+        bool,
+        flag(
+            "--catch-up", help="With --all: each schedule that misses a tick runs once when the pause ends."
+        ),
+    ] = False,
+    timeout: Timeout = None,
     selector: Selector = "",
     all_namespaces: AllNamespaces = False,
 ) -> None:
     """Pause Jobs, flows or schedules for a time, without touching their spec."""
-    from rota.cli.handlers import control, selection
+    from rota.cli.handlers import control, maintenance, selection
     from rota.client import AsyncClient
 
-    selection.require_name_or_selector(names, selector, all_namespaces)
+    selection.require_names_or_all(names, selector, all_namespaces, everything=everything)
+    if (drain or catch_up) and not everything:
+        fail("--drain and --catch-up go only with --all, which -l can narrow", EXIT_USAGE)
+    if timeout and not drain:
+        fail("--timeout goes only with --drain", EXIT_USAGE)
     end = control.end_of_pause(duration, until)
     async with AsyncClient.connect(target) as rota:
+        if everything:
+            await maintenance.begin(
+                rota,
+                end,
+                reason=reason,
+                catch_up=catch_up,
+                drain=drain,
+                timeout=selection.parse_timeout(timeout),
+                selector=selector,
+                namespace=namespace_filter(all_namespaces),
+            )
+            return
         await control.pause(
             rota,
             await control.pause_targets(rota, names, selector, namespace_filter(all_namespaces)),
@@ -267,17 +331,26 @@ async def pause(
 
 @cluster_command
 async def resume(
-    target: Target, names: PauseTargets = None, selector: Selector = "", all_namespaces: AllNamespaces = False
+    target: Target,
+    names: PauseTargets = None,
+    everything: Annotated[
+        bool, flag("--all", help="End the maintenance window that `pause --all` began, and no other pause.")
+    ] = False,
+    selector: Selector = "",
+    all_namespaces: AllNamespaces = False,
 ) -> None:
     """End a pause early.
 
     It tells you if a suspension or another pause still keeps runs from starting.
     """
-    from rota.cli.handlers import control, selection
+    from rota.cli.handlers import control, maintenance, selection
     from rota.client import AsyncClient
 
-    selection.require_name_or_selector(names, selector, all_namespaces)
+    selection.require_names_or_all(names, selector, all_namespaces, everything=everything)
     async with AsyncClient.connect(target) as rota:
+        if everything:
+            await maintenance.end(rota, selector, namespace_filter(all_namespaces))
+            return
         await control.resume(
             rota, await control.pause_targets(rota, names, selector, namespace_filter(all_namespaces))
         )

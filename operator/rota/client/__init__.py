@@ -13,10 +13,21 @@ from rota.client.errors import (
     UnavailableError,
     WaitTimeoutError,
 )
+from rota.client.pausing import Maintenance
 from rota.client.registering import daily, every_minute, every_minutes
+from rota.client.rerunning import Rerun, RerunPlan
 from rota.client.schedules import ComingRun
 from rota.client.task_backfill import RerunCycle
 from rota.client.why import Explanation
+from rota.model.on_call_records import (
+    AuditRecord,
+    Changes,
+    LogMatch,
+    Report,
+    ReportRow,
+    RerunRecord,
+    TemplateRecord,
+)
 from rota.model.phases import Phase
 from rota.model.records import (
     ActionRecord,
@@ -51,7 +62,9 @@ __all__ = [
     "AllowedActionRecord",
     "AsyncClient",
     "AttemptRecord",
+    "AuditRecord",
     "Backfilled",
+    "Changes",
     "Client",
     "ComingRun",
     "CycleDetail",
@@ -64,7 +77,9 @@ __all__ = [
     "ItemRecord",
     "ItemsRecord",
     "JobRecord",
+    "LogMatch",
     "LogRecord",
+    "Maintenance",
     "MessageRecord",
     "NotFoundError",
     "Page",
@@ -72,7 +87,12 @@ __all__ = [
     "Phase",
     "PoolRecord",
     "ProblemRecord",
+    "Report",
+    "ReportRow",
+    "Rerun",
     "RerunCycle",
+    "RerunPlan",
+    "RerunRecord",
     "RevisionRecord",
     "RotaError",
     "RunDetail",
@@ -84,6 +104,7 @@ __all__ = [
     "Statistics",
     "Target",
     "TaskRecord",
+    "TemplateRecord",
     "UnavailableError",
     "WaitTimeoutError",
     "daily",

@@ -15,11 +15,15 @@ from rota.client.backfill import Backfills
 from rota.client.cluster import Cluster
 from rota.client.delegation import call_of, generator_of
 from rota.client.errors import as_client_errors
+from rota.client.log_search import LogSearch
 from rota.client.logs import Logs
 from rota.client.notifying import NotificationTests
+from rota.client.on_call import OnCall
+from rota.client.pausing import Pauses
 from rota.client.read_api import ReadApi
 from rota.client.reading import Records
 from rota.client.registering import Registration
+from rota.client.rerunning import Reruns
 from rota.client.restoring import Restoration
 from rota.client.running import Runs
 from rota.client.schedules import Schedules
@@ -53,6 +57,10 @@ class AsyncClient:
         self._schedules = Schedules(self._cluster)
         self._task_backfills = TaskBackfills(self._records, self._runs, self._actions, self._schedules)
         self._logs = Logs(self._cluster, self._records)
+        self._pauses = Pauses(self._cluster, self._records)
+        self._on_call = OnCall(self._records)
+        self._log_search = LogSearch(self._records, self._logs)
+        self._reruns = Reruns(self._cluster, self._records, self._runs, self._actions)
         self._registration = Registration(self._cluster)
         self._backfills = Backfills(self._cluster, self._records, self._schedules)
         self._notification_tests = NotificationTests(self._cluster, self._records)
@@ -136,9 +144,22 @@ class AsyncClient:
     stop = call_of("_runs", Runs.stop)
     prioritize = call_of("_runs", Runs.prioritize)
     cancel = call_of("_runs", Runs.cancel)
-    pause = call_of("_runs", Runs.pause)
-    resume = call_of("_runs", Runs.resume)
     set_trigger_token = call_of("_runs", Runs.set_trigger_token)
+
+    pause = call_of("_pauses", Pauses.pause)
+    resume = call_of("_pauses", Pauses.resume)
+    pause_all = call_of("_pauses", Pauses.pause_all)
+    resume_all = call_of("_pauses", Pauses.resume_all)
+    drain = call_of("_pauses", Pauses.drain)
+
+    report = call_of("_on_call", OnCall.report)
+    audit = call_of("_on_call", OnCall.audit)
+    changes = call_of("_on_call", OnCall.changes)
+    template = call_of("_on_call", OnCall.template)
+
+    plan_reruns = call_of("_reruns", Reruns.plan_reruns)
+    plan_rerun = call_of("_reruns", Reruns.plan_rerun)
+    rerun = call_of("_reruns", Reruns.rerun)
 
     act = call_of("_actions", CycleActions.act)
     actions_are_postponed = call_of("_actions", CycleActions.actions_are_postponed)
@@ -150,6 +171,8 @@ class AsyncClient:
     coming = call_of("_schedules", Schedules.coming)
 
     logs = generator_of("_logs", Logs.logs)
+    search_logs = generator_of("_log_search", LogSearch.search_logs)
+    search_stored_logs = call_of("_log_search", LogSearch.search_stored_logs)
 
     register = call_of("_registration", Registration.register)
 

@@ -93,7 +93,7 @@ class Records:
             "since": since,
             "until": until,
         }
-        return await self._read_page(Page[JobRecord], f"{self.api_root(namespace)}/jobs", limit, after, query)
+        return await self.read_page(Page[JobRecord], f"{self.api_root(namespace)}/jobs", limit, after, query)
 
     async def job(
         self,
@@ -140,7 +140,7 @@ class Records:
             "since": since,
             "until": until,
         }
-        return await self._read_page(Page[RunRecord], path, limit, after, query)
+        return await self.read_page(Page[RunRecord], path, limit, after, query)
 
     async def skips(
         self,
@@ -156,7 +156,7 @@ class Records:
     ) -> Page[SkipRecord]:
         """Lists the series of skipped ticks that overlap the time range, newest first."""
         query = {"job": job, "kind": kind, "schedule": schedule, "since": since, "until": until}
-        return await self._read_page(
+        return await self.read_page(
             Page[SkipRecord], f"{self.api_root(namespace)}/skips", limit, after, query
         )
 
@@ -170,7 +170,7 @@ class Records:
         namespace: str | None = None,
     ) -> Page[GroupRecord]:
         """Lists the queue groups that have waiting runs, in the order in which they will be served."""
-        return await self._read_page(
+        return await self.read_page(
             Page[GroupRecord], f"{self.job_path(kind, job, namespace)}/groups", limit, after, {}
         )
 
@@ -186,7 +186,7 @@ class Records:
     ) -> Page[RunRecord]:
         """Lists the waiting runs, oldest first."""
         path = f"{self.job_path(kind, job, namespace)}/queue"
-        return await self._read_page(Page[RunRecord], path, limit, after, {"group": group})
+        return await self.read_page(Page[RunRecord], path, limit, after, {"group": group})
 
     async def pools(self, *, job: str | None = None, namespace: str | None = None) -> Page[PoolRecord]:
         """Lists the pools that the namespace owns or uses, or those in which one Job's pods take slots."""
@@ -246,7 +246,7 @@ class Records:
         """Lists the items of a task that has forEach, by index. It leaves out those before the index `start`."""
         path = f"{self.item_path('cycles', cycle, namespace)}/items"
         query = {"task": task, "revision": revision, "state": state, "search": search, "startIndex": start}
-        return await self._read_page(Page[ItemRecord], path, limit, after, query)
+        return await self.read_page(Page[ItemRecord], path, limit, after, query)
 
     async def allowed_actions(
         self, cycle: str, task: str, *, namespace: str | None = None
@@ -259,11 +259,11 @@ class Records:
         self, *, limit: int = 100, after: str | None = None, namespace: str | None = None
     ) -> Page[ProblemRecord]:
         """Lists the schedules, triggers, pools and calendars whose condition Ready is False."""
-        return await self._read_page(
+        return await self.read_page(
             Page[ProblemRecord], f"{self.api_root(namespace)}/problems", limit, after, {}
         )
 
-    async def _read_page(
+    async def read_page(
         self, shape: type[Page[R]], path: str, limit: int, after: str | None, query: Mapping[str, object]
     ) -> Page[R]:
         """Returns one page of up to `limit` items. The server's pages may be shorter, so it joins several."""
@@ -290,6 +290,9 @@ class Records:
     def item_path(self, collection: str, name: str, namespace: str | None) -> str:
         checked_name(split_reference(name)[0] if collection in ("runs", "cycles") else name)
         return f"{self.api_root(self._cluster.namespace_or_default(namespace))}/{collection}/{name}"
+
+    def run_path(self, kind: WorkKind, name: str, namespace: str | None) -> str:
+        return self.item_path("cycles" if kind == "JobFlow" else "runs", name, namespace)
 
     def job_path(self, kind: WorkKind, name: str, namespace: str | None) -> str:
         return self.item_path("flows" if kind == "JobFlow" else "jobs", name, namespace)

@@ -1,9 +1,9 @@
-"""Requests runs and cycles, waits for them, stops them, and pauses Jobs."""
+"""Requests runs and cycles, waits for them, stops them, and changes their priorities."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Literal
 
@@ -27,14 +27,14 @@ from rota.model.custom_object import Name
 from rota.model.phases import Phase, StopLevel
 from rota.model.records import RunRecord, WorkKind
 from rota.model.submission import RunChange
-from rota.policy.jobs.pauses import PAUSE_REASON, PAUSED_BY, PAUSED_UNTIL
 from rota.policy.runs.names import names_for_key
 from rota.policy.runs.stop_requests import REQUESTER_FIELDS
+from rota.policy.signatures import PRIORITIZED_BY, write_signature
 from rota.resources.base import parse
 from rota.resources.run import RequestSpec
+from rota.resources.values import Scalar
 
 Stop = Literal["IfQueued", "Graceful", "Force"]
-Pausable = Literal["Job", "JobSchedule", "JobFlow"]
 
 # Rota writes a scheduled run's JobRun after it has launched the pods, so the object may appear late.
 _OBJECT_WAIT_SECONDS = 30
@@ -74,7 +74,7 @@ class Runs:
             "priority": priority,
             "idempotencyKey": idempotency_key,
         }
-        return await self._create_run(
+        return await self.create_run(
             "Job", self._cluster.full_name(job, namespace), name, parameters_as_text(parameters), spec
         )
 
@@ -103,13 +103,14 @@ class Runs:
             "priority": priority,
             "idempotencyKey": idempotency_key,
         }
-        return await self._create_run(
+        return await self.create_run(
             "JobFlow", self._cluster.full_name(flow, namespace), name, parameters_as_text(parameters), spec
         )
 
-    async def _create_run(
-        self, kind: WorkKind, job: Name, name: str | None, values: dict[str, str], spec: Json
+    async def create_run(
+        self, kind: WorkKind, job: Name, name: str | None, values: Mapping[str, Scalar], spec: Json
     ) -> str:
+        """Creates the JobRun or JobFlowRun that has these values and these other fields, and returns its name."""
         # The checks are optional, because a caller may be allowed to request runs but not to read the Job.
         with suppress(ForbiddenError), as_client_errors():
             job_body = await self._cluster.get(kind, job.name, namespace=job.namespace)
@@ -224,8 +225,16 @@ class Runs:
             return False
         if record.database_only:
             return await self._records.read_api.change_run(name, RunChange(priority=priority))
+        if (
+            body := await self._cluster.look_up(RUN_KINDS[kind], name.name, namespace=name.namespace)
+        ) is None:
+            return None
+        if body["spec"].get("priority") == priority:
+            return True
+        signature = write_signature(body["metadata"]["generation"] + 1, await self._cluster.whoami())
+        patch = {"metadata": {"annotations": {PRIORITIZED_BY: signature}}, "spec": {"priority": priority}}
         try:
-            await self._cluster.merge(RUN_KINDS[kind], name, {"spec": {"priority": priority}})
+            await self._cluster.merge(RUN_KINDS[kind], name, patch)
         except NotFoundError:
             return None
         return True
@@ -233,37 +242,6 @@ class Runs:
     async def cancel(self, name: str, *, namespace: str | None = None) -> bool:
         """Takes a run out of the queue, or stops it gracefully if it has started."""
         return await self.stop(name, namespace=namespace)
-
-    async def pause(
-        self,
-        name: str,
-        *,
-        until: datetime,
-        reason: str = "",
-        kind: Pausable = "Job",
-        namespace: str | None = None,
-    ) -> None:
-        """Skips ticks until the given time. Pausing a Job or JobFlow also keeps its waiting runs from starting."""
-        instant = write_instant(until.replace(microsecond=0), "until")
-        if until <= datetime.now(UTC):
-            raise InvalidError(f"until: {instant} is in the past; give a later time", field="until")
-        pause_annotations = {
-            PAUSED_UNTIL: instant,
-            PAUSE_REASON: reason or None,
-            PAUSED_BY: await self._cluster.whoami(),
-        }
-        await self._annotate(kind, self._cluster.full_name(name, namespace), pause_annotations)
-
-    async def resume(self, name: str, *, kind: Pausable = "Job", namespace: str | None = None) -> bool:
-        """Ends a pause. Returns False if there was none."""
-        annotations = (await self._cluster.get(kind, name, namespace=namespace))["metadata"].get(
-            "annotations", {}
-        )
-        if PAUSED_UNTIL not in annotations:
-            return False
-        pause_annotations = dict.fromkeys((PAUSED_UNTIL, PAUSE_REASON, PAUSED_BY))
-        await self._annotate(kind, self._cluster.full_name(name, namespace), pause_annotations)
-        return True
 
     async def set_trigger_token(self, trigger: str, sha256: str, *, namespace: str | None = None) -> None:
         """Makes a JobTrigger accept the bearer token that has this digest, and no other."""
@@ -276,14 +254,6 @@ class Runs:
             self._cluster.full_name(trigger, namespace),
             {"spec": {"http": {"tokenSha256": sha256}}},
         )
-
-    async def _annotate(self, kind: str, name: Name, annotations: Json) -> None:
-        try:
-            await self._cluster.merge(kind, name, {"metadata": {"annotations": annotations}})
-        except NotFoundError:
-            # `get` raises the same error with a more helpful message.
-            await self._cluster.get(kind, name.name, namespace=name.namespace)
-            raise
 
 
 def generated_name(job: str, suffix: str | None = None) -> str:

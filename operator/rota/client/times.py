@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from rota.client.errors import InvalidError
-from rota.resources.durations import format_duration, parse_duration
+from rota.resources.durations import format_duration, parse_duration, show_seconds
 from rota.resources.values import EPOCH, FAR_FUTURE, format_instant, in_zone
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -118,15 +118,6 @@ def write_duration(duration: timedelta | str | None) -> str | None:
 
 def show_time(moment: datetime, zone: tzinfo | None = None) -> str:
     return f"{in_zone(moment, zone):%Y-%m-%d %H:%M:%S %Z}"
-
-
-def show_seconds(seconds: float) -> str:
-    """Formats a duration in its two largest units, such as 1h30m."""
-    if seconds < 10:
-        return f"{round(max(seconds, 0), 1):g}s"
-    whole = round(seconds)
-    unit = 3600 if whole >= 86400 else 60 if whole >= 3600 else 1
-    return format_duration(timedelta(seconds=whole - whole % unit))
 
 
 def show_distance(moment: datetime, now: datetime) -> str:

@@ -33,6 +33,9 @@ def _at_least_a_second(length: timedelta) -> timedelta:
     return length
 
 
+PauseLength = Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_at_least_a_second)]
+
+
 class StartParams(JobParams):
     token: Annotated[str, Field(pattern=r"^[0-9a-f]{10}$")] | None = None
     """The end of the run's name. With the same token, a request that got no answer starts no second run."""
@@ -60,7 +63,7 @@ class PauseTargetParams(ObjectParams):
 
 
 class PauseParams(PauseTargetParams):
-    length: Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_at_least_a_second)]
+    length: PauseLength
     reason: str = ""
 
 

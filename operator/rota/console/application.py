@@ -6,11 +6,12 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 
-from rota.console import actions, details, guards, logs, overview, refusals, session, triggers
+from rota.console import actions, details, guards, logs, on_call, overview, refusals, session, triggers
 from rota.console.replies import errors_as_json
 
 ROUTES = (
     *overview.routes,
+    *on_call.routes,
     *details.routes,
     *triggers.routes,
     *actions.routes,

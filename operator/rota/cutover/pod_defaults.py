@@ -6,7 +6,7 @@ The API server fills them into a CronJob's template, but not into that of a Job 
 import re
 from typing import Any
 
-from rota.importers.quantities import QUANTITY_PATTERN, amount_of
+from rota.resources.quantities import QUANTITY_PATTERN, amount_of
 
 _DEFAULTS: dict[str, object] = {
     "apiVersion": "v1",

@@ -17,9 +17,11 @@ from rota.policy.runs.identity import (
     NOTIFICATION_TEST_ANNOTATION,
     RESTORED_LABEL,
 )
+from rota.policy.signatures import PRIORITIZED_BY, RESUMED_BY, read_signature
 from rota.resources.values import MAX_PRIORITY, read_timestamp
 
 _LONGEST_CAUSE = 300
+_LONGEST_MANAGER = 128
 # Rota stores these fields of a status in 32 bits, and counts on from some of them.
 _POSSIBLE_NUMBERS = {
     "attempt": range(MAX_ATTEMPTS + 1),
@@ -40,6 +42,7 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         if isinstance(fields := entry.get("fieldsV1"), dict) and "f:spec" in fields
     ]
     spec_write_times = (read_timestamp(entry.get("time")) for entry in spec_writes)
+    last_write: Json = max(reversed(spec_writes), key=lambda entry: entry.get("time") or "", default={})
     status = body.get("status") or {}
     return CustomObject(
         kind=kind,
@@ -58,6 +61,9 @@ def read_custom_object(kind: str, body: Json) -> CustomObject:
         caused_by=annotations.get(CAUSE_ANNOTATION, "")[:_LONGEST_CAUSE] or None,
         is_restored=RESTORED_LABEL in (metadata.get("labels") or ()),
         notification_test=storable(annotations.get(NOTIFICATION_TEST_ANNOTATION, ""), 64) or None,
+        resumed_by=read_signature(annotations.get(RESUMED_BY)),
+        prioritized_by=read_signature(annotations.get(PRIORITIZED_BY)),
+        spec_manager=sys.intern(storable(last_write.get("manager", ""), _LONGEST_MANAGER)),
         owner_uids=tuple(sys.intern(owner["uid"]) for owner in metadata.get("ownerReferences") or ()),
         orphans_dependents="deletionTimestamp" in metadata and "orphan" in (metadata.get("finalizers") or ()),
         managed_by_rota=any(entry.get("manager") == USER_AGENT for entry in spec_writes),

@@ -17,6 +17,8 @@ from rota.policy.runs.identity import IDENTITY_ANNOTATION, INSTALLATION_ANNOTATI
 from rota.policy.track.lost_nodes import KUBELET_LAG
 from rota.policy.workers.loaded_worker import read_worker_mark
 from rota.resources import patterns
+from rota.resources.quantities import bytes_in
+from rota.resources.template import resources_of
 from rota.resources.values import EPOCH, FAR_FUTURE, read_timestamp
 
 Json = dict[str, Any]
@@ -27,6 +29,7 @@ SIGNAL_DEADLINE_SECONDS = 1
 _FINAL_PHASES = ("Succeeded", "Failed")
 _REFUSAL_REASONS = ("OutOf", "NodeAffinity", "UnexpectedAdmissionError")
 _LONGEST_GRACE_SECONDS = 10**9
+_LONGEST_DIGEST = 150
 
 
 def read_pod(body: Json) -> Pod:
@@ -159,7 +162,7 @@ def _containers(spec: Json, status: Json, *, restarting_all: bool) -> tuple[Cont
     restarting_all = not terminal and (restarting_all or "RestartAllContainers" in actions)
     return tuple(
         _container(
-            container["name"],
+            container,
             role,
             container_status,
             restarts=restarting_all or bool(action),
@@ -197,7 +200,7 @@ def _restart_action(container: Json, role: Role, status: Json) -> str | None:
 
 
 def _container(
-    name: str, role: Role, status: Json, *, restarts: bool, terminal: bool, message_share: int
+    declared: Json, role: Role, status: Json, *, restarts: bool, terminal: bool, message_share: int
 ) -> Container:
     """Build a Container. If the kubelet is going to restart it, it counts as started and not ended."""
     state = status.get("state") or {}
@@ -206,8 +209,14 @@ def _container(
         {} if restarts else state.get("terminated") or (last_exit if terminal and "waiting" in state else {})
     )
     detail = ending or state.get("terminated") or state.get("running") or state.get("waiting") or {}
+    digest = status.get("imageID", "").rpartition("@")[2]
+    was_out_of_memory = ending.get("reason") == "OOMKilled"
     return Container(
-        name=sys.intern(name),
+        name=sys.intern(declared["name"]),
+        image_digest=sys.intern(storable(digest, _LONGEST_DIGEST)) if digest else None,
+        exceeded_memory=bytes_in(resources_of(declared, "limits").get("memory"))
+        if was_out_of_memory
+        else None,
         role=role,
         start_time=read_timestamp(detail.get("startedAt") or last_exit.get("startedAt")),
         finish_time=read_timestamp(ending.get("finishedAt")),

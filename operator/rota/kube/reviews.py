@@ -45,6 +45,12 @@ LIST_PERMISSIONS = {
 }
 """What a caller needs in order to read about each kind through the read API."""
 LOG_PERMISSION = Permission("get", "jobruns", "log")
+DETAIL_PERMISSIONS = {
+    "logs": LOG_PERMISSION,
+    "jobs": Permission("get", "jobs"),
+    "jobflows": Permission("get", "jobflows"),
+}
+"""What a caller needs in addition, for a route to include lines of logs or parts of specs."""
 
 
 class Reviews:

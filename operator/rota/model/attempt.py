@@ -80,6 +80,8 @@ class Attempt(PlainRow):
     """For an attempt on a JobWorker: the pod that it is for. `pod_uid` is then that pod's."""
     worker_process: str | None = None
     """The only process of that pod to which the attempt may be handed."""
+    memory: dict[str, int] | None = None
+    """The memory limits that `retry.maxMemory` has raised for this attempt, in bytes by container."""
 
     state: AttemptState = AttemptState.UNSENT
     send_at: datetime | None = None
@@ -88,6 +90,8 @@ class Attempt(PlainRow):
     """A create request had an unknown outcome, and may still take effect until this time."""
     pod_uid: str | None = None
     node: str | None = None
+    image_digests: dict[str, str] | None = None
+    """The image that the node has run for each container."""
     start_time: datetime | None = None
     finish_time: datetime | None = None
     phase: Phase | None = None
@@ -98,6 +102,8 @@ class Attempt(PlainRow):
     exit_code: int | None = None
     report: Report = field(default_factory=Report)
     """What the job has reported about its own work."""
+    next_memory: dict[str, int] | None = None
+    """Set if it ran out of memory, and the next attempt may have more: the `memory` of that attempt."""
 
     waiting_since: datetime | None = None
     """When `startTimeout` began to count, after a scheduling gate or a node's refusal. None: `create_time`.

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -36,6 +36,24 @@ class Pause:
     """Who paused the object."""
     unreadable: str | None = None
     """The annotation's text, if it is not a valid time. Such a pause lasts until it is corrected."""
+    is_maintenance: bool = False
+    """Whether it is a maintenance window, which has annotations of its own."""
+    catches_up: bool = False
+    """Whether the latest tick of each schedule waits for its end, instead of being skipped."""
+    shorter: "Pause | None" = None
+    """If the object has both a maintenance window and a pause of its own: the one that ends first."""
+
+    @property
+    def parts(self) -> list["Pause"]:
+        return [replace(self, shorter=None), self.shorter] if self.shorter else [self]
+
+
+class Signature(NamedTuple):
+    """An annotation that says who made a change that leaves no other place for a name."""
+
+    change: str
+    """Tells that change from later ones, which may leave the annotation as it is."""
+    user: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,6 +87,10 @@ class CustomObject:
     """Whether Velero has created it from a backup."""
     notification_test: str | None = None
     """The id of the test notification that an annotation asks for."""
+    resumed_by: Signature | None = None
+    prioritized_by: Signature | None = None
+    spec_manager: str = ""
+    """The field manager that last wrote to the spec, such as kubectl-edit. That is a program, and not a user."""
     unread_bytes: int = 0
     """If not 0, the object is past its namespace's share of the cache, which has only an outline of its spec."""
     owner_uids: tuple[str, ...] = ()

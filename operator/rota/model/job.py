@@ -22,6 +22,15 @@ WAITING_FOR_MAX_RUNNING = Why(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class LearnedMemory:
+    """The memory limits that `retry.maxMemory` has raised, and with which an attempt has then succeeded."""
+
+    template_digest: str
+    limits: dict[str, int]
+    """In bytes, by container."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job(PlainRow):
     id: int
@@ -107,6 +116,11 @@ class Job(PlainRow):
     last_success_scheduled_time: datetime | None = None
     """The latest scheduled time among the successful runs."""
     average_duration: timedelta | None = None
+    recent_seconds: tuple[float, ...] = ()
+    """How long the latest runs took that succeeded at their first attempt, oldest first."""
+    estimate_at: datetime | None = None
+    """The finish times of its runs are not estimated again before this time."""
+    learned_memory: LearnedMemory | None = None
     sweep_at: datetime | None = None
     """When the Job's history is next checked for runs that have expired."""
 

@@ -23,6 +23,9 @@ class Container:
     start_time: datetime | None = None
     finish_time: datetime | None = None
     exit_code: int | None = None
+    image_digest: str | None = None
+    exceeded_memory: int | None = None
+    """If it was killed for lack of memory: its limit in bytes, if it has one."""
     reason: str = ""
     message: str = ""
     message_cut_at: int | None = None
@@ -131,6 +134,13 @@ class Pod:
         return min(
             (container.start_time for container in self.containers if container.start_time), default=None
         )
+
+    @property
+    def image_digests(self) -> dict[str, str] | None:
+        digests = {
+            one.name: one.image_digest for one in self.containers if one.image_digest and one.role != "gate"
+        }
+        return digests or None
 
     @property
     def work_has_ended(self) -> bool:

@@ -18,7 +18,7 @@ class Affected(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OpenProblem:
-    """One of the events Skipped, Stuck, Invalid and Late, from when it is raised until it is over."""
+    """One of the events Skipped, Stuck, Invalid, AtRisk and Late, from when it is raised until it is over."""
 
     key: str
     event: str

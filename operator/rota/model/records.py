@@ -151,6 +151,12 @@ class RunRecord(RunMark):
     create_time: datetime
     wake_time: datetime | None = None
     """The time until which a queued run is delayed, for example before a retry."""
+    expected_finish_time: datetime | None = None
+    """When the run will probably end. It is absent while Rota cannot tell."""
+    deadline: datetime | None = None
+    """When the finishBy or finishWithin of an unfinished run passes, unless it has passed."""
+    at_risk: bool = False
+    """Whether the event AtRisk has been raised for it."""
     attempt: int = 0
     shards: int = 1
     pod_name: str | None = None
@@ -191,6 +197,10 @@ class AttemptRecord(Record):
     in_cluster: bool
     """Whether the pod still exists."""
     node: str | None = None
+    image_digests: dict[str, str] | None = None
+    """The image that the node has run for each container."""
+    memory: dict[str, str] | None = None
+    """The memory limits that retry.maxMemory has raised for this attempt, by container."""
     phase: Phase
     reason: str | None = None
     message: str = ""
@@ -272,6 +282,8 @@ class PauseRecord(Record):
     until: datetime
     reason: str | None = None
     by: str | None = None
+    is_maintenance: bool = False
+    """Whether it is a maintenance window, as `rota pause --all` begins."""
 
 
 class PrestartRecord(Record):
@@ -365,7 +377,7 @@ class JobRecord(Record):
     cannot_start: int = 0
     """How many of the running runs have a pod that something keeps from starting."""
     open_problems: list[str] = Field(default_factory=list)
-    """Which of the events Skipped, Stuck and Late were raised, and have not been followed by a recovery."""
+    """Which of the events Skipped, Stuck, AtRisk and Late were raised, and have not been followed by a recovery."""
     queued: int
     waiting_reason: str | None = None
     waiting_message: str | None = None
@@ -376,6 +388,8 @@ class JobRecord(Record):
     trimmed_until: datetime | None = None
     """The latest scheduled time among the runs that were removed early, to free storage."""
     average_seconds: float | None = None
+    memory: dict[str, str] | None = None
+    """The memory limits, by container, with which its runs start because retry.maxMemory has raised them."""
     next_run_time: datetime | None = None
     schedules: list[ScheduleMark] = Field(default_factory=list)
     recent: list[RunMark] = Field(default_factory=list)

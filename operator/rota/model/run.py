@@ -47,6 +47,8 @@ class Request(Model):
     ttl_after_finished: Duration | None = None
     scheduled_date: date | None = None
     """The date that the run stands for, in its schedule's zone. If unset, the Job's zone decides."""
+    awaits_end_of_pause: bool = False
+    """Whether this is a tick that was due in a pause with catch-up. A later such tick takes its place."""
 
     # These are set only for a cycle. Its number is filled in when it joins the queue.
     cycle: int | None = None
@@ -167,6 +169,9 @@ class Run(PlainRow):
     """When the Job's `runTimeout` passes."""
     late_at: datetime | None = None
     """When the Job's `finishWithin` or `finishBy` passes. It is cleared once the Late event has been raised."""
+    expected_finish_time: datetime | None = None
+    at_risk: bool = False
+    """Whether the AtRisk event has been raised."""
     stuck_since: datetime | None = None
     """Since when the run has waited for something that will not clear by itself."""
     stuck_check_at: datetime | None = None

@@ -34,3 +34,12 @@ def format_duration(duration: timedelta) -> str:
         amount, remaining = divmod(remaining, size)
         text += f"{amount}{unit}" if amount else ""
     return text or "0s"
+
+
+def show_seconds(seconds: float) -> str:
+    """Format a duration in its two largest units, such as 1h30m."""
+    if seconds < 10:
+        return f"{round(max(seconds, 0), 1):g}s"
+    whole = round(seconds)
+    unit = 3600 if whole >= 86400 else 60 if whole >= 3600 else 1
+    return format_duration(timedelta(seconds=whole - whole % unit))

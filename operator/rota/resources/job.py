@@ -1,5 +1,7 @@
 """The Job resource: what to run, and within which limits."""
 
+import hashlib
+import json
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -12,12 +14,13 @@ from rota.resources.outputs import SHARD_SUFFIX, DeclaredOutputs
 from rota.resources.pool import PoolUse
 from rota.resources.runnable import RunnableSpec
 from rota.resources.shell_scripts import Place, pasted_variables
-from rota.resources.template import PodTemplate, bytes_of
+from rota.resources.template import PodTemplate, bytes_of, check_max_memory
 from rota.resources.values import (
     CalendarNames,
     Duration,
     DurationOrNever,
     ExitCodes,
+    MemorySize,
     ObjectName,
     RetryOverride,
     Timeout,
@@ -44,6 +47,10 @@ class Retry(Model):
     """The longest that the wait between two attempts can grow."""
     except_exit_codes: ExitCodes = ()
     """An attempt that exits with one of these codes is not retried."""
+    max_memory: MemorySize | None = None
+    """If set, an attempt that ends as OOMKilled is retried with twice the memory limit of the killed container, up to
+    this size. That spends no retry. Later runs start at the size that worked, until the template changes.
+    """
 
     def overridden(self, override: RetryOverride) -> "Retry":
         return self.model_copy(update={name: value for name, value in override if value is not None})
@@ -151,6 +158,8 @@ class JobSpec(RunnableSpec):
         if self.worker and (self.main_container or self.allowed_service_accounts):
             field = "mainContainer" if self.main_container else "allowedServiceAccounts"
             raise SpecError(field, "does not go with worker, whose pods the JobWorker defines")
+        if self.retry.max_memory:
+            check_max_memory(self.template)
         if self.windows and not self.time_zone:
             raise SpecError("timeZone", "is required with windows")
         refuse_repeats("pools", (use.path("").lstrip("/") for use in self.pools))
@@ -170,6 +179,10 @@ class JobSpec(RunnableSpec):
     @cached_property
     def template_bytes(self) -> int:
         return bytes_of(self.pod_template)
+
+    @cached_property
+    def template_digest(self) -> str:
+        return hashlib.blake2b(json.dumps(self.template, sort_keys=True).encode(), digest_size=16).hexdigest()
 
     @cached_property
     def output_types(self) -> dict[str, str]:

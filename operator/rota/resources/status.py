@@ -73,6 +73,8 @@ class JobStatus(ReadyStatus):
     """A moving average of how long successful runs took. The newest run has a weight of one fifth."""
     next_run_time: Instant | None = None
     """The earliest time at which one of its schedules next starts a run."""
+    memory: dict[str, str] | None = None
+    """The memory limits, by container, with which runs now start because `retry.maxMemory` has had to raise them."""
     pause: PauseStatus | None = None
     """The pause that is in force, if any."""
 
@@ -135,6 +137,12 @@ class RunStatus(Model):
     """When the run first left the queue."""
     finish_time: Instant | None = None
     """When the run ended."""
+    expected_finish_time: Instant | None = None
+    """When the run will probably end, from past durations, the tasks that are left and the queue. It is absent while
+    Rota cannot tell, as before the third successful run.
+    """
+    at_risk: bool | None = None
+    """True once the run has been expected to miss its finishBy or finishWithin."""
     progress: int | None = None
     """The progress that the job reported, from 0 to 1000."""
     outputs: dict[str, JsonValue] | None = None

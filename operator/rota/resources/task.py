@@ -10,10 +10,11 @@ from rota.resources import patterns
 from rota.resources.base import CelRule, Model
 from rota.resources.errors import SpecError
 from rota.resources.outputs import DeclaredOutputs
-from rota.resources.template import PodTemplate
+from rota.resources.template import PodTemplate, check_max_memory
 from rota.resources.values import (
     MAX_PARAMETERS,
     ExitCodes,
+    MemorySize,
     NamespaceName,
     ObjectName,
     Paragraph,
@@ -128,6 +129,11 @@ class WaitFor(Model):
         return "/".join(filter(None, (self.namespace, self.target[1])))
 
 
+class TaskRetry(RetryOverride):
+    max_memory: MemorySize | None = None
+    """Only for a task that has a template. It works as the same field of a Job does."""
+
+
 class Task(Model):
     name: TaskName
     """The task's name. It must be unique in the flow."""
@@ -162,7 +168,7 @@ class Task(Model):
     """Runs the task once for each item of a list. Later tasks get each of its outputs as a JSON array."""
     when: ConditionText | None = None
     """A CEL expression over `values` and `tasks`. If it is false, the task is Skipped with ConditionFalse."""
-    retry: RetryOverride = RetryOverride()
+    retry: TaskRetry = TaskRetry()
     """Retry settings for this task. Each field that is set overrides that of the schedule and of the Job."""
     timeout: Timeout | None = None
     """The time limit for one attempt. It overrides the Job's timeout."""
@@ -198,6 +204,10 @@ class Task(Model):
             raise SpecError("jobName", _ONE_KIND_OF_WORK)
         if self.outputs and not self.is_inline:
             raise SpecError("outputs", "goes only with template or worker; a Job or a flow declares its own")
+        if self.retry.max_memory and self.job_name:
+            raise SpecError("retry.maxMemory", f"does not go with jobName; set it on the Job {self.job_name}")
+        if self.retry.max_memory:
+            check_max_memory(self.template)
         if self.flow_name:
             self._refuse_settings_of_pods()
         if self.wait_for:

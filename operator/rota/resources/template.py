@@ -153,3 +153,21 @@ PodTemplate = Annotated[
         }
     ),
 ]
+
+
+def check_max_memory(template: dict[str, Any] | None) -> None:
+    """Raise SpecError if `retry.maxMemory` could not give the pods of this template more memory."""
+    if template is None:
+        raise SpecError("retry.maxMemory", "goes only with template, whose containers it gives more memory")
+    if "memory" in resources_of(template["spec"], "limits") | resources_of(template["spec"], "requests"):
+        raise SpecError(
+            "retry.maxMemory",
+            "raises the memory of containers, so remove that of the whole pod from the template",
+        )
+
+
+def resources_of(owner: dict[str, Any], part: str) -> dict[str, Any]:
+    """Return the `limits` or the `requests` of a container or a pod. A template may have anything in their place."""
+    resources = owner.get("resources")
+    found = resources.get(part) if isinstance(resources, dict) else None
+    return found if isinstance(found, dict) else {}

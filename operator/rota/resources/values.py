@@ -1,6 +1,7 @@
 """Value types that several resources use."""
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -26,6 +27,7 @@ from rota.resources.durations import (
     parse_duration,
 )
 from rota.resources.errors import SpecError
+from rota.resources.quantities import QUANTITY_PATTERN, bytes_in, describe_wrong_quantity
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # This stands for "never". It is far enough from the year 9999 to add any duration or convert to any zone.
@@ -35,6 +37,8 @@ LAST_INSTANT = datetime.max.replace(tzinfo=UTC)
 MAX_PARAMETERS = 64
 MAX_PRIORITY = 1_000_000_000
 MAX_VALUE_LENGTH = 32768
+
+_SMALLEST_MEMORY = 2**20
 
 Scalar = str | int | float | bool
 """The value of a parameter as it was written. It keeps its YAML type, so that a String can refuse an unquoted 1.10."""
@@ -111,6 +115,15 @@ def _duration_or_never(text: object) -> timedelta | Literal["Never"]:
     return "Never" if isinstance(text, str) and text.strip().lower() == "never" else parse_duration(text)
 
 
+def _memory_size(text: str) -> str:
+    if not re.fullmatch(QUANTITY_PATTERN, text):
+        raise ValueError(describe_wrong_quantity(text))
+    if (bytes_in(text) or 0) < _SMALLEST_MEMORY:
+        raise ValueError("must be a size of at least 1Mi, such as 512Mi or 8Gi")
+    return text
+
+
+MemorySize = Annotated[str, StringConstraints(max_length=32), AfterValidator(_memory_size)]
 DurationOrNever = Annotated[
     timedelta | Literal["Never"],
     PlainValidator(_duration_or_never),
@@ -223,6 +236,7 @@ NotifyEvent = Literal[
     "Skipped",
     "Stuck",
     "Invalid",
+    "AtRisk",
     "Late",
     "Recovered",
     "AwaitingApproval",
@@ -242,8 +256,18 @@ class NotifyRule(Model):
     NOTIFICATION, which gets the notification as JSON.
     """
     events: tuple[NotifyEvent, ...] = Field(
-        ("Failed", "Missed", "Skipped", "Stuck", "Invalid", "Late", "Recovered", "AwaitingApproval"),
-        max_length=11,
+        (
+            "Failed",
+            "Missed",
+            "Skipped",
+            "Stuck",
+            "Invalid",
+            "AtRisk",
+            "Late",
+            "Recovered",
+            "AwaitingApproval",
+        ),
+        max_length=12,
     )
     """The events about which the receiver is notified. By default, it hears of every problem and of its end, and of
     each task that awaits an approval.

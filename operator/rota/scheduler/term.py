@@ -17,6 +17,7 @@ from rota.scheduler.flows.validate_flows import ValidateFlows
 from rota.scheduler.launch.loop import LaunchAttempts
 from rota.scheduler.launch.validate_templates import ValidateTemplates
 from rota.scheduler.notify.delivery import DeliverNotifications
+from rota.scheduler.notify.estimate_finish_times import EstimateFinishTimes
 from rota.scheduler.notify.stuck_and_late import RaiseStuckAndLate
 from rota.scheduler.prestart.loop import HoldPods
 from rota.scheduler.publish.loop import PublishStatuses
@@ -49,6 +50,7 @@ _OTHER_DUTIES = (
     CollectEvents,
     UpdateQueues,
     RaiseStuckAndLate,
+    EstimateFinishTimes,
     CountBatchJobs,
     AdvanceCycles,
     StartAfterTriggers,
@@ -67,6 +69,7 @@ _OTHER_DUTIES = (
 
 async def lead(context: Context, on_recovered: Callable[[Desk], None], *, after_rollback: bool) -> None:
     """Recover, call `on_recovered`, and run the loops. This ends only by cancellation or an exception."""
+    context.db.memory.names_are_checked = context.options.names_are_checked
     launch = LaunchAttempts(context)
     # Recovery uses these two, and they must not miss a change meanwhile.
     sync = SyncObjects(context)

@@ -51,6 +51,8 @@ _CHANGING = (
     "create_in_doubt_until",
     "pod_uid",
     "node",
+    "image_digests",
+    "next_memory",
     "start_time",
     "finish_time",
     "phase",
@@ -120,12 +122,13 @@ async def of_runs(session: Session, keys: Collection[str]) -> dict[str, list[Att
     if found:
         statement = """SELECT * FROM attempts WHERE name = ANY(ARRAY(
             SELECT name FROM (
-                SELECT name, state, reason, lead(reason) OVER history AS next_reason,
+                SELECT name, state, reason, next_memory, lead(reason) OVER history AS next_reason,
                     lead(number) OVER history AS next_number
                 FROM attempts WHERE run_key = ANY(%(keys)s)
                 WINDOW history AS (PARTITION BY run_key, shard ORDER BY number)
             ) AS attempt
             WHERE next_number IS NULL OR state <> 'Ended' OR reason = ANY(%(counted)s) OR next_reason = %(refused)s
+                OR next_memory IS NOT NULL
         )) ORDER BY shard, number"""
         for attempt in await ATTEMPTS.select(
             session,

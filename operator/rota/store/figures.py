@@ -99,7 +99,7 @@ async def slots(session: Session) -> Slots:
 
 
 async def open_problems(session: Session) -> dict[int, list[str]]:
-    """Return, by Job id, which of the events Skipped, Stuck and Late were raised and have not ended."""
+    """Return, by Job id, which of the events Skipped, Stuck, AtRisk and Late were raised and have not ended."""
     rows = await session.rows(
         f"""SELECT job_id, array_agg(DISTINCT event) AS events FROM open_problems
         WHERE event <> 'Invalid' AND {STILL_APPLIES} GROUP BY job_id"""

@@ -38,6 +38,10 @@ _MERGE_JOB_ROWS = (
     SELECT 'job', id, namespace, now() FROM jobs WHERE id = %(current)s
     ON CONFLICT (key, subject) DO UPDATE SET revision = known.revision + 1""",
     "UPDATE schedules SET job_id = %(current)s WHERE job_id = %(former)s AND delete_time IS NULL",
+    "UPDATE audit_entries SET job_id = %(current)s WHERE job_id = %(former)s",
+    """INSERT INTO former_specs
+    SELECT %(current)s::bigint, digest, replace_time FROM former_specs WHERE job_id = %(former)s
+    ON CONFLICT DO NOTHING""",
     "DELETE FROM jobs WHERE id = %(former)s",
 )
 

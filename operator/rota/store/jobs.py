@@ -55,6 +55,7 @@ DECLARATION_FIELDS = (
     "pools",
     "cancel_through",
     "orphaned",
+    "learned_memory",
 )
 SPEC_FIELDS = ("latest_spec", "spec", "accepted_spec", "check_at", "problem")
 COUNT_FIELDS = ("running", "queued", "ready", "waiting_ticks", "retrying_ticks", "waiting_pods")
@@ -75,6 +76,7 @@ RESULT_FIELDS = (
     "last_success_time",
     "last_success_scheduled_time",
     "average_duration",
+    "recent_seconds",
 )
 
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 
-from rota.policy.track.log_tails import LogTails
+from rota.policy.track.log_tails import LogTails, last_line
 from rota.store.session import Session
 
 
 async def save(session: Session, attempt_name: str, tails: LogTails) -> None:
     for container, content in tails.contents.items():
         await session.execute(
-            """INSERT INTO logs (attempt_name, container, content, truncated, broke_off)
-            SELECT name, %(container)s, %(content)b, %(truncated)s, %(broke_off)s FROM attempts
+            """INSERT INTO logs (attempt_name, container, content, truncated, broke_off, last_line)
+            SELECT name, %(container)s, %(content)b, %(truncated)s, %(broke_off)s, %(last_line)s FROM attempts
             WHERE name = %(attempt_name)s AND log <> 'Done'
             ON CONFLICT (attempt_name, container) DO UPDATE
-            SET content = excluded.content, truncated = excluded.truncated, broke_off = excluded.broke_off""",
+            SET content = excluded.content, truncated = excluded.truncated, broke_off = excluded.broke_off,
+                last_line = excluded.last_line""",
+            last_line=last_line(content),
             attempt_name=attempt_name,
             container=container,
             content=content,
@@ -27,12 +29,15 @@ async def add(session: Session, by_attempt: Mapping[str, LogTails]) -> None:
     parts = [(name, container, tails) for name, tails in by_attempt.items() for container in tails.contents]
     if parts:
         await session.execute(
-            """INSERT INTO logs (attempt_name, container, content, truncated, broke_off) SELECT * FROM unnest(
-                %(names)s::text[], %(containers)s::text[], %(contents)b::bytea[], %(cut)s::bool[], %(broken)s::bool[]
+            """INSERT INTO logs (attempt_name, container, content, truncated, broke_off, last_line)
+            SELECT * FROM unnest(
+                %(names)s::text[], %(containers)s::text[], %(contents)b::bytea[], %(cut)s::bool[], %(broken)s::bool[],
+                %(last_lines)s::text[]
             ) ON CONFLICT DO NOTHING""",
             names=[name for name, _, _ in parts],
             containers=[container for _, container, _ in parts],
             contents=[tails.contents[container] for _, container, tails in parts],
+            last_lines=[last_line(tails.contents[container]) for _, container, tails in parts],
             cut=[container in tails.truncated | tails.broken_off for _, container, tails in parts],
             broken=[container in tails.broken_off for _, container, tails in parts],
         )

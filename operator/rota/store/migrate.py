@@ -1,7 +1,7 @@
 """Brings the schema up to date by applying each new file in migrations/, in a transaction of its own.
 
 So an upgrade that is interrupted goes on from the file that it had reached, and the leader of an earlier release
-can work between two files.
+can work between two files. Once a file has shut that release out, nobody can, so the rest join its transaction.
 
 A schema that is newer than this release is accepted, unless one of its migrations declares that older
 releases cannot use it.
@@ -126,6 +126,10 @@ async def _apply_all(connection: Connection, *, is_upgrade: bool) -> bool:
                 return False
             began = time.monotonic()
             await _apply(session, version)
+            if is_upgrade and await _oldest_version(session) == version:
+                while version < len(migrations()):
+                    version += 1
+                    await _apply(session, version)
         seconds = time.monotonic() - began
         if is_upgrade:
             log.info("Migrated the database", version=version, seconds=round(seconds, 2))

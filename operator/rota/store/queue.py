@@ -238,6 +238,23 @@ async def oldest_ticks(tx: Tx, job_id: int, schedule: str, limit: int) -> list[R
     return await RUNS.select(tx, statement, job_id=job_id, schedule=schedule, limit=limit)
 
 
+async def earlier_paused_ticks(tx: Tx, latest: Sequence[Run]) -> list[Run]:
+    """Return the ticks that wait for the end of a pause, and that these ticks of the same schedules follow."""
+    statement = f"""SELECT tick.* FROM unnest(%(ids)s::bigint[], %(uids)s::text[], %(positions)s::bigint[])
+        AS given (id, uid, position), LATERAL (
+            SELECT * FROM live_runs
+            WHERE job_id = given.id AND phase = 'Queued' AND {_NEW_TICK} AND live_runs.position < given.position
+                AND schedule_uid = given.uid AND request -> 'awaitsEndOfPause' = 'true'
+        ) AS tick"""
+    return await RUNS.select(
+        tx,
+        statement,
+        ids=[run.job_id for run in latest],
+        uids=[run.schedule_uid for run in latest],
+        positions=[run.position for run in latest],
+    )
+
+
 async def retrying_ticks(tx: Tx, job_id: int, schedule: str, limit: int) -> list[Run]:
     statement = f"""SELECT * FROM live_runs
         WHERE job_id = %(job_id)s AND schedule_name = %(schedule)s AND {_RETRYING_TICK}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rota.model.queue_group import QueueGroup
 from rota.policy.dispatch import counts
 from rota.policy.dispatch.counts import RunChange
+from rota.policy.runs.estimates import with_early_review
 from rota.store import jobs
 from rota.store.cached_table import CachedTable
 from rota.store.transaction import Tx
@@ -25,8 +26,10 @@ async def follow(tx: Tx, changes: Sequence[RunChange]) -> None:
     await GROUPS.delete(tx, (group.key for group in groups if not group.size))
     new_priorities = dict(sorted((group.job_id, group.priority) for group in resizes if group.size > 0))
     counted = [
-        counts.with_counts(owners[job_id], change, new_priorities.get(job_id), tx.now)
+        with_early_review(
+            counts.with_counts(owners[job_id], change, new_priorities.get(job_id), tx.now), tx.now
+        )
         for job_id, change in by_job.items()
     ]
-    await jobs.JOBS.update(tx, counted, *jobs.COUNT_FIELDS, "front_priority", "dispatch_at")
+    await jobs.JOBS.update(tx, counted, *jobs.COUNT_FIELDS, "front_priority", "dispatch_at", "estimate_at")
     jobs.mark_unpublished(tx, counted)

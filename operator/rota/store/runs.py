@@ -69,6 +69,8 @@ _CHANGING = (
     "start_by",
     "end_by",
     "late_at",
+    "expected_finish_time",
+    "at_risk",
     "stuck_since",
     "stuck_check_at",
     "stop",
@@ -241,6 +243,14 @@ async def keys_in_progress(tx: Tx, job_ids: Collection[int]) -> list[str]:
     return await tx.column(
         "SELECT key FROM live_runs WHERE job_id = ANY(%(ids)s) AND holds_slot", ids=list(job_ids)
     )
+
+
+async def soonest_to_finish(tx: Tx, job_id: int, limit: int) -> list[Run]:
+    """Return the Job's runs that hold a slot. Those that are newly at risk come first, and then the earliest."""
+    statement = """SELECT key FROM live_runs WHERE job_id = %(id)s AND holds_slot
+        ORDER BY (expected_finish_time > late_at AND NOT at_risk) IS NOT TRUE, expected_finish_time NULLS FIRST
+        LIMIT %(limit)s"""
+    return await RUNS.get_in_order(tx, await tx.column(statement, id=job_id, limit=limit))
 
 
 async def tasks_with_other_priority(tx: Tx, cycle_key: str, priority: int | None) -> list[Run]:

@@ -136,6 +136,7 @@ async def purge_deleted(tx: Tx, before: datetime) -> None:
             ))
             AND NOT EXISTS (SELECT FROM runs WHERE job_id = jobs.id)
             AND NOT EXISTS (SELECT FROM skips WHERE job_id = jobs.id)
+            AND NOT EXISTS (SELECT FROM audit_entries WHERE job_id = jobs.id)
             AND NOT EXISTS (SELECT FROM job_triggers WHERE source_id = jobs.id)
             AND NOT EXISTS (SELECT FROM schedules WHERE job_id = jobs.id AND delete_time IS NULL)"""
     )

@@ -29,6 +29,8 @@ class Memory:
 
     default_notify: Callable[[str], tuple[NotifyRule, ...]] = lambda _: ()
     """Gives the installation's `notify` rules for a namespace."""
+    names_are_checked: bool = False
+    """See the option of the same name."""
     full_namespaces: frozenset[str] = frozenset()
     """The namespaces that are past their share of the storage for runs, and have nothing that can be removed."""
     on_finished: Callable[[Sequence[Run]], None] = lambda _: None

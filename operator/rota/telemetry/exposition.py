@@ -99,7 +99,7 @@ class Exposition:
         """Add the totals. Call it before `add_jobs`, which adds each Job's own series."""
         self._open_problems = events_by_job
         counts = Counter(event for events in events_by_job.values() for event in events)
-        for event in ("Skipped", "Stuck", "Late"):
+        for event in ("Skipped", "Stuck", "AtRisk", "Late"):
             self._add("rota_open_problems", f'event="{event}"', counts[event])
 
     def add_jobs(

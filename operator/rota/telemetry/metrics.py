@@ -79,6 +79,7 @@ FLOW_TASKS = Counter(
 DISRUPTED_ATTEMPTS = Counter(
     "rota_disrupted_attempts_total", "Attempts that ended as Evicted, PodLost or NodeLost.", ["reason"]
 )
+MEMORY_RAISES = Counter("rota_memory_raises_total", "Attempts after which retry.maxMemory gave more memory.")
 SKIPS = Counter("rota_skips_total", "Due times that did not become a run.", ["reason"])
 LAST_MISSED = Gauge("rota_last_missed_timestamp_seconds", "When this replica last found a due time missed.")
 MAX_RUNNING = Gauge("rota_max_running_runs", "The slots of the installation: ROTA_MAX_RUNNING, or +Inf.")

@@ -105,6 +105,23 @@ LOG_READERS = Limit(
     waiting_per_owner=50,
     wait_seconds=20,
 )
+LOG_SEARCHES = Limit(
+    name="log_searches",
+    message="too many requests are searching the logs of this namespace",
+    total=2,
+    per_owner=1,
+    waiting_per_owner=20,
+    wait_seconds=20,
+)
+REPORTS = Limit(
+    name="reports",
+    message="too many requests are asking for the report on this namespace",
+    total=2,
+    per_owner=1,
+    min_seconds=0.2,
+    waiting_per_owner=50,
+    wait_seconds=20,
+)
 LIVE_LOGS = Limit(
     name="live_logs",
     message="too many requests are following the logs of this namespace",

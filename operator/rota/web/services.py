@@ -61,6 +61,8 @@ class Services:
     large_report_bodies: Shares = field(default_factory=lambda: Shares(limits.LARGE_REPORT_BODIES))
     readers: Shares = field(default_factory=lambda: Shares(limits.READERS))
     log_readers: Shares = field(default_factory=lambda: Shares(limits.LOG_READERS))
+    log_searches: Shares = field(default_factory=lambda: Shares(limits.LOG_SEARCHES))
+    reports: Shares = field(default_factory=lambda: Shares(limits.REPORTS))
     live_logs: Shares = field(default_factory=lambda: Shares(limits.LIVE_LOGS))
     live_log_turns: Shares = field(default_factory=lambda: Shares(limits.LIVE_LOG_TURNS))
     waiting_gates: Shares = field(default_factory=lambda: Shares(limits.WAITING_GATES))

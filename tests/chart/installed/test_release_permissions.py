@@ -3,7 +3,7 @@
 import json
 
 from tests.chart.installed.shared import HOME, MARKS, bind, may
-from tests.support.objects import job, resource, run
+from tests.support.objects import instant, job, resource, run
 from tests.support.waiting import eventually
 
 pytestmark = MARKS
@@ -59,6 +59,34 @@ def test_a_false_requested_by_is_refused(release, space):
     assert stop("ben", "Graceful", graceful="ben") == ""
     space.kubectl("patch", "--as=ben", "rrun/own", "--type=merge", "-p", '{"spec": {"stop": "Force"}}')
     assert space.finished("own")["phase"] == "Stopped"
+
+
+def test_a_false_name_in_a_pause_a_resume_or_a_priority_is_refused(release, space):
+    def annotate(user, target="rjob/work", **annotations):
+        pairs = [
+            f"rota.dev/{name.replace('_', '-')}{'-' if text is None else f'={text}'}"
+            for name, text in annotations.items()
+        ]
+        return space.kubectl("annotate", f"--as={user}", "--overwrite", target, *pairs, check=False).stderr
+
+    def patch_run(user, **spec):
+        options = ("--type=merge", "-p", json.dumps({"spec": spec}))
+        return space.kubectl("patch", f"--as={user}", "rrun/r", *options, check=False).stderr
+
+    bind(space, "edit", "ana", "ben")
+    space.apply(job("work"), run("r", "absent"))
+    eventually(lambda: may(space, "ben", "patch", "jobs.rota.dev"))
+
+    for until, by in (("paused_until", "paused_by"), ("maintenance_until", "maintenance_by")):
+        assert "must be your own username, ben" in annotate("ben", **{until: instant(99), by: "ana"})
+        assert annotate("ana", **{until: instant(99), by: "ana"}) == annotate("ben", other="x") == ""
+        assert "must be your own username, ben" in annotate("ben", **{until: instant(999)})
+        assert annotate("ben", **{until: instant(999), by: None}) == annotate("ana", **{until: None}) == ""
+    assert "must be your own username" in annotate("ben", resumed_by="2027 ana")
+    assert "must be your own username" in annotate("ben", "rrun/r", prioritized_by="2 ana ben")
+    assert annotate("ana", resumed_by="2027 ana") == annotate("ana", "rrun/r", prioritized_by="2 ana") == ""
+    assert patch_run("ben", priority=3) == patch_run("ana", stopRequestedBy={"force": "ana"}) == ""
+    assert "names someone else for this stop" in patch_run("ben", stop="Force")
 
 
 def test_only_an_approver_of_that_flow_may_decide_and_never_on_a_new_object(release, space):

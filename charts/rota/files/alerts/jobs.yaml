@@ -57,6 +57,13 @@ groups:
           summary: A run of {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has waited longer than stuckAfter.
           description: The cause will not clear by itself. The run's status.message names it.
 
+      - alert: RotaJobAtRisk
+        expr: max by (namespace, kind, name) (last_over_time(rota_job_open_problem{event="AtRisk"}[3m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is expected to miss its finishBy or finishWithin."
+          description: There may still be time to act. `rota report` names the run, and `rota why` says what holds it up.
+
       - alert: RotaJobLate
         expr: max by (namespace, kind, name) (last_over_time(rota_job_open_problem{event="Late"}[3m])) > 0
         labels: {severity: warning}

@@ -51,6 +51,13 @@ groups:
           summary: "{{ $value }} of Rota's Jobs and flows have a run that has waited longer than stuckAfter."
           description: kubectl get rrun,rcycle --all-namespaces shows what each waits for.
 
+      - alert: RotaJobAtRisk
+        expr: max by (namespace) (last_over_time(rota_open_problems{event="AtRisk"}[3m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of Rota's Jobs and flows are expected to miss their finishBy or finishWithin."
+          description: There may still be time to act. `rota report -A` names the runs.
+
       - alert: RotaJobLate
         expr: max by (namespace) (last_over_time(rota_open_problems{event="Late"}[3m])) > 0
         labels: {severity: warning}

@@ -24,6 +24,7 @@
   "ROTA_WATCH_NAMESPACES" (join "," .Values.watchNamespaces)
   "ROTA_MAX_RUNNING" .Values.maxRunning
   "ROTA_ADMISSION_POLICY" .Values.admissionPolicy.enabled
+  "ROTA_ADMISSION_EXEMPTIONS" (not (empty .Values.admissionPolicy.exemptUsers))
   "ROTA_LEASE_DURATION" .Values.leaseDuration
   "ROTA_POD_LINGER" .Values.podLinger
   "ROTA_MAX_FINISHED_PODS" .Values.maxFinishedPods

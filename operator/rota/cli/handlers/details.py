@@ -39,6 +39,7 @@ from rota.client import (
     RunMark,
     ScheduleMark,
     Statistics,
+    TemplateRecord,
 )
 from rota.client.logs import LOG_REMOVED
 from rota.client.objects import target_of, typed_name
@@ -80,6 +81,7 @@ _ATTEMPT_COLUMNS: list[TableColumn[AttemptRecord]] = [
     TableColumn("DURATION", lambda attempt: elapsed(attempt.start_time, attempt.finish_time)),
     TableColumn("POD", lambda attempt: attempt.worker_pod or attempt.pod_name),
     TableColumn("NODE", lambda attempt: attempt.node, wide=True),
+    TableColumn("RAISED MEMORY", lambda attempt: attempt.memory, wide=True),
     TableColumn("PROGRESS", lambda attempt: percent(attempt.progress), wide=True),
     TableColumn("MESSAGE", lambda attempt: attempt.message, wide=True),
 ]
@@ -144,6 +146,7 @@ async def _show_job(rota: AsyncClient, kind: WorkKind, name: str, output: Format
         "Paused": _describe_pause(job.pause),
         "Running": f"{job.running} ({job.cannot_start} cannot start)" if job.cannot_start else job.running,
         "Queued": f"{job.queued} ({job.waiting_message})" if job.waiting_message else job.queued,
+        "Raised memory": job.memory,
         "Last success": full_time(job.last_success_time),
         "Last skip": skip and f"{full_time(skip.last_time)}: {skip.reason}, {skip.count} in a row",
     }
@@ -187,7 +190,11 @@ def _describe_pause(pause: PauseRecord | None, prefix: str = "") -> str | None:
 async def _show_run(rota: AsyncClient, run: RunDetail, output: Format) -> None:
     messages = await rota.messages(run.reference) if run.attempts else []
     if output in MACHINE_FORMATS:
-        return print_json(as_json(run) | {"messages": list(map(as_json, messages))}, output)
+        ran = await rota.template(run.reference) if run.attempts else TemplateRecord()
+        if ran.unavailable:
+            print_stderr(f"(the template is left out, because {ran.unavailable})")
+        setup = ran.model_dump(mode="json", exclude_none=True, exclude={"unavailable"})
+        return print_json(as_json(run) | setup | {"messages": list(map(as_json, messages))}, output)
     print_fields(
         {
             "Run": typed_name(run),

@@ -147,7 +147,7 @@ def state_of(job: JobRecord) -> str:
     return ",".join(state for state, applies in states.items() if applies) or "Ready"
 
 
-async def _read_pages(read: Callable[..., Awaitable[Page[R]]], limit: int = 0) -> list[R]:
+async def read_pages(read: Callable[..., Awaitable[Page[R]]], limit: int = 0) -> list[R]:
     """Reads up to `limit` items plus one more, so that the caller can tell whether any were left out.
 
     A limit of 0 reads everything.
@@ -162,14 +162,14 @@ async def _read_pages(read: Callable[..., Awaitable[Page[R]]], limit: int = 0) -
     return items
 
 
-def _truncate(items: list[R], limit: int) -> list[R]:
+def truncate(items: list[R], limit: int) -> list[R]:
     if limit and len(items) > limit:
         print_stderr(f"(showing {limit}; --limit 0 shows all)")
     return items[: limit or None]
 
 
 async def _find_jobs(rota: AsyncClient, state: Any, selector: str, namespace: str | None) -> list[JobRecord]:
-    found = await _read_pages(partial(rota.jobs, state=state, namespace=namespace))
+    found = await read_pages(partial(rota.jobs, state=state, namespace=namespace))
     if not selector:
         return found
     wanted = set(await selection.history_sources(rota, None, selector, namespace))
@@ -231,7 +231,7 @@ async def _read_sources(
         )
         # The Job may exist in the cluster before Rota has seen it.
         with suppress(NotFoundError):
-            found += await _read_pages(read_page, limit)
+            found += await read_pages(read_page, limit)
         if source.name is None and source.kind == "Job":
             # Whoever may read the runs of all Jobs need not be allowed to read cycles.
             with suppress(ForbiddenError):
@@ -257,7 +257,7 @@ async def print_history(
         found = list(
             {(run.namespace, run.kind, run.reference, run.create_time): run for run in found}.values()
         )
-    runs = _truncate(sorted(found, key=lambda run: run.scheduled_time, reverse=True), limit)
+    runs = truncate(sorted(found, key=lambda run: run.scheduled_time, reverse=True), limit)
     columns = _CYCLE_COLUMNS if all(run.kind == "JobFlow" for run in runs) else _RUN_COLUMNS
     empty = _none_found_message("runs", rota, all_namespaces)
     print_list(runs, _with_namespace(columns, all_namespaces), output, name=_run_name, empty=empty)
@@ -273,7 +273,7 @@ async def print_skips(
     all_namespaces: bool,
 ) -> None:
     found = await _read_sources(rota.skips, sources, filters, limit)
-    series = _truncate(sorted(found, key=lambda skip: skip.last_time, reverse=True), limit)
+    series = truncate(sorted(found, key=lambda skip: skip.last_time, reverse=True), limit)
     columns, empty = (
         _with_namespace(_SKIP_COLUMNS, all_namespaces),
         _none_found_message("skips", rota, all_namespaces),
@@ -285,10 +285,8 @@ async def print_queue(
     rota: AsyncClient, source: HistorySource, group: str | None, limit: int, output: Format
 ) -> None:
     job = await rota.job(source.name or "", kind=source.kind, recent=0)
-    runs = _truncate(
-        await _read_pages(partial(rota.queue, job.name, kind=job.kind, group=group), limit), limit
-    )
-    groups = (await _read_pages(partial(rota.groups, job.name, kind=job.kind), limit))[: limit or None]
+    runs = truncate(await read_pages(partial(rota.queue, job.name, kind=job.kind, group=group), limit), limit)
+    groups = (await read_pages(partial(rota.groups, job.name, kind=job.kind), limit))[: limit or None]
     pools = (await rota.pools(job=job.name)).items if job.kind == "Job" else []
     if output in MACHINE_FORMATS:
         sections: dict[str, Sequence[Record]] = {

@@ -11,9 +11,10 @@ import typer
 
 from rota.cli.common import Format, print_stderr, printable
 from rota.client.objects import describe_event
-from rota.client.times import show_distance, show_seconds, show_time
+from rota.client.times import show_distance, show_time
 from rota.model.outputs import as_text
 from rota.model.records import Record, RunMark, RunRecord
+from rota.resources.durations import show_seconds
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -166,6 +167,8 @@ def run_fields(run: RunRecord) -> dict[str, object]:
         "Scheduled": full_time(run.scheduled_time),
         "Started": full_time(run.start_time),
         "Finished": full_time(run.finish_time),
+        "Expected to finish": full_time(run.expected_finish_time),
+        "Deadline": full_time(run.deadline),
         "Duration": duration_of(run),
         "Parameters": run.parameters,
         "Defaults": getattr(run, "defaults", None),

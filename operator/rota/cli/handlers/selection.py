@@ -51,6 +51,15 @@ def require_name_or_selector(names: list[str] | None, selector: str, all_namespa
         fail("give a name, or labels with -l", EXIT_USAGE)
 
 
+def require_names_or_all(
+    names: list[str] | None, selector: str, all_namespaces: bool, *, everything: bool
+) -> None:
+    if everything and names:
+        fail("a name cannot be combined with --all; give one or the other", EXIT_USAGE)
+    if not everything:
+        require_name_or_selector(names, selector, all_namespaces)
+
+
 async def find_object(rota: AsyncClient, reference: str, kinds: Sequence[str]) -> Json:
     """Reads the object from the cluster. A name without a kind means the first of `kinds` that has it."""
     kind, name = split_reference(reference, kinds)

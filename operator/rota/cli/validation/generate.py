@@ -19,10 +19,10 @@ from rota.cli.validation.kubernetes_schema import (
 )
 from rota.cli.validation.pod_parts import mapping_at
 from rota.cli.validation.structure import closed
-from rota.importers.quantities import QUANTITY_PATTERN
 from rota.resources.base import API_VERSION, GROUP, VERSION
 from rota.resources.crds import Schema, schema_of
 from rota.resources.kinds import KINDS, Kind
+from rota.resources.quantities import QUANTITY_PATTERN
 
 _ROOT = f"io.k8s.api.core.v1.{POD_TEMPLATE}"
 

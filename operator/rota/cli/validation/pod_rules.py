@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Iterator
 from rota.cli.validation import names
 from rota.cli.validation.pod_parts import containers_in, mappings_in
 from rota.client.errors import did_you_mean
-from rota.importers.quantities import amount_of
 from rota.kube.api import Json
 from rota.policy.jobs.template_parameters import mentions_parameter
 from rota.resources.errors import SpecError
+from rota.resources.quantities import amount_of
 from rota.resources.template import ROTA_DIRECTORY, ROTA_VOLUME, WORKSPACE_VOLUME
 
 Mistakes = Iterator[SpecError]

@@ -10,12 +10,12 @@ from jsonschema.protocols import Validator
 
 from rota.cli.validation.kubernetes_schema import VERSIONS_KEY, kubernetes_schema
 from rota.client.errors import did_you_mean
-from rota.importers.quantities import describe_wrong_quantity
 from rota.kube.api import Json
 from rota.policy.jobs.template_parameters import mentions_parameter
 from rota.resources.base import Model
 from rota.resources.crds import Schema, schema_of
 from rota.resources.errors import SpecError, field_path
+from rota.resources.quantities import describe_wrong_quantity
 
 _Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 

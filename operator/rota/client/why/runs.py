@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from rota.client.errors import RotaError
 from rota.client.objects import describe_event, typed_name
-from rota.client.times import show_seconds
+from rota.client.why.changes import explain_changes, explain_estimate, explain_memory
 from rota.client.why.explanation import Inquiry, counted
 from rota.client.why.pools import explain_pools_of
 from rota.client.why.stops import explain_stops
@@ -17,6 +17,7 @@ from rota.model.phases import Phase
 from rota.model.reasons import POOL_REASONS, WORKER_REASONS, Reason
 from rota.model.records import CycleDetail, RunDetail, RunRecord, WorkKind
 from rota.model.run import Origin
+from rota.resources.durations import show_seconds
 
 NOTICED_WITHIN = timedelta(seconds=30)
 CHECK_OPERATOR_ADVICE = "Check that the operator is running, and that it watches this namespace"
@@ -53,6 +54,11 @@ async def explain_run(inquiry: Inquiry, run: RunRecord, *, lead: str | None = No
         inquiry.suggest(f"rota why cycle/{run.flow_run}")
     explain_stops(inquiry, run)
     inquiry.say(_describe_timeline(inquiry, run))
+    explain_estimate(inquiry, run)
+    if run.phase is Phase.FAILED and not inquiry.operator_problem:
+        await explain_changes(inquiry, run)
+    if "RunAgain" in run.allowed and run.phase is Phase.FAILED:
+        inquiry.suggest(f"rota rerun {typed_name(run)}")
     if run.worker_pod:
         inquiry.say(f"Its latest attempt went to the worker's pod {run.worker_pod}")
     if run.phase is Phase.QUEUED or run.reason in _WAITS_FOR_SLOTS:
@@ -158,6 +164,8 @@ async def _explain_attempts(inquiry: Inquiry, run: RunRecord) -> None:
             for attempt in unsuccessful
         )
         inquiry.quote("Its attempts:", lines)
+    if attempts and run.phase is not Phase.FAILED:
+        explain_memory(inquiry, "Its latest attempt has had", attempts[-1].memory)
     if run.reason == Reason.NODE_UNREACHABLE:
         inquiry.suggest("kubectl get nodes")
         inquiry.suggest(f"rota stop --force {run.name}")

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from rota.client.errors import did_you_mean
 from rota.client.objects import not_ready_condition, target_of
+from rota.client.why.changes import explain_memory
 from rota.client.why.explanation import Inquiry, counted
 from rota.client.why.runs import (
     CHECK_OPERATOR_ADVICE,
@@ -27,6 +28,7 @@ _MAX_SCHEDULES = 10
 _OPEN_PROBLEMS = {
     "Stuck": "had a run that waited longer than stuckAfter or a prestarted pod that could not start,"
     " and has not succeeded since",
+    "AtRisk": "has a run that has been expected to miss its finishBy or finishWithin",
     "Late": "has missed its finishBy or finishWithin, and has not finished in time since",
 }
 
@@ -58,6 +60,7 @@ async def explain_job(inquiry: Inquiry, job: ExplainedJob) -> None:
         await explain_hold(inquiry, job.kind, job.name, reason)
     await _explain_latest(inquiry, job)
     await _explain_open_problems(inquiry, job)
+    explain_memory(inquiry, "Its runs start with", status.get("memory"))
     for schedule in (job.schedules or [])[:_MAX_SCHEDULES]:
         _describe_schedule(inquiry, schedule)
     if job.schedules == [] and job.body:

@@ -18,7 +18,7 @@ from rota.client.read_api import ReadApi
 from rota.gateway.client import GatewayClient
 from rota.gateway.sign_in.namespaces import KnownNamespaces
 from rota.kube.api import Api, ApiError, Json
-from rota.kube.reviews import LIST_PERMISSIONS, LOG_PERMISSION, Permission, Reviews
+from rota.kube.reviews import DETAIL_PERMISSIONS, LIST_PERMISSIONS, LOG_PERMISSION, Permission, Reviews
 from rota.model.custom_object import Name
 from rota.model.records import ProblemKind, Record, WorkKind
 from rota.model.run_references import split_reference
@@ -35,7 +35,8 @@ _VERBS = {"POST": "create", "PATCH": "patch"}
 _READ_SECONDS = 10
 _LOG_PARTS = ("log", "livelog")
 _KIND_OF_ROUTE = {"jobs": "Job", "runs": "Job", "pools": "Job", "flows": "JobFlow", "cycles": "JobFlow"}
-_ROUTES_OF_BOTH_KINDS = ("jobs", "skips", "operator")
+_ROUTES_OF_BOTH_KINDS = ("jobs", "skips", "operator", "report", "failures", "audit")
+_WITH_DETAILS = ("report", "failures", "changes", "template")
 
 
 class Rights:
@@ -132,13 +133,30 @@ class _UserReadApi:
     async def _narrowed(self, path: str, query: Mapping[str, object]) -> dict[str, object]:
         with as_client_errors():
             kind_filter = await self._authorize(path, query.get("kind"))
+            withheld = await self._withheld_details(path)
         # The gateway itself may read what a deleted namespace of the same name has left, but this user may not.
-        return {**query, **kind_filter, "formerNamespaces": False}
+        return {**query, **kind_filter, "withhold": withheld, "formerNamespaces": False}
+
+    async def _withheld_details(self, path: str) -> str | None:
+        """Name the lines of logs and the parts of specs that the gateway may see, but that the user may not."""
+        match = _READ_PATH.fullmatch(path)
+        if match is None or (match[4] or match[2]) not in _WITH_DETAILS:
+            return None
+        names = [
+            name
+            for name, needed in DETAIL_PERMISSIONS.items()
+            if not await self._rights.allow(needed, match[1])
+        ]
+        return ",".join(names) or None
 
     async def _authorize(self, path: str, wanted_kind: object) -> Mapping[str, str]:
         """Apply the read API's own rules, and return the filter that hides the kinds that the user may not read."""
         match = _READ_PATH.fullmatch(path)
         namespace, route, name, part = match.groups() if match else (None, "", None, None)
+        if route == "logs":
+            if not await self._rights.allow(LOG_PERMISSION, namespace):
+                raise ApiError(403, self._rights.refusal(LOG_PERMISSION, namespace))
+            return {}
         if route == "problems":
             return {"kinds": ",".join(await self._rights.readable(get_args(ProblemKind), namespace))}
         if route in _ROUTES_OF_BOTH_KINDS and name is None and wanted_kind is None:

@@ -7,7 +7,7 @@ own, so an urgent run does not cost its group's other runs their place.
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 from rota.model.queue_group import QueueGroup
 
@@ -74,3 +74,13 @@ def runs_ahead(groups: Iterable[QueueGroup], weights: Mapping[str, int], own: Qu
         for group in groups
         if group.priority >= own.priority and group.order != own.order
     )
+
+
+def places_in_line(
+    groups: Iterable[QueueGroup], weights: Mapping[str, int], most: int
+) -> dict[tuple[str, int], list[int]]:
+    """Return which of the next `most` places go to the runs of each group, by the group's name and priority."""
+    places: dict[tuple[str, int], list[int]] = {}
+    for place, group in enumerate(islice(serving_order(groups, weights), most)):
+        places.setdefault((group.name, group.priority), []).append(place)
+    return places

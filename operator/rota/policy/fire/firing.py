@@ -173,8 +173,10 @@ class _FiringPass:
         """
         if self._stored.suspended:
             return
-        all_pauses = filter(None, (self._stored.pause, self._job.pause))
-        if pause := max(all_pauses, key=lambda pause: pause.until, default=None):
+        of_job = self._job.pause.parts if self._job.pause else []
+        # Only a Job's pause keeps a run waiting, so only that can catch up.
+        skipping = filter(None, (self._stored.pause, *(pause for pause in of_job if not pause.catches_up)))
+        if pause := max(skipping, key=lambda pause: pause.until, default=None):
             self._skip_through(min(until, pause.until - _MICROSECOND), pauses.why_paused(pause))
         if self._schedule.missing_calendar:
             self._skip_through(until, why_no_calendar(self._schedule.missing_calendar))
@@ -303,6 +305,12 @@ class _FiringPass:
         spec = self._schedule.spec
         seed = names.tick_seed(stored.uid, due_time)
         key = names.run_key(stored.namespace, seed)
+        request = self._schedule.request(due_time)
+        deadline_from = start_time
+        if pause := pauses.in_force(self._job.pause, due_time):
+            request = request.model_copy(update={"awaits_end_of_pause": True})
+            deadline_from = max(start_time, pause.until)
+            ignores_concurrency_policy = True
         run = run_type_of(self._job.kind)(
             key=key,
             seed=seed,
@@ -313,11 +321,11 @@ class _FiringPass:
             origin=Origin.SCHEDULE,
             group_name=spec.group,
             inherited_priority=spec.priority,
-            request=self._schedule.request(due_time),
+            request=request,
             scheduled_time=due_time,
             earliest_start=start_time,
             create_time=self._now,
-            start_by=start_time + spec.start_deadline if spec.start_deadline else None,
+            start_by=deadline_from + spec.start_deadline if spec.start_deadline else None,
             schedule_uid=stored.uid,
             schedule_name=stored.name,
             tick=self._ticks,

@@ -31,4 +31,5 @@ def inline_jobs(flow: CustomObject, spec: JobFlowSpec) -> dict[Name, CustomObjec
 
 
 def _own_fields(task: Task) -> dict[str, object]:
-    return task.model_dump(mode="json", include={"template", "worker", "outputs"}, exclude_unset=True)
+    fields = task.model_dump(mode="json", include={"template", "worker", "outputs"}, exclude_unset=True)
+    return fields | {"retry": {"maxMemory": task.retry.max_memory}} if task.retry.max_memory else fields

@@ -40,5 +40,8 @@ def with_settings(run: Run, graph: Graph, cycle: Cycle, of_cycle: RetryOverride)
             if value == FILE_PLACEHOLDER
         },
     )
-    retry = _NO_RETRY if name.check else RetryOverride(**of_cycle.as_written() | task.retry.as_written())
+    of_task = task.retry.as_written()
+    # No request can ask for more memory. That field goes to the task's inline Job instead.
+    of_task.pop("maxMemory", None)
+    retry = _NO_RETRY if name.check else RetryOverride(**of_cycle.as_written() | of_task)
     return replace(run, request=request.model_copy(update={"retry": retry, "task_settings": settings}))

@@ -1,7 +1,9 @@
 """Reads the annotations that pause a Job, JobFlow or JobSchedule, and describes a pause in a status."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,23 +13,52 @@ from rota.model.text import storable
 from rota.resources.base import GROUP
 from rota.resources.values import FAR_FUTURE, StoredInstant, format_instant
 
-PAUSED_UNTIL = f"{GROUP}/paused-until"
-PAUSE_REASON = f"{GROUP}/pause-reason"
-PAUSED_BY = f"{GROUP}/paused-by"
+
+class PauseAnnotations(NamedTuple):
+    until: str
+    reason: str
+    by: str
+
+
+OWN_PAUSE = PauseAnnotations(f"{GROUP}/paused-until", f"{GROUP}/pause-reason", f"{GROUP}/paused-by")
+# A maintenance window has other annotations, so that it can begin and end without touching a pause that was there.
+MAINTENANCE = PauseAnnotations(
+    f"{GROUP}/maintenance-until", f"{GROUP}/maintenance-reason", f"{GROUP}/maintenance-by"
+)
+CATCH_UP = f"{GROUP}/maintenance-catch-up"
 
 _INSTANT: TypeAdapter[datetime] = TypeAdapter(StoredInstant)
 _MAX_NOTE_LENGTH = 253
 
 
 def read_pause(annotations: Mapping[str, str]) -> Pause | None:
-    if (text := annotations.get(PAUSED_UNTIL)) is None:
+    """Return the object's own pause or its maintenance window, whichever ends last."""
+    own = _read(annotations, OWN_PAUSE)
+    if (window := read_maintenance(annotations)) is None or own is None:
+        return own or window
+    return replace(own, shorter=window) if own.until >= window.until else replace(window, shorter=own)
+
+
+def read_maintenance(annotations: Mapping[str, str]) -> Pause | None:
+    if (window := _read(annotations, MAINTENANCE)) is None:
         return None
-    reason, by = (
-        storable(annotations.get(key, ""), _MAX_NOTE_LENGTH) or None for key in (PAUSE_REASON, PAUSED_BY)
+    return replace(
+        window, is_maintenance=True, catches_up=annotations.get(CATCH_UP, "").strip().lower() == "true"
     )
+
+
+def _read(annotations: Mapping[str, str], names: PauseAnnotations) -> Pause | None:
+    if (text := annotations.get(names.until)) is None:
+        return None
+    reason = storable(annotations.get(names.reason, ""), _MAX_NOTE_LENGTH) or None
+    by = storable(annotations.get(names.by, ""), _MAX_NOTE_LENGTH) or None
     if until := _read_instant(text.strip()):
         return Pause(until=until, reason=reason, by=by)
     return Pause(until=FAR_FUTURE, reason=reason, by=by, unreadable=storable(text, 64))
+
+
+def _annotation_of(pause: Pause) -> str:
+    return MAINTENANCE.until if pause.is_maintenance else OWN_PAUSE.until
 
 
 def _read_instant(text: str) -> datetime | None:
@@ -48,12 +79,16 @@ def pause_problem(pause: Pause | None) -> Why | None:
         return None
     return Why(
         Reason.INVALID_PAUSE,
-        f'{PAUSED_UNTIL}: "{pause.unreadable}" is not an instant such as 2027-01-04T08:00:00Z.'
+        f'{_annotation_of(pause)}: "{pause.unreadable}" is not an instant such as 2027-01-04T08:00:00Z.'
         " It is paused until the annotation is corrected or removed",
     )
 
 
 def why_paused(pause: Pause) -> Why:
-    until = f"{PAUSED_UNTIL} is corrected" if pause.unreadable is not None else format_instant(pause.until)
+    until = (
+        f"{_annotation_of(pause)} is corrected"
+        if pause.unreadable is not None
+        else format_instant(pause.until)
+    )
     by = f" by {pause.by}" if pause.by else ""
     return Why(Reason.PAUSED, f"Paused{by} until {until}" + (f": {pause.reason}" if pause.reason else ""))

@@ -1,6 +1,6 @@
 """Builds an attempt's pod: the Job's whole template, plus Rota's labels, variables and files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -22,6 +22,7 @@ from rota.policy.runs.identity import (
     labels_of,
     owner_of,
 )
+from rota.policy.runs.memory import with_memory
 from rota.policy.runs.names import attempt_name, trace_ids
 from rota.policy.runs.scheduled_date import scheduled_date
 from rota.resources.base import GROUP
@@ -46,10 +47,7 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
     variables = [_env_entry(name, text, run) for name, text in values.items()]
     metadata = spec.pod_template.get("metadata") or {}
     identity = identity_of(run, shard=attempt.shard, attempt=attempt.number)
-    pod = pod_spec_with(filled_template(spec.pod_template, values), variables, run.request.settings)
-    if account := run.request.service_account_name:
-        pod.pop("serviceAccount", None)
-        pod["serviceAccountName"] = account
+    pod = pod_spec_with(template_of(run, attempt, spec, values), variables, run.request.settings)
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -70,6 +68,15 @@ def build_pod(run: Run, attempt: Attempt, spec: JobSpec, *, report_url: str) -> 
     }
 
 
+def template_of(run: Run, attempt: Attempt, spec: JobSpec, values: Mapping[str, str]) -> Json:
+    """Return the Job's template with what is particular to the attempt: its values, its account and its memory."""
+    template = filled_template(spec.pod_template, values)
+    if account := run.request.service_account_name:
+        template["spec"].pop("serviceAccount", None)
+        template["spec"]["serviceAccountName"] = account
+    return with_memory(template, attempt.memory) if attempt.memory else template
+
+
 def pod_spec_with(template: Json, variables: list[Json], settings: TaskSettings | None = None) -> Json:
     """Return the template's spec with Rota's directory, and with these variables in each container."""
     settings = settings or TaskSettings()
@@ -86,7 +93,7 @@ def pod_spec_with(template: Json, variables: list[Json], settings: TaskSettings 
 
 def variables_of(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> dict[str, str]:
     """Return the variables that Rota gives to each of the attempt's containers."""
-    return _built_in_variables(run, attempt, spec, report_url) | _parameter_variables(run, spec)
+    return _built_in_variables(run, attempt, spec, report_url) | parameter_variables(run, spec)
 
 
 def with_annotation_files(pod_spec: Json, annotations_by_file: dict[str, str]) -> Json:
@@ -190,7 +197,7 @@ def _built_in_variables(run: Run, attempt: Attempt, spec: JobSpec, report_url: s
     return values
 
 
-def _parameter_variables(run: Run, spec: JobSpec) -> dict[str, str]:
+def parameter_variables(run: Run, spec: JobSpec) -> dict[str, str]:
     # Only the run of an inline template is admitted with values that its Job does not declare.
     declared = spec.parameters or parameters.as_strings(run.request.parameters)
     files = run.request.settings.files

@@ -103,6 +103,12 @@ def about_run(loaded_job: LoadedJob, run: Run) -> Notice:
     )
 
 
+def about_risk(loaded_job: LoadedJob, run: Run) -> Notice:
+    notice = about_run(loaded_job, run)
+    times = {"deadline": run.late_at, "expectedFinishTime": run.expected_finish_time}
+    return replace(notice, data=notice.data | times)
+
+
 def without_failures_told_by(notice: Notice, others: Sequence[NotifyRule]) -> Notice:
     """Remove from the notice's rules each failure and recovery that the same receiver hears of by the other rules."""
     told = {

@@ -118,7 +118,7 @@ def fingerprint(run: Run, attempt: Attempt, spec: JobSpec, report_url: str) -> s
     """Return a digest that is equal for two attempts if one's held pod can be released for the other."""
     at_release = dict.fromkeys(variables_for_release(run, attempt, spec, report_url), "")
     fixed = variables_of(run, attempt, spec, report_url) | at_release
-    values = json.dumps(fixed, sort_keys=True)
+    values = json.dumps([fixed, attempt.memory] if attempt.memory else fixed, sort_keys=True)
     return digest(GATE_VERSION, run.key, attempt.spec or "", attempt.owner_uid or "", values)
 
 

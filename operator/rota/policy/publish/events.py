@@ -63,6 +63,11 @@ def events_between(old: Status, new: Status) -> Iterator[Event]:
         yield Event(f"Action{action['outcome']}", summary, warning=action["outcome"] == "Refused")
     for task in _newly_awaiting_approval(old, new)[:_MAX_ACTION_EVENTS]:
         yield Event(Reason.AWAITING_APPROVAL, task.get("message", ""), warning=False)
+    if new.get("atRisk") and not old.get("atRisk") and "finishTime" not in new:
+        when = f"at {new['expectedFinishTime']}, which is" if "expectedFinishTime" in new else "only"
+        yield Event(
+            "AtRisk", f"It is expected to finish {when} after its finishBy or finishWithin", warning=True
+        )
     if "phase" in new:
         phase = Phase(new["phase"])
         reason = new.get("reason")

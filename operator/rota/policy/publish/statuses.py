@@ -15,6 +15,7 @@ from rota.model.text import storable
 from rota.policy.fire.firing import LoadedSchedule
 from rota.policy.jobs import parameters, pauses
 from rota.policy.jobs.loaded_job import LoadedJob, why_no_calendar
+from rota.policy.runs import memory
 from rota.policy.runs.identity import (
     IDENTITY_ANNOTATION,
     ORIGIN_LABEL,
@@ -70,6 +71,7 @@ def job_status(
         lastSuccessTime=job.last_success_time,
         averageDuration=None if average is None else format_duration(average - average % _DURATION_PRECISION),
         nextRunTime=next_run,
+        memory=memory.as_quantities(memory.learned(job.learned_memory, loaded_job.job_spec)),
         pause=_pause_status(pause),
     )
 
@@ -183,6 +185,8 @@ def run_status(run: Run) -> Json:
         exitCode=run.exit_code,
         startTime=run.start_time,
         finishTime=run.finish_time,
+        expectedFinishTime=run.expected_finish_time,
+        atRisk=run.at_risk or None,
         progress=run.progress,
         outputs=shown(run.outputs) or None,
     )

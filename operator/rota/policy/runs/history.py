@@ -8,6 +8,7 @@ from rota.model.phases import Phase
 from rota.model.reasons import Reason
 from rota.model.run import Origin, Result, Run
 from rota.policy.jobs import parameters
+from rota.policy.runs.estimates import with_duration
 from rota.policy.track.outcome import COULD_NOT_RUN
 from rota.resources.status import LastRun
 
@@ -35,6 +36,7 @@ def finish_run(run: Run, result: Result, now: datetime) -> Run:
         message=result.message,
         finish_time=finish_time,
         wake_at=None,
+        expected_finish_time=None,
         kept=_has_something_to_keep(run),
         delete_at=finish_time + ttl if ttl is not None and run.has_object else None,
     )
@@ -86,6 +88,7 @@ def with_finished_run(job: Job, run: Run) -> Job:
             average = job.average_duration
             job = replace(
                 job,
+                recent_seconds=with_duration(job, duration) if run.attempt == 1 else job.recent_seconds,
                 average_duration=average + (duration - average) * _WEIGHT_OF_NEWEST if average else duration,
             )
     if job.last_run and job.last_run.finish_time > finish_time:

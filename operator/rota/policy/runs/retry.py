@@ -32,7 +32,7 @@ def retry_time(
     last = attempts[-1]
     if last.finish_time is None or last.phase is not Phase.FAILED or last.number >= MAX_ATTEMPTS:
         return None
-    if last.reason is Reason.HELD_POD_FAILED:
+    if last.reason is Reason.HELD_POD_FAILED or (last.next_memory and retry.max_memory):
         return last.finish_time
     if since := refused_since(attempts):
         first, longest = (
@@ -48,7 +48,8 @@ def retry_time(
     if last.evicted_before_start and last.reason is Reason.EVICTED and unstarted <= MAX_REPLACEMENTS:
         return last.finish_time + exponential_backoff(_SHORTEST_WAIT_AFTER_REFUSAL, unstarted - 1, LONGEST)
     replaced = min(unstarted, MAX_REPLACEMENTS)
-    counted = last.number - replaced - sum(attempt.reason in _FREE_FAILURES for attempt in attempts)
+    free = sum(attempt.reason in _FREE_FAILURES or bool(attempt.next_memory) for attempt in attempts[:-1])
+    counted = last.number - replaced - free
     disrupted = sum(attempt.reason in DISRUPTIONS for attempt in attempts) - replaced
     excused = min(retry.disruption_limit, disrupted)
     if counted - excused > retry.limit:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from rota.model.attempt import Attempt, StopStage
 from rota.model.copying import replace
+from rota.model.job import Job
 from rota.model.phases import Phase, StopLevel, worst
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.report import Report
@@ -13,7 +14,7 @@ from rota.model.run import CycleRun, Origin, Result, Run
 from rota.model.text import storable
 from rota.policy.fire import admission
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.policy.runs import names, shard_outputs
+from rota.policy.runs import estimates, memory, names, shard_outputs
 from rota.policy.runs.retry import refused_since, retry_time
 from rota.policy.track import outcome
 from rota.resources.job import JobSpec, Retry
@@ -78,7 +79,8 @@ def next_transition(
     If the Job has pools, `grant` limits the starts, and the other shards wait for the planner.
     """
     if isinstance(run, CycleRun):
-        return Transition(_start_cycle(run, now) if run.phase is Phase.QUEUED else replace(run, wake_at=None))
+        is_queued = run.phase is Phase.QUEUED
+        return Transition(_start_cycle(run, loaded_job.job, now) if is_queued else replace(run, wake_at=None))
     spec = loaded_job.job_spec
     if not attempts and spec:
         run = replace(run, shards=spec.shards.count)
@@ -115,7 +117,7 @@ def next_transition(
     return Transition(_back_in_queue(run, shards, None if shards.startable else next_retry, loaded_job))
 
 
-def _start_cycle(cycle: Run, now: datetime) -> Run:
+def _start_cycle(cycle: Run, flow: Job, now: datetime) -> Run:
     """Mark a cycle as running. It has no pods: once it has a slot, the flows loop starts its tasks."""
     return replace(
         cycle,
@@ -124,6 +126,7 @@ def _start_cycle(cycle: Run, now: datetime) -> Run:
         message="",
         attempt=cycle.attempt + 1,
         start_time=cycle.start_time or now,
+        expected_finish_time=None if cycle.is_reopened else estimates.if_started_at(now, flow),
     )
 
 
@@ -301,16 +304,19 @@ def _start(
                 timeout=run.request.settings.timeout,
                 is_check=run.origin is Origin.CHECK,
                 pools=dict(grant.slots) if grant else {},
+                memory=memory.for_attempt(previous, loaded_job.job, spec),
                 ready_time=_ready_time(run, loaded_job, now),
                 waiting_since=refused_since(shards.histories.get(shard, ())),
                 check_at=now + spec.start_timeout if spec else None,
                 report=Report(checkpoint=checkpoint) if checkpoint else Report(),
             )
         )
+    expected = estimates.if_started_at(now, loaded_job.job)
     if run.start_time is None:
-        run = replace(
-            run, start_time=now, end_by=now + spec.run_timeout if spec and spec.run_timeout else None
-        )
+        end_by = now + spec.run_timeout if spec and spec.run_timeout else None
+        run = replace(run, start_time=now, end_by=end_by, expected_finish_time=expected)
+    elif run.shards == 1:
+        run = replace(run, expected_finish_time=expected)
     run = _with_shard_summary(run, shards.latest | {attempt.shard: attempt for attempt in new_attempts})
     run = _with_unreachable_reason(_in_progress(run, [*shards.live, *new_attempts], loaded_job), shards.live)
     return Transition(replace(run, wake_at=wake_at), new_attempts)

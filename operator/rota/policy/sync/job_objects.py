@@ -57,6 +57,7 @@ def after_deletion(job: Job, last_position: int, *, orphaned: bool = False) -> J
         check_at=None,
         cancel_through=last_position if job.queued or job.running else None,
         orphaned=orphaned,
+        learned_memory=None,
     )
 
 

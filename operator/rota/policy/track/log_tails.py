@@ -1,5 +1,10 @@
 """Keeps the ends of the logs of a pod's containers, within one shared size limit."""
 
+from rota.model.text import storable
+
+_SEARCHED_BYTES = 4096
+_LONGEST_LAST_LINE = 200
+
 
 class LogTails:
     """The log of each container.
@@ -36,3 +41,9 @@ class LogTails:
                 del content[:excess]
                 self.truncated.add(container)
             bytes_left -= len(content)
+
+
+def last_line(content: bytes | bytearray) -> str | None:
+    """Return the beginning of the log's last line that is not blank."""
+    line = content[-_SEARCHED_BYTES:].rstrip().rpartition(b"\n")[2]
+    return storable(line.decode(errors="replace").strip(), _LONGEST_LAST_LINE) or None

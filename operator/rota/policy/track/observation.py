@@ -12,6 +12,7 @@ from rota.model.reasons import IMAGE_FAILURES, Reason
 from rota.model.report import MAX_OUTPUT_BYTES, MAX_OUTPUTS, Report
 from rota.model.run import Result
 from rota.model.text import storable
+from rota.policy.runs import memory
 from rota.policy.track import disruptions, lost_nodes, outcome, pod_events, reports
 from rota.policy.track.termination_messages import TerminationMessage, read_termination_message
 from rota.resources.job import JobSpec
@@ -176,7 +177,8 @@ def _with_pod_state(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datet
     if started and pod.hold:
         # A gate's container starts long before the job does.
         started = max(started, min(pod.create_time, now))
-    attempt = replace(attempt, pod_uid=pod.uid, node=pod.node, start_time=started)
+    digests = pod.image_digests or attempt.image_digests
+    attempt = replace(attempt, pod_uid=pod.uid, node=pod.node, image_digests=digests, start_time=started)
     if pod.eviction is not None:
         attempt = replace(attempt, evicted_before_start=disruptions.was_evicted_before_start(attempt, pod))
     if attempt.reason is Reason.SCHEDULING_GATED and not pod.scheduling_gates:
@@ -238,6 +240,8 @@ def end_from_pod(attempt: Attempt, pod: Pod, spec: JobSpec | None, now: datetime
     finish_times = [container.finish_time for container in pod.containers if container.finish_time]
     finished = _event_time(max(finish_times, default=now), attempt.start_time or attempt.create_time, now)
     result = outcome.attempt_result(attempt, pod, spec)
+    if result.reason is Reason.OOM_KILLED and decisive:
+        attempt, result = memory.after_out_of_memory(attempt, result, decisive, spec)
     if problem:
         result = with_report_problem(result, problem)
     since = attempt.waiting_since

@@ -23,6 +23,7 @@ def placed(attempt: Attempt, pod: Pod, process: str) -> Attempt:
         worker_process=process,
         pod_uid=pod.uid,
         node=pod.node,
+        image_digests=pod.image_digests,
         check_at=None,
     )
 

@@ -15,7 +15,7 @@ from rota.resources.runnable import History
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.duty import IMMEDIATELY, Duty
 from rota.scheduler.runtime.loading import load_jobs
-from rota.store import jobs, problems, retention, specs, sweeping
+from rota.store import audit_entries, jobs, problems, retention, specs, sweeping
 from rota.store.transaction import Tx
 
 _MIN_INTERVAL_PER_JOB = timedelta(seconds=5)
@@ -76,6 +76,7 @@ class ExpireHistory(Duty):
         if self._purge_at is None or time.monotonic() >= self._purge_at:
             # The first purge of a term is skipped, because a new leader has more urgent work.
             if self._purge_at is not None:
+                await audit_entries.purge(tx)
                 await sweeping.purge_deleted(tx, tx.now - _KEEP_DELETED)
                 await problems.purge(tx)
                 await specs.delete_unused(tx)

@@ -12,12 +12,14 @@ from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Run
 from rota.model.work_item import Subject
+from rota.policy import audit
 from rota.policy.flows import Graph
 from rota.policy.flows import cycle_runs as policy
 from rota.policy.flows.task_settings import with_settings
 from rota.policy.flows.time_limit import Clock, next_clock
 from rota.policy.notify import stuck_runs
 from rota.policy.runs import history, stop_requests
+from rota.policy.runs.estimates import with_early_review
 from rota.resources.kinds import FLOW, JOB
 from rota.scheduler.flows.announcing import announce_step
 from rota.scheduler.flows.loading import LoadedCycle
@@ -26,7 +28,17 @@ from rota.scheduler.flows.sub_flows import count_items_in_callers, reopen_for_re
 from rota.scheduler.runs.enqueue import enqueue
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runs.stop_requests import request_stop
-from rota.store import cycles, item_results, jobs, large_values, revisions, runs, sweeping, unpublished
+from rota.store import (
+    audit_entries,
+    cycles,
+    item_results,
+    jobs,
+    large_values,
+    revisions,
+    runs,
+    sweeping,
+    unpublished,
+)
 from rota.store.transaction import Tx
 
 
@@ -63,6 +75,10 @@ async def apply_step(tx: Tx, cycle: LoadedCycle, step: CycleStep, record: CycleR
     await cycles.save(tx, [record])
     await revisions.save(tx, run, step.revisions)
     await revisions.add_outcomes(tx, run.key, step.outcomes)
+    await audit_entries.add(tx, audit.of_actions(run, step.outcomes))
+    await jobs.JOBS.update(
+        tx, [with_early_review(cycle.flow, tx.now)] if step.revisions else [], "estimate_at"
+    )
     await _store_values(tx, run.key, step)
     if change := sum(record.item_counts.values()) - sum(before.item_counts.values()):
         await count_items_in_callers(tx, cycle, change)

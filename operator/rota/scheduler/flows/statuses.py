@@ -20,7 +20,17 @@ from rota.store.transaction import Tx
 
 Json = dict[str, Any]
 
-_FIELDS_FROM_RUN_STATUS = ("phase", "reason", "message", "priority", "startTime", "finishTime", "outputs")
+_FIELDS_FROM_RUN_STATUS = (
+    "phase",
+    "reason",
+    "message",
+    "priority",
+    "startTime",
+    "finishTime",
+    "expectedFinishTime",
+    "atRisk",
+    "outputs",
+)
 _CHECKING = Why(Reason.CHECKING, "The Jobs and the ConfigMap that it names are being looked up")
 
 

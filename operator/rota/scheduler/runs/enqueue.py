@@ -7,6 +7,7 @@ from rota.model.reasons import Reason
 from rota.model.run import CycleRun, Origin, Result, Run
 from rota.policy.fire.admission import OtherTicks, admit
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.jobs.pauses import why_paused
 from rota.policy.runs.history import without_parameters
 from rota.scheduler.flows.queueing import admit_cycles
 from rota.scheduler.runs.finish import finish
@@ -63,7 +64,24 @@ async def enqueue(
     for job_id, admission in admissions.items():
         for schedule, count in admission.displacing.items():
             await _displace(tx, loaded_jobs[job_id], schedule, count)
+    await _skip_all_but_latest_paused_ticks(tx, admitted, loaded_jobs)
     return admitted
+
+
+async def _skip_all_but_latest_paused_ticks(
+    tx: Tx, admitted: Sequence[Run], loaded_jobs: Mapping[int, LoadedJob]
+) -> None:
+    """A pause with catch-up keeps one tick of each schedule in the queue, which starts when the pause ends."""
+    latest = {run.schedule_uid: run for run in admitted if run.request.awaits_end_of_pause}
+    earlier = await queue.earlier_paused_ticks(tx, list(latest.values())) if latest else []
+    await finish(
+        tx,
+        [
+            (run, Result(Phase.SKIPPED, Reason.PAUSED, why_paused(pause).message))
+            for run in earlier
+            if (pause := loaded_jobs[run.job_id].job.pause)
+        ],
+    )
 
 
 def _may_overlap(loaded_job: LoadedJob, new_runs: Sequence[Run]) -> bool:

@@ -7,11 +7,12 @@ from rota.model.copying import replace
 from rota.model.reasons import DISRUPTIONS, Reason
 from rota.model.run import Run
 from rota.policy.jobs.loaded_job import LoadedJob
+from rota.policy.runs import memory
 from rota.policy.runs.transitions import PoolGrant, Transition, next_transition
 from rota.policy.track.declared_outputs import with_checked_outputs
 from rota.scheduler.runs.finish import finish
 from rota.scheduler.runtime.loading import load_attempt_specs, load_jobs_by_id
-from rota.store import attempts, large_values, runs
+from rota.store import attempts, jobs, large_values, runs
 from rota.store.transaction import Tx
 from rota.telemetry import metrics
 
@@ -67,6 +68,7 @@ async def record_attempts(tx: Tx, changed: Sequence[Attempt]) -> None:
     """Save the changed attempts, and move their runs to the states that follow."""
     changed = await _with_checked_outputs(tx, changed)
     affected = await runs.RUNS.get(tx, (attempt.run_key for attempt in changed))
+    await _learn_memory(tx, [attempt for attempt in changed if attempt.memory], affected)
     await attempts.save(
         tx, [_reconciled_with_run(tx, attempt, affected[attempt.run_key]) for attempt in changed]
     )
@@ -85,12 +87,25 @@ async def _with_checked_outputs(tx: Tx, changed: Sequence[Attempt]) -> list[Atte
     return [checked.get(attempt.name, attempt) for attempt in changed]
 
 
+async def _learn_memory(tx: Tx, with_raised_memory: Sequence[Attempt], affected: Mapping[str, Run]) -> None:
+    for attempt in with_raised_memory:
+        run = affected[attempt.run_key]
+        if run.phase.finished or not (attempt.phase and attempt.phase.successful):
+            continue
+        loaded_job = (await load_jobs_by_id(tx, [run.job_id]))[run.job_id]
+        for own_spec in (await load_attempt_specs(tx, [attempt])).values():
+            job = memory.after_success(loaded_job.job, loaded_job.job_spec, attempt, own_spec)
+            await jobs.JOBS.update(tx, [job], "learned_memory")
+
+
 def count_disruptions(tx: Tx, before: Iterable[Attempt], after: Iterable[Attempt]) -> None:
-    """Count the attempts that this transaction ends with a disruption, once it is committed."""
+    """Count the attempts that this transaction ends with a disruption or for lack of memory, once it is committed."""
     were_open = {attempt.name for attempt in before if not attempt.ended}
     for attempt in after:
         if attempt.ended and attempt.reason in DISRUPTIONS and attempt.name in were_open:
             tx.after_commit(metrics.DISRUPTED_ATTEMPTS.labels(attempt.reason).inc)
+        if attempt.next_memory and attempt.name in were_open:
+            tx.after_commit(metrics.MEMORY_RAISES.inc)
 
 
 def _reconciled_with_run(tx: Tx, attempt: Attempt, run: Run) -> Attempt:

@@ -42,6 +42,8 @@ class Options:
     max_run_storage: int | None = None
     gateway_url: str | None = None
     has_admission_policy: bool = False
+    names_are_checked: bool = False
+    """Whether that policy checks the name in every request, with no exemption for a portal or the like."""
     namespaces: Sequence[str] = ()
     """The namespaces that this installation serves. Empty means all of them."""
     gate_image: str | None = None

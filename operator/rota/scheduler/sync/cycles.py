@@ -11,10 +11,10 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.flow import CycleRecord
 from rota.model.phases import Phase, StopLevel
 from rota.model.run import Result, Run, cycles_among
+from rota.policy import audit
 from rota.policy.flows import holds_later_cycles
 from rota.policy.flows.cycle_runs import is_possible_number
 from rota.policy.jobs.loaded_job import LoadedJob
-from rota.policy.runs.stop_requests import with_requests_in_spec
 from rota.policy.sync import run_objects
 from rota.resources.base import parse
 from rota.resources.flow import Action
@@ -37,8 +37,14 @@ from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
 from rota.scheduler.sync.repeats import without_repeats
 from rota.scheduler.sync.restoring import restore_cycles
-from rota.scheduler.sync.runs import apply_own_priority, has_expired, link_objects, record_deleted_objects
-from rota.store import cycles, jobs, runs
+from rota.scheduler.sync.runs import (
+    apply_own_priority,
+    has_expired,
+    link_objects,
+    note_stop_requests,
+    record_deleted_objects,
+)
+from rota.store import audit_entries, cycles, jobs, runs
 from rota.store.transaction import Tx
 
 
@@ -94,6 +100,7 @@ async def _add_new_cycles(tx: Tx, context: Context, new_objects: Sequence[NewObj
     # Cycles that already have a number are stored first, so that no new cycle is given the same number.
     await runs.add(tx, started)
     await finish(tx, ended_without_starting, announce=False)
+    await audit_entries.add(tx, audit.of_requests([*waiting, *(run for run, _ in invalid)]))
     await enqueue(tx, waiting)
     await finish(tx, invalid)
 
@@ -114,7 +121,7 @@ async def _update_known_cycle(tx: Tx, run: Run, record: CycleRecord, custom_obje
     # `stop` stays in the spec after an action reopens the cycle. So it takes effect only when it is raised to a
     # stronger level.
     stop_raised = stop > record.seen_stop
-    run = with_requests_in_spec(run, custom_object, record.seen_stop, tx.now)
+    run = await note_stop_requests(tx, run, custom_object, record.seen_stop)
     by_index = dict(enumerate(actions, start=record.earlier_action_count))
     unseen = {index: action for index, action in by_index.items() if index >= record.seen_action_count}
     record = replace(

@@ -7,6 +7,7 @@ from rota.model.custom_object import CustomObject, Name, Why
 from rota.model.job import Job
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
+from rota.policy import audit
 from rota.policy.flows.inline_jobs import inline_jobs
 from rota.policy.sync import job_objects
 from rota.resources.errors import SpecError
@@ -15,7 +16,7 @@ from rota.resources.kinds import FLOW, JOB, Kind
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.batches import BATCH_SIZE
 from rota.scheduler.sync.flows import on_flows_changed, on_jobs_changed
-from rota.store import jobs, runs, schedules, specs, unpublished
+from rota.store import audit_entries, jobs, runs, schedules, specs, unpublished
 from rota.store.transaction import Tx
 
 
@@ -51,6 +52,7 @@ async def sync_jobs(
         if job != before:
             changed.append(job)
     await specs.add(tx, kind.name, specs_by_digest)
+    await _record_changes(tx, [(rows[job.key], job, objects[job.key]) for job in changed])
     await jobs.JOBS.update(tx, changed, *jobs.DECLARATION_FIELDS, *jobs.SPEC_FIELDS, *jobs.BATCH_JOB_FIELDS)
     if deleted_ids:
         # The queue loop stops any others, and cancels the queued runs.
@@ -70,6 +72,28 @@ async def sync_jobs(
         await on_flows_changed(tx, rows, objects, changed)
     else:
         await on_jobs_changed(tx, changed)
+
+
+async def _record_changes(tx: Tx, changes: Sequence[tuple[Job, Job, CustomObject | None]]) -> None:
+    """Add to the audit what has happened to each Job, which is given as it was and as it is."""
+    edited = [before for before, job, _ in changes if before.uid and before.generation != job.generation]
+    old_specs = await specs.bodies(tx, (job.latest_spec for job in edited))
+    entries = []
+    replaced: set[tuple[int, str]] = set()
+    for before, job, custom_object in tx.work.checked(changes):
+        if before.latest_spec != job.latest_spec:
+            replaced.update((job.id, digest) for digest in (before.spec, before.latest_spec) if digest)
+        if before.inline_flow or job.inline_flow:
+            continue
+        if before.uid and before.uid != job.uid:
+            entries.append(audit.of_deletion(job.kind, before, job.id, tx.now))
+        if custom_object:
+            known = before if before.uid == job.uid else None
+            entries += audit.of_declaration(
+                known, old_specs.get(before.latest_spec), custom_object, job.id, tx.now
+            )
+    await audit_entries.add(tx, entries)
+    await specs.keep_for_history(tx, replaced, tx.now)
 
 
 async def _sync_inline_jobs(

@@ -11,8 +11,10 @@ from rota.model.custom_object import CustomObject, Name
 from rota.model.phases import StopLevel
 from rota.model.reasons import Reason
 from rota.model.run import Result, Run
+from rota.policy import audit
 from rota.policy.jobs.loaded_job import LoadedJob
 from rota.policy.runs.stop_requests import with_requests_in_spec
+from rota.policy.signatures import signer_of
 from rota.policy.sync import run_objects
 from rota.resources.kinds import JOB
 from rota.resources.runnable import History
@@ -24,7 +26,7 @@ from rota.scheduler.runtime.context import Context
 from rota.scheduler.runtime.loading import load_jobs
 from rota.scheduler.sync.matching import NewObject, match_objects
 from rota.scheduler.sync.repeats import without_repeats
-from rota.store import jobs, runs
+from rota.store import audit_entries, jobs, runs
 from rota.store.transaction import Tx
 
 _OBJECT_FIELDS = ("uid", "has_object", "delete_at")
@@ -41,6 +43,9 @@ async def record_deleted_objects(tx: Tx, gone: Sequence[Run]) -> None:
     """Record that the objects of these runs were deleted, and stop the runs that have not finished."""
     without_object = [replace(run, has_object=False, delete_at=None) for run in gone]
     await runs.RUNS.update(tx, without_object, *_OBJECT_FIELDS)
+    await audit_entries.add(
+        tx, (audit.of_deleted_object(run, tx.now) for run in gone if not run.phase.finished)
+    )
     await request_stop(tx, ((run, StopLevel.GRACEFUL) for run in without_object), Reason.RUN_DELETED)
 
 
@@ -70,7 +75,18 @@ async def apply_own_priority(tx: Tx, run: Run, custom_object: CustomObject) -> R
     priority = custom_object.spec.get("priority")
     if priority == run.own_priority or run.is_final:
         return run
-    return (await save_priorities(tx, [replace(run, own_priority=priority)]))[0]
+    run = replace(run, own_priority=priority)
+    by = signer_of(custom_object.generation, custom_object.prioritized_by)
+    await audit_entries.add(tx, [audit.of_priority(run, by, tx.now)])
+    return (await save_priorities(tx, [run]))[0]
+
+
+async def note_stop_requests(tx: Tx, run: Run, custom_object: CustomObject, seen: StopLevel) -> Run:
+    """Return the run with the stops of its object that are stronger than `seen`, and add those to the audit."""
+    noted = with_requests_in_spec(run, custom_object, seen, tx.now)
+    if not run.is_final:
+        await audit_entries.add(tx, audit.of_stops(run, noted.stop_requests[len(run.stop_requests) :]))
+    return noted
 
 
 async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) -> None:
@@ -82,7 +98,7 @@ async def _update_known_runs(tx: Tx, pairs: Sequence[tuple[Run, CustomObject]]) 
         if not run.phase.finished and run_objects.has_finished_status(custom_object):
             finished.append(run_objects.with_status_result(run, custom_object))
         else:
-            run = with_requests_in_spec(run, custom_object, run.stop, tx.now)
+            run = await note_stop_requests(tx, run, custom_object, run.stop)
             stops.append((run, StopLevel.of(custom_object.spec.get("stop"))))
     await finish(tx, finished, announce=False)
     await request_stop(tx, stops, Reason.STOP_REQUESTED)
@@ -104,6 +120,7 @@ async def _add_new_runs(tx: Tx, context: Context, new_objects: Sequence[NewObjec
             invalid.append((run, problem))
         else:
             waiting.append(run)
+    await audit_entries.add(tx, audit.of_requests([*waiting, *(run for run, _ in invalid)]))
     await enqueue(tx, waiting, loaded_jobs)
     await finish(tx, invalid)
     await finish(

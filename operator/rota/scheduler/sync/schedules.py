@@ -9,15 +9,16 @@ from datetime import datetime
 
 from rota.model.custom_object import CustomObject, Name, Why
 from rota.model.schedule import StoredSchedule
+from rota.policy import audit
 from rota.policy.fire import firing
 from rota.policy.fire.firing import LoadedSchedule
 from rota.policy.sync import job_objects, schedule_objects
 from rota.resources.errors import SpecError
-from rota.resources.kinds import FLOW, JOB
+from rota.resources.kinds import FLOW, JOB, SCHEDULE
 from rota.scheduler.fire.loop import advance_past_recovered_runs, fire_schedules
 from rota.scheduler.runs import deferred_ticks
 from rota.scheduler.runtime.loading import CalendarTexts, cached_schedule, load_calendar_texts, load_schedules
-from rota.store import jobs, schedules
+from rota.store import audit_entries, jobs, schedules
 from rota.store.transaction import Tx
 
 
@@ -27,7 +28,7 @@ async def sync_schedules(
     """Create, update or delete the row of each schedule. An object of None was deleted."""
     present = {custom_object.uid: custom_object for custom_object in objects.values() if custom_object}
     gone = [stored for stored in (await schedules.by_name(tx, objects)).values() if stored.uid not in present]
-    known = await schedules.SCHEDULES.get(tx, present)
+    known = as_stored = await schedules.SCHEDULES.get(tx, present)
     # An outdated cache must not bring back a schedule that is known to be deleted.
     present = {uid: present[uid] for uid in present if uid not in known or not known[uid].delete_time}
     compiled = await _compile_all(tx, list(present.values()))
@@ -53,6 +54,15 @@ async def sync_schedules(
     installed = await advance_past_recovered_runs(tx, installed, last_recovered_due_times)
     deleted = [firing.with_next_due_time(replace(stored, delete_time=tx.now), None) for stored in gone]
     await _save_and_reschedule(tx, installed, deleted=deleted)
+    entries = [
+        audit.of_deletion(SCHEDULE.name, stored, stored.job_id, tx.now) for stored in gone if stored.job_id
+    ]
+    for stored in tx.work.checked(installed):
+        before = as_stored.get(stored.uid)
+        if stored.job_id:
+            old_spec = before.spec if before else None
+            entries += audit.of_declaration(before, old_spec, present[stored.uid], stored.job_id, tx.now)
+    await audit_entries.add(tx, entries)
 
     retargeted = [
         stored for stored in installed if stored.uid in known and stored.job_id != known[stored.uid].job_id

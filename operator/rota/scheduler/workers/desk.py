@@ -13,13 +13,14 @@ from rota.model.reasons import Reason
 from rota.model.records import LogRecord
 from rota.model.run import Run, StopRequest
 from rota.model.submission import RunChange, Submission
+from rota.policy import audit
 from rota.policy.workers.submissions import key_of_submitted
 from rota.scheduler.runs.priorities import save_priorities
 from rota.scheduler.runs.stop_requests import request_stop
 from rota.scheduler.runtime.context import Context
 from rota.scheduler.track.collect_logs import store_large_log
 from rota.scheduler.workers.submissions import AdmitSubmissions
-from rota.store import runs
+from rota.store import audit_entries, runs
 from rota.store.run_watches import RunWatches
 
 
@@ -42,12 +43,16 @@ class Desk:
             run = (await runs.RUNS.get(tx, [key])).get(key)
             if run is None or run.phase.finished:
                 return False
+            by = f"{change.on_behalf_of} (through {user})" if change.on_behalf_of else user
+            verified = not change.on_behalf_of
             if change.priority is not None:
                 (run,) = await save_priorities(tx, [replace(run, own_priority=change.priority)])
+                await audit_entries.add(tx, [audit.of_priority(run, by, tx.now, verified=verified)])
             if (level := StopLevel.of(change.stop)) > run.stop:
-                by = f"{change.on_behalf_of} (through {user})" if change.on_behalf_of else user
-                requests = (*run.stop_requests, StopRequest(level=level, time=tx.now, by=by))
-                await request_stop(tx, [(replace(run, stop_requests=requests), level)], Reason.STOP_REQUESTED)
+                request = StopRequest(level=level, time=tx.now, by=by)
+                await audit_entries.add(tx, audit.of_stops(run, [request], verified=verified))
+                run = replace(run, stop_requests=(*run.stop_requests, request))
+                await request_stop(tx, [(run, level)], Reason.STOP_REQUESTED)
             tx.wake(LoopName.DISPATCH)
         return True
 

@@ -42,6 +42,7 @@ class Listing:
     size: str
     """The bytes of a row's values whose size can vary much."""
     parameters: Mapping[str, object]
+    columns: str = "*"
     since: datetime | None = None
     until: datetime | None = None
     backward: bool = False
@@ -111,7 +112,7 @@ async def _read(
         matches, frontier = await _find_matches(session, listing, parameters, heads[limit:])
         if len(matches) >= limit or frontier is None:
             break
-    rows = await _rows_at(session, listing, matches[:limit])
+    rows = await _rows_at(session, listing, matches[:limit]) if matches else []
     end = matches[rows[-1]["rank"] - 1] if rows and len(matches) > rows[-1]["rank"] else frontier
     return rows, _sort_key(end) if end else None
 
@@ -146,10 +147,11 @@ async def _rows_at(session: Session, listing: Listing, matches: list[Row]) -> li
             FROM unnest(%(ids)s::bigint[], %(ats)s::timestamptz[], %(ties)s::text[])
                 WITH ORDINALITY AS place (id, at, tie, rank)
             JOIN jobs USING (id), LATERAL (
-                SELECT *, {listing.size} AS size FROM {listing.table}
+                SELECT {listing.columns}, {listing.size} AS size FROM {listing.table}
                 WHERE job_id = place.id AND {listing.row_at_place} OFFSET 0
             ) AS found
         ) AS sized WHERE bytes_before < {PAGE_BYTES} ORDER BY rank""",
+        **listing.parameters,
         **{f"{column}s": [match[column] for match in matches] for column in ("id", "at", "tie")},
     )
 

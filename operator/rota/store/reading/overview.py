@@ -7,10 +7,14 @@ from datetime import datetime
 
 from pydantic import FiniteFloat, TypeAdapter
 
+from rota.model.job import LearnedMemory
 from rota.model.phases import StopLevel
 from rota.model.records import JobOrder, JobRecord, JobState, Page
 from rota.policy.batching import within_budget
+from rota.policy.runs import memory
 from rota.policy.runs.allowed import allowed_for_job
+from rota.resources.job import JobSpec
+from rota.resources.runnable import RunnableSpec
 from rota.resources.values import EPOCH, LAST_INSTANT, Line
 from rota.store import specs
 from rota.store.problems import STILL_APPLIES
@@ -35,6 +39,7 @@ _FAILING = f"""(failing OR kind = 'JobFlow' AND EXISTS (
 _COLUMNS = f"""id, namespace, kind, name, spec, inline_flow, uid IS NOT NULL AS exists,
     suspended, {_PAUSE} AS pause,
     problem ->> 'message' AS problem, running, queued, {_FAILING} AS failing, last_success_time, trimmed_until,
+    learned_memory,
     CASE WHEN ready > 0 THEN waiting_reason ->> 'reason' END AS waiting_reason,
     CASE WHEN ready > 0 THEN waiting_reason ->> 'message' END AS waiting_message,
     CASE WHEN running = 0 THEN 0 ELSE (
@@ -170,6 +175,7 @@ async def _job_records(session: Session, rows: list[Row], recent: Recent) -> lis
             {
                 **row,
                 "display_name": spec.display_name if (spec := specs_by_digest.get(row["spec"])) else "",
+                "memory": _learned_memory(row, spec),
                 "next_run_time": min(
                     filter(None, (schedule["next_run_time"] for schedule in schedules[row["id"]])),
                     default=None,
@@ -190,6 +196,12 @@ async def _job_records(session: Session, rows: list[Row], recent: Recent) -> lis
         )
         for row in rows
     ]
+
+
+def _learned_memory(row: Row, spec: RunnableSpec | None) -> dict[str, str] | None:
+    if not (row["learned_memory"] and isinstance(spec, JobSpec)):
+        return None
+    return memory.as_quantities(memory.learned(LearnedMemory(**row["learned_memory"]), spec))
 
 
 def _by_job(rows: Iterable[Row]) -> defaultdict[int, list[Row]]:

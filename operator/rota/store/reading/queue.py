@@ -5,7 +5,6 @@ The places come from the planner's own functions, so they cannot disagree with d
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter
@@ -13,7 +12,7 @@ from pydantic import Field, TypeAdapter
 from rota.model.job import WAITING_FOR_GROUP
 from rota.model.reasons import POOL_REASONS, Reason
 from rota.model.records import GroupRecord, Page, RunRecord
-from rota.policy.dispatch.groups import runs_ahead, serving_order
+from rota.policy.dispatch.groups import places_in_line, runs_ahead
 from rota.policy.dispatch.limits import full_groups
 from rota.resources.runnable import Concurrency
 from rota.resources.values import MAX_PRIORITY, Priority
@@ -108,11 +107,8 @@ async def _places_near_the_front(session: Session, ready: Sequence[Row]) -> dict
         return {}
     job_id, concurrency = ready[0]["job_id"], await _concurrency(session, ready[0]["job_id"])
     front = (await queue.front_groups(session, {job_id: queue.WantedGroups(_PLACES_IN_A_LISTING)}))[job_id]
-    places, runs_by_group = defaultdict(list), defaultdict(list)
-    for place, group in enumerate(
-        islice(serving_order(front, concurrency.group_weights), _PLACES_IN_A_LISTING)
-    ):
-        places[group.name, group.priority].append(place)
+    places = places_in_line(front, concurrency.group_weights, _PLACES_IN_A_LISTING)
+    runs_by_group = defaultdict(list)
     for run in ready:
         runs_by_group[_group_of(run)].append(run)
     full = await _full_groups(session, job_id, concurrency)
@@ -122,7 +118,7 @@ async def _places_near_the_front(session: Session, ready: Sequence[Row]) -> dict
         firsts, await _runs_before(session, firsts, most=_PLACES_IN_A_LISTING), strict=True
     ):
         for run, place in zip(
-            runs_by_group[_group_of(first)], places[_group_of(first)][before:], strict=False
+            runs_by_group[_group_of(first)], places.get(_group_of(first), [])[before:], strict=False
         ):
             fields[run["key"]]["ahead"] = place
     return fields

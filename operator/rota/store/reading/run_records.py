@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from rota.model.on_call_records import JobName, RunName
 from rota.model.outputs import shown
 from rota.model.phases import Phase, StopLevel
 from rota.model.reasons import Reason
@@ -44,6 +45,7 @@ def run_fields(row: Row) -> Row:
         "requested_by": row["request"].get("requestedBy"),
         # A run that waits for a person is delayed until FAR_FUTURE, which is not a time to show.
         "wake_time": row["wake_at"] if row["wake_at"] != FAR_FUTURE else None,
+        "deadline": None if row["finish_time"] else row["late_at"],
         "cycle": row["request"].get("cycle"),
         "flow": task.get("ROTA_FLOW"),
         "flow_run": task.get("ROTA_FLOW_RUN"),
@@ -51,6 +53,15 @@ def run_fields(row: Row) -> Row:
         "task": task.get("ROTA_TASK_NAME"),
         "item": row["request"].get("taskSettings", {}).get("item"),
     }
+
+
+def job_name(row: Row) -> JobName:
+    """Return the name of the Job whose `owner_*` columns the row has."""
+    return JobName(namespace=row["owner_namespace"], kind=row["owner_kind"], name=row["owner_name"])
+
+
+def run_name(row: Row) -> RunName:
+    return RunName(job=job_name(row), name=row["name"], id=run_id(row["key"]))
 
 
 async def with_reused_names(session: Session, scope: JobScope, rows: list[Row]) -> list[Row]:

@@ -14,6 +14,7 @@ from rota.model.run import Run
 from rota.model.run_references import split_reference
 from rota.policy.batching import within_budget
 from rota.policy.runs.defaults import defaults_of
+from rota.policy.runs.memory import as_quantities
 from rota.resources.job import JobSpec
 from rota.resources.runnable import RunnableSpec
 from rota.resources.values import time_after
@@ -84,7 +85,7 @@ async def _defaults_in_spec(session: Session, run: Row) -> Row | None:
 async def _attempts(session: Session, run_key: str) -> list[AttemptRecord]:
     rows = await session.rows(
         """SELECT name AS pod_name, shard, number, pod_uid, in_cluster, node, phase, reason, message, exit_code,
-            worker_pod, check_at,
+            worker_pod, check_at, image_digests, memory,
             create_time, start_time, finish_time, spec, stop_stage, stop_stage_time, log = 'Done' AS log_stored,
             log_removed, report -> 'progress' AS progress, coalesce(report -> 'errors', '{}') AS errors
         FROM attempts WHERE run_key = %(key)s ORDER BY number DESC, shard DESC LIMIT %(most)s""",
@@ -92,6 +93,8 @@ async def _attempts(session: Session, run_key: str) -> list[AttemptRecord]:
         most=_MOST_ATTEMPTS,
     )
     rows = list(within_budget(rows, lambda row: len(row["message"].encode()), PAGE_BYTES))
+    for row in rows:
+        row["memory"] = as_quantities(row["memory"])
     stopping = [row for row in rows if row["stop_stage"] and not row["phase"]]
     specs_by_digest = await specs.load(session, (row["spec"] for row in stopping))
     for row in stopping:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from operator import attrgetter
 from typing import get_args
 
 from aiohttp import web
@@ -11,12 +12,13 @@ from aiohttp import web
 from rota.kube.reviews import LOG_PERMISSION, Permission
 from rota.model.records import ProblemKind
 from rota.resources.kinds import FLOW, JOB, JOB_TRIGGER, SCHEDULE, Kind
-from rota.web.read import handlers
+from rota.web.read import handlers, on_call
 from rota.web.read.endpoint import Endpoint
 from rota.web.read.openapi import describe
 
 _ROOT = "/api/v1"
 _FLOWS = ("JobFlow",)
+_SPECS = (JOB.plural, FLOW.plural)
 
 _history_endpoint = partial(Endpoint, shows_former_namespaces=True)
 
@@ -26,6 +28,29 @@ _LIST_ENDPOINTS = (
     _history_endpoint("/cycles", "Cycles, newest first", handlers.list_runs, _FLOWS),
     _history_endpoint(
         "/skips", "Due times that did not run, newest first", handlers.list_skips, ("Job", *_FLOWS)
+    ),
+    Endpoint(
+        "/report",
+        "What needs a person: failures by cause, waiting cycles, and stuck, skipped, late and slower work",
+        on_call.get_report,
+        ("Job", *_FLOWS),
+        details=("logs",),
+        shares=attrgetter("reports"),
+    ),
+    Endpoint(
+        "/failures",
+        "Failed runs and cycles by their finish times, with what it takes to run each again",
+        on_call.list_failures,
+        ("Job", *_FLOWS),
+        details=("logs",),
+    ),
+    _history_endpoint("/audit", "Who did what, newest first", on_call.list_audit, ("Job", *_FLOWS)),
+    Endpoint(
+        "/logs",
+        "The lines of stored logs that match a pattern, those of the newest runs first",
+        on_call.search_logs,
+        permission=LOG_PERMISSION,
+        shares=attrgetter("log_searches"),
     ),
     Endpoint(
         "/problems",
@@ -51,6 +76,21 @@ _RUN_ENDPOINTS = (
         handlers.get_live_log,
         permission=LOG_PERMISSION,
     ),
+    _history_endpoint(
+        "/runs/{name}/template", "What an attempt has run", on_call.get_template, details=_SPECS
+    ),
+    _history_endpoint(
+        "/runs/{name}/changes", "How a run differs from the last success", on_call.get_changes, details=_SPECS
+    ),
+    _history_endpoint(
+        "/cycles/{name}/changes",
+        "How a cycle differs from the last success",
+        on_call.get_changes,
+        _FLOWS,
+        details=_SPECS,
+    ),
+    Endpoint("/runs/{name}/rerun", "What it takes to run a run again", on_call.get_rerun),
+    Endpoint("/cycles/{name}/rerun", "What it takes to run a cycle again", on_call.get_rerun, _FLOWS),
     _history_endpoint("/cycles/{name}/items", "The items of a task", handlers.list_items, _FLOWS),
     _history_endpoint(
         "/cycles/{name}/allowed", "The actions that a task allows", handlers.list_allowed, _FLOWS

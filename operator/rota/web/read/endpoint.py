@@ -1,7 +1,7 @@
 """The steps that all routes of the read API share: authenticate, parse the query, and authorize."""
 
 import re
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -9,7 +9,7 @@ from aiohttp import web
 
 from rota.kube.api import ApiError
 from rota.kube.cache import Cache
-from rota.kube.reviews import LIST_PERMISSIONS, Permission
+from rota.kube.reviews import DETAIL_PERMISSIONS, LIST_PERMISSIONS, Permission
 from rota.model.records import LiveLogLine, LogRecord, Page, Record
 from rota.model.run_references import split_reference
 from rota.receivers import Receivers
@@ -49,6 +49,8 @@ class ReadContext:
     receivers: Receivers
     cache: Cache
     desk: LeaderDesk | None
+    details: Container[str] = ()
+    """Those of the endpoint's `details` that the caller may see."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,10 @@ class Endpoint:
     """The kinds that the route can return. The query parameter `kind` or `kinds` may choose among them."""
     permission: Permission | None = None
     """If set, the caller needs this permission, on the named run if there is one, instead of the right to list runs."""
+    details: tuple[str, ...] = field(default=(), kw_only=True)
+    """The names in DETAIL_PERMISSIONS of what the answer includes only for a caller who has that right too."""
+    shares: Callable[[Services], Shares] | None = field(default=None, kw_only=True)
+    """What limits its requests, if that is not what limits others with the same kind of answer."""
     shows_former_namespaces: bool = False
     """Whether a cluster-wide reader also gets the records of deleted namespaces that had the same name."""
 
@@ -117,10 +123,16 @@ class Endpoint:
                 )
             async with self._readers(services).place(owner):
                 scope = await self._limit_to_readable_owners(services, user, scope, query.former_namespaces)
+                details = [
+                    name
+                    for name in self.details
+                    if name not in query.withheld_details
+                    and await services.callers.allows(user, DETAIL_PERMISSIONS[name], scope.namespace)
+                ]
                 async with services.read_connections.place(owner), services.pool.transaction() as session:
                     name = request.match_info.get("name", "")
                     context = ReadContext(
-                        session, scope, name, services.receivers, services.cache, services.desk()
+                        session, scope, name, services.receivers, services.cache, services.desk(), details
                     )
                     result = await self.handler(context, query)
                 if isinstance(result, Record):
@@ -132,6 +144,8 @@ class Endpoint:
             raise refusal(web.HTTPNotFound, str(error)) from None
 
     def _readers(self, services: Services) -> Shares:
+        if self.shares:
+            return self.shares(services)
         if self.returns_live_log:
             return services.live_logs
         return services.log_readers if self.returns_log else services.readers

@@ -33,15 +33,14 @@ from rota.resources.kinds import SCHEDULE, Kind
 from rota.resources.values import JOB_DESTINATION
 from rota.store import notification_tests, outbox
 from rota.store.reading import cycles, history, items, logs, overview, pools, queue, runs
-from rota.store.reading.scope import JobScope, read_cursor, write_cursor
-from rota.store.session import Row
+from rota.store.reading.scope import read_cursor, write_cursor
 from rota.web.leader_desk import NotLeaderError
 from rota.web.read import conditions
 from rota.web.read.endpoint import CacheContext, ReadContext, RecordNotFoundError
 from rota.web.read.live_log import LiveLogResponse
 from rota.web.read.log_response import LogResponse
+from rota.web.read.lookups import find_attempt, find_run, not_found, scope_for_job
 from rota.web.read.queries import (
-    AttemptQuery,
     DeliveriesQuery,
     ItemsQuery,
     JobQuery,
@@ -109,7 +108,7 @@ async def get_job(context: ReadContext, query: JobQuery) -> JobRecord:
     scope = replace(context.scope, name=context.name)
     found = await overview.job(context.session, scope, _recent(query))
     if found is None:
-        raise _not_found(scope, scope.kinds[0], context.name)
+        raise not_found(scope, scope.kinds[0], context.name)
     return found
 
 
@@ -136,62 +135,62 @@ async def list_problems(context: CacheContext, query: ProblemsQuery) -> Page[Pro
 
 async def list_groups(context: ReadContext, query: PagedQuery) -> Page[GroupRecord]:
     return await queue.groups(
-        context.session, await _scope_for_job(context, context.name), **query.arguments()
+        context.session, await scope_for_job(context, context.name), **query.arguments()
     )
 
 
 async def list_waiting(context: ReadContext, query: QueueQuery) -> Page[RunRecord]:
     return await queue.waiting(
-        context.session, await _scope_for_job(context, context.name), **query.arguments()
+        context.session, await scope_for_job(context, context.name), **query.arguments()
     )
 
 
 async def list_pools(context: ReadContext, query: PoolsQuery) -> Page[PoolRecord]:
-    return await pools.used_by(context.session, await _scope_for_job(context, query.job))
+    return await pools.used_by(context.session, await scope_for_job(context, query.job))
 
 
 async def get_statistics(context: ReadContext, _: Query) -> Statistics:
-    return await history.statistics(context.session, await _scope_for_job(context, context.name))
+    return await history.statistics(context.session, await scope_for_job(context, context.name))
 
 
 async def list_runs(context: ReadContext, query: RunsQuery) -> Page[RunRecord]:
     filters = query.arguments("job", "phase")
     return await history.runs(
-        context.session, await _scope_for_job(context, query.job), phases=query.phase, **filters
+        context.session, await scope_for_job(context, query.job), phases=query.phase, **filters
     )
 
 
 async def list_skips(context: ReadContext, query: SkipsQuery) -> Page[SkipRecord]:
     filters = query.arguments("job", "kind")
-    return await history.skips(context.session, await _scope_for_job(context, query.job), **filters)
+    return await history.skips(context.session, await scope_for_job(context, query.job), **filters)
 
 
 async def get_run(context: ReadContext, _: Query) -> RunDetail:
-    return await runs.detail(context.session, await _find_run(context))
+    return await runs.detail(context.session, await find_run(context))
 
 
 async def get_cycle(context: ReadContext, _: Query) -> CycleDetail:
-    return await cycles.detail(context.session, await _find_run(context))
+    return await cycles.detail(context.session, await find_run(context))
 
 
 async def list_items(context: ReadContext, query: ItemsQuery) -> Page[ItemRecord]:
-    return await items.page(context.session, await _find_run(context), **query.arguments())
+    return await items.page(context.session, await find_run(context), **query.arguments())
 
 
 async def list_allowed(context: ReadContext, query: TaskQuery) -> Page[AllowedActionRecord]:
-    working = await cycles.working_cycle(context.session, await _find_run(context))
+    working = await cycles.working_cycle(context.session, await find_run(context))
     if working and query.task not in working.graph.tasks:
         raise RecordNotFoundError(f'the cycle {context.name} has no task "{query.task}"')
     return Page(items=cycles.allowed_records(working, query.task))
 
 
 async def list_messages(context: ReadContext, query: MessagesQuery) -> Page[MessageRecord]:
-    attempt = await _find_attempt(context, query)
+    attempt = await find_attempt(context, query)
     return await runs.messages(context.session, attempt["name"], query.after)
 
 
 async def list_deliveries(context: ReadContext, query: DeliveriesQuery) -> Page[DeliveryRecord]:
-    scope = await _scope_for_job(context, context.name)
+    scope = await scope_for_job(context, context.name)
     return Page(items=await notification_tests.deliveries(context.session, scope, query.test))
 
 
@@ -209,12 +208,12 @@ def search_in(kind: Kind) -> Callable[[CacheContext, SearchQuery], Awaitable[Pag
 
 
 async def get_log(context: ReadContext, query: LogQuery) -> LogResponse:
-    attempt = await _find_attempt(context, query)
+    attempt = await find_attempt(context, query)
     return LogResponse(await logs.of_attempt(context.session, attempt["name"]), query.tail)
 
 
 async def get_live_log(context: ReadContext, query: LiveLogQuery) -> LiveLogResponse:
-    attempt = await _find_attempt(context, query)
+    attempt = await find_attempt(context, query)
     # Only the UID proves that a pod of this name is the attempt's, and not someone else's.
     if attempt["pod_uid"] is None:
         raise RecordNotFoundError(f"the pod {attempt['name']} has not been created")
@@ -236,38 +235,3 @@ def _live_log_of_worker(context: ReadContext, name: str, query: LiveLogQuery) ->
     if log is None:
         raise RecordNotFoundError(f"the attempt {name} has ended, so only its stored log is left")
     return log
-
-
-async def _scope_for_job(context: ReadContext, job: str | None) -> JobScope:
-    """Narrows the scope to one Job.
-
-    An unknown name is an error, so that a misspelt name does not look like a Job that has never run.
-    """
-    scope = replace(context.scope, name=job)
-    if job and not await overview.is_known(context.session, scope):
-        raise _not_found(scope, scope.kinds[0], job)
-    return scope
-
-
-async def _find_run(context: ReadContext) -> Row:
-    if (run := await runs.named(context.session, context.scope, context.name)) is None:
-        raise _not_found(
-            context.scope, "cycle" if context.scope.kinds == ["JobFlow"] else "run", context.name
-        )
-    return run
-
-
-async def _find_attempt(context: ReadContext, query: AttemptQuery) -> Row:
-    found = await runs.attempt_of(
-        context.session, await _find_run(context), attempt=query.attempt, shard=query.shard
-    )
-    if found is None:
-        which = f" {query.attempt}" if query.attempt else ""
-        shard = "" if query.shard is None else f" of shard {query.shard}"
-        raise RecordNotFoundError(f"the run {context.name} has no attempt{which}{shard}")
-    return found
-
-
-def _not_found(scope: JobScope, what: str, name: str) -> RecordNotFoundError:
-    where = f"the namespace {scope.namespace}" if scope.namespace else "any namespace"
-    return RecordNotFoundError(f'Rota knows no {what} "{name}" in {where}')

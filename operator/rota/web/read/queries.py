@@ -5,8 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rota.kube.pod_logs import checked_positions
+from rota.model.audit import AuditAction
 from rota.model.phases import Phase
 from rota.model.records import HistoryOrder, ItemState, JobOrder, JobState, ProblemKind, WorkKind
+from rota.policy.on_call.log_search import MAX_PATTERN_LENGTH
 from rota.resources.base import Model
 from rota.resources.errors import SpecError
 from rota.resources.task import TaskName
@@ -16,7 +18,7 @@ MAX_LIMIT = 500
 _MAX_RECENT_RUNS_PER_PAGE = 20_000
 
 
-def _split_phases(text: str) -> list[str]:
+def _split_words(text: str) -> list[str]:
     return [word.strip().capitalize() for word in text.split(",")]
 
 
@@ -28,6 +30,10 @@ class Query(Model):
     def requested_kinds(self) -> tuple[str, ...]:
         kind = getattr(self, "kind", None)
         return (kind,) if kind else getattr(self, "kinds", ())
+
+    @property
+    def withheld_details(self) -> tuple[str, ...]:
+        return getattr(self, "withhold", ())
 
     def arguments(self, *without: str) -> dict[str, Any]:
         """Return the parameters for the store, which learns of `former_namespaces` through the scope."""
@@ -90,7 +96,7 @@ class _HistoryQuery(TimeRangeQuery, PagedQuery):
 
 
 class RunsQuery(_HistoryQuery):
-    phase: Annotated[tuple[Phase, ...], BeforeValidator(_split_phases)] = ()
+    phase: Annotated[tuple[Phase, ...], BeforeValidator(_split_words)] = ()
     """Returns only the runs in one of these phases."""
     group: Line | None = None
     """Returns only the runs of this queue group. It needs `job`."""
@@ -172,3 +178,56 @@ class LiveLogQuery(LogQuery):
     """Where to go on: CONTAINER=POSITION for each container that has had lines, with commas between them."""
     seconds: int = Field(40, ge=1, le=40)
     """How long the response may last."""
+
+
+class DetailQuery(Query):
+    withhold: Annotated[tuple[Line, ...], BeforeValidator(lambda text: text.split(","))] = ()
+    """Answers as for a caller who may not get these: any of logs, jobs and jobflows."""
+
+
+class TemplateQuery(DetailQuery, AttemptQuery):
+    pass
+
+
+class _BothKindsQuery(Query):
+    kind: WorkKind | None = None
+    """Covers only Jobs or only JobFlows. By default it covers those whose runs or cycles the caller may list."""
+    since: Instant | None = None
+    """The earliest time, as RFC 3339. For the report, the default is 12 hours ago."""
+
+
+class ReportQuery(_BothKindsQuery, DetailQuery):
+    pass
+
+
+class FailuresQuery(_BothKindsQuery, DetailQuery, PagedQuery):
+    until: Instant | None = None
+    """The latest finish time, as RFC 3339."""
+
+
+class AuditQuery(_BothKindsQuery, PagedQuery):
+    until: Instant | None = None
+    """The latest time, as RFC 3339."""
+    job: ObjectName | None = None
+    """Returns only what concerns this Job or JobFlow, its schedules and its runs."""
+    action: Annotated[tuple[AuditAction, ...], BeforeValidator(_split_words)] = ()
+    """Returns only these actions."""
+    user: Line | None = None
+    """Returns only what was done in this name."""
+
+
+class LogSearchQuery(PagedQuery):
+    pattern: Annotated[str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH)]
+    """An RE2 expression, which is matched against each line."""
+    since: Instant | None = None
+    """Searches only the runs that finished since then, and those that have not finished."""
+    job: ObjectName | None = None
+    """Searches only the runs of this Job."""
+    schedule: ObjectName | None = None
+    """Searches only the runs of this JobSchedule."""
+    flow: ObjectName | None = None
+    """Searches only the tasks of this JobFlow and of its sub-flows."""
+    cycle: ObjectName | None = None
+    """Searches only the tasks of this cycle and of its sub-flows."""
+    run: Line | None = None
+    """Searches only this run. It needs a namespace."""

@@ -9,19 +9,31 @@ import { preference } from "./core/preferences.js";
 import { redraw, setDrawFunction } from "./core/redraw.js";
 import { route } from "./core/route.js";
 import { enterNamespace, openSession, selectedNamespace, session } from "./core/session.js";
+import { auditPage } from "./pages/audit.js";
 import { cyclePage } from "./pages/cycle.js";
 import { flowPage } from "./pages/flow.js";
 import { historyPage } from "./pages/history.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
+import { reportPage } from "./pages/report.js";
 import { runPage } from "./pages/run.js";
+import { searchPage } from "./pages/search.js";
 import { timelinePage } from "./pages/timeline.js";
 import { triggerPage } from "./pages/trigger.js";
 import { lockedOut, noNamespace, signedInPage } from "./parts/access.js";
 import { placeholder } from "./parts/content.js";
 import { frame } from "./parts/frame.js";
 
-const LISTS = new Map(Object.entries({ jobs: jobsPage, timeline: timelinePage, runs: historyPage }));
+const LISTS = new Map(
+  Object.entries({
+    report: reportPage,
+    jobs: jobsPage,
+    timeline: timelinePage,
+    runs: historyPage,
+    search: searchPage,
+    audit: auditPage,
+  }),
+);
 const OBJECT_PAGES = new Map(
   Object.entries({ job: jobPage, run: runPage, flow: flowPage, cycle: cyclePage, trigger: triggerPage }),
 );

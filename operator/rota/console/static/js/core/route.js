@@ -10,7 +10,7 @@ export function route() {
   const [page, namespace, name] = path.replace("%40", "@").split("/");
   return {
     path,
-    page: page || "jobs",
+    page: page || "report",
     namespace,
     name,
     query: Object.fromEntries(new URLSearchParams(query.join("?"))),

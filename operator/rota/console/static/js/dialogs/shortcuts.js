@@ -5,7 +5,8 @@ import { preference, togglePreference } from "../core/preferences.js";
 import { openDialog } from "./dialog.js";
 
 const SHORTCUTS = [
-  ["1 2 3", "Jobs, timeline, runs"],
+  ["0 1 2", "Report, Jobs, timeline"],
+  ["3 4 5", "Runs, logs, audit"],
   ["/", "Search Jobs or items, or filter the log"],
   ["n", "Choose the namespace"],
   ["j k", "Next or previous row or task; Enter opens it"],

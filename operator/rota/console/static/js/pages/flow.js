@@ -7,6 +7,7 @@ import { linkTo, linkWith, navigate, pinInQuery, referenceOf } from "../core/rou
 import { priorityButton } from "../dialogs/priority.js";
 import { pendingRunPlaceholder } from "../dialogs/start.js";
 import { giveUpButton, stopButton } from "../dialogs/stop.js";
+import { changesCard } from "../parts/changes.js";
 import { card, factList, parameterList, placeholder, valueList, whenLoaded } from "../parts/content.js";
 import { picker } from "../parts/controls.js";
 import { actionTable } from "../parts/cycle-actions.js";
@@ -14,7 +15,7 @@ import { graph, zoomButtons } from "../parts/graph.js";
 import { NO_ITEM_FILTERS } from "../parts/items.js";
 import { jobDetails } from "../parts/job-details.js";
 import { jobHeading, problemNotice } from "../parts/job-header.js";
-import { originFacts, startedBy } from "../parts/runs.js";
+import { originFacts, outlookFacts, startedBy } from "../parts/runs.js";
 import { badge, isFinished, reasonOf } from "../parts/states.js";
 import { taskPanel } from "../parts/task.js";
 
@@ -106,6 +107,7 @@ function cycleCard(flow, cycles, spec, query) {
         cycleFacts(cycle),
         cycle.tasks.length ? cycleView(cycle, query) : specGraph(spec),
         actionTable(cycle),
+        changesCard(cycle),
       ]),
   );
 }
@@ -144,8 +146,10 @@ function cycleFacts(cycle) {
     ["Sub-flow of", cycle.flowRun && linkToCaller(cycle)],
     ["Parameters", parameters],
     ["Outputs", outputs],
+    ...outlookFacts(cycle),
   ]);
-  return (parameters || outputs || cycle.trigger || cycle.flowRun) && h("div.cycle-parameters", {}, facts);
+  const hasOutlook = cycle.expectedFinishTime || cycle.deadline;
+  return (parameters || outputs || cycle.trigger || cycle.flowRun || hasOutlook) && h("div.cycle-parameters", {}, facts);
 }
 
 /** @type {(cycle: Cycle) => ViewNode} */

@@ -2,10 +2,11 @@
 
 import { h } from "../core/dom.js";
 import { feed } from "../core/feeds.js";
-import { ALL_NAMESPACES, rememberNamespaces, selectedNamespace } from "../core/session.js";
+import { jobOf } from "../core/route.js";
+import { rememberNamespaces, selectedNamespace } from "../core/session.js";
 import { whenLoaded } from "../parts/content.js";
 import { segments } from "../parts/controls.js";
-import { namespacePicker } from "../parts/filters.js";
+import { jobText, namespacePicker } from "../parts/filters.js";
 import { phasePicker, runTable } from "../parts/runs.js";
 
 const KINDS = [{ text: "Runs" }, { value: "JobFlow", text: "Cycles" }];
@@ -13,8 +14,7 @@ const KINDS = [{ text: "Runs" }, { value: "JobFlow", text: "Cycles" }];
 /** @type {(here: Place) => Content} */
 export function historyPage({ query: { kind, phase, after } }) {
   const runs = feed("/history", { namespace: selectedNamespace(), kind, phase, after });
-  /** @type {(run: Run) => string} */
-  const jobText = (run) => (selectedNamespace() === ALL_NAMESPACES ? `${run.namespace}/${run.job}` : run.job);
+
   rememberNamespaces(runs.data?.items ?? []);
   return [
     h("h1.unseen", {}, "Runs"),
@@ -22,7 +22,7 @@ export function historyPage({ query: { kind, phase, after } }) {
     h(
       "section.card",
       { "aria-busy": !runs.time && !runs.error },
-      whenLoaded(runs, (page) => runTable(page, { jobText })),
+      whenLoaded(runs, (page) => runTable(page, { jobText: (run) => jobText(jobOf(run)) })),
     ),
   ];
 }

@@ -7,6 +7,7 @@ import { jobLink, jobOf, linkTo, linkWith, referenceOf } from "../core/route.js"
 import { priorityButton } from "../dialogs/priority.js";
 import { pendingRunPlaceholder, startButton } from "../dialogs/start.js";
 import { stopButton } from "../dialogs/stop.js";
+import { changesCard, templateCard } from "../parts/changes.js";
 import {
   absoluteTime,
   card,
@@ -23,7 +24,7 @@ import {
 import { MANNERS } from "../parts/cycle-actions.js";
 import { logCard } from "../parts/log.js";
 import { poolsCard } from "../parts/pools.js";
-import { originFacts } from "../parts/runs.js";
+import { originFacts, outlookFacts } from "../parts/runs.js";
 import { badge, isFinished, reasonOf } from "../parts/states.js";
 import { whyNotice } from "../parts/why.js";
 
@@ -44,6 +45,7 @@ export function runPage({ namespace, name, query }) {
           h(
             "div.stack",
             {},
+            changesCard(run),
             chosen
               ? logCard(run, chosen, attemptName(run, chosen))
               : card(
@@ -52,6 +54,7 @@ export function runPage({ namespace, name, query }) {
                   placeholder(isFinished(run.phase) ? "It never had a pod" : "It has no pod yet"),
                 ),
             chosen && card("Attempts", null, h("div.stacked", {}, attempts(run, chosen))),
+            chosen && templateCard(run, chosen),
           ),
           h(
             "div.stack",
@@ -139,8 +142,10 @@ function details(run) {
       ["Wakes", absoluteTime(run.wakeTime)],
       ["Started", absoluteTime(run.startTime)],
       ["Finished", absoluteTime(run.finishTime)],
+      ...outlookFacts(run),
       [run.finishTime ? "Took" : "So far", duration(elapsedSeconds(run))],
       ["Exit code", run.exitCode],
+      ["Raised memory", valueList(run.attempts.at(-1)?.memory ?? {})],
       ["Shards", run.shards > 1 && run.shards],
     ]),
   );

@@ -15,6 +15,7 @@ import { placeholder } from "./content.js";
 import { button, picker, searchBox, segments } from "./controls.js";
 
 const OTHER_NAMESPACE = "+";
+const SPANS = ["1h", "12h", "24h", "3d", "7d", "30d"];
 const STATES = [
   ["All"],
   ["Failing", "bad"],
@@ -31,6 +32,15 @@ export const jobQuery = ({ search, state, after }) => ({
   state,
   after,
 });
+
+/** @type {(job: Named) => string} */
+export const jobText = ({ namespace, name }) => (selectedNamespace() === ALL_NAMESPACES ? `${namespace}/${name}` : name);
+
+/** @type {(chosen: string) => ViewNode} */
+export function spanPicker(chosen) {
+  const options = [...new Set([...SPANS, chosen])].map((span) => [span, `Last ${span}`]);
+  return picker("Time", options, chosen, (span) => setQuery({ span, after: null }));
+}
 
 export function namespacePicker() {
   const chosen = selectedNamespace();

@@ -11,10 +11,14 @@ import { signOutProblem } from "./access.js";
 import { notice } from "./content.js";
 import { button } from "./controls.js";
 
+// The position of a tab is its shortcut.
 const TABS = [
+  ["report", "Report"],
   ["jobs", "Jobs"],
   ["timeline", "Timeline"],
   ["runs", "Runs"],
+  ["search", "Logs"],
+  ["audit", "Audit"],
 ];
 
 /** @type {(here: Place, page: Content) => Content} */
@@ -36,7 +40,7 @@ export function frame(here, page) {
             {
               href: `#/${name}${queryText({ namespace })}`,
               "aria-current": name === here.page && "page",
-              "aria-keyshortcuts": index + 1,
+              "aria-keyshortcuts": String(index),
             },
             text,
           ),

@@ -55,6 +55,18 @@ export function originFacts(run) {
   ];
 }
 
+/**
+ * Returns the facts that say whether an unfinished run will be done in time.
+ * @type {(run: Run) => [string, Content][]}
+ */
+export function outlookFacts({ expectedFinishTime, deadline, atRisk }) {
+  const isTooLate = expectedFinishTime ? Date.parse(expectedFinishTime) > Date.parse(deadline) : atRisk;
+  return [
+    ["Expected to finish", absoluteTime(expectedFinishTime)],
+    ["Deadline", deadline && [absoluteTime(deadline), " ", isTooLate && badge("Warning", "At risk")]],
+  ];
+}
+
 /** @type {(run: Run, jobText?: (run: Run) => string) => ViewNode} */
 function row(run, jobText) {
   const message = inChosenZone(run.message);

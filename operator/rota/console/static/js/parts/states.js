@@ -105,6 +105,7 @@ const OPEN_PROBLEMS = [
     text: "Stuck",
     detail: "A run waited longer than stuckAfter, and none has succeeded since.",
   },
+  { state: "Warning", text: "AtRisk", detail: "A run has been expected to miss its finishBy or finishWithin." },
   { state: "Warning", text: "Late", detail: "It has missed its finishBy or finishWithin." },
 ];
 
@@ -129,6 +130,13 @@ export function jobStates(job) {
     job.suspended && { state: "Suspended", detail: "Nothing starts while spec.suspend is true." },
     job.pause && { state: "Paused", detail: pauseText(job.pause, "Until") },
     ...OPEN_PROBLEMS.filter(({ text }) => job.openProblems.includes(text)),
+    job.memory && {
+      state: "Idle",
+      text: "Raised memory",
+      detail: Object.entries(job.memory)
+        .map(([container, size]) => `retry.maxMemory has raised the limit of ${container} to ${size}.`)
+        .join("\n"),
+    },
     job.cannotStart > 0 && {
       state: "Warning",
       text: `${job.cannotStart} cannot start`,

@@ -1,4 +1,4 @@
-"""Reads Kubernetes' quantities, such as 500m and 64Mi."""
+"""Reads and writes Kubernetes' quantities, such as 500m and 64Mi."""
 
 import re
 from decimal import Decimal
@@ -20,6 +20,20 @@ def amount_of(quantity: str | float) -> Decimal:
         return Decimal(str(quantity))
     ((number, suffix),) = re.findall(QUANTITY_PATTERN, quantity)
     return Decimal(number) * _FACTORS[suffix] if suffix in _FACTORS else Decimal(number + suffix)
+
+
+def bytes_in(quantity: object) -> int | None:
+    """Returns the size that a field of a pod or a template gives, or None if it gives no possible size."""
+    if not re.fullmatch(QUANTITY_PATTERN, text := str(quantity)):
+        return None
+    return int(amount) if 1 <= (amount := amount_of(text)) < 2**63 else None
+
+
+def format_bytes(size: int) -> str:
+    """Returns the size in the largest unit that expresses it exactly."""
+    units = [suffix for suffix, factor in _FACTORS.items() if factor >= 1 and size % factor == 0]
+    unit = max(units, key=_FACTORS.__getitem__)
+    return f"{size // int(_FACTORS[unit])}{unit}"
 
 
 def describe_wrong_quantity(text: str) -> str:
