@@ -17,6 +17,7 @@ from chaos import soak as soaking
 from chaos.campaign import Outcome, Plan, Verdict, judge, run_campaign
 from chaos.checker.reading import skipped_ticks
 from chaos.cutover import round_trip
+from chaos.estimates import summarize
 from chaos.events import exactly_one_run_each
 from chaos.evidence import load_evidence
 from chaos.isolation import beside_hostile_namespace
@@ -184,6 +185,7 @@ def _run_campaign(plan: Plan) -> bool:
         outcome = run_campaign(box, _directory(), plan)
     for name, count in (*sorted(outcome.faults.items()), *sorted(outcome.hostile_acts.items())):
         print(f"{count:5} {name}")
+    print(*summarize(outcome.estimate_errors), sep="\n")
     _print_outcome(outcome)
     return outcome.verdict.passed
 

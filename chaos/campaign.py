@@ -16,6 +16,7 @@ from random import Random
 
 from chaos.checker import Finding, check, check_pools, quiet_delays
 from chaos.environment import Environment, NoLeaderError
+from chaos.estimates import Error, EstimateRecorder
 from chaos.evidence import Evidence, QuietStretch, save_evidence
 from chaos.faults import Fault, FaultContext
 from chaos.hostile import HostileNamespace
@@ -80,6 +81,7 @@ class Outcome:
     verdict: Verdict
     terms_by_clock: dict[str, int]
     hostile_acts: Counter[str]
+    estimate_errors: list[Error]
 
 
 def judge(namespaces: list[Evidence]) -> Verdict:
@@ -112,10 +114,13 @@ def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
             also_served=[hostile.name] if hostile else [],
             replicas=plan.replicas,
             workers=plan.workers,
+            real_gate=plan.real_pods,
         )
         env.extra_node = extra_node
         namespaces = [workload.evidence for workload in env.workloads]
         stack.enter_context(closing(CursorRecorder(lambda: env.database, namespaces)))
+        estimates = EstimateRecorder(lambda: env.database, [evidence.namespace for evidence in namespaces])
+        stack.callback(estimates.close)
         _start_work(env, plan)
         take_dump(env)
         if hostile:
@@ -135,7 +140,9 @@ def run_campaign(box: Sandbox, directory: Path, plan: Plan) -> Outcome:
             evidence.terms = env.terms.in_order
         terms = {replica.name: replica.terms_led for replica in env.replicas}
         save_evidence(directory / "evidence.json", namespaces := copy.deepcopy(namespaces))
-    return Outcome(injector.hits, judge(namespaces), terms, hostile.acts if hostile else Counter())
+    return Outcome(
+        injector.hits, judge(namespaces), terms, hostile.acts if hostile else Counter(), estimates.errors
+    )
 
 
 def _start_work(env: Environment, plan: Plan) -> None:

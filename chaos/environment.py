@@ -43,6 +43,7 @@ class Environment:
         also_served: Sequence[str] = (),
         replicas: int = len(_CLOCK_SKEWS),
         workers: bool = False,
+        real_gate: bool = False,
     ) -> None:
         """`postgres` replaces the sandbox's own server, for faults that must not disturb its other users.
 
@@ -64,6 +65,7 @@ class Environment:
         self.worker_load = WorkerLoad(self.workloads[-1], directory / "workers") if workers else None
         self.services = {users: self._open_service(stack) for users in ("workers", "clients") if workers}
         urls = {"report_url": f"{self.services['workers'].url}{REPORT_PATH}"} if workers else {}
+        gate_image = box.ensure_gate_image() if real_gate else "no-node-pulls-this"
         self.replicas = [
             Replica(
                 box,
@@ -77,7 +79,7 @@ class Environment:
                 watch_namespaces=",".join(served),
                 lease_duration=f"{LEASE_SECONDS}s",
                 pod_linger="10s",
-                gate_image="no-node-pulls-this",
+                gate_image=gate_image,
                 **urls,
             )
             for skew in _CLOCK_SKEWS[:replicas]

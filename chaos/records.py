@@ -1,6 +1,7 @@
 """Reads Rota's own records from its database, so that they can be compared with what was observed."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -55,28 +56,42 @@ def read_unfinished_work(url: str, namespace: str) -> list[str]:
         ]
 
 
-class CursorRecorder:
-    """Records how far Rota has fired each schedule, because the history does not say when a tick was skipped.
+class Poller(ABC):
+    """Reads the database again and again in a thread, through any fault, until it is closed."""
 
-    A poll that is late or fails only makes a decision look later than it was, which the checker allows for.
-    """
-
-    def __init__(self, url: Callable[[], str], namespaces: Sequence[Evidence]) -> None:
-        self._url, self._closing = url, threading.Event()
-        self._cursors = {evidence.namespace: evidence.cursors for evidence in namespaces}
+    def __init__(self, url: Callable[[], str], seconds: float) -> None:
+        self._url = url
+        self._seconds = seconds
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
+
+    @abstractmethod
+    def poll(self, connection: psycopg.Connection) -> None: ...
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
 
     def _follow(self) -> None:
-        while not self._closing.wait(_POLL_SECONDS):
+        while not self._closing.wait(self._seconds):
             with suppress(psycopg.Error), psycopg.connect(self._url(), autocommit=True) as connection:
-                latest: dict[tuple[str, str], float] = {}
-                while not self._closing.wait(_POLL_SECONDS):
-                    for namespace, name, time, cursor in connection.execute(_CURSORS, [list(self._cursors)]):
-                        if latest.get((namespace, name)) != cursor:
-                            latest[namespace, name] = cursor
-                            self._cursors[namespace].setdefault(name, []).append((time, cursor))
+                while not self._closing.wait(self._seconds):
+                    self.poll(connection)
+
+
+class CursorRecorder(Poller):
+    """Records how far Rota has fired each schedule, because the history does not say when a tick was skipped.
+
+    A poll that is late or fails only makes a decision look later than it was, which the checker allows for.
+    """
+
+    def __init__(self, url: Callable[[], str], namespaces: Sequence[Evidence]) -> None:
+        self._cursors = {evidence.namespace: evidence.cursors for evidence in namespaces}
+        super().__init__(url, _POLL_SECONDS)
+
+    def poll(self, connection: psycopg.Connection) -> None:
+        for namespace, name, time, cursor in connection.execute(_CURSORS, [list(self._cursors)]):
+            seen = self._cursors[namespace].setdefault(name, [])
+            if not seen or seen[-1][1] != cursor:
+                seen.append((time, cursor))

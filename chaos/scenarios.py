@@ -63,6 +63,8 @@ def queues(workload: Workload, scale: Scale) -> None:
     workload.schedule("flow", "flow", 5)
     if scale.real_pods:
         _add_real_schedule(workload, REAL_JOB, {})
+        workload.declare(real_job("real-prestarted", "exec sleep 2", concurrency={"policy": "Allow"}))
+        workload.schedule("real-prestarted", "real-prestarted", 15, prestart="10s")
     if scale.failing_node:
         _add_real_schedule(workload, FAILING_NODE_JOB, scale.failing_node)
     workload.produce(_request_runs)
