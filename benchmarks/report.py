@@ -142,6 +142,27 @@ _LINES = (
         ("local-flow/prefect", "seconds"),
         0.5,
     ),
+    *(
+        Line(f"{command} with {size} runs in history", (f"on-call/{case}", name), "s", most=1)
+        for name, command in (
+            ("report", "rota report"),
+            ("why", "rota why"),
+            ("template", "rota status -o yaml"),
+            ("audit", "rota audit"),
+            ("plan", "rota rerun --failed --dry-run"),
+            ("rerun", "rota rerun RUN"),
+            ("drain", "rota pause --all --drain of 200 Jobs"),
+        )
+        for case, size in (("tenth", "100,000"), ("full", "a million"))
+    ),
+    Line(
+        "A loop over 10,000 logs beside a search",
+        ("on-call/full", "loop"),
+        "s",
+        ("on-call/full", "search"),
+        least=20,
+    ),
+    Line("The latest tick during a search of 100,000 logs", ("on-call/full", "worst_tick"), "s", most=0.5),
     Line("From a POST to its pod, median", ("post-to-pod/alone", "median"), "s", most=0.1),
     Line("The same during a flood of bad tokens", ("post-to-pod/flooded", "median"), "s", most=0.1),
     Line("From a freed pool slot to the next pod, median", ("pool-handover/rota", "median"), "s", most=0.2),
