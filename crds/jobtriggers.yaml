@@ -183,7 +183,8 @@ spec:
                 maxLength: 1024
                 minLength: 1
                 type: string
-                description: A CEL expression that identifies the event. The same key never starts a second run.
+                description: A CEL expression that identifies the event. The same key starts no second run while history has
+                  the first.
               group:
                 maxLength: 1024
                 minLength: 1

@@ -154,12 +154,13 @@ rbac:
   # Such as: {billing: [{kind: Group, name: billing}]}
   namespaceViewers: {}
 
-# Admission policies that check the names in requestedBy and stopRequestedBy, who may approve a task, and that only
+# Admission policies that check the names in starts, stops and pauses, who may approve a task, and that only
 # someone who may create Jobs gives a flow a template, a worker or a workspace. Without them, whoever may write a flow
 # may run any pod in its namespace, approvals are refused, and the gateway cannot be installed.
 admissionPolicy:
   enabled: true
   # Who may name someone else, such as a portal or a backup tool. The other checks still apply to them.
+  # While this lists anyone, the audit shows no name as verified.
   exemptUsers: []
 
 metrics:

@@ -41,7 +41,7 @@ def test_a_month_end_load_is_repaired_in_place_and_run_again_later(space):
 
     eventually(lambda: "sales_2027-01-31.dat is not there" in january.task("load-sales").get("message", ""))
     configure(space, DELIVERED="yes")
-    assert january.finished()["message"].startswith("to repair: fetch-rates (Error); held: convert")
+    assert january.finished()["message"].startswith("To repair: fetch-rates (Error); held: convert")
     assert "no rate for EUR" in january.task("fetch-rates")["message"]
 
     configure(space, EUR_RATE="4.25")
@@ -49,7 +49,7 @@ def test_a_month_end_load_is_repaired_in_place_and_run_again_later(space):
     eventually(lambda: "convert" in pods.values("ROTA_TASK_NAME"))
     space.operator.kill()
     space.start_operator()
-    assert january.finished()["message"].startswith("to repair: post-ledger (Error), audit (Error)")
+    assert january.finished()["message"].startswith("To repair: post-ledger (Error), audit (Error)")
 
     configure(space, LOCKED_BATCH="0", SECONDS_PER_BATCH="600")
     january.act("Resume", "post-ledger")

@@ -34,7 +34,7 @@ def test_the_nightly_pipeline_is_repaired_in_place(space):
     assert "the cycle of the JobFlow ingest for 2027-01-04" in cycle.wait(reason="WaitingForRun")["message"]
     Cycle.start(space, "feed", "ingest", scheduledDate="2027-01-04")
     cycle.task("load", phase="Failed")
-    assert cycle.finished()["message"] == "to repair: load (ItemsFailed); held: total, publish"
+    assert cycle.finished()["message"] == "To repair: load (ItemsFailed); held: total, publish"
     assert "b.csv is damaged" in cycle.task("load")["message"]
     assert log_of("cleanup") == "The cycle ended Failed, because of load"
 

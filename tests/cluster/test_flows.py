@@ -110,7 +110,7 @@ def test_a_stopped_cycle_can_be_reopened_and_deletions_stop_it(space):
         eventually(lambda: space.list("jobruns", "rota.dev/task=b"))[0]["metadata"]["name"],
         spec={"stop": "Force"},
     )
-    assert cycle.finished()["message"] == "to repair: b (Cancelled)"
+    assert cycle.finished()["message"] == "To repair: b (Cancelled)"
 
     cycle.act("Rerun", "a", downstream=True)
     cycle.pod("a", 4)
@@ -164,7 +164,7 @@ def test_a_not_yet_is_no_failure_and_a_check_can_time_out(space):
     assert space.operator.metric('rota_runs_total{phase="Skipped"}') == 1
 
     assert (cycle.play("a")["ROTA_JOB"], cycle.play("a")["ROTA_JOB"]) == ("probe", "work")
-    assert cycle.finished()["message"] == "to repair: b (CheckTimedOut)"
+    assert cycle.finished()["message"] == "To repair: b (CheckTimedOut)"
 
 
 def test_a_paused_flow_holds_its_tasks_wherever_they_wait(space):

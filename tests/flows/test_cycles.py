@@ -30,7 +30,7 @@ def test_a_broken_task_holds_only_what_comes_after_it(phase):
     cycle.succeed("a")
     assert cycle.finish("b", phase).ending is None
     cycle.succeed("c")
-    assert cycle.ending == CycleResult(Phase.FAILED, Reason.TASK_FAILED, "to repair: b (Error); held: d")
+    assert cycle.ending == CycleResult(Phase.FAILED, Reason.TASK_FAILED, "To repair: b (Error); held: d")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_stopped_cycle_ends_after_its_runs_and_starts_nothing():
 def test_a_run_that_is_no_longer_on_record_fails_its_task():
     cycle = Simulation(DIAMOND).started()
     step = advance(cycle.graph, replace(cycle.state(), runs={}), START)
-    assert step.ending.message.startswith("to repair: a (RunDeleted)")
+    assert step.ending.message.startswith("To repair: a (RunDeleted)")
 
 
 def test_a_step_in_a_large_flow_returns_only_what_changed():

@@ -98,7 +98,7 @@ class JobTriggerSpec(Model):
     when: Expression | None = None
     """A CEL expression over `body` and `headers`. An event for which it is false starts nothing."""
     key: Expression | None = None
-    """A CEL expression that identifies the event. The same key never starts a second run."""
+    """A CEL expression that identifies the event. The same key starts no second run while history has the first."""
     group: Expression | None = None
     """A CEL expression for the run's queue group."""
     parameters: dict[Line, Expression] = Field(default_factory=dict, max_length=MAX_PARAMETERS)

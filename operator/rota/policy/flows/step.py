@@ -172,7 +172,7 @@ def _failure(remaining: list[Revision]) -> CycleResult:
         if revision.stage is RevisionStage.ENDED
     ]
     held = [revision.task for revision in remaining if revision.stage is not RevisionStage.ENDED]
-    message = f"to repair: {first_few(causes)}" + (f"; held: {first_few(held)}" if held else "")
+    message = f"To repair: {first_few(causes)}" + (f"; held: {first_few(held)}" if held else "")
     # A caller must be able to tell such a failure from one that its `onFailed` may mask.
     return CycleResult(
         Phase.FAILED, next(filter(None, map(lacking_approval, remaining)), Reason.TASK_FAILED), message
