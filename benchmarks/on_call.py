@@ -36,21 +36,23 @@ _COMMANDS = {
     "resume": "resume --all",
     "status": f"status {_FAILED}",
 }
-_FINISH = f"now() - number * interval '1 day' / {_RUNS_PER_DAY}"
+_FINISH = f"now() - nth * interval '1 day' / {_RUNS_PER_DAY}"
 _START = f"{_FINISH} - interval '30 seconds'"
-_ATTEMPT = "'past-' || number || '-0-1'"
+_ATTEMPT = "'past-' || nth || '-0-1'"
+# A key has only the letters and digits of base 32.
+_KEY = "translate(md5(nth::text), '0189', 'wxyz')"
 _RESULT = {
-    "phase": "CASE WHEN number % 97 = 0 THEN 'Failed' ELSE 'Succeeded' END",
-    "reason": "CASE WHEN number % 97 = 0 THEN 'Error' ELSE 'Completed' END",
-    "message": "CASE WHEN number % 97 = 0 THEN 'Container main exited with code 1' ELSE '' END",
-    "exit_code": "(number % 97 = 0)::integer",
+    "phase": "CASE WHEN nth % 97 = 0 THEN 'Failed' ELSE 'Succeeded' END",
+    "reason": "CASE WHEN nth % 97 = 0 THEN 'Error' ELSE 'Completed' END",
+    "message": "CASE WHEN nth % 97 = 0 THEN 'Container main exited with code 1' ELSE '' END",
+    "exit_code": "(nth % 97 = 0)::integer",
     "create_time": _START,
     "start_time": _START,
     "finish_time": _FINISH,
 }
 _PAST_RUN = _RESULT | {
-    "key": "md5(number::text)",
-    "name": "'past-' || number",
+    "key": _KEY,
+    "name": "'past-' || nth",
     "job_id": "owner.id",
     "job_name": "owner.name",
     "attempt_name": _ATTEMPT,
@@ -61,7 +63,7 @@ _PAST_RUN = _RESULT | {
 }
 _PAST_ATTEMPT = _RESULT | {
     "name": _ATTEMPT,
-    "run_key": "md5(number::text)",
+    "run_key": _KEY,
     "spec": "owner.spec",
     "in_cluster": "false",
     "log": "'Done'",
@@ -162,10 +164,10 @@ def _kubeconfig_with_token(harness: Harness) -> str:
 
 def _add_history(url: str, first: int, last: int) -> None:
     """Add copies of the first run and of its attempt, spread over the Jobs, at a steady rate back in time."""
-    numbers = f"""generate_series({first}, {last}) AS number JOIN (
+    numbers = f"""generate_series({first}, {last}) AS nth JOIN (
         SELECT id, name, spec, row_number() OVER (ORDER BY id) - 1 AS place FROM jobs
         WHERE starts_with(name, 'job-')
-    ) AS owner ON place = number % (SELECT count(*) FROM jobs WHERE starts_with(name, 'job-'))"""
+    ) AS owner ON place = nth % (SELECT count(*) FROM jobs WHERE starts_with(name, 'job-'))"""
     for table, source, columns, changed in (
         ("past_runs", "runs WHERE name = 'first'", RUNS.field_names, _PAST_RUN),
         (
@@ -184,10 +186,10 @@ def _add_history(url: str, first: int, last: int) -> None:
     sql(
         url,
         f"""INSERT INTO logs (attempt_name, container, content, truncated, last_line)
-        SELECT {_ATTEMPT}, 'main', convert_to(repeat('working on part ' || number || E'\\n', 80) || line, 'UTF8'),
+        SELECT {_ATTEMPT}, 'main', convert_to(repeat('working on part ' || nth || E'\\n', 80) || line, 'UTF8'),
             false, line
-        FROM generate_series({first}, least({last}, {10 * _RUNS_PER_DAY})) AS number,
-            LATERAL (SELECT 'error ' || chr(97 + number % 5) || ' in order ' || number AS line) AS last""",
+        FROM generate_series({first}, least({last}, {10 * _RUNS_PER_DAY})) AS nth,
+            LATERAL (SELECT 'error ' || chr(97 + nth % 5) || ' in order ' || nth AS line) AS last""",
     )
     sql(
         url,

@@ -35,6 +35,7 @@ _OF_CYCLE = """EXISTS (
         FROM callers JOIN runs AS caller ON caller.key = callers.cycle_key
     ) SELECT FROM callers WHERE job_name = %(flow)s OR name = %(cycle)s
 )"""
+_FILTERED = "key, name, finish_time, attempt, schedule_name, cycle_key"
 _WANTED = f"""attempt > 0 AND (%(schedule)s::text IS NULL OR schedule_name = %(schedule)s)
     AND (%(flow)s::text IS NULL AND %(cycle)s::text IS NULL OR cycle_key IS NOT NULL AND {_OF_CYCLE})"""
 
@@ -73,9 +74,8 @@ class Search:
     matches: list[LogMatch] = field(default_factory=list)
     deadline: float = field(default_factory=lambda: time.monotonic() + _SECONDS_PER_CALL)
 
-    @property
-    def must_end(self) -> bool:
-        return len(self.matches) >= self.limit or time.monotonic() >= self.deadline
+    def must_end(self, not_before: float = 0) -> bool:
+        return len(self.matches) >= self.limit or time.monotonic() >= max(self.deadline, not_before)
 
 
 async def matching_lines(session: Session, search: Search, after: str | None) -> Page[LogMatch]:
@@ -84,7 +84,7 @@ async def matching_lines(session: Session, search: Search, after: str | None) ->
     )
     while place:
         place = await _search_step(session, search, place)
-        if search.must_end:
+        if search.must_end():
             break
     return Page(items=search.matches, next=write_cursor(place) if place else None)
 
@@ -98,7 +98,7 @@ async def _search_step(session: Session, search: Search, place: _Place) -> _Plac
         part = list(within_budget(remaining, lambda log: log["size"] - log["offset"], _BYTES_PER_READ))
         await asyncio.to_thread(_search_contents, search, part, await _contents(session, part))
         remaining = [log for log in remaining if log["offset"] < log["size"]]
-        if remaining and search.must_end:
+        if remaining and search.must_end():
             return place._replace(log=remaining[0]["id"], offset=remaining[0]["offset"])
     if len(logs) == _LOGS_PER_STEP:
         return place._replace(log=logs[-1]["id"], offset=logs[-1]["size"])
@@ -127,9 +127,13 @@ async def _runs_at(session: Session, search: Search, place: _Place) -> tuple[lis
         # A run that was unfinished when the search began may have the logs of earlier attempts.
         runs += await session.rows(
             f"""SELECT run.*, {OWNER} FROM jobs, LATERAL (
-                SELECT key, name, finish_time FROM runs WHERE job_id = jobs.id AND {_WANTED}
-                    AND (holds_slot OR phase = 'Queued' OR finish_time > %(until)s)
-                    AND EXISTS (SELECT FROM attempts WHERE run_key = runs.key AND attempts.finish_time <= %(until)s)
+                SELECT key, name, finish_time FROM (
+                    SELECT {_FILTERED} FROM live_runs WHERE job_id = jobs.id AND finish_time IS NULL
+                    UNION ALL
+                    SELECT {_FILTERED} FROM runs WHERE job_id = jobs.id AND finish_time > %(until)s
+                ) AS runs WHERE {_WANTED} AND (
+                    SELECT min(attempts.finish_time) FROM attempts WHERE run_key = runs.key
+                ) <= %(until)s
             ) AS run WHERE {search.scope.condition} LIMIT {_LOGS_PER_STEP}""",
             **search.scope.parameters,
             **filters,
@@ -179,6 +183,8 @@ async def _contents(session: Session, logs: Sequence[Row]) -> list[bytes | None]
 
 def _search_contents(search: Search, logs: Sequence[Row], contents: Sequence[bytes | None]) -> None:
     """Add the matches to the search, and move each log's offset past what has been searched."""
+    # A slow database may have used up the call's time. The next call would repeat those queries, so this one goes on.
+    earliest_end = time.monotonic() + _SECONDS_PER_CALL / 2
     for log, content in zip(logs, contents, strict=True):
         start = log["offset"]
         if not content:
@@ -193,7 +199,7 @@ def _search_contents(search: Search, logs: Sequence[Row], contents: Sequence[byt
             log["offset"] = start + position - (overlap if position == len(content) and line is None else 0)
             if line is not None:
                 search.matches.append(_match(log, line))
-            if search.must_end:
+            if search.must_end(earliest_end):
                 return
 
 
