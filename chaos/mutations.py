@@ -186,8 +186,8 @@ MUTATIONS = (
     Mutation(
         "ignored-pause",
         _FIRING,
-        "(self._stored.pause, self._job.pause)",
-        "(self._job.pause,)",
+        "(self._stored.pause, *(pause for",
+        "(None, *(pause for",
         Rule.RAN_PAUSED,
         calendars,
     ),
