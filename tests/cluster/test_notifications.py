@@ -207,6 +207,7 @@ def test_a_rule_without_events_hears_of_every_problem_and_of_its_end():
         "Skipped",
         "Stuck",
         "Invalid",
+        "AtRisk",
         "Late",
         "Recovered",
         "AwaitingApproval",

@@ -24,6 +24,7 @@ ANY_NUMBER = {"policy": "Allow"}
 # whatever an earlier replica still tries fails, until it exits.
 ERRORS_OF_EARLIER_REPLICAS = ["cached plan must not change result type", "does not exist", "run a newer one"]
 SCHEMA_VERSIONS = {releases.FIRST_RELEASE: 1, releases.SECOND_RELEASE: 11}
+LAST_SCHEMA_FOR_EARLIER_RELEASES = 14
 
 
 @pytest.fixture(params=SCHEMA_VERSIONS)
@@ -169,7 +170,7 @@ def test_an_upgrade_waits_for_its_checks_and_its_dump_and_is_resumed(bare, relea
         eventually(lambda: "refused by the test" in new.log.read_text())
         new.kill()
     wait_for_more_ticks(pods)
-    assert space.db.schema_version() == len(migrations()) - 1
+    assert space.db.schema_version() == LAST_SCHEMA_FOR_EARLIER_RELEASES
     assert old.process.poll() is None
 
     space.start_operator(dump_before_upgrade="true")

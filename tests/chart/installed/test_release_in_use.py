@@ -300,6 +300,9 @@ def cause_every_kind_of_trouble(space):
         schedule("missed", "slow", every="2s", startDeadline="1s"),
         schedule("typo", "slow", cron="61 * * * *"),
     )
+    # Once three of these runs have succeeded, Rota expects the last ones to be late.
+    space.apply(job("crowded", "sleep 2", finishWithin="1m", concurrency={"policy": "Queue"}))
+    space.apply(*(run(f"crowded-{number}", "crowded") for number in range(50)))
     space.apply(resource("JobPool", "closed", {"limit": 0}))
     space.apply(
         unplaced_job("refused", pod={"serviceAccountName": "absent"}, stuckAfter="1s"),
@@ -320,6 +323,7 @@ def test_the_shared_console_on_two_pods_behind_tls(release, space, tmp_path):
         page = site.browser.new_page()
         page.goto(site.url)
         sign_in(page, "ada")
+        page.get_by_role("link", name="Jobs", exact=True).click()
         expect(page.get_by_text(f"No Jobs in {space.name}")).to_be_visible()
         expect(page.get_by_label("Namespace").get_by_role("option")).to_have_text([space.name, "Another…"])
 

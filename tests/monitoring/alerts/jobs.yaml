@@ -157,6 +157,20 @@ tests:
               description: The cause will not clear by itself. The run's status.message names it.
       - {eval_time: 45m, alertname: RotaRunStuck}
 
+  - name: a deadline at risk is told while the problem is open
+    interval: 1m
+    input_series:
+      - {series: 'rota_job_open_problem{namespace="billing",kind="Job",name="report",event="AtRisk"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RotaJobAtRisk
+        exp_alerts:
+          - exp_labels: *report
+            exp_annotations:
+              summary: Job billing/report is expected to miss its finishBy or finishWithin.
+              description: There may still be time to act. `rota report` names the run, and `rota why` says what holds it up.
+      - {eval_time: 45m, alertname: RotaJobAtRisk}
+
   - name: a missed deadline is told until a run is in time
     interval: 1m
     input_series:

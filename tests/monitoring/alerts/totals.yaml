@@ -107,6 +107,20 @@ tests:
               description: kubectl get rrun,rcycle --all-namespaces shows what each waits for.
       - {eval_time: 45m, alertname: RotaRunStuck}
 
+  - name: a deadline at risk is told while the problem is open
+    interval: 1m
+    input_series:
+      - {series: 'rota_open_problems{namespace="rota",event="AtRisk"}', values: 1x40 stale}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RotaJobAtRisk
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: rota}
+            exp_annotations:
+              summary: 1 of Rota's Jobs and flows are expected to miss their finishBy or finishWithin.
+              description: There may still be time to act. `rota report -A` names the runs.
+      - {eval_time: 45m, alertname: RotaJobAtRisk}
+
   - name: a missed deadline is told until a run is in time
     interval: 1m
     input_series:
