@@ -1,6 +1,7 @@
 """Times the commands of someone who is on call, with 100,000 and with a million runs in history."""
 
 import asyncio
+import itertools
 import json
 import os
 import statistics
@@ -13,7 +14,7 @@ from functools import partial
 from benchmarks import objects
 from benchmarks.api import WatchEvent, next_events
 from benchmarks.cpu import Usage
-from benchmarks.harness import Harness, Rota, sql
+from benchmarks.harness import Harness, sql
 from rota.policy.runs.identity import IDENTITY_ANNOTATION, Identity
 from rota.store.attempts import ATTEMPTS
 from rota.store.runs import RUNS
@@ -96,25 +97,25 @@ async def on_call(harness: Harness) -> None:
         await harness.wait_until_idle()
     kubeconfig = _kubeconfig_with_token(harness)
     filled = 0
+    runs_to_repeat = itertools.count(1)
     for case, size in _SIZES.items():
         await asyncio.to_thread(_add_history, rota.database_url, filled + 1, filled := harness.scaled(size))
         async with harness.rota(rota.database_url) as rota:
             person = _Person(os.environ | {"KUBECONFIG": kubeconfig, "ROTA_SERVER": rota.process.url})
             await harness.wait_until_idle()
             for _ in range(harness.rounds):
-                await _measure(harness, case, person, rota)
+                await _measure(harness, case, person, next(runs_to_repeat))
     await harness.wipe()
 
 
-async def _measure(harness: Harness, case: str, person: _Person, rota: Rota) -> None:
+async def _measure(harness: Harness, case: str, person: _Person, run: int) -> None:
     before = Usage.so_far()
-    # Each round repeats another run, and ends its pod so that there is nothing to drain.
-    run = sql(rota.database_url, "SELECT count(*) FROM live_runs")[0][0] + 1
     seconds = {}
     async with harness.api.watch(harness.path("pods")) as seen:
         for name, command in _COMMANDS.items():
             seconds[name] = await asyncio.to_thread(person.seconds_for, command.format(run=run))
             if name == "rerun":
+                # The drain would otherwise wait for this pod.
                 await harness.end_pod((await next_events(seen, 1))[0].metadata["name"])
                 await harness.wait_until_idle()
     one_log = statistics.median(

@@ -190,6 +190,7 @@ def test_refusals_and_outages_are_told(space, console, page, visit):
     page.evaluate("localStorage.clear()")
     expect(page.get_by_text("This browser lacks the key")).to_be_visible()
     page.goto(console.link)
+    page.get_by_role("link", name="Jobs", exact=True).click()
     expect(page.get_by_role("searchbox")).to_be_visible()
 
 

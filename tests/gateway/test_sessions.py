@@ -19,7 +19,7 @@ def test_a_sign_out_holds_in_every_tab_and_the_next_sign_in_asks_who_it_is(bare,
     bare.apply(unplaced_job("report"))
     first = site.open_as("editor")
     second = first.context.new_page()
-    second.goto(site.url)
+    second.goto(f"{site.url}/#/jobs")
     expect(button(second, "Run report")).to_be_visible()
 
     first.route("**/api/sign-out", lambda route: route.abort(), times=1)
@@ -47,7 +47,7 @@ def test_a_sign_out_holds_in_every_tab_and_the_next_sign_in_asks_who_it_is(bare,
 def test_a_form_outlasts_its_session_and_never_acts_for_another_person_unnoticed(bare, site):
     bind(bare, "deputy", "User", "oidc:deputy@example.com", rule("*", "*"))
     bare.apply(unplaced_job("report", parameters=[{"name": "NOTE"}]))
-    page = site.open_as("editor")
+    page = site.open_as("editor", f"{site.url}/#/jobs")
     button(page, "Run report").click()
     page.get_by_label("NOTE").fill("typed with care")
 
@@ -126,5 +126,6 @@ def test_a_person_without_rights_is_told_what_to_ask_for(bare, site):
 
     bind(bare, "granted", "User", "oidc:stranger@example.com", rule("list", "jobruns"))
     button(page, "Check again").click()
+    page.get_by_role("link", name="Jobs", exact=True).click()
     expect(page.get_by_text(f"No Jobs in {bare.name}")).to_be_visible()
     expect(button(page, "Look in all namespaces")).to_have_count(0)

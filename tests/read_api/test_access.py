@@ -8,6 +8,11 @@ from tests.support.objects import core, resource, run, unplaced_job
 from tests.support.waiting import eventually
 
 
+def required_in_query(operation):
+    parameters = operation.get("parameters", [])
+    return [each["name"] for each in parameters if each["in"] == "query" and each.get("required")]
+
+
 def test_each_caller_gets_only_what_rbac_allows(bare):
     other = f"{bare.name}-other"
     bare.client.apply(core("Namespace", other))
@@ -33,10 +38,9 @@ def test_each_caller_gets_only_what_rbac_allows(bare):
     def names(path, token, **query):
         return [item["name"] for item in ask(path, token, **query)[1]["items"]]
 
-    for path in ask(f"{url}/api/v1/openapi.json", None)[1]["paths"]:
+    for path, operations in ask(f"{url}/api/v1/openapi.json", None)[1]["paths"].items():
         foreign = url + path.format(namespace=other, name="secret" if "/runs/" in path else "payroll")
-        query = {"text": "a"} if "/search/" in path else {"test": "a"} if path.endswith("/deliveries") else {}
-        query |= {"task": "a"} if path.endswith(("/items", "/allowed")) else {}
+        query = dict.fromkeys(required_in_query(operations["get"]), "a")
         statuses = [ask(foreign, token, **query)[0] for token in (None, "made-up", reader, logs, cycles)]
         assert statuses == [401, 401, 403, 403, 403], path
     assert ask(f"{ours}/runs", token_of(bare, "r", audiences=["rota.dev"]))[0] == 401

@@ -48,6 +48,6 @@ def test_new_fields_come_with_a_new_revision_of_the_crds():
         for model in (kind.spec, kind.status)
         for path, _ in fields(schema_of(model), kind.name)
     ]
-    assert (REVISION, len(paths)) == (2, 618), (
+    assert (REVISION, len(paths)) == (2, 627), (
         "raise REVISION if a release has had this one, and update both numbers"
     )
