@@ -2,12 +2,12 @@
 
 import json
 import re
-import socket
 import subprocess
 import urllib.request
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 
+from sandbox.addresses import free_ports
 from sandbox.client import Client, path_of
 from sandbox.operator_process import metrics_token
 from tests.support.waiting import eventually
@@ -38,8 +38,7 @@ def scraping(box, directory, monitor, rules):
         "scrape_configs": [_scrape_config(monitor, box.kubeconfig) | _access(monitor, box, directory)],
     }
     (directory / "prometheus.json").write_text(json.dumps(config))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_ports(1)[0]}"
     command = [box.tool("prometheus"), "--config.file=prometheus.json", f"--web.listen-address={address}"]
     with subprocess.Popen(command, cwd=directory) as process:
         try:

@@ -1,7 +1,6 @@
 """Runs the shared console with a real OpenID provider, for tests in a real browser."""
 
 import json
-import socket
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -9,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sandbox import netns
+from sandbox.addresses import free_ports
 from sandbox.forward import forwarded
 from tests.console.conftest import PATIENCE_MILLISECONDS
 from tests.gateway.provider import entra_groups, installed, running_provider, sign_in
@@ -41,8 +41,8 @@ def bind(space, name, subject_kind, subject, *rules):
 def site(bare, start_gateway, browser, tmp_path):
     """Run a provider and two gateway replicas on the host's loopback, where the browser is."""
     box = bare.box
-    with box.host_network(), socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    with box.host_network():
+        (port,) = free_ports(1)
     url = f"http://127.0.0.1:{port}"
     bind(bare, "editors", "Group", "billing", rule("*", "*"))
     bind(bare, "readers", "User", "oidc:reader@example.com", rule("get list", "jobs jobruns"))

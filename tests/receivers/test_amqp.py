@@ -18,7 +18,7 @@ import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,16 +27,10 @@ import aio_pika
 import pytest
 
 from rota.receivers import DeliveryError
+from sandbox.addresses import free_ports
 
 # Debian's wrapper in /usr/sbin would switch to the system's user and directories.
 RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
@@ -13,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sandbox import netns
+from sandbox.addresses import free_ports
 from sandbox.forward import forwarded
 from tests.console.conftest import PATIENCE_MILLISECONDS, launch_chromium
 from tests.gateway.provider import installed, running_provider
@@ -49,8 +49,7 @@ def published_gateway(release, directory, claims_by_user):
     keys = next(box.directory.rglob("ca.key")).parent
     with box.host_network():
         provider_directory = installed()
-    with socket.create_server(("", 0)) as free:
-        port = free.getsockname()[1]
+    (port,) = free_ports(1)
     issuer = f"https://{box.host_address}:{port}"
     pods = _install(release, url, issuer, (keys / "ca.crt").read_text())
     with ExitStack() as stack:
