@@ -4,6 +4,7 @@ import atexit
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -42,6 +43,7 @@ class _Process:
         self.forked = False
         self.attempt: str | None = None
         """In a worker's slot: the attempt that it carries out at present."""
+        self._earlier_threads: list[threading.Thread] = []
         # Outside a pod nothing is sent, but reports are still collected, so that exceeding a limit raises there too.
         self.unsent = ReportBuffer()
 
@@ -53,9 +55,25 @@ class _Process:
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=self._disable_after_fork)
 
+    def begin_attempt(self, attempt: str) -> None:
+        """In a worker's slot: notes the attempt, and the threads that it has not started."""
+        self._earlier_threads = threading.enumerate()
+        self._earlier_threads.remove(threading.current_thread())
+        self.attempt = attempt
+
+    def check_caller(self) -> None:
+        """Raises RuntimeError in a task or a thread that may be working for an earlier attempt of the slot."""
+        owner = current_attempt.get(None)
+        if owner is None and threading.current_thread() in self._earlier_threads:
+            raise RuntimeError(
+                "this thread is older than the attempt, so Rota cannot tell which run it works for;"
+                " give it its work through contextvars.copy_context().run"
+            )
+        if owner not in (None, self.attempt):
+            raise RuntimeError("this task was started by an attempt that has ended")
+
     def record(self, change: Callable[[ReportBuffer], object]) -> None:
-        if current_attempt.get(self.attempt) != self.attempt:
-            raise RuntimeError("this task was started by an attempt that has ended, so it cannot report")
+        self.check_caller()
         if self.reporter:
             self.reporter.record(change)
         else:

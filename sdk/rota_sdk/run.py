@@ -9,6 +9,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from .process import process
+
 _PARSERS: dict[str, Callable[[str], object]] = {
     "String": str,
     "Integer": int,
@@ -39,8 +41,13 @@ class Run:
     parameters: Mapping[str, Any]
 
 
-@cache
 def current_run() -> Run:
+    process.check_caller()
+    return read_run()
+
+
+@cache
+def read_run() -> Run:
     variable = os.environ.get
     scheduled_time = _instant("ROTA_SCHEDULED_TIME") or datetime.now(UTC)
     scheduled_date = variable("ROTA_SCHEDULED_DATE")

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from .ledger import ReportBuffer
 from .process import process
-from .run import current_run
+from .run import read_run
 
 _TYPES = {str: "String", int: "Integer", float: "Number", bool: "Boolean", date: "Date"}
 
@@ -32,8 +32,8 @@ def fresh_run(parameters: Mapping[str, object] | None = None, **variables: str) 
         patch.dict(os.environ, environment | variables, clear=True),
         patch.multiple(process, reporter=None, unsent=buffer),
     ):
-        current_run.cache_clear()
+        read_run.cache_clear()
         try:
             yield buffer.fields
         finally:
-            current_run.cache_clear()
+            read_run.cache_clear()

@@ -72,6 +72,21 @@ def test_functions_and_commands_give_results_logs_and_reports_of_their_own(space
     assert space.pods() == []
 
 
+def test_a_thread_of_an_earlier_attempt_neither_reads_nor_reports_a_later_one(space):
+    apply_worker(space)
+    apply_jobs(space, worker_job("use-thread"))
+    client = caller(space)
+
+    first = client.call("use-thread")
+    assert first.outputs == {"READ": first.name, "WROTE": "None", "FROM_THREAD": 1, "ADOPTED": first.name}
+
+    second = client.call("use-thread")
+    assert "FROM_THREAD" not in second.outputs
+    assert "copy_context" in second.outputs["READ"]
+    assert "copy_context" in second.outputs["WROTE"]
+    assert second.outputs["ADOPTED"] == second.name
+
+
 def test_stops_and_timeouts_end_only_their_own_attempt(space, rota):
     apply_worker(space, slotsPerPod=4)
     apply_jobs(

@@ -6,7 +6,7 @@ from tests.read_api.callers import EVERYTHING, account
 from tests.support.objects import resource
 
 TASKS = """
-import asyncio, ctypes, os, signal, subprocess, time
+import asyncio, concurrent.futures, contextvars, ctypes, os, signal, subprocess, time
 import rota_sdk as rota
 
 def double(N: int):
@@ -59,6 +59,22 @@ def work_in_units():
             print("begin")
             time.sleep(0.05)
             print("end")
+
+threads = concurrent.futures.ThreadPoolExecutor(1)
+
+def use_thread():
+    def ask(*call):
+        answer = threads.submit(*call)
+        return str(answer.exception() or answer.result())
+
+    def name():
+        return rota.current_run().name
+
+    return {
+        "READ": ask(name),
+        "WROTE": ask(rota.set_output, "FROM_THREAD", 1),
+        "ADOPTED": ask(contextvars.copy_context().run, name),
+    }
 
 def tell_shard():
     print("shard", os.environ["ROTA_SHARD_INDEX"])

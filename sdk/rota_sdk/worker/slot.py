@@ -20,7 +20,7 @@ from typing import Any
 from .. import settings
 from ..process import current_attempt, new_reporter, process
 from ..reports import set_output, storable_text
-from ..run import current_run
+from ..run import read_run
 from ..shutdown import STOPPED_EXIT_CODE
 
 # The C library never frees the text of a variable, so a slot is replaced once it has set this much.
@@ -59,9 +59,9 @@ class _Slot:
         self._runner = asyncio.Runner()
 
     def carry_out(self, order: dict[str, Any], log_file: int) -> dict[str, Any]:
+        process.begin_attempt(order["attempt"])
         self._variables.switch_to(order["variables"])
-        current_run.cache_clear()
-        process.attempt = order["attempt"]
+        read_run.cache_clear()
         process.gate.in_use = False
         reporter = process.reporter = new_reporter(first_pause=True)
         self._send_output_to(log_file, log_file)
@@ -84,7 +84,7 @@ class _Slot:
 
     def _call(self, name: str, context: contextvars.Context) -> dict[str, Any]:
         try:
-            returned = context.run(_function(name), **current_run().parameters)
+            returned = context.run(_function(name), **read_run().parameters)
             if inspect.iscoroutine(returned):
                 returned = self._runner.run(returned, context=context)
             _report_outputs(returned)
