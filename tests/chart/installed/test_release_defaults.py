@@ -1,6 +1,7 @@
 """Installs the chart with no values but its image, and checks that it is private and can be recovered."""
 
 import base64
+import itertools
 import json
 import re
 
@@ -195,17 +196,21 @@ def test_the_cronjob_replaces_the_certificates_and_no_pod_restarts(release, box)
             pod["metadata"]["name"]: pod["status"]["containerStatuses"][0]["containerID"] for pod in found
         }
 
-    before, first = pods(), served()
+    first = eventually(served)
+    before = pods()
     release.kubectl(
         "patch", "secret/rota-ca", "-p", json.dumps({"data": {"tls.key": base64.b64encode(b"lost").decode()}})
     )
     release.kubectl("create", "job", "renew", "--from=cronjob/rota-certificates")
     release.kubectl("wait", "--for=condition=Complete", "job/renew", "--timeout=120s")
-    # An annotation makes the kubelet update the pods' files now, and not within a minute.
-    release.kubectl("annotate", "pods", "--all", "example.com/refresh=now")
+    rounds = itertools.count()
 
-    eventually(lambda: served() not in (False, first))
-    assert first
+    def is_renewed():
+        # A new annotation makes the kubelet update the pods' files now, and not within 90 seconds.
+        release.kubectl("annotate", "--overwrite", "pods", *before, f"example.com/refresh={next(rounds)}")
+        return served() not in (False, first)
+
+    eventually(is_renewed)
     assert pods() == before
 
 
