@@ -89,7 +89,7 @@ def test_a_sub_flow_inherits_tells_of_its_failure_once_and_is_repaired_across_a_
     assert claim_of(sub.pod("b", 3)) == claim
     sub.play("b", revision=3, outputs={"N": 5})
     assert top.play("last")["X"] == "5"
-    assert top.finished()["phase"] == "Succeeded"
+    top.wait(phase="Succeeded")
     assert len(sub.pods("a")) == 1
 
 

@@ -9,7 +9,7 @@ from rota.model.run import Run, cycles_among
 from rota.model.work_item import Subject
 from rota.store import flows, unpublished
 from rota.store.due_rows import DueRows
-from rota.store.table import Table
+from rota.store.table import Table, looked_up
 from rota.store.transaction import Tx
 
 CYCLES = Table(
@@ -78,9 +78,9 @@ async def note_results_shown(tx: Tx, times: Mapping[str, datetime]) -> None:
     """Record for each cycle that its status shows the results of the runs that finished before the given time."""
     if times:
         await tx.execute(
-            """UPDATE cycles SET results_shown_until = given.time
+            f"""UPDATE cycles SET results_shown_until = given.time
             FROM unnest(%(keys)s::text[], %(times)s::timestamptz[]) AS given (key, time)
-            WHERE cycles.key = given.key""",
+            WHERE {looked_up("cycles.key", "given.key")}""",
             keys=list(times),
             times=list(times.values()),
         )

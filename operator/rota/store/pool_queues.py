@@ -8,7 +8,7 @@ from rota.policy.batching import Scope
 from rota.store import pools
 from rota.store.due_rows import in_scope, scope_parameters
 from rota.store.session import Session
-from rota.store.table import Table
+from rota.store.table import Table, looked_up
 from rota.store.transaction import Tx
 
 _ENTRIES = Table("pool_entries", PoolEntry, key="job_id")
@@ -86,8 +86,8 @@ async def replace_entries(tx: Tx, job_ids: Collection[int], entries: Sequence[Po
     added = [entry for entry in entries if entry not in before]
     if gone:
         await tx.execute(
-            """DELETE FROM pool_entries USING unnest(%(ids)s::bigint[], %(paths)s::text[]) AS given (id, path)
-            WHERE job_id = id AND pool = path""",
+            f"""DELETE FROM pool_entries USING unnest(%(ids)s::bigint[], %(paths)s::text[]) AS given (id, path)
+            WHERE {looked_up("job_id", "id")} AND {looked_up("pool", "path")}""",
             ids=[entry.job_id for entry in gone],
             paths=[entry.pool for entry in gone],
         )
@@ -118,11 +118,11 @@ async def save_progress(tx: Tx, clocks: Mapping[str, float], served: Mapping[tup
         values=list(served.values()),
     )
     await tx.execute(
-        """WITH moved AS (
+        f"""WITH moved AS (
             UPDATE pools SET clock = given.clock
             FROM unnest(%(paths)s::text[], %(clocks)s::float8[]) AS given (path, clock)
-            WHERE pools.path = given.path RETURNING pools.path, pools.clock
-        ) DELETE FROM pool_turns USING moved WHERE pool = path AND progress <= clock""",
+            WHERE {looked_up("pools.path", "given.path")} RETURNING pools.path, pools.clock
+        ) DELETE FROM pool_turns USING moved WHERE {looked_up("pool", "path")} AND progress <= clock""",
         paths=list(clocks),
         clocks=list(clocks.values()),
     )

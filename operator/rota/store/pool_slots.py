@@ -8,6 +8,7 @@ from rota.model.pool import NamespaceUse, RecentStarts
 from rota.resources.pool import EVERY_NAMESPACE
 from rota.store import pools
 from rota.store.session import Session
+from rota.store.table import looked_up
 from rota.store.transaction import Tx
 
 
@@ -64,9 +65,9 @@ async def recent_starts(session: Session, since: Mapping[str, datetime]) -> dict
     if not since:
         return {}
     rows = await session.rows(
-        """SELECT given.path, sum(pods) AS pods, min(time) AS oldest
+        f"""SELECT given.path, sum(pods) AS pods, min(time) AS oldest
         FROM unnest(%(paths)s::text[], %(times)s::timestamptz[]) AS given (path, since)
-        JOIN pool_starts ON pool = given.path AND time > given.since GROUP BY given.path""",
+        JOIN pool_starts ON {looked_up("pool", "given.path")} AND time > given.since GROUP BY given.path""",
         paths=list(since),
         times=list(since.values()),
     )
@@ -77,9 +78,9 @@ async def record_starts(tx: Tx, pods: Mapping[str, int], since: Mapping[str, dat
     """Record that pods start now, and forget each of these pools' starts up to its time in `since`."""
     if pods:
         await tx.execute(
-            """WITH given (path, pods, since) AS (
+            f"""WITH given (path, pods, since) AS (
                 SELECT * FROM unnest(%(paths)s::text[], %(pods)s::integer[], %(times)s::timestamptz[])
-            ), expired AS (DELETE FROM pool_starts USING given WHERE pool = path AND time <= since)
+            ), expired AS (DELETE FROM pool_starts USING given WHERE {looked_up("pool", "path")} AND time <= since)
             INSERT INTO pool_starts SELECT path, %(now)s, pods FROM given""",
             paths=list(pods),
             pods=list(pods.values()),

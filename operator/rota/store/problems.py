@@ -7,7 +7,7 @@ from rota.model.loop_names import LoopName
 from rota.model.problem import OpenProblem, SkipDeadline
 from rota.model.work_item import Subject
 from rota.store.due_rows import DueRows
-from rota.store.table import Table
+from rota.store.table import Table, looked_up
 from rota.store.transaction import Tx
 
 PROBLEMS = Table("open_problems", OpenProblem, key="key")
@@ -43,9 +43,9 @@ async def purge(tx: Tx) -> None:
 
 async def jobs_with_stuck_runs(tx: Tx, job_ids: Collection[int]) -> set[int]:
     """Return those of the Jobs and flows that have an unfinished run that was found to be stuck."""
-    statement = """SELECT id FROM unnest(%(ids)s::bigint[]) AS id WHERE EXISTS (
-        SELECT FROM live_runs WHERE job_id = id AND stuck_since IS NOT NULL AND stuck_check_at IS NULL
-            AND finish_time IS NULL
+    statement = f"""SELECT id FROM unnest(%(ids)s::bigint[]) AS id WHERE EXISTS (
+        SELECT FROM live_runs WHERE {looked_up("job_id", "id")} AND stuck_since IS NOT NULL
+            AND stuck_check_at IS NULL AND finish_time IS NULL
     )"""
     return set(await tx.column(statement, ids=list(job_ids))) if job_ids else set()
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from rota.model.reasons import Reason
 from rota.model.schedule import Skip
 from rota.store.session import Session
-from rota.store.table import Table
+from rota.store.table import Table, looked_up
 from rota.store.transaction import Tx
 
 SKIPS = Table("skips", Skip, key="schedule_uid")
@@ -17,16 +17,16 @@ SKIPS = Table("skips", Skip, key="schedule_uid")
 async def add(tx: Tx, skips: Sequence[Skip]) -> list[Skip]:
     """Store the skips. Returns those that begin a new series instead of extending a stored one."""
     continued = await tx.rows(
-        """UPDATE skips SET
+        f"""UPDATE skips SET
             last_time = given.last_time, last_tick = given.last_tick, count = skips.count + given.count,
             message = given.message
         FROM json_populate_recordset(NULL::skips, %(skips)s::json) AS given
-        WHERE skips.schedule_uid = given.schedule_uid
+        WHERE {looked_up("skips.schedule_uid", "given.schedule_uid")}
             AND skips.first_time = (
                 SELECT max(first_time) FROM skips
                 WHERE schedule_uid = given.schedule_uid AND first_time < given.first_time
             )
-            AND (skips.job_id, skips.reason) = (given.job_id, given.reason)
+            AND {looked_up("skips.job_id", "given.job_id")} AND skips.reason = given.reason
             AND (skips.reason <> 'Paused' OR skips.message = given.message)
             AND skips.last_tick = given.last_tick - given.count
         RETURNING given.schedule_uid, given.first_time""",

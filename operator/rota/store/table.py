@@ -32,6 +32,15 @@ def named(names: Collection[Name]) -> dict[str, list[str]]:
     return {"namespaces": [name.namespace for name in names], "names": [name.name for name in names]}
 
 
+def looked_up(column: str, value: str) -> str:
+    """Return a join's condition that PostgreSQL can meet only by looking each value up in the column's index.
+
+    With a plain `=`, it may walk the whole index and compare each row with each value. It does so when it has
+    analyzed the table while that was empty, as the tables of work in progress often are before a burst.
+    """
+    return f"{column} = ANY(ARRAY[{value}])"
+
+
 class Table(Generic[T]):
     """One table and its dataclass. Only Rota's own constants are formatted into the SQL, never a value."""
 
@@ -91,7 +100,8 @@ class Table(Generic[T]):
 
     def change(self, table: str, rows: Iterable[T], field_names: Sequence[str]) -> Statement:
         changes = ", ".join(f"{field} = given.{field}" for field in field_names)
-        text = f"UPDATE {table} SET {changes} FROM {_given_rows(table)} WHERE {table}.{self.key} = given.{self.key}"
+        same_row = looked_up(f"{table}.{self.key}", f"given.{self.key}")
+        text = f"UPDATE {table} SET {changes} FROM {_given_rows(table)} WHERE {same_row}"
         return Statement(text, {"rows": self._encoded(rows, (self.key, *field_names))})
 
     def _encoded(self, rows: Iterable[T], field_names: Sequence[str]) -> str:

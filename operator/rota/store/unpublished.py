@@ -15,7 +15,7 @@ from rota.model.loop_names import LoopName
 from rota.model.work_item import Subject, WorkItem
 from rota.store.due_rows import DueRows
 from rota.store.statements import Statement
-from rota.store.table import Table
+from rota.store.table import Table, looked_up
 from rota.store.transaction import Buffer, Tx
 
 # Marks are handled in the order of `due`, so a backdated mark goes ahead of those from the last minute.
@@ -110,10 +110,10 @@ async def mark_all(tx: Tx) -> None:
 async def marks_of(tx: Tx, items: Collection[WorkItem]) -> list[Mark]:
     if not items:
         return []
-    statement = "SELECT * FROM unpublished WHERE key = ANY(%(keys)s) ORDER BY due"
+    statement = "SELECT * FROM unpublished WHERE key = ANY(%(keys)s)"
     found = await _MARKS.select(tx, statement, keys=[item.key for item in items])
     wanted = set(items)
-    return [mark for mark in found if mark.item in wanted]
+    return sorted((mark for mark in found if mark.item in wanted), key=lambda mark: mark.due)
 
 
 async def complete(tx: Tx, marks: Sequence[tuple[Mark, datetime | None]]) -> None:
@@ -131,7 +131,7 @@ async def complete(tx: Tx, marks: Sequence[tuple[Mark, datetime | None]]) -> Non
         "revisions": [mark.revision for mark, _ in marks],
         "dues": [retry_time for _, retry_time in marks],
     }
-    same_mark = "unpublished.key = given.key AND unpublished.subject = given.subject"
+    same_mark = f"{looked_up('unpublished.key', 'given.key')} AND unpublished.subject = given.subject"
     await tx.execute(
         f"DELETE FROM unpublished USING {_GIVEN}"
         f" WHERE {same_mark} AND unpublished.revision = given.revision AND given.due IS NULL",
