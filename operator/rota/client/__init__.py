@@ -19,6 +19,26 @@ from rota.client.rerunning import Rerun, RerunPlan
 from rota.client.schedules import ComingRun
 from rota.client.task_backfill import RerunCycle
 from rota.client.why import Explanation
+from rota.model.cycle_records import (
+    ActionRecord,
+    AllowedActionRecord,
+    CycleDetail,
+    FailedItemRecord,
+    ItemRecord,
+    ItemsRecord,
+    RevisionRecord,
+    TaskRecord,
+)
+from rota.model.job_records import (
+    GroupRecord,
+    JobRecord,
+    PauseRecord,
+    PoolRecord,
+    ProblemRecord,
+    ScheduleMark,
+    SkipRecord,
+    Statistics,
+)
 from rota.model.on_call_records import (
     AuditRecord,
     Changes,
@@ -29,31 +49,7 @@ from rota.model.on_call_records import (
     TemplateRecord,
 )
 from rota.model.phases import Phase
-from rota.model.records import (
-    ActionRecord,
-    AllowedActionRecord,
-    AttemptRecord,
-    CycleDetail,
-    FailedItemRecord,
-    GroupRecord,
-    ItemRecord,
-    ItemsRecord,
-    JobRecord,
-    LogRecord,
-    MessageRecord,
-    Page,
-    PauseRecord,
-    PoolRecord,
-    ProblemRecord,
-    RevisionRecord,
-    RunDetail,
-    RunMark,
-    RunRecord,
-    ScheduleMark,
-    SkipRecord,
-    Statistics,
-    TaskRecord,
-)
+from rota.model.records import AttemptRecord, LogRecord, MessageRecord, Page, RunDetail, RunMark, RunRecord
 from rota.model.target import ALL_NAMESPACES, Target
 
 __all__ = [

@@ -13,8 +13,8 @@ from rota.client.restoring import Restoration
 from rota.client.running import Runs
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
+from rota.model.cycle_records import ActionRecord
 from rota.model.phases import Phase
-from rota.model.records import ActionRecord
 from rota.model.run_references import split_reference
 from rota.resources.base import parse
 from rota.resources.flow import DECISIONS, Action, Verb

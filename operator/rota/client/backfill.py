@@ -21,7 +21,8 @@ from rota.client.times import read_time, show_time
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
 from rota.model.custom_object import Name
-from rota.model.records import JobRecord, Record, RunRecord, WorkKind
+from rota.model.job_records import JobRecord
+from rota.model.records import Record, RunRecord, WorkKind
 from rota.model.run import Origin
 from rota.policy.fire.admission import queue_room
 from rota.policy.runs.names import digest

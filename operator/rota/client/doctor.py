@@ -14,8 +14,9 @@ from rota.client.permissions import how_to_grant
 from rota.kube.api import PODS, ApiError, Json, Resource
 from rota.kube.server_facts import CrdRevisions
 from rota.model.custom_object import Name
+from rota.model.job_records import OperatorRecord, ReceiversRecord
 from rota.model.reasons import Reason
-from rota.model.records import OperatorRecord, ReceiversRecord, Record
+from rota.model.records import Record
 from rota.policy.flows import check_flow
 from rota.policy.flows.declared_values import Neighbours
 from rota.policy.flows.naming import named_jobs_of

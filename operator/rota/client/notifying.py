@@ -5,7 +5,8 @@ import secrets
 from rota.client.cluster import Cluster
 from rota.client.reading import Records
 from rota.client.waiting import poll_until
-from rota.model.records import DeliveryRecord, Page, WorkKind
+from rota.model.job_records import DeliveryRecord
+from rota.model.records import Page, WorkKind
 from rota.policy.runs.identity import NOTIFICATION_TEST_ANNOTATION
 
 

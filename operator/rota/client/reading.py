@@ -11,28 +11,27 @@ from rota.client.cluster import Cluster, checked_name, find_kind
 from rota.client.errors import RotaError
 from rota.client.read_api import ReadApi
 from rota.kube.api import Json
-from rota.model.records import (
-    BACKWARD,
-    AllowedActionRecord,
-    CycleDetail,
+from rota.model.cycle_records import AllowedActionRecord, CycleDetail, ItemRecord, ItemState
+from rota.model.job_records import (
     GroupRecord,
-    HistoryOrder,
-    ItemRecord,
-    ItemState,
     JobOrder,
     JobRecord,
     JobState,
-    MessageRecord,
     NameRecord,
     OperatorRecord,
-    Page,
     PoolRecord,
     ProblemRecord,
+    SkipRecord,
+    Statistics,
+)
+from rota.model.records import (
+    BACKWARD,
+    HistoryOrder,
+    MessageRecord,
+    Page,
     Record,
     RunDetail,
     RunRecord,
-    SkipRecord,
-    Statistics,
     WorkKind,
 )
 from rota.model.run_references import split_reference

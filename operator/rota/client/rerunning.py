@@ -13,9 +13,10 @@ from rota.client.errors import InvalidError
 from rota.client.reading import Records, read_all
 from rota.client.running import Runs
 from rota.model.custom_object import Name
+from rota.model.cycle_records import CycleDetail
 from rota.model.on_call_records import LeftOut, RerunRecord
 from rota.model.phases import Phase
-from rota.model.records import CycleDetail, Page, Record, WorkKind
+from rota.model.records import Page, Record, WorkKind
 from rota.policy.on_call.causes import is_selected
 from rota.policy.on_call.reruns import REPAIR_REASON
 

@@ -9,7 +9,7 @@ from rota.client.reading import Records
 from rota.client.waiting import poll_until
 from rota.kube.api import Json
 from rota.model.custom_object import Name
-from rota.model.records import CycleDetail
+from rota.model.cycle_records import CycleDetail
 from rota.model.run_references import split_reference
 from rota.policy.runs.identity import CALLER_LABEL
 from rota.resources.flow import MAX_REQUESTED_CYCLE

@@ -12,7 +12,8 @@ from rota.client.cluster import Cluster
 from rota.client.errors import ForbiddenError, InvalidError, NotFoundError, as_client_errors
 from rota.client.objects import target_of
 from rota.kube.api import Json
-from rota.model.records import JobRecord, Record, ScheduleMark, WorkKind
+from rota.model.job_records import JobRecord, ScheduleMark
+from rota.model.records import Record, WorkKind
 from rota.resources.base import parse
 from rota.resources.calendar import JobCalendarSpec
 from rota.resources.errors import SpecError

@@ -12,8 +12,9 @@ from rota.client.reading import Records, read_all
 from rota.client.running import Runs
 from rota.client.schedules import Schedules
 from rota.client.times import read_time, show_time
+from rota.model.cycle_records import CycleDetail
 from rota.model.phases import Phase
-from rota.model.records import CycleDetail, Record, RunRecord
+from rota.model.records import Record, RunRecord
 
 _REASON = "backfill"
 

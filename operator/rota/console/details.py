@@ -30,8 +30,10 @@ from rota.client import (
 from rota.console.params import JobParams, RunParams
 from rota.console.routing import Routes
 from rota.console.specs import ShownSpec
+from rota.model.cycle_records import ItemState
+from rota.model.job_records import ProblemKind
 from rota.model.phases import Phase
-from rota.model.records import ItemState, ProblemKind, WorkKind
+from rota.model.records import WorkKind
 
 _RUNS_PER_CHART = 60
 _ROWS_PER_TABLE = 20

@@ -9,8 +9,9 @@ from pydantic import AwareDatetime, Field
 from rota.client import AsyncClient, ForbiddenError, JobRecord, Page, PoolRecord, ProblemRecord, RunRecord
 from rota.console.params import NamespaceOrAll, RequestParams, ValidName
 from rota.console.routing import Routes
+from rota.model.job_records import JobOrder, JobState
 from rota.model.phases import Phase
-from rota.model.records import JobOrder, JobState, Record, WorkKind
+from rota.model.records import Record, WorkKind
 
 _RESULTS_PER_JOB = 20
 _MAX_TIMELINE_MARKS = 200

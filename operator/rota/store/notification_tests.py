@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from rota.model.job_records import DeliveryRecord
 from rota.model.outbox_entry import OutboxEntry
-from rota.model.records import DeliveryRecord
 from rota.store.reading.scope import JobScope
 from rota.store.session import Session
 from rota.store.transaction import Tx

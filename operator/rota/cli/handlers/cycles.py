@@ -31,9 +31,10 @@ from rota.client import (
 )
 from rota.client.objects import check_tasks, typed_name
 from rota.kube.api import Json
+from rota.model.cycle_records import PendingActionRecord
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.model.records import PendingActionRecord, StopRecord
+from rota.model.records import StopRecord
 from rota.model.run_references import split_reference
 from rota.policy.flows.document import flow_documents
 from rota.policy.runs.identity import CALLER_LABEL

@@ -44,7 +44,8 @@ from rota.client import (
 from rota.client.logs import LOG_REMOVED
 from rota.client.objects import target_of, typed_name
 from rota.client.times import show_time
-from rota.model.records import PrestartRecord, WorkKind
+from rota.model.job_records import PrestartRecord
+from rota.model.records import WorkKind
 from rota.model.run_references import split_reference
 
 _LATEST_ROWS = 40

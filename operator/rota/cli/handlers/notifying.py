@@ -9,7 +9,8 @@ from rota.cli.common import EXIT_FAILURE, EXIT_USAGE, Target, fail, printable
 from rota.cli.handlers import selection
 from rota.client import AsyncClient
 from rota.client.times import read_duration
-from rota.model.records import DeliveryRecord, WorkKind
+from rota.model.job_records import DeliveryRecord
+from rota.model.records import WorkKind
 from rota.resources.values import JOB_DESTINATION, NOTIFICATION_PARAMETER
 
 _URLS_VARIABLE = "APPRISE_URLS"

@@ -9,8 +9,9 @@ from rota.client.times import Span
 from rota.client.why.explanation import Inquiry, counted
 from rota.client.why.runs import CHECK_OPERATOR_ADVICE, explain_run, fetch_run_detail
 from rota.client.why.work import ExplainedJob, explain_skip
+from rota.model.job_records import SkipRecord
 from rota.model.reasons import Reason
-from rota.model.records import RunRecord, SkipRecord
+from rota.model.records import RunRecord
 from rota.resources.durations import parse_duration
 from rota.resources.runnable import History
 from rota.resources.values import EPOCH

@@ -3,7 +3,7 @@
 from rota.client.objects import not_ready_condition
 from rota.client.why.explanation import Inquiry, counted
 from rota.kube.api import Json
-from rota.model.records import PoolRecord
+from rota.model.job_records import PoolRecord
 
 
 async def explain_pools_of(inquiry: Inquiry, job: str) -> None:

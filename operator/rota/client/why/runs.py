@@ -13,9 +13,10 @@ from rota.client.why.stops import explain_stops
 from rota.client.why.tasks import explain_tasks
 from rota.client.why.words import REMEDIES, describe_state
 from rota.client.why.workers import explain_worker_of
+from rota.model.cycle_records import CycleDetail
 from rota.model.phases import Phase
 from rota.model.reasons import POOL_REASONS, WORKER_REASONS, Reason
-from rota.model.records import CycleDetail, RunDetail, RunRecord, WorkKind
+from rota.model.records import RunDetail, RunRecord, WorkKind
 from rota.model.run import Origin
 from rota.resources.durations import show_seconds
 

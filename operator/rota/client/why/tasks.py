@@ -5,9 +5,9 @@ from contextlib import suppress
 from rota.client.objects import typed_name
 from rota.client.why.explanation import Inquiry
 from rota.client.why.words import VERBS, describe_state
+from rota.model.cycle_records import CycleDetail, RevisionRecord, TaskRecord
 from rota.model.phases import Phase
 from rota.model.reasons import Reason
-from rota.model.records import CycleDetail, RevisionRecord, TaskRecord
 from rota.policy.flows.nesting import describe_low_limit
 from rota.resources.base import parse
 from rota.resources.errors import SpecError

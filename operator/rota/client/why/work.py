@@ -16,10 +16,11 @@ from rota.client.why.runs import (
 )
 from rota.client.why.words import REMEDIES, because
 from rota.kube.api import Json
+from rota.model.job_records import SkipRecord
 from rota.model.phases import Phase
 from rota.model.prestart import PrestartState
 from rota.model.reasons import Reason
-from rota.model.records import RunRecord, SkipRecord, WorkKind
+from rota.model.records import RunRecord, WorkKind
 from rota.policy.jobs.pauses import in_force, read_pause, why_paused
 from rota.policy.publish.statuses import NO_RUN
 

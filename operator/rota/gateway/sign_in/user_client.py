@@ -20,7 +20,8 @@ from rota.gateway.sign_in.namespaces import KnownNamespaces
 from rota.kube.api import Api, ApiError, Json
 from rota.kube.reviews import DETAIL_PERMISSIONS, LIST_PERMISSIONS, LOG_PERMISSION, Permission, Reviews
 from rota.model.custom_object import Name
-from rota.model.records import ProblemKind, Record, WorkKind
+from rota.model.job_records import ProblemKind
+from rota.model.records import Record, WorkKind
 from rota.model.run_references import split_reference
 from rota.model.submission import RunChange
 from rota.resources.base import API_VERSION, GROUP

@@ -1,7 +1,8 @@
 """Says which requests would have an effect on a Job or a run, so that no interface offers any other."""
 
+from rota.model.job_records import JobAction
 from rota.model.phases import Phase, StopLevel
-from rota.model.records import JobAction, RunAction
+from rota.model.records import RunAction
 from rota.model.run import Origin
 
 

@@ -8,11 +8,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from rota.model.cycle import CycleState, Revision
-from rota.model.flow import CycleRecord
-from rota.model.job import Job
-from rota.model.outputs import shown
-from rota.model.phases import StopLevel
-from rota.model.records import (
+from rota.model.cycle_records import (
     ActionRecord,
     AllowedActionRecord,
     CycleDetail,
@@ -20,6 +16,10 @@ from rota.model.records import (
     RevisionRecord,
     TaskRecord,
 )
+from rota.model.flow import CycleRecord
+from rota.model.job import Job
+from rota.model.outputs import shown
+from rota.model.phases import StopLevel
 from rota.model.run import Run
 from rota.policy.flows import Graph, cycle_runs, cycle_status, naming
 from rota.policy.flows.allowed_actions import allowed_actions

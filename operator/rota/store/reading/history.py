@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from rota.model.job_records import SkipRecord, Statistics
 from rota.model.phases import Phase
-from rota.model.records import HistoryOrder, Page, RunRecord, SkipRecord, Statistics
+from rota.model.records import HistoryOrder, Page, RunRecord
 from rota.store.reading.newest_first import Listing, page
 from rota.store.reading.page_size import RUN_BYTES
 from rota.store.reading.run_records import run_fields, with_reused_names

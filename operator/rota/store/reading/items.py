@@ -7,9 +7,10 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter
 
 from rota.model.cycle import Revision
+from rota.model.cycle_records import ItemRecord, ItemState
 from rota.model.items import Items, indexes_in
 from rota.model.outputs import NOT_READ, shown
-from rota.model.records import ItemRecord, ItemState, Page, RunMark
+from rota.model.records import Page, RunMark
 from rota.policy.flows.item_lists import read_items
 from rota.policy.flows.wording import shortened
 from rota.resources.task import MAX_ITEMS

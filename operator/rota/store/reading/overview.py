@@ -8,8 +8,9 @@ from datetime import datetime
 from pydantic import FiniteFloat, TypeAdapter
 
 from rota.model.job import LearnedMemory
+from rota.model.job_records import JobOrder, JobRecord, JobState
 from rota.model.phases import StopLevel
-from rota.model.records import JobOrder, JobRecord, JobState, Page
+from rota.model.records import Page
 from rota.policy.batching import within_budget
 from rota.policy.runs import memory
 from rota.policy.runs.allowed import allowed_for_job

@@ -6,8 +6,9 @@ Of other namespaces, only totals are returned.
 from datetime import datetime
 from itertools import islice
 
+from rota.model.job_records import PoolRecord
 from rota.model.pool import EntryState, NamespaceUse
-from rota.model.records import Page, PoolRecord
+from rota.model.records import Page
 from rota.policy.dispatch.pool_queues import serving_order
 from rota.policy.pools.job_claims import slots_claimed
 from rota.policy.pools.loaded_pool import LoadedPool, load_pool

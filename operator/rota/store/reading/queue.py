@@ -10,8 +10,9 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter
 
 from rota.model.job import WAITING_FOR_GROUP
+from rota.model.job_records import GroupRecord
 from rota.model.reasons import POOL_REASONS, Reason
-from rota.model.records import GroupRecord, Page, RunRecord
+from rota.model.records import Page, RunRecord
 from rota.policy.dispatch.groups import places_in_line, runs_ahead
 from rota.policy.dispatch.limits import full_groups
 from rota.resources.runnable import Concurrency

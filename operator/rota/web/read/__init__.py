@@ -10,7 +10,7 @@ from typing import get_args
 from aiohttp import web
 
 from rota.kube.reviews import LOG_PERMISSION, Permission
-from rota.model.records import ProblemKind
+from rota.model.job_records import ProblemKind
 from rota.resources.kinds import FLOW, JOB, JOB_TRIGGER, SCHEDULE, Kind
 from rota.web.read import handlers, on_call
 from rota.web.read.endpoint import Endpoint

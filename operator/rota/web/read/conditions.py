@@ -9,8 +9,9 @@ from typing import Any
 
 from rota.kube.cache import Cache
 from rota.model.custom_object import CustomObject, Name
+from rota.model.job_records import JobRecord, ProblemRecord
 from rota.model.reasons import Reason
-from rota.model.records import JobRecord, Page, ProblemRecord, Record, RunRecord
+from rota.model.records import Page, Record, RunRecord
 from rota.policy.publish.events import ready_condition
 from rota.policy.publish.set_aside import set_aside_message
 from rota.resources.kinds import CYCLE, FLOW, JOB, KINDS, RUN, SCHEDULE, Kind

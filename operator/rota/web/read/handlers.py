@@ -7,27 +7,21 @@ from pydantic import NonNegativeInt, TypeAdapter
 
 from rota.kube.pod_logs import read_positions, select_containers
 from rota.model.custom_object import Name
-from rota.model.records import (
-    AllowedActionRecord,
-    CycleDetail,
+from rota.model.cycle_records import AllowedActionRecord, CycleDetail, ItemRecord
+from rota.model.job_records import (
     DeliveryRecord,
     GroupRecord,
-    ItemRecord,
     JobRecord,
-    LogRecord,
-    MessageRecord,
     NameRecord,
     OperatorRecord,
-    Page,
     PoolRecord,
     ProblemRecord,
     ReceiverRecord,
     ReceiversRecord,
-    RunDetail,
-    RunRecord,
     SkipRecord,
     Statistics,
 )
+from rota.model.records import LogRecord, MessageRecord, Page, RunDetail, RunRecord
 from rota.model.worker import LOG_NAME
 from rota.resources.kinds import SCHEDULE, Kind
 from rota.resources.values import JOB_DESTINATION

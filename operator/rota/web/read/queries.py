@@ -6,8 +6,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rota.kube.pod_logs import checked_positions
 from rota.model.audit import AuditAction
+from rota.model.cycle_records import ItemState
+from rota.model.job_records import JobOrder, JobState, ProblemKind
 from rota.model.phases import Phase
-from rota.model.records import HistoryOrder, ItemState, JobOrder, JobState, ProblemKind, WorkKind
+from rota.model.records import HistoryOrder, WorkKind
 from rota.policy.on_call.log_search import MAX_PATTERN_LENGTH
 from rota.resources.base import Model
 from rota.resources.errors import SpecError
