@@ -154,7 +154,7 @@ def test_a_gate_of_another_version_is_not_installed(tmp_path):
     assert not (tmp_path / "gate").exists()
 
 
-@pytest.mark.parametrize(("architecture", "elf_machine"), [("amd64", 62), ("arm64", 183)])
+@pytest.mark.parametrize(("architecture", "elf_machine"), [("x86_64", 62), ("aarch64", 183)])
 def test_the_gate_compiles_for_both_architectures(architecture, elf_machine):
     header = gate_program(architecture=architecture).read_bytes()[:20]
     assert int.from_bytes(header[18:], "little") == elf_machine
