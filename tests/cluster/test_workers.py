@@ -72,6 +72,18 @@ def test_functions_and_commands_give_results_logs_and_reports_of_their_own(space
     assert space.pods() == []
 
 
+def test_the_next_leader_gives_the_same_results_from_the_database(space):
+    apply_worker(space)
+    apply_jobs(space, worker_job("double", parameters=N), worker_job("crash"))
+    told = [caller(space).call("double", {"N": 21}), caller(space).call("crash")]
+
+    space.operator.stop()
+    space.start_operator()
+
+    read = caller(space).as_completed([run.name for run in told], timeout=60)
+    assert sorted(read, key=lambda run: run.successful, reverse=True) == told
+
+
 def test_a_thread_of_an_earlier_attempt_neither_reads_nor_reports_a_later_one(space):
     apply_worker(space)
     apply_jobs(space, worker_job("use-thread"))

@@ -19,8 +19,9 @@ _RUNS_PER_REQUEST = 250
 _BYTES_PER_REQUEST = 512 * 1024
 _NAMES_PER_REQUEST = 10_000
 _SECONDS_PER_REQUEST = 25
-# While other names wait for their turn, one slow run must not keep their results back for long.
-_SECONDS_PER_PART = 1
+# While other names wait for their turn, one slow run must not keep their results back for long. But each request
+# costs the leader about 0.2 s, because it looks every name up.
+_SECONDS_PER_PART = 3
 _PATIENCE_SECONDS = 60
 _ROW_IN_MESSAGE = re.compile(r"^runs\[(\d+)\]\.")
 

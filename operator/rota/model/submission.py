@@ -1,9 +1,12 @@
 """The requests by which runs of a worker are submitted, awaited and changed without a JobRun."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, StringConstraints
 
+from rota.model.outputs import Outputs
+from rota.model.phases import Phase
+from rota.model.run import Run
 from rota.resources.base import Model
 from rota.resources.values import IdempotencyKey, Line, ObjectName, Priority, Values
 
@@ -31,6 +34,22 @@ class Submission(Model):
 class AwaitedRuns(Model):
     names: list[ObjectName] = Field(min_length=1, max_length=MAX_AWAITED_PER_REQUEST)
     wait_seconds: _Seconds = 25
+
+
+class RunResult(NamedTuple):
+    """What a caller who waits is told of a run."""
+
+    name: str
+    phase: Phase
+    reason: str | None
+    message: str
+    outputs: Outputs
+    attempt: int
+    exit_code: int | None
+
+    @classmethod
+    def of(cls, run: Run) -> "RunResult":
+        return cls(run.name, run.phase, run.reason, run.message, run.outputs, run.attempt, run.exit_code)
 
 
 class RunChange(Model):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from rota.model.run import Run
+from rota.model.submission import RunResult
 
 
 class RunWatch:
@@ -13,21 +14,21 @@ class RunWatch:
     def __init__(self, names: Collection[str]) -> None:
         self.unfinished = set(names)
         self.is_closed = False
-        self._finished: list[Run] = []
+        self._finished: list[RunResult] = []
         self._changed = asyncio.Event()
 
-    def add(self, run: Run) -> None:
-        if run.name in self.unfinished:
-            self.unfinished.remove(run.name)
-            self._finished.append(run)
+    def add(self, result: RunResult) -> None:
+        if result.name in self.unfinished:
+            self.unfinished.remove(result.name)
+            self._finished.append(result)
             self._changed.set()
 
     def close(self) -> None:
         self.is_closed = True
         self._changed.set()
 
-    async def take(self, seconds: float) -> list[Run]:
-        """Return the runs that have finished since the last call. If there is none, first wait for one."""
+    async def take(self, seconds: float) -> list[RunResult]:
+        """Return the results that have come since the last call. If there is none, first wait for one."""
         if self.unfinished and not (self._finished or self.is_closed):
             self._changed.clear()
             with suppress(TimeoutError):
@@ -69,7 +70,7 @@ class RunWatches:
     def deliver(self, ended: Sequence[Run]) -> None:
         for run in ended:
             for watch in self._by_namespace.get(run.namespace, {}).get(run.name, ()):
-                watch.add(run)
+                watch.add(RunResult.of(run))
 
     def close(self) -> None:
         """End every wait, because the next leader's results do not come here."""

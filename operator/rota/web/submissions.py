@@ -2,8 +2,10 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 from aiohttp import web
 from pydantic_core import to_json
@@ -12,17 +14,19 @@ from rota.kube.api import Json
 from rota.kube.reviews import Permission
 from rota.model.custom_object import Name
 from rota.model.outputs import value_of
-from rota.model.run import Run
-from rota.model.submission import AwaitedRuns, RunChange, Submission, SubmissionError
+from rota.model.submission import AwaitedRuns, RunChange, RunResult, Submission, SubmissionError
 from rota.resources import patterns
 from rota.store.reading import runs
 from rota.store.reading.scope import JobScope
 from rota.store.run_watches import RunWatch
+from rota.store.session import Session
 from rota.web.bodies import json_answer, parse_body, read_body
 from rota.web.leader_desk import LeaderDesk, NotLeaderError
 from rota.web.read.endpoint import LINES_OF_JSON
 from rota.web.services import SERVICES, Services, authenticated_user, refusal
 from rota.web.streaming import streaming
+
+T = TypeVar("T")
 
 _ROOT = "/api/v1/namespaces/{namespace}"
 _MAX_BODY_BYTES = 2**20
@@ -46,7 +50,7 @@ async def submit(request: web.Request) -> web.Response:
             names = await desk.submit(Name(namespace, request.match_info["name"]), submission, user)
         except SubmissionError as error:
             return json_answer({"message": str(error)}, error.status)
-    finished: list[Run] = []
+    finished: list[RunResult] = []
     until = time.monotonic() + submission.wait_seconds
     # A caller for whom there is no place to wait gets the names now, and asks again for the results.
     if submission.wait_seconds and services.waiting_calls.has_room(namespace):
@@ -87,12 +91,12 @@ async def change_run(request: web.Request) -> web.Response:
     async with services.run_changes.place(namespace):
         change = parse_body(RunChange, await read_body(request, _SMALL_BODY_BYTES))
         desk = _desk(services)
-        found = await _read_runs(services, namespace, [name])
-        if not (found and found[0].database_only):
+        run = await _read(services, namespace, partial(runs.named, reference=name))
+        if not (run and run["database_only"]):
             raise refusal(
                 web.HTTPNotFound, f'there is no run "{name}" without a JobRun; change its JobRun instead'
             )
-        return json_answer({"unfinished": await desk.change_run(found[0].key, change, user)})
+        return json_answer({"unfinished": await desk.change_run(run["key"], change, user)})
 
 
 async def _authorize(request: web.Request, verb: str, name: str = "") -> tuple[str, str]:
@@ -123,33 +127,37 @@ async def _add_earlier_results(
 ) -> list[str]:
     """Add the runs that had finished before the watch began, and return the names that no run has."""
     wanted = [name for name in names or list(watch.unfinished) if name in watch.unfinished]
-    found = {name: run for name in wanted if (run := desk.remembered_run(namespace, name))}
+    found = {name: RunResult.of(run) for name in wanted if (run := desk.remembered_run(namespace, name))}
     if others := [name for name in wanted if name not in found]:
-        found |= {run.name: run for run in await _read_runs(services, namespace, others)}
-    for run in found.values():
-        if run.phase.finished:
-            watch.add(run)
+        stored = await _read(services, namespace, partial(runs.results_of_names, names=others))
+        found |= {result.name: result for result in stored or ()}
+    for result in found.values():
+        if result.phase.finished:
+            watch.add(result)
     unknown = [name for name in others if name not in found and name in watch.unfinished]
     watch.unfinished.difference_update(unknown)
     return unknown
 
 
-async def _read_runs(services: Services, namespace: str, names: Sequence[str]) -> list[Run]:
+async def _read(
+    services: Services, namespace: str, query: Callable[[Session, JobScope], Awaitable[T]]
+) -> T | None:
+    """Run a query on the namespace's Jobs. Return None if there is no such namespace."""
     if (current := await services.namespaces.get(namespace)) is None:
-        return []
+        return None
     scope = JobScope(namespace, ["Job"], owned_by=current)
     async with (
         services.read_connections.place(namespace, queue_anyway=True),
         services.pool.transaction() as session,
     ):
-        return await runs.latest_of_names(session, scope, names)
+        return await query(session, scope)
 
 
-def _line(finished: Sequence[Run], unknown: Sequence[str] = ()) -> bytes:
+def _line(finished: Sequence[RunResult], unknown: Sequence[str] = ()) -> bytes:
     return to_json({"finished": list(map(_result_of, finished)), "unknown": unknown}) + b"\n"
 
 
-def _result_of(run: Run) -> Json:
+def _result_of(run: RunResult) -> Json:
     return {
         "name": run.name,
         "phase": run.phase,

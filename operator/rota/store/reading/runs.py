@@ -10,8 +10,8 @@ from pydantic import Field, TypeAdapter
 from rota.model.attempt import StopStage
 from rota.model.phases import Phase
 from rota.model.records import AttemptRecord, MessageRecord, Page, RunDetail
-from rota.model.run import Run
 from rota.model.run_references import split_reference
+from rota.model.submission import RunResult
 from rota.policy.batching import within_budget
 from rota.policy.runs.defaults import defaults_of
 from rota.policy.runs.memory import as_quantities
@@ -29,6 +29,7 @@ from rota.store.session import Row, Session
 _MOST_ATTEMPTS = 2000
 _OVERRIDES = ("serviceAccountName", "retry", "notify")
 _CONTAINER_IN_MESSAGE = re.compile(r"Container ([-a-z0-9]+) ")
+_RESULTS = TypeAdapter(list[RunResult])
 _OFFSET_CURSOR: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=10**6)])
 
 
@@ -47,18 +48,22 @@ async def named(session: Session, scope: JobScope, reference: str) -> Row | None
     return next(iter(await with_reused_names(session, scope, rows) if wanted_id else rows), None)
 
 
-async def latest_of_names(session: Session, scope: JobScope, names: Collection[str]) -> list[Run]:
-    """Return the latest run of each of these names that has one."""
+async def results_of_names(session: Session, scope: JobScope, names: Collection[str]) -> list[RunResult]:
+    """Return how far the latest run of each of these names has got, if the name has one.
+
+    A caller may ask about 10,000 names again and again, and reading whole runs would slow the leader down.
+    """
     rows = await session.rows(
         f"""SELECT latest.* FROM unnest(%(names)s::text[]) AS given, LATERAL (
-            SELECT runs.* FROM runs JOIN jobs ON jobs.id = job_id
+            SELECT runs.name, phase, runs.reason, runs.message, outputs, attempt, exit_code
+            FROM runs JOIN jobs ON jobs.id = job_id
             WHERE runs.namespace = %(namespace)s AND runs.name = given COLLATE "C" AND {scope.condition}
             ORDER BY {LATEST_OF_NAME_FIRST} LIMIT 1
         ) AS latest""",
         **scope.parameters,
         names=list(names),
     )
-    return RUNS.from_rows(rows)
+    return _RESULTS.validate_python(rows)
 
 
 async def detail(session: Session, run: Row) -> RunDetail:
