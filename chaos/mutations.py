@@ -62,8 +62,16 @@ MUTATIONS = (
         "policy/runs/names.py",
         "digest(namespace, seed)",
         "digest(namespace, seed, str(__import__('os').getpid()))",
-        Rule.DOUBLED,
+        Rule.SECOND_POD,
         faults=("kill", "restore an older dump"),
+    ),
+    Mutation(
+        "skipped-and-run",
+        _FIRING,
+        "self.advance_cursor(due_time)\n        stored = self._stored",
+        "self._add_skip(due_time, due_time, 1, _SUPERSEDED)\n        stored = self._stored",
+        Rule.DOUBLED,
+        stops,
     ),
     Mutation(
         "fixed-pod-names",
@@ -114,8 +122,8 @@ MUTATIONS = (
     Mutation(
         "always-missed",
         _FIRING,
-        "- self._misfire.after",
-        "- 0 * self._misfire.after",
+        "start.time < self._missed_before",
+        "start.time > self._missed_before",
         Rule.FALSE_MISSED,
         calendars,
     ),
