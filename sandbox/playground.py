@@ -52,6 +52,7 @@ def console(kubeconfig: Path) -> Iterator[str]:
 def serve() -> None:
     with Sandbox.start(progress=say) as box, box.published() as kubeconfig:
         install_chart(box, kubeconfig)
+        box.ensure_python_image()
         box.kubectl("apply", "-f", _REPOSITORY / "examples", "-f", _REPOSITORY / "examples/flows")
         client = hand_over(box, kubeconfig)
         (client / "rota").symlink_to(_ROTA)
