@@ -31,6 +31,8 @@ class Pod:
     task: str | None = None
     seen_at: float = 0
     exit_code: int | None = None
+    placed: bool = False
+    """Whether the pod ever had a node, or a container's status."""
     disturbed: bool = False
     """Whether the pod was deleted before its container had ended."""
     evicted_by_kubelet: bool = False

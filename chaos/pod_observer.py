@@ -120,6 +120,7 @@ class PodObserver:
             if body["spec"]["schedulerName"] == SIMULATED_SCHEDULER:
                 self._simulate(pod, _variables(body))
         pod.gone = gone
+        pod.placed |= "nodeName" in body["spec"] or "containerStatuses" in body["status"]
         conditions = body["status"].get("conditions", ())
         pod.evicted_by_kubelet |= any(
             condition.get("reason") == "TerminationByKubelet" for condition in conditions

@@ -90,13 +90,19 @@ def _deleted_unrecorded(evidence: Evidence, pod: Pod) -> bool:
     )
 
 
+def _spends_no_retry(evidence: Evidence, pod: Pod) -> bool:
+    """Whether the node refused the pod, or a fault deleted a prestarted pod before any node had it."""
+    deleted_unplaced = pod.uid in evidence.deleted_pods and not pod.placed
+    return pod.refused_by_node or (pod.uid in evidence.held_uids and deleted_unplaced)
+
+
 def _attempts(evidence: Evidence) -> Iterator[Finding]:
     """Check that each attempt has one pod, and starts only after the previous attempt has failed."""
     for work, pods in grouped(
         sorted(evidence.pods, key=lambda pod: pod.opened), lambda pod: f"{pod.work}, shard {pod.shard}"
     ).items():
-        refusals = sum(pod.refused_by_node for pod in pods)
-        if pods[0].attempt != 1 or pods[-1].attempt - refusals > evidence.most_attempts[pods[0].job]:
+        free = sum(_spends_no_retry(evidence, pod) for pod in pods)
+        if pods[0].attempt != 1 or pods[-1].attempt - free > evidence.most_attempts[pods[0].job]:
             yield Finding(Rule.RETRY, f"{work} had the attempts {[pod.attempt for pod in pods]}")
         for earlier, later in pairwise(pods):
             detail, excused = (

@@ -216,6 +216,21 @@ def test_a_refused_pod_does_not_count_as_a_retry(evidence):
     assert breaches(evidence) == set()
 
 
+@pytest.mark.parametrize(
+    ("was_held", "was_placed", "expected"),
+    [(True, False, set()), (True, True, {Rule.RETRY}), (False, False, {Rule.RETRY})],
+)
+def test_a_held_pod_that_was_deleted_before_any_node_had_it_is_replaced_without_a_retry(
+    evidence, was_held, was_placed, expected
+):
+    evidence.most_attempts["job"] = 1
+    deleted = evidence.pods[1]
+    deleted.exit_code, deleted.placed = None, was_placed
+    evidence.deleted_pods.add(deleted.uid)
+    evidence.held_uids = {deleted.uid} if was_held else set()
+    assert breaches(evidence) == expected
+
+
 @pytest.mark.parametrize(("seconds_later", "expected"), [(59, {Rule.LIMIT, Rule.RETRY}), (60, set())])
 def test_a_pod_on_a_lost_node_holds_its_slot_until_the_timeout(evidence, seconds_later, expected):
     lost, retry = evidence.pods[1:]
