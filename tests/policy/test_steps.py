@@ -100,6 +100,22 @@ def test_work_that_ended_before_the_stop_reached_it_keeps_its_result():
 
 
 @pytest.mark.parametrize(
+    ("known", "reason"),
+    [
+        ({}, Reason.POD_LOST),
+        ({"exit_code": 137}, Reason.KILLED),
+        ({"exit_code": 143}, Reason.STOPPED_BY_SIGNAL),
+        ({"stop_cause": Reason.RUN_DELETED}, Reason.KILLED),
+    ],
+)
+def test_a_stopped_run_whose_pod_vanished_is_not_said_to_be_killed(known, reason):
+    run = mark_stopping(replace(models.run(), attempt=1), Reason.RUN_DELETED)
+    lost = end(models.attempt(start_time=NOON, **known), Result(Phase.FAILED, Reason.POD_LOST), NOON)
+    result = next_transition(run, [lost], models.work(), NOON, may_start=None).result
+    assert (result.phase, result.reason) == (Phase.STOPPED, reason)
+
+
+@pytest.mark.parametrize(
     ("runs_with_a_slot", "phase", "pods"), [(1, Phase.STARTING, 2), (2, Phase.QUEUED, 0)]
 )
 def test_a_run_without_a_live_pod_starts_no_shard_while_its_job_is_over_the_limit(

@@ -304,6 +304,31 @@ def test_a_pod_to_which_no_release_was_sent_is_replaced_although_it_vanished_wit
     )
 
 
+def test_a_pod_without_a_node_is_replaced_only_if_its_deletion_showed_it_so():
+    tick = tick_of(models.job_spec())
+    watched, missed = PodStore(), PodStore()
+    pod = watched.observe_body(held_body(tick))
+    missed.observe_body(held_body(tick))
+    attempt = chosen(tick, [pod])
+
+    watched.observe(pod, gone=True)
+    missed.note_missing(pod)
+
+    assert (
+        observe(attempt, watched.last_known(pod.key, None), tick.spec, DUE).reason is Reason.HELD_POD_FAILED
+    )
+    in_doubt = observe(attempt, missed.last_known(pod.key, None), tick.spec, DUE)
+    assert (in_doubt.ended, in_doubt.reason) == (False, Reason.POD_LOST)
+
+
+def test_a_pod_that_has_run_is_not_replaced_although_it_names_no_node():
+    tick = tick_of(models.job_spec())
+    attempt = chosen(tick, [PodStore().read(held_body(tick))])
+    times = {"startedAt": format_instant(DUE), "finishedAt": format_instant(DUE)}
+    finished = PodStore().read(with_state(held_body(tick), terminated={"exitCode": 0, **times}))
+    assert observe(attempt, replace(finished, gone=True), tick.spec, DUE).reason is Reason.COMPLETED
+
+
 def test_a_release_is_not_repeated_for_a_run_that_is_being_stopped():
     tick = tick_of(models.job_spec())
     pod = PodStore().read(held_body(tick))

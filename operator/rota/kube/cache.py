@@ -91,8 +91,12 @@ class ObjectStore(Generic[T]):
         if body := await api.get(self.resource, name):
             self.observe_body(body)
         elif before:
-            self.observe(before, gone=True)
+            self.note_missing(before)
         return self.objects.get(name)
+
+    def note_missing(self, last_seen: T) -> None:
+        """Record the deletion of an object whose last changes the watch has not shown."""
+        self.observe(last_seen, gone=True)
 
     def _knows(self, old: T, new: T) -> bool:
         return old.version >= new.version
@@ -179,6 +183,9 @@ class PodStore(ObjectStore[Pod]):
         return Counter(
             pod.namespace for pods in self._held.values() for pod in pods.values() if not pod.delete_time
         )
+
+    def note_missing(self, last_seen: Pod) -> None:
+        super().note_missing(replace(last_seen, vanished=True))
 
     def note_never_released(self, pod: Pod) -> None:
         """Record that no release was sent to the pod, and that none will be."""

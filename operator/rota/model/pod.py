@@ -114,10 +114,17 @@ class Pod:
     """Whether the pod has the deadline by which Rota makes the kubelet send SIGTERM."""
     gone: bool = False
     """Whether the pod no longer exists, so that this is its last known state."""
+    vanished: bool = False
+    """Whether the pod was only found to be missing, so that it may have changed after this state."""
 
     @property
     def key(self) -> Name:
         return Name(self.namespace, self.name)
+
+    @property
+    def was_never_placed(self) -> bool:
+        """Whether the pod's deletion showed that it had no node."""
+        return self.gone and not (self.node or self.vanished)
 
     @property
     def is_untouched(self) -> bool:

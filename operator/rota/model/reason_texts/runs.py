@@ -115,8 +115,8 @@ TEXTS = {
     ),
     Reason.POD_LOST: ReasonText(
         "its pod was deleted or lost",
-        places=(Place.RESULT,),
-        details="It is a failure even if the job exited with 0.",
+        places=(Place.RESULT, Place.STOP),
+        details="It is a failure even if the job exited with 0, unless the run was being stopped.",
         remedy="With retry.disruptionLimit, Rota tries again after such a loss",
     ),
     Reason.NODE_LOST: ReasonText(

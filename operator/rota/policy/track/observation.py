@@ -49,7 +49,7 @@ def observe(attempt: Attempt, pod: Pod | None, spec: JobSpec | None, now: dateti
         return attempt
     # A pod that is known to have had no node cannot be running. Any other may have started without being
     # seen.
-    if pod and not pod.node:
+    if pod and pod.was_never_placed:
         return end(attempt, outcome.attempt_result(attempt, pod, spec), now)
     if attempt.lost_at:
         return attempt
@@ -62,8 +62,7 @@ def _proves_no_release(pod: Pod) -> bool:
     if pod.refused_by_node:
         # A kubelet that restarts and refuses a running pod erases the signs that it had started.
         return False
-    was_never_placed = pod.gone and not pod.node
-    return pod.never_released or (pod.hold is not None and was_never_placed)
+    return pod.never_released or (pod.hold is not None and pod.was_never_placed and not pod.start_time)
 
 
 def _end_without_release(attempt: Attempt, pod: Pod, now: datetime) -> Attempt:

@@ -34,6 +34,7 @@ STOP_DESCRIPTIONS = {
     Reason.STOPPED_AT_SAFE_POINT: "at a safe point",
     Reason.STOPPED_BY_SIGNAL: "by SIGTERM",
     Reason.KILLED: "by SIGKILL",
+    Reason.POD_LOST: "but its pod was gone before its result was known",
     Reason.NODE_LOST: "but its node was lost before it confirmed the end",
 }
 COULD_NOT_RUN = ", because its command could not be run"
@@ -104,6 +105,8 @@ def how_stopped(attempt: Attempt) -> Reason:
         return Reason.NODE_LOST
     if attempt.start_time is None:
         return Reason.CANCELLED
+    if attempt.stop_cause is None and attempt.exit_code is None:
+        return Reason.POD_LOST
     if attempt.stop_stage is StopStage.SAFE_POINT:
         return Reason.STOPPED_AT_SAFE_POINT
     killed = attempt.stop_stage is StopStage.FORCE or attempt.exit_code in (None, _SIGKILL_EXIT_CODE)
