@@ -253,6 +253,8 @@ class Evidence:
     history: History = field(default_factory=History)
     losses: list[Loss] = field(default_factory=list)
     terms: list[Term] = field(default_factory=list)
+    watch_outages: list[tuple[float, float]] = field(default_factory=list)
+    """The spans of time whose events a watch may never get, because the API server was restarting."""
     stale_commits: list[str] = field(default_factory=list)
     unfinished_work: list[str] = field(default_factory=list)
 

@@ -22,6 +22,8 @@ from chaos.scenarios import FAILING_NODE_JOB, REAL_JOB, RECREATED_JOB
 from chaos.workload import LOST_NODE_SECONDS, Workload
 
 _INTERCEPT_SECONDS = 3
+# An API server that has just started refuses watches while it fills its cache.
+_SECONDS_UNTIL_WATCHES_RESUME = 3
 _COMMITS = ("fire", "dispatch", "record")
 
 
@@ -172,6 +174,14 @@ def _restart(component: str, longest: float, context: FaultContext) -> bool:
     return True
 
 
+def _restart_api_server(context: FaultContext) -> bool:
+    began = time.time()
+    _restart("apiserver", 2, context)
+    for workload in context.env.workloads:
+        workload.evidence.watch_outages.append((began, time.time() + _SECONDS_UNTIL_WATCHES_RESUME))
+    return True
+
+
 def _drop(step: str, context: FaultContext) -> bool:
     return context.intercept(step)
 
@@ -277,7 +287,7 @@ RESTARTS = (
     Fault("fail PostgreSQL over", _fail_over),
     Fault("reboot a node", _reboot_node, 2),
     Fault("lose a node", _lose_node),
-    Fault("restart the API server", partial(_restart, "apiserver", 2)),
+    Fault("restart the API server", _restart_api_server),
     Fault("stop the kubelet", partial(_restart, "kubelet", 10)),
 )
 # A campaign injects one minor fault at a time, alongside the major ones.

@@ -10,6 +10,9 @@ from chaos.evidence import Evidence, History, Pod, Skip
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
+HEAD_START_SECONDS = 0.25
+"""A tick is decided up to this long before its due time. It may overlap or replace a run that ends in between."""
+
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)

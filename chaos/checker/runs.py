@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from chaos.checker.findings import Finding, Rule
-from chaos.checker.reading import ended_before, grouped, histories, ticks_of
+from chaos.checker.reading import HEAD_START_SECONDS, ended_before, grouped, histories, ticks_of
 from chaos.evidence import Evidence, History, Loss, Pod, RoundRobinTrial, Run
 
 _OUTCOMES = ("Succeeded", "Failed")
@@ -80,12 +80,17 @@ def _was_known(pod: Pod, history: History, version: int) -> bool:
 
 
 def _deleted_unrecorded(evidence: Evidence, pod: Pod) -> bool:
-    """Whether a fault deleted the pod, and its leader was lost too, before the pod could be recorded."""
+    """Whether a fault deleted the pod before it could be recorded, because its leader was lost or had no watch."""
     leaders = [term for term in evidence.terms if term.began < pod.ended_at]
+    leader_was_lost = bool(leaders) and all(
+        term.last_commit < pod.seen_at + _RECORDING_SECONDS for term in leaders
+    )
+    was_unwatched = any(
+        began <= pod.seen_at and pod.ended_at <= ended for began, ended in evidence.watch_outages
+    )
     return (
         pod.uid in evidence.deleted_pods
-        and bool(leaders)
-        and all(term.last_commit < pod.seen_at + _RECORDING_SECONDS for term in leaders)
+        and (leader_was_lost or was_unwatched)
         and not any(pod.uid in run.pod_uids for history in histories(evidence) for run in history.runs)
     )
 
@@ -262,5 +267,7 @@ def _result_fits(evidence: Evidence, run: Run, pods: list[Pod]) -> bool:
 
 def _had_cause_to_stop(evidence: Evidence, run: Run) -> bool:
     if run.schedule and evidence.policies.get(run.job) == "Replace":
-        return run.due + evidence.due_times[run.schedule].step <= run.finished_at
+        next_due = run.due + evidence.due_times[run.schedule].step
+        # A run that was recovered from its status has its time rounded down to a whole second.
+        return next_due - HEAD_START_SECONDS <= run.finished_at or run.finished_at == next_due - 1
     return run.job in evidence.deleted_jobs or run.name in evidence.stops

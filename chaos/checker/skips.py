@@ -11,15 +11,13 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from chaos.checker.findings import Finding, Rule
-from chaos.checker.reading import grouped, histories, reacted_by, ticks_of
+from chaos.checker.reading import HEAD_START_SECONDS, grouped, histories, reacted_by, ticks_of
 from chaos.evidence import Absence, Evidence, History, Pod, Run
 
 Span = tuple[float, float]
 
 # For a pod that ends without an exit code, Rota waits for the rest of its status or for its grace period.
 _WAIT_FOR_STATUS_SECONDS = 30
-# A tick is decided up to this long before its due time, so a run that ends in between may still overlap it.
-_HEAD_START_SECONDS = 0.25
 
 
 def check_skips(evidence: Evidence) -> Iterator[Finding]:
@@ -70,7 +68,7 @@ class _Judge:
         job = self._evidence.targets[schedule]
         # Only the schedule's own ticks justify an overlap. Those that were fired together with it count too.
         return self._evidence.policies[job] == "Skip" and self._was_full(
-            job, due - _HEAD_START_SECONDS, self._decided_by(schedule, due), only_ticks_of=schedule
+            job, due - HEAD_START_SECONDS, self._decided_by(schedule, due), only_ticks_of=schedule
         )
 
     def _was_superseded(self, schedule: str, due: int) -> bool:
@@ -83,7 +81,7 @@ class _Judge:
         deadline = reacted_by(self._evidence, self._decided_by(schedule, due))
         if policy not in ("QueueLatest", "Replace") or not has_later_run:
             return False
-        return deadline > self._closed_at or self._was_full(job, due - _HEAD_START_SECONDS, deadline)
+        return deadline > self._closed_at or self._was_full(job, due - HEAD_START_SECONDS, deadline)
 
     def _had_no_job(self, schedule: str, due: int) -> bool:
         return any(

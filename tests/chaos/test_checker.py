@@ -176,6 +176,33 @@ def test_a_pod_may_be_created_again_only_if_it_was_deleted_before_a_leader_could
     assert breaches(evidence) == expected
 
 
+@pytest.mark.parametrize(
+    ("outage", "deleted", "expected"),
+    [
+        ((99, 101), True, set()),
+        ((99, 101), False, {Rule.SECOND_POD, Rule.HISTORY}),
+        ((99, 100.2), True, {Rule.SECOND_POD, Rule.HISTORY}),
+        ((100.1, 101), True, {Rule.SECOND_POD, Rule.HISTORY}),
+    ],
+    ids=["never watched", "pod not deleted", "deletion was watched", "creation was watched"],
+)
+def test_a_pod_may_be_created_again_if_it_came_and_went_while_no_watch_worked(
+    evidence, outage, deleted, expected
+):
+    evidence.pods.append(replace(evidence.pods[0], uid="unrecorded", opened=1, closed=2, ended_at=100.3))
+    evidence.terms = [Term(0, 200)]
+    evidence.watch_outages = [outage]
+    evidence.deleted_pods = {"unrecorded"} if deleted else set()
+    assert breaches(evidence) == expected
+
+
+@pytest.mark.parametrize(("finished_at", "expected"), [(100.8, set()), (100, set()), (100.7, {Rule.HISTORY})])
+def test_a_run_may_be_replaced_within_the_head_start_of_the_next_tick(evidence, finished_at, expected):
+    evidence.policies["job"] = "Replace"
+    evidence.history.runs[0] = replace(evidence.history.runs[0], phase="Stopped", finished_at=finished_at)
+    assert breaches(evidence) & {Rule.HISTORY} == expected
+
+
 @pytest.mark.parametrize(("noticed", "expected"), [(103, {Rule.NEVER_DUE}), (104, set())])
 def test_a_schedule_may_fire_until_the_edit_that_ends_it_is_noticed(evidence, noticed, expected):
     evidence.end_noticed = noticed
