@@ -46,6 +46,7 @@ def soak(box: Sandbox, directory: Path, minutes: float) -> bool:
         began, pods = time.monotonic(), 0
         for number in range(1, int(minutes * 60 / _SAMPLE_SECONDS) + 1):
             time.sleep(max(0, began + number * _SAMPLE_SECONDS - time.monotonic()))
+            _age_the_audit(database)
             before, pods = pods, sum(len(workload.observer.pods) for workload in workloads)
             sample = {_NEW_PODS: pods - before, **_sample_cluster(workloads), **_sample_database(database)}
             for role, operator in operators.items():
@@ -85,6 +86,15 @@ def report(samples: list[Sample], terms: int) -> bool:
             f"Grew: {'; '.join(grown) or 'nothing'}": not grown,
         }
     )
+
+
+def _age_the_audit(url: str) -> None:
+    """Make the audit's entries expire as soon as runs do. No setting shortens their 90 days."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(
+            "UPDATE audit_entries SET time = time - interval '90 days' WHERE time < now() - %s::interval",
+            [_RETENTION],
+        )
 
 
 def _sample_cluster(workloads: list[Workload]) -> Sample:
